@@ -1,0 +1,183 @@
+/* The trace format, defined once: the tracer includes this file and Python parses it with cffi.
+ * It has no includes or conditionals; include <stdint.h> first. docs/format.md explains it.
+ *
+ * A process appends to one file: a file header, then chunks. All numbers are little-endian,
+ * checksums are zlib's CRC-32, and times are nanoseconds on the process's monotonic clock. */
+#pragma once
+
+#define GV_FORMAT_VERSION 1
+#define GV_FILE_MAGIC 0x0a54505241564789 /* "\x89GVARPT\n" */
+#define GV_CHUNK_MAGIC 0x4b4e4843        /* "CHNK" */
+
+#define GV_MAX_CHUNK_BYTES 67108864
+#define GV_MAX_TABLE_ROWS 1048576
+#define GV_MAX_NAME_BYTES 4096
+#define GV_MAX_COUNTERS 8
+#define GV_MAX_RANKS 1048576
+
+struct gv_file_header {
+    uint64_t magic;
+    uint32_t version;
+    uint32_t header_crc; /* of the bytes before it */
+};
+
+enum gv_chunk_kind {
+    GV_CHUNK_DEFINITIONS = 1, /* JSON lines; written before any chunk that uses them */
+    GV_CHUNK_STATUS = 2,      /* one JSON object; the file's last one counts */
+    GV_CHUNK_HOST = 3,        /* one thread's tables: calls, operations, samples, counters */
+    GV_CHUNK_DEVICE = 4       /* tables: device, device_samples */
+};
+
+enum gv_encoding {
+    GV_ENCODING_JSON = 1,
+    GV_ENCODING_COLUMNS = 2
+};
+
+/* A chunk decodes without its neighbours, so that a damaged one costs only itself. */
+struct gv_chunk_header {
+    uint32_t magic;
+    uint16_t kind;
+    uint16_t encoding;
+    uint32_t payload_bytes;
+    uint32_t payload_crc;
+    uint32_t thread;         /* host: numbered from 0 within the process, never reused */
+    uint32_t rows;           /* rows of the calls or device table */
+    int64_t begin_ns;        /* host: when the previous call returned, else the first call's entry;
+                                device: the earliest time in the chunk; JSON: when written */
+    int64_t end_ns;          /* the latest time in the chunk */
+    int64_t first_operation; /* host: how many operations this thread wrote before */
+    uint32_t previous_node;  /* host: the previous call's node, or 0 at the thread's start */
+    uint32_t header_crc;     /* of the bytes before it */
+};
+
+/* GV_ENCODING_COLUMNS: tables, one after another; empty ones may be left out. A table is its header
+ * and then its columns, in the order of its struct below. Readers skip tables and trailing columns
+ * that they do not know, and read missing trailing columns as 0. */
+struct gv_table_header {
+    uint16_t table;
+    uint16_t columns;
+    uint32_t rows;
+};
+
+/* A column is its header, `rows` unsigned numbers of `width` bytes to add to `base` (modulo 2^64),
+ * then `exceptions` uint32 row indices and as many int64 values, which replace those rows. With
+ * `delta`, the column is the running sum of the result. */
+struct gv_column_header {
+    int64_t base;
+    uint32_t exceptions;
+    uint16_t width; /* 0 to 8 */
+    uint16_t delta;
+};
+
+enum gv_table {
+    GV_TABLE_CALLS = 1,
+    GV_TABLE_OPERATIONS = 2,
+    GV_TABLE_SAMPLES = 3,
+    GV_TABLE_COUNTERS = 4,
+    GV_TABLE_DEVICE = 5,
+    GV_TABLE_DEVICE_SAMPLES = 6
+};
+
+/* What a node of the graph is. A node is one function, called from one site, in one region. */
+enum gv_kind {
+    GV_KIND_COMM = 1,   /* moves data, starts or completes requests */
+    GV_KIND_IO = 2,     /* reads or writes a file */
+    GV_KIND_POLL = 3,   /* a run of failed polls, or a probe: waiting for what the next call completes */
+    GV_KIND_WAIT = 4,   /* waits for something that has no operation: the device, a window epoch */
+    GV_KIND_SETUP = 5,  /* MPI_Init, creating a communicator, opening a file, ... */
+    GV_KIND_REGION = 6, /* the begin or the end of a region */
+    GV_KIND_LAUNCH = 7, /* hands work to the device: a kernel, a copy, a graph, an NCCL call */
+    GV_KIND_LOST = 8,   /* spans calls that could not be recorded; its one operation counts them */
+    GV_KIND_KERNEL = 9, /* this one and the rest are device nodes */
+    GV_KIND_COPY = 10,
+    GV_KIND_MEMSET = 11,
+    GV_KIND_COMM_KERNEL = 12
+};
+
+/* One call, and the internal segment before it. Calls of one thread never overlap. */
+struct gv_calls {
+    int64_t gap_ns; /* since the previous call returned */
+    int64_t duration_ns;
+    int64_t node;
+    int64_t operations; /* how many rows of the operations table, in order, are this call's */
+    int64_t work;       /* stated by the innermost region around the gap that states any, or 0 */
+};
+
+enum gv_role {
+    GV_ROLE_SEND = 1, /* these four begin and end within their call */
+    GV_ROLE_RECEIVE = 2,
+    GV_ROLE_COLLECTIVE = 3, /* every member records one, in the same order; peer is the root */
+    GV_ROLE_OTHER = 4,      /* bytes that no peer's call matches: one-sided, file, device copy */
+    GV_ROLE_POST_SEND = 5,  /* the same four, begun as a request or by starting a persistent one */
+    GV_ROLE_POST_RECEIVE = 6,
+    GV_ROLE_POST_COLLECTIVE = 7,
+    GV_ROLE_POST_OTHER = 8,
+    GV_ROLE_COMPLETE = 9,   /* ends a posted operation; a receive has its true peer, tag and bytes */
+    GV_ROLE_FREED = 10,     /* the program let go of it, and it goes on unobserved */
+    GV_ROLE_CANCELLED = 11, /* it never took place */
+    GV_ROLE_POLLS = 12,     /* `tag` failed polls of node `peer`, with `bytes` ns inside them */
+    GV_ROLE_LOST = 13       /* `tag` calls are missing */
+};
+
+#define GV_PEER_NONE -1 /* no root, MPI_PROC_NULL, or a process outside this job */
+#define GV_PEER_ANY -2  /* a wildcard that has not matched yet */
+#define GV_TAG_ANY -1
+
+/* Fields that a role does not use are never read, so a writer may repeat the row above. */
+struct gv_operations {
+    int64_t role;
+    int64_t comm; /* a communicator's id in this file, or 0; ends of requests do not use it */
+    int64_t peer; /* a rank of the whole job */
+    int64_t tag;  /* of a launch: the correlation id */
+    int64_t bytes;
+    int64_t request_back;   /* ends of requests: this operation's number minus the posted one's ... */
+    int64_t request_thread; /* ... and the posting thread minus this one. Each thread counts its own. */
+};
+
+/* The scheduler's view of a thread since its previous sample. One is due at the first entry or
+ * return after a few ms, so a long segment always ends with one. */
+struct gv_samples {
+    int64_t boundary; /* twice the call's row in this chunk, plus 1 at its return */
+    int64_t span_ns;
+    int64_t cpu_ns;
+    int64_t queue_ns; /* runnable, but waiting for a core; -1 where the kernel does not tell */
+    int64_t sleeps;   /* voluntary context switches */
+    int64_t minor_faults;
+    int64_t major_faults;
+    int64_t cpu;
+};
+
+/* What the counters counted in the gap before a call. Not every gap has a row. */
+struct gv_counters {
+    int64_t call; /* its row in this chunk */
+    int64_t value[GV_MAX_COUNTERS];
+};
+
+/* One kernel, copy or memset. Rows are in no particular order. */
+struct gv_device {
+    int64_t start_ns;
+    int64_t duration_ns;
+    int64_t node;
+    int64_t device; /* a device's id in this file */
+    int64_t stream;
+    int64_t correlation;
+    int64_t launch_node;     /* the host call that launched it, or 0 with both times unused */
+    int64_t launch_enter_ns; /* start_ns minus that call's entry */
+    int64_t launch_exit_ns;  /* start_ns minus its return; negative if it returned later */
+    int64_t bytes;
+    int64_t grid[3]; /* in blocks; 0 if unknown */
+    int64_t block[3];
+    int64_t parameters; /* the critical parameters' bytes, hashed if over 8; else 0 */
+    int64_t role;       /* communication kernels: send, receive or collective; else 0 */
+    int64_t comm;
+    int64_t peer;
+    int64_t grouped; /* 1 in further rows of the same kernel, one per further call of its group */
+};
+
+struct gv_device_samples {
+    int64_t time_ns;
+    int64_t device;
+    int64_t core_mhz;
+    int64_t memory_mhz;
+    int64_t throttle_reasons; /* NVML's bit mask */
+};

@@ -1,0 +1,57 @@
+/* What an event source (MPI, regions, CUDA, ...) asks of the core. Nothing here blocks, fails or
+ * changes errno. A traced call reads:
+ *
+ *     struct gv_thread *thread = gv_enter(&function, __builtin_return_address(0), comm, peer);
+ *     if (!thread) return real(...);
+ *     result = real(...);
+ *     gv_returned(thread);
+ *     gv_operation(thread, GV_ROLE_SEND, comm, peer, tag, bytes);
+ *     gv_leave(thread);
+ */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "format.h"
+
+#define GV_EXPORT __attribute__((visibility("default")))
+
+struct gv_thread;
+
+/* Its address identifies it, so it must outlive the process's last call. */
+struct gv_function {
+    const char *name;
+    enum gv_kind kind;
+    const char *detail; /* or NULL */
+};
+
+/* Names a posted operation until its end. `recorded` is false if it was lost; its end is then dropped. */
+struct gv_request {
+    int64_t number;
+    uint32_t thread;
+    bool recorded;
+};
+
+/* NULL if the call is not to be recorded: tracing is off, or the thread is inside a traced call.
+ * `comm` and `peer` are what the status shows should the call never return. */
+struct gv_thread *gv_enter(const struct gv_function *function, void *return_address, int32_t comm, int32_t peer);
+/* True inside a traced call, or where tracing is off: a source then passes the call straight on. */
+bool gv_passing_through(void);
+void gv_returned(struct gv_thread *thread);
+struct gv_request gv_operation(struct gv_thread *thread, enum gv_role role, int32_t comm, int32_t peer, int32_t tag,
+                               int64_t bytes);
+void gv_end_request(struct gv_thread *thread, enum gv_role role, struct gv_request request, int32_t peer, int32_t tag,
+                    int64_t bytes);
+void gv_leave(struct gv_thread *thread);
+/* In place of gv_leave: the call was a poll that found nothing, and joins the run of those before it. */
+void gv_leave_failed_poll(struct gv_thread *thread);
+
+/* Returns the communicator's id. `members` are ranks of the job, or NULL if unknown. */
+int32_t gv_define_comm(uint64_t key, const int32_t *members, int32_t size);
+void gv_set_rank(int32_t rank, int32_t size, const char *source);
+void gv_set_process_text(const char *key, const char *value);
+/* Goes into the trace, and to stderr once for the whole job. */
+void gv_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Writes out all that is recorded, before a call after which the process may be gone. */
+void gv_flush(void);
