@@ -1,0 +1,5 @@
+import sys
+
+from gvarp.cli.main import main
+
+sys.exit(main())

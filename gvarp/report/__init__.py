@@ -1,0 +1,1 @@
+"""What people read: heat files, figures and the report."""
