@@ -1,0 +1,1 @@
+"""Which rank was slow, when, why, and what it cost."""

@@ -1,0 +1,160 @@
+"""What a process says about itself in JSON: its properties, nodes, communicators and devices."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
+
+from .columns import Damaged
+from .format import MAX_COUNTERS, MAX_NAME_BYTES, Kind
+
+T = TypeVar("T")
+
+# Far enough from the ends of int64 that sums and differences of times cannot overflow.
+MAX_TIME_NS = 1 << 62
+
+
+class Frame(NamedTuple):
+    path: str
+    build_id: str
+    offset: int
+
+
+class Node(NamedTuple):
+    key: int  # equal in every process that runs the same code, whatever its load addresses
+    kind: Kind
+    name: str
+    stack: tuple[Frame, ...] = ()
+    detail: str = ""
+    region: str = ""
+    interpreted: bool = False
+    parameters: str = ""
+
+
+class Comm(NamedTuple):
+    key: int
+    size: int
+    members: tuple[tuple[int, int, int], ...]
+
+    def ranks(self) -> list[int]:
+        return [first + i * stride for first, count, stride in self.members for i in range(count)]
+
+
+class Device(NamedTuple):
+    uuid: str
+    pci: str
+    name: str
+
+
+@dataclass
+class Properties:
+    host: str = "unknown"
+    pid: int = 0
+    command: list[str] = field(default_factory=list)
+    start_ns: int = 0
+    unix_offset_ns: int = 0
+    clock: str = ""
+    run: str = ""
+    rank: int = -1
+    size: int = 0
+    rank_source: str = ""
+    cpus: list[int] = field(default_factory=list)
+    counters: list[str] = field(default_factory=list)
+    options: dict[str, Any] = field(default_factory=dict)
+    mpi: str = ""
+
+
+def stable_hash(*parts: object) -> int:
+    """A positive int64 that is the same in every process, which `hash` is not."""
+    digest = hashlib.blake2b(ascii(parts).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little") >> 1 | 1
+
+
+def checked(value: object, kind: type[T]) -> T:
+    """The value, if it has that type and a sane size."""
+    if type(value) is not kind or (isinstance(value, int) and abs(value) >= MAX_TIME_NS):
+        raise Damaged(f"a definition holds {str(value)[:40]!r} in place of {kind.__name__}")
+    if isinstance(value, str):
+        return value[:MAX_NAME_BYTES].encode(errors="replace").decode()  # type: ignore[return-value]
+    return value
+
+
+@lru_cache(maxsize=1 << 14)  # the ranks of a job repeat each other's lines
+def parse_line(line: bytes) -> dict[str, Any]:
+    try:
+        return checked(json.loads(line.decode(errors="replace"), strict=False), dict)
+    except (ValueError, RecursionError) as error:
+        raise Damaged("a definition is not JSON") from error
+
+
+def _text(record: dict[str, Any], key: str) -> str:
+    return checked(record.get(key, ""), str)
+
+
+@lru_cache(maxsize=1 << 14)
+def _node(line: bytes, stack: tuple[Frame, ...]) -> Node:
+    record = parse_line(line)
+    kind = Kind(record["kind"])
+    name, detail, region = _text(record, "name"), _text(record, "detail"), _text(record, "region")
+    sites = [(frame.build_id or os.path.basename(frame.path), frame.offset) for frame in stack]
+    key = stable_hash(int(kind), name, detail, region, sites)
+    return Node(key, kind, name, stack, detail, region, bool(record.get("interpreted")), _text(record, "parameters"))
+
+
+@lru_cache(maxsize=1 << 10)
+def _comm(line: bytes) -> Comm:
+    record = parse_line(line)
+    size = checked(record["size"], int)
+    members = tuple((checked(a, int), checked(n, int), checked(s, int)) for a, n, s in record.get("members") or ())
+    if any(count < 0 for _, count, _ in members) or sum(count for _, count, _ in members) > 1 << 22:
+        raise Damaged("a communicator has impossibly many members")
+    return Comm(stable_hash(_text(record, "key")), size, members)
+
+
+@dataclass
+class Definitions:
+    properties: Properties = field(default_factory=Properties)
+    modules: dict[int, tuple[str, str]] = field(default_factory=dict)
+    nodes: dict[int, Node] = field(default_factory=dict)
+    comms: dict[int, Comm] = field(default_factory=dict)
+    devices: dict[int, Device] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def read(self, payload: bytes) -> None:
+        try:
+            for line in payload.split(b"\n"):
+                if line.strip():
+                    self._add(line)
+        except (KeyError, TypeError, ValueError) as error:
+            raise Damaged("a definition is incomplete") from error
+
+    def _add(self, line: bytes) -> None:
+        record = parse_line(line)
+        match record.get("type"):
+            case "node":
+                stack = tuple(Frame(*self._module(m), checked(at, int)) for m, at in record.get("stack") or ())
+                self.nodes[checked(record["id"], int)] = _node(line, stack)
+            case "module":
+                self.modules[checked(record["id"], int)] = (_text(record, "path"), _text(record, "build_id"))
+            case "comm":
+                self.comms[checked(record["id"], int)] = _comm(line)
+            case "device":
+                self.devices[checked(record["id"], int)] = Device(*(_text(record, key) for key in Device._fields))
+            case "warning":
+                self.warnings.append(_text(record, "text"))
+            case "process":
+                self._update_properties(record)
+
+    def _module(self, module: int) -> tuple[str, str]:
+        return self.modules.get(module, ("", ""))  # generated code lies in none
+
+    def _update_properties(self, record: dict[str, Any]) -> None:
+        for key, current in vars(self.properties).items():
+            if key in record:
+                value = checked(record[key], type(current))
+                if isinstance(value, list):
+                    value = [checked(item, int if key == "cpus" else str) for item in value]
+                setattr(self.properties, key, value)
+        del self.properties.counters[MAX_COUNTERS:]

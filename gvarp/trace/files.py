@@ -1,0 +1,202 @@
+"""One process's file: its definitions, its last status and where its events lie."""
+
+import os
+import zlib
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import GvarpError
+from .columns import Damaged, layout
+from .definitions import MAX_TIME_NS, Definitions, checked, parse_line
+from .format import (
+    CHUNK_HEADER,
+    CHUNK_MAGIC,
+    FILE_HEADER,
+    FILE_MAGIC,
+    FORMAT_VERSION,
+    MAX_CHUNK_BYTES,
+    MAX_TABLE_ROWS,
+    ChunkKind,
+)
+
+_FILE, _CHUNK = layout(FILE_HEADER), layout(CHUNK_HEADER)
+_SEARCH_BYTES = 1 << 20
+
+
+class Unreadable(GvarpError):
+    """Nothing of this file can be used, though its neighbours may be fine."""
+
+
+class Chunk(NamedTuple):
+    """A chunk header, with the payload's place in the file in place of the magic."""
+
+    offset: int
+    kind: int
+    encoding: int
+    payload_bytes: int
+    payload_crc: int
+    thread: int
+    rows: int
+    begin_ns: int
+    end_ns: int
+    first_operation: int
+    previous_node: int
+
+
+class Pending(NamedTuple):
+    """A call that had not returned."""
+
+    thread: int
+    node: int
+    enter_ns: int
+    comm: int
+    peer: int
+
+
+class Status(NamedTuple):
+    state: str = "running"
+    time_ns: int = 0
+    pending: tuple[Pending, ...] = ()
+    lost_device_records: int = 0
+
+
+@dataclass
+class Process(Definitions):
+    path: Path = Path()
+    chunks: list[Chunk] = field(default_factory=list)
+    status: Status = Status()
+    damage: list[str] = field(default_factory=list)
+    first_gap: int | None = None  # how many of `chunks` come before the first that is missing
+
+    @property
+    def rank(self) -> int:
+        return self.properties.rank
+
+    @property
+    def end_ns(self) -> int:
+        """The last time at which the process is known to have lived."""
+        return max(self.properties.start_ns, self.status.time_ns, *(chunk.end_ns for chunk in self.chunks))
+
+    @cached_property
+    def usable_nodes(self) -> int:
+        return _defined_up_to(self.nodes)
+
+    @cached_property
+    def usable_comms(self) -> int:
+        return _defined_up_to(self.comms)
+
+    def note_damage(self, what: str) -> None:
+        self.damage.append(what)
+        if self.first_gap is None:
+            self.first_gap = len(self.chunks)
+
+
+def _defined_up_to(ids: Collection[int]) -> int:
+    """The highest id that has no undefined one below it."""
+    return next(n for n in range(len(ids) + 1) if n + 1 not in ids)
+
+
+def read_process(path: str | Path) -> Process:
+    """Reads all but the events themselves. A file that is still growing is read as far as it goes."""
+    process = Process(path=Path(path))
+    with open(path, "rb", buffering=0) as file:
+        descriptor = file.fileno()
+        _check_file_header(os.pread(descriptor, _FILE.size, 0), process.path)
+        described, last_status = False, None
+        for chunk in _walk(descriptor, process):
+            if chunk.kind == ChunkKind.STATUS:
+                last_status = chunk
+            elif chunk.kind == ChunkKind.DEFINITIONS:
+                try:
+                    process.read(read_payload(descriptor, chunk))
+                    described |= not process.damage
+                except Damaged as error:
+                    process.note_damage(str(error))
+            elif chunk.kind in (ChunkKind.HOST, ChunkKind.DEVICE):
+                process.chunks.append(chunk)
+        if not described:
+            raise Unreadable(f"{path} is cut or damaged before it says which process wrote it")
+        if last_status:
+            try:
+                process.status = _parse_status(read_payload(descriptor, last_status), last_status.end_ns)
+            except Damaged as error:
+                process.note_damage(str(error))
+    return process
+
+
+def read_payload(descriptor: int, chunk: Chunk) -> bytes:
+    payload = os.pread(descriptor, chunk.payload_bytes, chunk.offset)
+    if zlib.crc32(payload) != chunk.payload_crc:
+        raise Damaged("a chunk's checksum is wrong")
+    return payload
+
+
+def _check_file_header(header: bytes, path: Path) -> None:
+    if len(header) < _FILE.size:
+        raise Unreadable(f"{path} is empty or cut at its start")
+    magic, version, crc = _FILE.unpack(header)
+    if magic != FILE_MAGIC or crc != zlib.crc32(header[:-4]):
+        raise Unreadable(f"{path} is not a gvarp trace, or its start is damaged")
+    if version > FORMAT_VERSION:
+        raise GvarpError(
+            f"{path} has trace format {version}, and this gvarp reads formats up to {FORMAT_VERSION}. "
+            "Upgrade gvarp, or analyse it with the gvarp that traced it."
+        )
+
+
+def _header_at(descriptor: int, offset: int) -> Chunk | None:
+    header = os.pread(descriptor, _CHUNK.size, offset)
+    if len(header) < _CHUNK.size:
+        return None
+    magic, *fields, crc = _CHUNK.unpack(header)
+    chunk = Chunk(offset + _CHUNK.size, *fields)
+    sound = (
+        magic == CHUNK_MAGIC
+        and crc == zlib.crc32(header[:-4])
+        and chunk.payload_bytes <= MAX_CHUNK_BYTES
+        and chunk.rows <= MAX_TABLE_ROWS
+        and -MAX_TIME_NS < chunk.begin_ns <= chunk.end_ns < MAX_TIME_NS
+        and 0 <= chunk.first_operation < MAX_TIME_NS
+    )
+    return chunk if sound else None
+
+
+def _walk(descriptor: int, process: Process) -> Iterator[Chunk]:
+    size, offset = os.fstat(descriptor).st_size, _FILE.size
+    while offset + _CHUNK.size <= size:
+        chunk = _header_at(descriptor, offset)
+        if chunk is None:
+            process.note_damage("a chunk header is damaged")
+            offset = _next_header(descriptor, offset + 1, size)
+            continue
+        offset = chunk.offset + chunk.payload_bytes
+        if offset <= size:
+            yield chunk
+    if offset != size:
+        process.note_damage("the last chunk is cut")
+
+
+def _next_header(descriptor: int, offset: int, size: int) -> int:
+    magic = CHUNK_MAGIC.to_bytes(4, "little")
+    for start in range(offset, size, _SEARCH_BYTES):
+        window = os.pread(descriptor, _SEARCH_BYTES + len(magic) - 1, start)
+        found = window.find(magic)
+        while found >= 0:
+            if _header_at(descriptor, start + found):
+                return start + found
+            found = window.find(magic, found + 1)
+    return size
+
+
+def _parse_status(payload: bytes, time_ns: int) -> Status:
+    record = parse_line(payload)
+    pending = tuple(
+        Pending(*(checked(checked(call, dict).get(key, 0), int) for key in Pending._fields))
+        for call in checked(record.get("pending", []), list)
+    )
+    return Status(
+        checked(record.get("state"), str), time_ns, pending, checked(record.get("lost_device_records", 0), int)
+    )

@@ -1,0 +1,95 @@
+"""The constants and layouts of format.h, as Python and NumPy see them."""
+
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from cffi import FFI
+
+_ffi = FFI()
+_ffi.cdef(Path(__file__).with_name("format.h").read_text().replace("#pragma once", ""))
+_c: Any = _ffi.dlopen(None)
+
+FORMAT_VERSION: int = _c.GV_FORMAT_VERSION
+FILE_MAGIC: int = _c.GV_FILE_MAGIC
+CHUNK_MAGIC: int = _c.GV_CHUNK_MAGIC
+MAX_CHUNK_BYTES: int = _c.GV_MAX_CHUNK_BYTES
+MAX_TABLE_ROWS: int = _c.GV_MAX_TABLE_ROWS
+MAX_NAME_BYTES: int = _c.GV_MAX_NAME_BYTES
+MAX_COUNTERS: int = _c.GV_MAX_COUNTERS
+MAX_RANKS: int = _c.GV_MAX_RANKS
+PEER_NONE: int = _c.GV_PEER_NONE
+PEER_ANY: int = _c.GV_PEER_ANY
+TAG_ANY: int = _c.GV_TAG_ANY
+SUFFIX = ".gvt"
+
+
+class ChunkKind(IntEnum):
+    DEFINITIONS = _c.GV_CHUNK_DEFINITIONS
+    STATUS = _c.GV_CHUNK_STATUS
+    HOST = _c.GV_CHUNK_HOST
+    DEVICE = _c.GV_CHUNK_DEVICE
+
+
+class Encoding(IntEnum):
+    JSON = _c.GV_ENCODING_JSON
+    COLUMNS = _c.GV_ENCODING_COLUMNS
+
+
+class Table(IntEnum):
+    CALLS = _c.GV_TABLE_CALLS
+    OPERATIONS = _c.GV_TABLE_OPERATIONS
+    SAMPLES = _c.GV_TABLE_SAMPLES
+    COUNTERS = _c.GV_TABLE_COUNTERS
+    DEVICE = _c.GV_TABLE_DEVICE
+    DEVICE_SAMPLES = _c.GV_TABLE_DEVICE_SAMPLES
+
+
+class Kind(IntEnum):
+    COMM = _c.GV_KIND_COMM
+    IO = _c.GV_KIND_IO
+    POLL = _c.GV_KIND_POLL
+    WAIT = _c.GV_KIND_WAIT
+    SETUP = _c.GV_KIND_SETUP
+    REGION = _c.GV_KIND_REGION
+    LAUNCH = _c.GV_KIND_LAUNCH
+    LOST = _c.GV_KIND_LOST
+    KERNEL = _c.GV_KIND_KERNEL
+    COPY = _c.GV_KIND_COPY
+    MEMSET = _c.GV_KIND_MEMSET
+    COMM_KERNEL = _c.GV_KIND_COMM_KERNEL
+
+
+class Role(IntEnum):
+    SEND = _c.GV_ROLE_SEND
+    RECEIVE = _c.GV_ROLE_RECEIVE
+    COLLECTIVE = _c.GV_ROLE_COLLECTIVE
+    OTHER = _c.GV_ROLE_OTHER
+    POST_SEND = _c.GV_ROLE_POST_SEND
+    POST_RECEIVE = _c.GV_ROLE_POST_RECEIVE
+    POST_COLLECTIVE = _c.GV_ROLE_POST_COLLECTIVE
+    POST_OTHER = _c.GV_ROLE_POST_OTHER
+    COMPLETE = _c.GV_ROLE_COMPLETE
+    FREED = _c.GV_ROLE_FREED
+    CANCELLED = _c.GV_ROLE_CANCELLED
+    POLLS = _c.GV_ROLE_POLLS
+    LOST = _c.GV_ROLE_LOST
+
+
+def _dtype(struct: str) -> np.dtype[np.void]:
+    """The struct as a little-endian dtype, with `name[3]` flattened to name0, name1, name2."""
+    fields = []
+    for name, field in _ffi.typeof(f"struct {struct}").fields or []:
+        is_array = field.type.kind == "array"
+        scalar = field.type.item if is_array else field.type
+        code = f"<{'u' if scalar.cname.startswith('u') else 'i'}{_ffi.sizeof(scalar)}"
+        fields += [(f"{name}{i}", code) for i in range(field.type.length)] if is_array else [(name, code)]
+    return np.dtype(fields)
+
+
+FILE_HEADER = _dtype("gv_file_header")
+CHUNK_HEADER = _dtype("gv_chunk_header")
+TABLE_HEADER = _dtype("gv_table_header")
+COLUMN_HEADER = _dtype("gv_column_header")
+COLUMNS: dict[Table, tuple[str, ...]] = {table: _dtype(f"gv_{table.name.lower()}").names or () for table in Table}
