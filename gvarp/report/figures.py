@@ -5,6 +5,7 @@ import math
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -161,7 +162,7 @@ def _mark_ranks(axes: Axes, ranks: Sequence[int]) -> None:
     axes.set_yticks([row + 0.5 for row in rows], [str(ranks[row]) for row in rows])
 
 
-def _mark_hosts(axes: Axes, side: "matplotlib.axes._base._AxesBase", hosts: Sequence[str], height_in: float) -> None:
+def _mark_hosts(axes: Axes, side: Any, hosts: Sequence[str], height_in: float) -> None:
     """Name each run of rows that share a host, as far as there is room, and draw the lines between the runs."""
     runs = [(host, len(list(rows))) for host, rows in itertools.groupby(hosts)]
     edges = np.cumsum([0] + [length for _, length in runs])

@@ -64,8 +64,6 @@ def read_heat(path: Path) -> Heat:
         bins = max(bins, len(rows[rank]))
         if len(rows) * bins > MAX_CELLS:
             raise GvarpError(f"{path} has over {MAX_CELLS:,} cells; analyse again with a larger --resolution")
-    if not rows:
-        raise GvarpError(f"{path} has a resolution but no rows of rank,v0,v1,...; write or copy it again")
     ranks = sorted(rows)
     values = np.full((len(ranks), bins), np.nan, dtype=np.float32)
     for target, rank in zip(values, ranks, strict=True):

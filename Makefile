@@ -1,0 +1,53 @@
+# `make demo` and `make test` set up what they need in $(VENV). They want Python 3.10 or newer, make and a C compiler.
+PYTHON ?= python3
+VENV ?= .venv
+
+BIN := $(VENV)/bin
+IN_VENV := PATH="$$(cd $(BIN) && pwd):$$PATH"
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# Python sources are used in place. The tracer is a copy, so a change to it needs a new install.
+INSTALLED_FROM := setup.cfg setup.py gvarp/trace/format.h \
+	$(shell find tracer -path tracer/build -prune -o -type f -print)
+
+.PHONY: help demo test lint mpi clean
+.NOTPARALLEL:
+
+help:
+	@echo "make demo   trace a small solver while a busy process disturbs one rank, and analyse it"
+	@echo "make test   run the tests (PYTEST_ARGS='-k heatmap' picks some)"
+	@echo "make lint   check style, types and C warnings"
+	@echo "make clean  remove what these built"
+
+demo: $(VENV)/.gvarp mpi
+	@$(IN_VENV) examples/host_computation/run.sh build/demo
+
+test: $(VENV)/.gvarp-dev mpi
+	$(IN_VENV) python -m pytest $(PYTEST_ARGS)
+
+lint: $(VENV)/.gvarp-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/python -m mypy
+	$(MAKE) -C tracer BUILD=../build/lint WERROR=1
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.gvarp: $(INSTALLED_FROM) | $(BIN)/pip
+	@echo "Installing gvarp and its libraries into $(VENV); the first time takes a minute or two."
+	$(PIP_INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.gvarp-dev: $(INSTALLED_FROM) | $(BIN)/pip
+	@echo "Installing gvarp and the development tools into $(VENV); the first time takes a minute or two."
+	$(PIP_INSTALL) --editable '.[dev]'
+	@touch $@ $(VENV)/.gvarp
+
+# An mpicc without its headers is no use, so ask it for mpi.h.
+mpi: | $(BIN)/pip
+	@export $(IN_VENV); \
+	if ! { command -v "$${MPIEXEC:-mpiexec}" && echo '#include <mpi.h>' | "$${MPICC:-mpicc}" -E -x c -; } >/dev/null 2>&1; \
+	then echo "No MPI with a compiler found; installing MPICH into $(VENV)."; $(PIP_INSTALL) mpich; fi
+
+clean:
+	rm -rf .venv build tracer/build dist gvarp.egg-info
