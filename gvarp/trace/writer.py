@@ -1,0 +1,251 @@
+"""Writes one process's file, for the simulator and the importers. The tracer has its own writer, in C."""
+
+import json
+import re
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from types import TracebackType
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .columns import Columns, Ints, encode_table, layout
+from .definitions import Device, Frame, Properties
+from .files import Pending
+from .format import (
+    CHUNK_HEADER,
+    CHUNK_MAGIC,
+    FILE_HEADER,
+    FILE_MAGIC,
+    FORMAT_VERSION,
+    MAX_NAME_BYTES,
+    MAX_TABLE_ROWS,
+    SUFFIX,
+    ChunkKind,
+    Encoding,
+    Kind,
+    Table,
+)
+
+# Readers hold a chunk at a time and pick chunks by their times, so one holds about as much as one of the tracer's.
+CHUNK_ROWS = 1 << 16
+CHUNK_NS = 1_000_000_000
+_DEFINITIONS_BYTES = 1 << 20
+
+_FILE, _CHUNK = layout(FILE_HEADER), layout(CHUNK_HEADER)
+
+Rows = Mapping[str, ArrayLike]
+
+
+class _Thread(NamedTuple):
+    """Where a thread's next chunk goes on."""
+
+    exit_ns: int
+    operations: int = 0
+    node: int = 0
+
+
+class TraceWriter:
+    """Creates a file in `directory` and appends to it; it never overwrites one.
+
+    Tables are mappings from the format's column names to arrays. A column that is left out is 0, and a scalar stands
+    for a constant one. Leaving a `with` block ends the process, unless by an exception: then it reads as cut short.
+    """
+
+    def __init__(self, directory: str | Path, properties: Properties, chunk_rows: int = CHUNK_ROWS) -> None:
+        host = re.sub(r"[^\w-]", "_", properties.host, flags=re.ASCII)[:64]
+        self.path = Path(directory) / f"{host}.{properties.pid}.{properties.start_ns}{SUFFIX}"
+        self._chunk_rows = chunk_rows
+        self._latest_ns = properties.start_ns
+        self._ids: dict[str, dict[str, int]] = {}
+        self._threads: dict[int, _Thread] = {}
+        self._definitions = bytearray()
+        self._file = self.path.open("xb")
+        self._file.write(_sealed(_FILE.pack(FILE_MAGIC, FORMAT_VERSION, 0)))
+        self.update_process(**vars(properties))
+
+    def __enter__(self) -> "TraceWriter":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self.close("running" if error else "ended")
+
+    def update_process(self, **properties: object) -> None:
+        self._append(json.dumps({"type": "process", **properties}))
+
+    def warn(self, text: str) -> None:
+        self._append(json.dumps({"type": "warning", "text": _cut(text)}))
+
+    def node(self, kind: Kind, name: str, stack: Iterable[Frame] = (), **keys: str | bool) -> int:
+        """The node's id, which is defined if it is new; likewise `comm` and `device`."""
+        frames = [(self._id("module", path=frame.path, build_id=frame.build_id), frame.offset) for frame in stack]
+        return self._id("node", kind=int(kind), name=name, stack=frames, **keys)
+
+    def comm(self, key: str, size: int, members: Sequence[tuple[int, int, int]] = ()) -> int:
+        return self._id("comm", key=key, size=size, members=members)
+
+    def device(self, device: Device) -> int:
+        return self._id("device", **device._asdict())
+
+    def write_calls(
+        self,
+        calls: Rows,
+        operations: Rows | None = None,
+        samples: Rows | None = None,
+        counters: Rows | None = None,
+        thread: int = 0,
+    ) -> None:
+        """Appends to a thread's calls, which have `enter_ns`, `exit_ns`, `node` and optionally `work`.
+
+        Operations and counters are ordered by a column `call`, and samples by `boundary`. Both count from the first
+        of these calls.
+        """
+        columns = _columns(calls)
+        enter, exit_, node = columns.pop("enter_ns"), columns.pop("exit_ns"), columns["node"]
+        if not len(enter):
+            return
+        state = self._threads.get(thread, _Thread(int(enter[0])))
+        columns["duration_ns"] = exit_ - enter
+        columns["gap_ns"] = enter - np.concatenate(([state.exit_ns], exit_[:-1]))
+        if columns["duration_ns"].min() < 0 or columns["gap_ns"].min() < 0:
+            raise ValueError("a thread's calls must be in order and must not overlap")
+        operations_of = _ordered(operations, "call", len(enter))
+        samples_of = _ordered(samples, "boundary", 2 * len(enter))
+        counters_of = _ordered(counters, "call", len(enter))
+        columns["operations"] = np.bincount(operations_of.pop("call"), minlength=len(enter))
+        if columns["operations"].max() > MAX_TABLE_ROWS:
+            raise ValueError(f"a call may have at most {MAX_TABLE_ROWS} operations")
+        before = np.concatenate(([0], np.cumsum(columns["operations"])))
+        for first, stop in self._split(exit_, before):
+            begun, done = int(before[first]), int(before[stop])
+            payload = (
+                _encode(Table.CALLS, _slice(columns, first, stop))
+                + _encode(Table.OPERATIONS, _slice(operations_of, begun, done) or {"role": np.zeros(done - begun)})
+                + _encode(Table.SAMPLES, _rebased(samples_of, "boundary", 2 * first, 2 * stop))
+                + _encode(Table.COUNTERS, _rebased(counters_of, "call", first, stop))
+            )
+            end_ns = int(exit_[stop - 1])
+            self._write_events(ChunkKind.HOST, payload, stop - first, state.exit_ns, end_ns, thread, *state[1:])
+            state = self._threads[thread] = _Thread(end_ns, state.operations + done - begun, int(node[stop - 1]))
+
+    def write_device(self, rows: Rows | None = None, samples: Rows | None = None) -> None:
+        """Appends rows of the device and device_samples tables, in any order."""
+        device, sampled = _by_time(rows, "start_ns"), _by_time(samples, "time_ns")
+        starts, times = device["start_ns"], sampled["time_ns"]
+        ends = starts + device.get("duration_ns", 0)
+        if (ends < starts).any():
+            raise ValueError("a device operation must not end before it starts")
+        order = np.argsort(np.concatenate((starts, times)), kind="stable")
+        merged = np.concatenate((starts, times))[order]
+        rows_before = np.concatenate(([0], np.cumsum(order < len(starts))))
+        for first, stop in self._split(merged, rows_before):
+            low, high = int(rows_before[first]), int(rows_before[stop])
+            payload = _encode(Table.DEVICE, _slice(device, low, high))
+            payload += _encode(Table.DEVICE_SAMPLES, _slice(sampled, first - low, stop - high))
+            end_ns = int(ends[low:high].max(initial=merged[stop - 1]))
+            self._write_events(ChunkKind.DEVICE, payload, high - low, int(merged[first]), end_ns)
+
+    def close(self, state: str = "ended", pending: Iterable[Pending] = (), time_ns: int | None = None) -> None:
+        """Writes the status, dated `time_ns` or else at the last event. Closing again does nothing."""
+        if self._file.closed:
+            return
+        with self._file:
+            self._flush_definitions()
+            status = {"state": state, "lost_device_records": 0, "pending": [call._asdict() for call in pending]}
+            self._write_json(ChunkKind.STATUS, json.dumps(status).encode(), time_ns)
+
+    def _split(self, times: Ints, before: Ints) -> Iterator[tuple[int, int]]:
+        """Ranges of rows that make a chunk each; `before` counts the further rows that they bring along."""
+        first = 0
+        while first < len(times):
+            by_time = int(times.searchsorted(times[first] + CHUNK_NS))
+            by_further = int(before.searchsorted(before[first] + 2 * self._chunk_rows, "right")) - 1
+            stop = max(first + 1, min(first + self._chunk_rows, by_time, by_further))
+            yield first, stop
+            first = stop
+
+    def _id(self, type_: str, **keys: object) -> int:
+        known = self._ids.setdefault(type_, {})
+        text = json.dumps({key: _cut(value) if isinstance(value, str) else value for key, value in keys.items()})
+        if text not in known:
+            known[text] = len(known) + 1
+            self._append(f'{{"type": "{type_}", "id": {known[text]}, {text[1:]}')
+        return known[text]
+
+    def _append(self, line: str) -> None:
+        self._definitions += f"{line}\n".encode()
+        if len(self._definitions) > _DEFINITIONS_BYTES:
+            self._flush_definitions()
+
+    def _flush_definitions(self) -> None:
+        if self._definitions:
+            self._write_json(ChunkKind.DEFINITIONS, bytes(self._definitions))
+            self._definitions.clear()
+
+    def _write_json(self, kind: ChunkKind, payload: bytes, time_ns: int | None = None) -> None:
+        time_ns = self._latest_ns if time_ns is None else time_ns
+        self._write_chunk(kind, Encoding.JSON, payload, 0, 0, time_ns, time_ns, 0, 0)
+
+    def _write_events(
+        self,
+        kind: ChunkKind,
+        payload: bytes,
+        rows: int,
+        begin_ns: int,
+        end_ns: int,
+        thread: int = 0,
+        first_operation: int = 0,
+        previous_node: int = 0,
+    ) -> None:
+        self._flush_definitions()
+        self._latest_ns = max(self._latest_ns, end_ns)
+        fields = thread, rows, begin_ns, end_ns, first_operation, previous_node
+        self._write_chunk(kind, Encoding.COLUMNS, payload, *fields)
+
+    def _write_chunk(self, kind: ChunkKind, encoding: Encoding, payload: bytes, *fields: int) -> None:
+        header = _CHUNK.pack(CHUNK_MAGIC, kind, encoding, len(payload), zlib.crc32(payload), *fields, 0)
+        self._file.write(_sealed(header) + payload)
+
+
+def _sealed(header: bytes) -> bytes:
+    """The header, with the checksum in its last field."""
+    return header[:-4] + zlib.crc32(header[:-4]).to_bytes(4, "little")
+
+
+def _cut(name: str) -> str:
+    return name.encode(errors="replace")[:MAX_NAME_BYTES].decode(errors="ignore")
+
+
+def _columns(rows: Rows) -> Columns:
+    arrays = {name: np.asarray(values, np.int64) for name, values in rows.items()}
+    shape = np.broadcast_shapes((1,), *(values.shape for values in arrays.values()))
+    return {name: x if x.shape == shape else np.broadcast_to(x, shape) for name, x in arrays.items()}
+
+
+def _ordered(rows: Rows | None, by: str, limit: int) -> Columns:
+    columns = _columns(rows or {by: ()})
+    index = columns[by]
+    if len(index) and (index[0] < 0 or index[-1] >= limit or (index[1:] < index[:-1]).any()):
+        raise ValueError(f"`{by}` must rise, and lie within the calls")
+    return columns
+
+
+def _by_time(rows: Rows | None, by: str) -> Columns:
+    columns = _columns(rows or {by: ()})
+    order = np.argsort(columns[by], kind="stable")
+    return {name: values[order] for name, values in columns.items()}
+
+
+def _slice(columns: Columns, first: int, stop: int) -> Columns:
+    return {name: values[first:stop] for name, values in columns.items()}
+
+
+def _rebased(columns: Columns, by: str, low: int, high: int) -> Columns:
+    part = _slice(columns, *columns[by].searchsorted((low, high)))
+    return part | {by: part[by] - low}
+
+
+def _encode(table: Table, columns: Columns) -> bytes:
+    return encode_table(table, columns) if len(next(iter(columns.values()))) else b""
