@@ -122,7 +122,7 @@ class TraceWriter:
             begun, done = int(before[first]), int(before[stop])
             payload = (
                 _encode(Table.CALLS, _slice(columns, first, stop))
-                + _encode(Table.OPERATIONS, _slice(operations_of, begun, done) or {"role": np.zeros(done - begun)})
+                + _encode(Table.OPERATIONS, _slice(operations_of, begun, done))
                 + _encode(Table.SAMPLES, _rebased(samples_of, "boundary", 2 * first, 2 * stop))
                 + _encode(Table.COUNTERS, _rebased(counters_of, "call", first, stop))
             )
@@ -248,4 +248,4 @@ def _rebased(columns: Columns, by: str, low: int, high: int) -> Columns:
 
 
 def _encode(table: Table, columns: Columns) -> bytes:
-    return encode_table(table, columns) if len(next(iter(columns.values()))) else b""
+    return encode_table(table, columns) if any(map(len, columns.values())) else b""
