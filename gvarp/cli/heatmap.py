@@ -77,4 +77,6 @@ def _hosts(path: Path, heats: dict[str, Heat], required: bool) -> dict[int, str]
     if required and unlisted:
         cause = f"has no row for rank {unlisted[0]}" if path.exists() else "does not exist"
         raise GvarpError(f"{path} {cause}; --node_level needs a line of rank,hostname for every rank")
+    if unlisted and path.exists():
+        print(f"{path} has no row for rank {unlisted[0]}; ranks without one get no host name", file=sys.stderr)
     return {rank: host or "(unknown)" for rank, host in hosts.items()} if required else hosts

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Callable
 
 STEP_BYTES = 4 << 20
-# Together the workers outgrow a socket's last-level cache; each outgrows its own share of it, however many there are.
-TOTAL_BYTES = 512 << 20
+# Together the workers outgrow a usual last-level cache; each outgrows its own share of it, however many there are.
+TOTAL_BYTES = 256 << 20
 MIN_WORKER_BYTES = 32 << 20
 
 

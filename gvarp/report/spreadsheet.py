@@ -16,6 +16,7 @@ _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 # A spreadsheet may add ".00". Three digits after the mark could be thousands, so they are not guessed at.
 _WHOLE = re.compile(r"'?\+?([0-9]{1,18})(?:[.,](?:0{1,2}|0{4,}))?")
+_SCIENTIFIC = re.compile(r"[0-9](?:[.,][0-9]+)?[eE]\+?0*[0-9]")
 _NO_VALUE = {"", "-", "na", "n/a", "#n/a", "#nv", "#num!", "null", "none"}
 # The comma comes last and so loses ties: beside another delimiter it is the decimal mark.
 _DELIMITERS = ";\t|,"
@@ -35,6 +36,8 @@ def plain_text(cell: str) -> str:
 
 
 def whole_number(cell: str) -> int | None:
+    if _SCIENTIFIC.fullmatch(cell.strip()) and (value := real_number(cell)).is_integer():
+        return int(value)
     match = _WHOLE.fullmatch(cell.strip())
     return int(match[1]) if match else None
 
@@ -71,7 +74,7 @@ def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
             if (first.startswith("#") and column == 0) or first.lower() == "rank":
                 continue
             if indent is None:
-                if not re.fullmatch(r"['+\-]?[\d\s.,'eE+]*\d", first):
+                if not re.fullmatch(r"['+\-]?\d[\d\s.,']*([eE][+\-]?\d+)?", first):
                     continue
                 indent = column
             yield reader.line_num, cells[min(indent, column) :]
