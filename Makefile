@@ -1,6 +1,11 @@
 # `make demo` and `make test` set up what they need in $(VENV). They want Python 3.10 or newer, make and a C compiler.
 PYTHON ?= python3
-VENV ?= .venv
+OWN_VENV := .venv
+ifneq ($(words $(CURDIR)),1)
+# MPICH's mpicc does not work from a path with a space in it.
+OWN_VENV := $(HOME)/.cache/gvarp/venv-$(firstword $(shell pwd | cksum))
+endif
+VENV ?= $(OWN_VENV)
 
 BIN := $(VENV)/bin
 IN_VENV := PATH="$$(cd $(BIN) && pwd):$$PATH"
@@ -50,4 +55,4 @@ mpi: | $(BIN)/pip
 	then echo "No MPI with a compiler found; installing MPICH into $(VENV)."; $(PIP_INSTALL) mpich; fi
 
 clean:
-	rm -rf .venv build tracer/build dist gvarp.egg-info
+	rm -rf "$(OWN_VENV)" build tracer/build dist gvarp.egg-info
