@@ -1,0 +1,1 @@
+"""The method, one stage per file; pipeline.py runs them in order."""

@@ -1,0 +1,131 @@
+"""When each transfer's peers arrived. Workers trade these compact records, and nothing else of their events."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from ..trace.columns import Columns, Ints
+from ..trace.format import Role
+from .blocks import Block
+from .clocks import Corrections
+from .job import Job
+from .spool import Spool, Ticket
+from .tables import concat, group, length, lookup, order_by, take
+from .team import Team
+from .transfers import UNMATCHED
+
+_ROUND_ROWS = 1 << 20  # what a worker sends at once
+_WINDOW_BITS = 16  # collectives are settled in windows of this many per communicator
+_LONG_AGO = np.iinfo(np.int64).min // 2
+
+
+class _Parcel(NamedTuple):
+    ticket: Ticket
+    rows: int
+    first_ns: int
+    last_ns: int
+    senders: slice
+
+
+class Arrivals:
+    """`post` every block, then `deliver`, then `find`."""
+
+    def __init__(self, job: Job, spool: Spool) -> None:
+        self._job, self._spool = job, spool
+        self._messages: dict[int, list[_Parcel]] = defaultdict(list)  # by the group of the rank they are for
+        self._entries: dict[int, list[Ticket]] = defaultdict(list)  # into collectives, by window
+        self._last_entries: list[_Parcel] = []
+
+    def post(self, block: Block, transfers: Columns) -> None:
+        keyed, is_collective = transfers["key"] != UNMATCHED, transfers["role"] == Role.COLLECTIVE
+        rows = np.flatnonzero(keyed & ~is_collective)
+        for target, own in _split(rows, self._job.group_of[transfers["peer"][rows]]):
+            records = take(transfers, own, ("key", "post_ns", "rank"))
+            # Many libraries move a message only while its owner is inside MPI, so that moment counts too.
+            ended_ns = block.calls["enter_ns"][transfers["call"][own]]
+            records["progress_ns"] = (ended_ns - records["post_ns"]).astype(np.float32)
+            self._messages[target].append(self._wrap(records))
+        rows = np.flatnonzero(keyed & is_collective)
+        for window, own in _split(rows, transfers["ordinal"][rows] >> _WINDOW_BITS):
+            self._entries[window].append(self._spool.put(take(transfers, own, ("key", "post_ns", "rank"))))
+
+    def _wrap(self, records: Columns) -> _Parcel:
+        times_ns, ranks = records["post_ns"], records["rank"]
+        last_ns = int(times_ns.max()) + int(records["progress_ns"].max() if "progress_ns" in records else 0)
+        senders = slice(int(ranks.min()), int(ranks.max()) + 1)
+        return _Parcel(self._spool.put(records), len(ranks), int(times_ns.min()), last_ns, senders)
+
+    def deliver(self, team: Team, corrections: Corrections) -> None:
+        self._corrections = corrections
+        away = [group for group in self._messages if self._job.owners[group] != team.index]
+        outgoing = [(group, parcel) for group in away for parcel in self._messages.pop(group)]
+        while any(team.share(bool(outgoing))):
+            sacks: list[list[tuple[int, Columns]]] = [[] for _ in range(team.size)]
+            rows = 0
+            while outgoing and rows < _ROUND_ROWS:
+                target, parcel = outgoing.pop()
+                sacks[self._job.owners[target]].append((target, self._spool.get(parcel.ticket)))
+                rows += parcel.rows
+            for sack in team.exchange(sacks):
+                for target, records in sack:
+                    self._messages[target].append(self._wrap(records))
+        for window in sorted({window for windows in team.share(list(self._entries)) for window in windows}):
+            own = [_latest(self._aligned(self._spool.get(ticket))) for ticket in self._entries.pop(window, [])]
+            self._last_entries.append(self._wrap(_latest(concat(team.share(_latest(concat(own)))))))
+
+    def _aligned(self, records: Columns) -> Columns:
+        return records | {"post_ns": records["post_ns"] + self._corrections.at(records["rank"], records["post_ns"])}
+
+    def find(self, group: int, transfers: Columns, first_ns: int, last_ns: int) -> Columns:
+        """Per transfer, `post_ns`, `progress_ns` and `rank` of its peer, or of a collective's last member.
+
+        Peers that arrived outside the given span may be reported as having arrived long ago.
+        """
+        count = length(transfers)
+        found = {"post_ns": np.full(count, _LONG_AGO), "progress_ns": np.full(count, _LONG_AGO)}
+        found["rank"] = np.full(count, -1)
+        keyed, is_collective = transfers["key"] != UNMATCHED, transfers["role"] == Role.COLLECTIVE
+        least_ns, most_ns = self._corrections.least_ns, self._corrections.most_ns
+        messages = [
+            self._aligned(self._spool.get(parcel.ticket))
+            for parcel in self._messages[group]
+            if parcel.first_ns + least_ns[parcel.senders].min() <= last_ns
+            and parcel.last_ns + most_ns[parcel.senders].max() >= first_ns
+        ]
+        entries = [self._spool.get(p.ticket) for p in self._last_entries if p.first_ns <= last_ns and p.last_ns >= first_ns]
+        for parts, wanted, flip in ((messages, keyed & ~is_collective, 1), (entries, keyed & is_collective, 0)):
+            rows = np.flatnonzero(wanted)
+            if not parts or not len(rows):
+                continue
+            records = concat(parts)
+            progress_ns = records["post_ns"] + (records["progress_ns"].astype(np.int64) if flip else 0)
+            near = np.flatnonzero((records["post_ns"] <= last_ns) & (progress_ns >= first_ns))
+            match = lookup(records["key"][near], transfers["key"][rows] ^ flip)
+            rows, match = rows[match >= 0], near[match[match >= 0]]
+            found["post_ns"][rows], found["progress_ns"][rows] = records["post_ns"][match], progress_ns[match]
+            found["rank"][rows] = records["rank"][match]
+        return found
+
+
+def _split(rows: Ints, labels: Ints) -> list[tuple[int, Ints]]:
+    if not len(rows):
+        return []
+    lowest = int(labels.min())
+    counts = np.bincount(labels - lowest)
+    if len(counts) == 1:
+        return [(lowest, rows)]
+    rows, ends = rows[order_by(labels - lowest, len(counts))], np.cumsum(counts)
+    return [(lowest + int(i), rows[ends[i] - counts[i] : ends[i]]) for i in np.flatnonzero(counts)]
+
+
+def _latest(entries: Columns) -> Columns:
+    """Each collective's last entry; on a tie, the highest rank's."""
+    if not length(entries):
+        return entries
+    codes, keys = group(entries["key"])
+    post_ns, rank = np.full(len(keys), _LONG_AGO), np.zeros(len(keys), np.int32)
+    np.maximum.at(post_ns, codes, entries["post_ns"])
+    is_last = np.flatnonzero(entries["post_ns"] == post_ns[codes])
+    np.maximum.at(rank, codes[is_last], entries["rank"][is_last].astype(np.int32))
+    return {"key": keys, "post_ns": post_ns, "rank": rank}

@@ -1,0 +1,130 @@
+"""The pace that each cluster should have on each rank: the best that it sustained, or that its peers did."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..trace.columns import Columns, Ints
+from .cells import Cells
+from .cluster import Clusters
+from .job import Job
+from .modes import MODES, TOLERANCE, mode_shares, progress
+from .tables import Array, Floats, Tally, changes, group_dense, histogram_quantile, length, log_bin, sums, take
+from .team import Team
+
+MIN_SEGMENTS = 3  # fewer say nothing about a pace
+_WINDOWS = 32
+# One lucky window must not set the baseline, yet a slowdown may last nearly nine tenths of the run.
+_BEST_QUANTILE = 0.1
+# Windows this close to the best are the same speed; their mean is free of the luck in a low quantile.
+_PLATEAU = 1.1
+# Where only a call site vouches for equal work, a rank this much slower than its peers has another job.
+_MAX_UNPROVEN_RATIO = 5
+_PACE_BITS = 8
+_PACE_STEP = 1 + 2.0**-_PACE_BITS
+
+
+@dataclass
+class Baselines:
+    """A pace is time per amount of work. A unit is a cluster times MODES, plus the mode where that counts as work."""
+
+    tables: dict[int, Columns]  # per group, by slot (rank, cluster and mode): slot, unit, own_pace, pace
+    typical_pace: Floats  # by unit
+    clusters: Clusters
+
+    def of(self, group: int, table: Columns) -> Columns:
+        """unit, own_pace and pace for rows with rank, key and mode. Paces are nan for what cannot be scored."""
+        own = self.tables[group]
+        slot = _pair(table, self.clusters) * MODES + table["mode"]
+        return take(own, np.searchsorted(own["slot"], slot), ("unit", "own_pace", "pace"))
+
+
+def _pair(table: Columns, clusters: Clusters) -> Ints:
+    return table["rank"].astype(np.int64) * len(clusters) + clusters.of(table["key"])
+
+
+def find_baselines(cells: Cells, clusters: Clusters, job: Job, team: Team) -> Baselines:
+    units = len(clusters) * MODES
+    tables = {group: _shares(*cells.of(group), clusters) for group in job.own_groups}
+    tables = {group: table for group, table in tables.items() if table}
+    usual_share, ranks = _across_ranks(team, [(t["unit"], t["regular_share"]) for t in tables.values()], units)
+    for group, table in tables.items():
+        unit = table["unit"]
+        # With no peer to show the same, one long segment is a stall, and only a recurring one is work.
+        is_work = (table["share"] <= TOLERANCE * usual_share[unit]) & ((ranks[unit] > 1) | (table["count"] >= MIN_SEGMENTS))
+        table["unit"] = np.where(is_work, unit, unit - unit % MODES)
+        tables[group] = take(_own_paces(table, *cells.of(group), clusters), table["count"] > 0)
+
+    paces = [(t["unit"][t["counts_once"]], t["own_pace"][t["counts_once"]]) for t in tables.values()]
+    proven = np.repeat(clusters.proven, MODES)
+    typical = _across_ranks(team, paces, units)[0]
+    for table in tables.values():
+        own, peers = table["own_pace"], typical[table["unit"]]
+        seen = np.where(np.isnan(own), table["mean_pace"], own)
+        comparable = proven[table["unit"]] | (seen < _MAX_UNPROVEN_RATIO * peers)
+        table["pace"] = np.where(comparable & ~(own <= peers * _PACE_STEP), peers, own)
+        table["own_pace"] = np.where(np.isnan(own), table["pace"], own)
+    kept = ("slot", "unit", "own_pace", "pace")
+    return Baselines({group: take(table, slice(None), kept) for group, table in tables.items()}, typical, clusters)
+
+
+def _in_order(cells: Columns, series: Ints) -> Columns:
+    """The cells under new series numbers, sorted by those and by time."""
+    cells = cells | {"series": series[cells["series"]]}
+    return take(cells, np.argsort(cells["series"] << 20 | cells["bin"], kind="stable"))
+
+
+def _shares(series: Columns, cells: Columns, clusters: Clusters) -> Columns:
+    if not length(series):
+        return {}
+    pairs, codes = np.unique(_pair(series, clusters), return_inverse=True)
+    cells = _in_order(cells | {"mode": series["mode"][cells["series"]]}, codes)
+    share, regular_share, count = (values.ravel() for values in mode_shares(cells, len(pairs)))
+    slot = (pairs[:, None] * MODES + np.arange(MODES)).ravel()
+    return {
+        "slot": slot,
+        "unit": slot % (len(clusters) * MODES),
+        "share": share,
+        "regular_share": regular_share,
+        "count": count,
+    }
+
+
+def _own_paces(table: Columns, series: Columns, cells: Columns, clusters: Clusters) -> Columns:
+    home = np.arange(length(table)) - table["slot"] % MODES + table["unit"] % MODES  # the row whose pace a row takes
+    rows = np.searchsorted(table["slot"], _pair(series, clusters) * MODES + series["mode"])
+    codes, homes = group_dense(home[rows], length(table))
+    best, mean = np.full((2, length(table)), np.nan)
+    best[homes], mean[homes] = sustained_pace(_in_order(cells, codes), len(homes))
+    counts_once = (home == np.arange(len(home))) & ~np.isnan(best)
+    return table | {"own_pace": best[home], "mean_pace": mean[home], "counts_once": counts_once}
+
+
+def sustained_pace(cells: Columns, count: int) -> tuple[Floats, Floats]:
+    """Per series, the best sustained pace (nan with too few segments) and the mean pace."""
+    series = cells["series"]
+    totals = sums(series, cells["count"], count) + 0.01  # shares of a segment may not add up to quite 1
+    windows = np.clip(totals // MIN_SEGMENTS, 1, _WINDOWS)
+    place = series * _WINDOWS + (progress(series, cells["count"], count) * windows[series]).astype(np.int64)
+    window = np.cumsum(changes(place)) - 1
+    owner = series[changes(place)]
+    segments, amount, time_ns = (sums(window, cells[name], len(owner)) for name in ("count", "amount", "time_ns"))
+    mean = sums(owner, time_ns, count) / sums(owner, amount, count)
+
+    full = np.flatnonzero(segments >= (totals / windows / 2)[owner])
+    full = full[np.lexsort(((time_ns / amount)[full], owner[full]))]
+    owner, amount, time_ns = owner[full], amount[full], time_ns[full]
+    sizes = np.bincount(owner, minlength=count)
+    low = (time_ns / amount)[np.cumsum(sizes) - sizes + ((sizes - 1) * _BEST_QUANTILE).astype(np.int64)]
+    level = (time_ns / amount <= (low * _PLATEAU)[owner]) & (time_ns / amount >= (low / _PLATEAU)[owner])
+    best = sums(owner, time_ns * level, count) / sums(owner, amount * level, count)
+    return np.where(totals >= MIN_SEGMENTS, best, np.nan), mean
+
+
+def _across_ranks(team: Team, values: list[tuple[Ints, Array]], units: int) -> tuple[Floats, Floats]:
+    """Per unit, the lower median over the ranks, and their number."""
+    tally = Tally(["group", "bin"], ["count"])
+    for unit, value in values:
+        tally.add({"group": unit, "bin": log_bin(value, _PACE_BITS), "count": np.ones(len(unit), np.int64)})
+    histogram = team.add_up(tally)
+    return histogram_quantile(histogram, units, 0.5, _PACE_BITS), sums(histogram["group"], histogram["count"], units)

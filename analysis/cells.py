@@ -1,0 +1,78 @@
+"""Sums segments per rank, key, mode and bin. Baselines and heatmaps need no more, so the events are read no further."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from ..trace.columns import Columns
+from .bins import Axis, Spread
+from .modes import MODES, find_modes
+from .segments import Category
+from .spool import Spool, Ticket
+from .tables import Tally, any_row, concat, group, group_dense, length, log_bin, sums, take
+from .workloads import FIELDS
+
+QUANTILE_BITS = 5  # 32 bins an octave
+WORKLOAD_COLUMNS = tuple(f"field{i}" for i in range(max(map(len, FIELDS.values()))))
+AMOUNT_SCALE = 16  # amounts are added up as whole sixteenths
+
+
+def add_modes(table: Columns, category: Category) -> None:
+    """Adds `series`, which numbers the combinations of rank and key, and `mode`."""
+    table["series"], keys = group(table["key"] + table["rank"])
+    has_modes = category in (Category.CALC, Category.ACCL_CALC)
+    table["mode"] = find_modes(table, table["series"], len(keys)) if has_modes else np.zeros_like(table["series"])
+
+
+class Cells:
+    def __init__(self, axis: Axis, spool: Spool) -> None:
+        self._axis, self._spool = axis, spool
+        self._tickets: dict[int, list[tuple[Ticket, Ticket]]] = defaultdict(list)
+        self.workloads = Tally(["key"], ["count", "amount", "time_ns"])
+        self.durations = Tally(["key", "mode", "bin"], ["count"])
+
+    def add(self, group_index: int, category: Category, table: Columns) -> None:
+        if not length(table):
+            return
+        kind, kinds = group_dense(table["series"] * MODES + table["mode"], (int(table["series"].max()) + 1) * MODES)
+        example = any_row(kind, len(kinds))
+        series = take(table, example, ("rank", "key", "mode"))
+        series["span_ns"] = sums(kind, table["end_ns"] - table["start_ns"], len(kinds))
+
+        spread = Spread(self._axis, table["from_ns"], table["from_ns"] + table["time_ns"])
+        first_bin = int(spread.bin.min())
+        bins = int(spread.bin.max()) - first_bin + 1
+        cell, places = group_dense(spread.repeat(kind) * bins + (spread.bin - first_bin), len(kinds) * bins)
+        cells: Columns = {"series": (places // bins).astype(np.int32), "bin": (places % bins + first_bin).astype(np.int32)}
+        for name, values in (("count", np.ones(len(kind))), ("amount", table["amount"]), ("time_ns", table["time_ns"])):
+            cells[name] = sums(cell, spread.divide(values), len(places)).astype(np.float32)
+        self._tickets[group_index].append((self._spool.put(series), self._spool.put(cells)))
+
+        workloads = take(table, example, ("key", "node", "previous"))
+        workloads["category"] = np.full(len(kinds), int(category))
+        for index, column in enumerate(WORKLOAD_COLUMNS):
+            field = FIELDS[category][index] if index < len(FIELDS[category]) else ""
+            workloads[column] = table[field][example].astype(np.int64) if field in table else np.zeros(len(kinds), int)
+        for name, scale in (("count", 1), ("amount", AMOUNT_SCALE), ("time_ns", 1)):
+            workloads[name] = np.rint(sums(cells["series"], cells[name], len(kinds)) * scale).astype(np.int64)
+        self.workloads.add(workloads)
+        self._count_durations(series, kind, table["time_ns"])
+
+    def _count_durations(self, series: Columns, kind: np.ndarray, time_ns: np.ndarray) -> None:
+        code, keys = group(series["key"] + series["mode"])
+        bins = log_bin(time_ns, QUANTILE_BITS)
+        lowest = int(bins.min())
+        width = int(bins.max()) - lowest + 1
+        slot, slots = group_dense(code[kind] * width + (bins - lowest), len(keys) * width)
+        rows = any_row(code, len(keys))[slots // width]
+        self.durations.add(take(series, rows, ("key", "mode")) | {"bin": slots % width + lowest, "count": np.bincount(slot)})
+
+    def of(self, group_index: int) -> tuple[Columns, Columns]:
+        """The group's series (rank, key, mode, span_ns) and their cells (series, bin, count, amount, time_ns)."""
+        all_series, all_cells, first = [], [], 0
+        for series_ticket, cells_ticket in self._tickets[group_index]:
+            all_series.append(self._spool.get(series_ticket))
+            all_cells.append(self._spool.get(cells_ticket))
+            all_cells[-1]["series"] = all_cells[-1]["series"] + first
+            first += length(all_series[-1])
+        return concat(all_series), concat(all_cells)

@@ -1,0 +1,63 @@
+"""Scores the cells against their baselines: per category, rank and bin, the time taken and the time needed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..trace.columns import Columns
+from ..trace.format import Kind
+from .baselines import Baselines
+from .bins import Axis
+from .cells import Cells
+from .job import Job
+from .modes import MODES
+from .segments import Category
+from .tables import length, sums, take
+from .team import Team
+
+Grid = np.ndarray  # ranks by bins
+
+
+@dataclass
+class Scores:
+    time_ns: Grid
+    baseline_ns: Grid
+    own_baseline_ns: Grid  # as if no other rank were known
+    covered_ns: int  # of the scored segments, waits included
+
+
+def scored_cells(cells: Cells, baselines: Baselines, group: int) -> tuple[Columns, Columns]:
+    """The series that have a baseline, and their cells with rank, unit, category, baseline_ns and own_baseline_ns."""
+    series, table = cells.of(group)
+    series |= baselines.of(group, series)
+    series["category"] = baselines.clusters.table["category"][series["unit"] // MODES]
+    has_baseline = ~np.isnan(series["pace"])
+    table = take(table, has_baseline[table["series"]])
+    table |= take(series, table["series"], ("rank", "unit", "category"))
+    table["baseline_ns"] = table["amount"] * series["pace"][table["series"]]
+    table["own_baseline_ns"] = table["amount"] * series["own_pace"][table["series"]]
+    return take(series, has_baseline), table
+
+
+def normalize(cells: Cells, baselines: Baselines, axis: Axis, job: Job, team: Team) -> dict[Category, Scores]:
+    """On worker 0, the scores of every category that the run has."""
+    on_device = (job.nodes.kind >= Kind.KERNEL).any()
+    categories = list(Category) if on_device else [Category.CALC, Category.COMM]
+    names = ("time_ns", "baseline_ns", "own_baseline_ns")
+    parts = []
+    for group in baselines.tables:
+        ranks = job.groups[group]
+        series, table = scored_cells(cells, baselines, group)
+        shape = (len(categories), len(ranks), axis.bins)
+        place = (table["category"] * len(ranks) + (table["rank"] - ranks.start)) * axis.bins + table["bin"]
+        grids = [sums(place, table[name], int(np.prod(shape))).astype(np.float32).reshape(shape) for name in names]
+        covered_ns = sums(series["category"], series["span_ns"], len(categories)).astype(np.int64)
+        if length(table):
+            parts.append((ranks, grids, covered_ns))
+    parts = [part for share in team.collect(parts) for part in share]
+    if team.index:
+        return {}
+    whole = np.zeros((len(names), len(categories), job.size, axis.bins), np.float32)
+    for ranks, grids, _ in parts:
+        whole[:, :, ranks.start : ranks.stop] = grids
+    return {c: Scores(*whole[:, c], covered_ns=sum(int(part[2][c]) for part in parts)) for c in categories}

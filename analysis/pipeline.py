@@ -1,0 +1,76 @@
+"""The method from end to end. Every worker runs these steps on its own ranks."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from tqdm import tqdm
+
+from .astg import build_graph
+from .baselines import find_baselines
+from .bins import Axis
+from .blocks import counter_names
+from .cells import Cells, add_modes
+from .cluster import make_clusters
+from .detail import write_detail_parts
+from .job import Job, open_job
+from .names import Names
+from .normalize import normalize
+from .options import Options
+from .result import Result, cluster_table, summarize
+from .segments import Segments
+from .smooth import heat
+from .spool import Spool
+from .survey import Survey
+from .team import Team
+from .workloads import add_workloads
+
+
+def analyze(
+    trace: Path, options: Options, team: Team, detail_dir: Path | None = None, progress: bool = False
+) -> Result | None:
+    """The result on worker 0, and None on the others."""
+    job = open_job(trace, options.run, team)
+    asked = any(member.properties.options.get("pmu") for member in job.run.members.values())
+    metrics, metric_warnings = options.metrics(counter_names(job), asked)
+
+    with closing(Spool()) as spool, _progress_bar(job, 3 if detail_dir else 2, progress and team.index == 0) as bar:
+        survey = Survey(job, team, spool, bar.update)
+        axis = Axis(survey.start_ns, survey.end_ns, options.resolution_ms)
+        axis.check_size(job.size)
+
+        def scorable() -> Iterator[tuple[int, Segments]]:
+            for group, block, segments in survey.segments():
+                segments = add_workloads(segments, block, job, metrics, options.async_comm)
+                for category, table in segments.items():
+                    add_modes(table, category)
+                yield group, segments
+
+        cells = Cells(axis, spool)
+        for group, segments in scorable():
+            for category, table in segments.items():
+                cells.add(group, category, table)
+        clusters = make_clusters(team.add_up(cells.workloads), job.nodes, len(metrics))
+        durations = team.add_up(cells.durations)
+        baselines = find_baselines(cells, clusters, job, team)
+        scores = normalize(cells, baselines, axis, job, team)
+        if detail_dir:
+            write_detail_parts(detail_dir, scorable(), baselines, axis)
+            team.share(None)
+    if team.index:
+        return None
+
+    names = Names(job.nodes, metrics)
+    return Result(
+        summary=summarize(survey, axis, scores, metrics, survey.warnings + metric_warnings),
+        hosts=job.hosts,
+        heat={category.label: heat(score) for category, score in scores.items()},
+        clusters=cluster_table(baselines, durations, names),
+        graph=build_graph(survey.totals, names),
+    )
+
+
+def _progress_bar(job: Job, passes: int, wanted: bool) -> tqdm:
+    rows = sum(job.rows(job.groups[group]) for group in job.own_groups)
+    layout = "Analysing {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
+    return tqdm(total=rows * passes, bar_format=layout, leave=False, disable=None if wanted else True)

@@ -1,0 +1,88 @@
+"""What an analysis found."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from ..trace.columns import Columns
+from ..trace.format import Kind
+from ..version import VERSION
+from .baselines import Baselines
+from .bins import Axis
+from .cells import AMOUNT_SCALE, QUANTILE_BITS
+from .modes import MODES
+from .names import Names
+from .normalize import Scores
+from .segments import Category
+from .survey import Survey
+from .tables import add_up, histogram_quantile, integer_sums, log_bin_centre, sums
+
+RESULT_FORMAT = 1
+_QUANTILES = {"p05_ns": 0.05, "p25_ns": 0.25, "median_ns": 0.5, "p75_ns": 0.75, "p95_ns": 0.95, "p99_ns": 0.99}
+
+
+@dataclass(frozen=True)
+class Result:
+    summary: dict[str, Any]
+    """What summary.json holds."""
+    hosts: list[str]
+    """By rank."""
+    heat: dict[str, np.ndarray]
+    """Per category, ranks by bins: 1 is full speed, nan is no evidence."""
+    clusters: pd.DataFrame
+    """What clusters.csv holds."""
+    graph: nx.MultiDiGraph
+    """The state transition graph."""
+
+
+def summarize(
+    survey: Survey, axis: Axis, scores: dict[Category, Scores], metrics: list[str], warnings: list[str]
+) -> dict[str, Any]:
+    job, totals = survey.job, survey.totals
+    coverage = {c: round(min(score.covered_ns / max(survey.run_time_ns, 1), 1), 4) for c, score in scores.items()}
+    return {
+        "format": RESULT_FORMAT,
+        "gvarp": VERSION,
+        "run": job.run.id,
+        "command": job.run.members[min(job.run.members)].properties.command,
+        "start_unix_s": axis.start_ns / 1e9,
+        "duration_s": (axis.end_ns - axis.start_ns) / 1e9,
+        "resolution_ms": axis.resolution_ms,
+        "ranks": job.size,
+        "kernels": totals.of_kind(Kind.KERNEL, Kind.COMM_KERNEL),
+        "copies": totals.of_kind(Kind.COPY),
+        "calls": totals.calls(),
+        "workload_metrics": metrics,
+        "coverage": {category.label: coverage.get(category) for category in Category},
+        "warnings": warnings,
+        "findings": [],
+    }
+
+
+def cluster_table(baselines: Baselines, durations: Columns, names: Names) -> pd.DataFrame:
+    """A row per cluster that has a baseline, and per longer mode of it that counts as work; the heaviest first."""
+    clusters, pace = baselines.clusters, baselines.typical_pace
+    unit = clusters.of(durations["key"]) * MODES + durations["mode"]
+    unit = np.where(np.isnan(pace[unit]), unit - unit % MODES, unit)
+    histogram = add_up({"group": unit, "bin": durations["bin"], "count": durations["count"]}, ["group", "bin"], ["count"])
+    count = integer_sums(histogram["group"], histogram["count"], len(pace))
+    time_ns = sums(histogram["group"], histogram["count"] * log_bin_centre(histogram["bin"], QUANTILE_BITS), len(pace))
+    units = np.flatnonzero(~np.isnan(pace))
+    cluster, table = units // MODES, clusters.table
+    mean_amount = table["amount"][cluster] / AMOUNT_SCALE / table["count"][cluster]
+    columns = {
+        "category": [Category(category).label for category in table["category"][cluster]],
+        "site": [names.cluster_site(clusters, index) for index in cluster],
+        "workload": [names.workload(clusters, index) for index in cluster],
+        "mode": units % MODES,
+        "count": count[units],
+        "total_ns": time_ns[units].round().astype(np.int64),
+        "baseline_ns": (pace[units] * mean_amount).round().astype(np.int64),
+    }
+    for name, quantile in _QUANTILES.items():
+        columns[name] = histogram_quantile(histogram, len(pace), quantile, QUANTILE_BITS)[units].round().astype(np.int64)
+    columns["callers"] = [names.stack(node) for node in table["node"][cluster]]
+    return pd.DataFrame(columns).sort_values("total_ns", ascending=False, kind="stable", ignore_index=True)

@@ -1,0 +1,131 @@
+"""Cuts a block into segments. The segment table has a row per interval, and is kept as one table per category.
+
+Every row has rank, thread, node, previous, start_ns and end_ns. Later stages add columns.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+
+from ..trace.columns import Columns, Ints
+from ..trace.format import Kind
+from .blocks import DEVICE_THREAD, Block
+from .job import NO_NODE, Job
+from .tables import changes, length, take
+
+
+class Category(IntEnum):
+    CALC = 0
+    COMM = 1
+    ACCL_CALC = 2
+    ACCL_MEMCPY = 3
+
+    @property
+    def label(self) -> str:
+        return self.name.lower()
+
+
+Segments = dict[Category, Columns]
+
+# An idle GPU starts an operation 3 to 10 us after its launch. Interference delays it by 100 us or more.
+_LAUNCH_LATENCY_NS = 20_000
+
+
+def cut(block: Block, job: Job) -> Segments:
+    return {Category.CALC: _internal(block, job), Category.COMM: _external(block, job), **_on_device(block, job)}
+
+
+def off_cpu(samples: Columns) -> Columns:
+    """Splits each sample's time off the CPU. What is neither queued nor asleep, the hypervisor took."""
+    queue_ns = np.maximum(samples["queue_ns"], 0)
+    rest_ns = np.maximum(samples["span_ns"] - samples["cpu_ns"] - queue_ns, 0)
+    asleep_ns = rest_ns * (samples["sleeps"] > 0)
+    return {"queue_ns": queue_ns, "asleep_ns": asleep_ns, "stolen_ns": rest_ns - asleep_ns}
+
+
+def _internal(block: Block, job: Job) -> Columns:
+    """From each call's return to the next call. Adds call, stated_work, preempted_ns and idle."""
+    calls, kind = block.calls, job.nodes.kind
+    preempted_ns, asleep_ns = np.zeros((2, length(calls)), np.int64)
+    samples = take(block.samples, block.samples["at_return"] == 0)
+    off = off_cpu(samples)
+    # A segment long enough to hold a time slice always ends with a sample, so that is where the slice was.
+    preempted_ns[samples["call"]] = off["queue_ns"] + off["stolen_ns"]
+    asleep_ns[samples["call"]] = off["asleep_ns"]
+    table = take(calls, slice(None), ("rank", "thread", "node", "previous")) | {
+        "start_ns": calls["enter_ns"] - calls["gap_ns"],
+        "end_ns": calls["enter_ns"],
+        "call": np.arange(length(calls)),
+        "stated_work": calls["work"],
+        "preempted_ns": preempted_ns,
+        "idle": _handed_over(block, job, asleep_ns) | _hides_communication(block, job),
+    }
+    known = kind != Kind.LOST
+    return take(table, known[calls["previous"]] & known[calls["node"]] & (calls["gap_ns"] > 0))
+
+
+def _handed_over(block: Block, job: Job, asleep_ns: Ints) -> np.ndarray:
+    """Gaps that a thread slept through while another thread of its process made calls, as in a backward pass."""
+    calls = block.calls
+    idle = np.zeros(length(calls), bool)
+    on_host = calls["thread"] != DEVICE_THREAD
+    threaded = calls["rank"][changes(calls["thread"]) & ~changes(calls["rank"]) & on_host]
+    for rank in np.unique(threaded):
+        rows = np.flatnonzero((calls["rank"] == rank) & on_host)
+        enter_ns, gap_ns = calls["enter_ns"][rows], calls["gap_ns"][rows]
+        active_ns = np.sort(enter_ns[job.nodes.kind[calls["node"][rows]] != Kind.POLL])
+        overlapped = np.searchsorted(active_ns, enter_ns) > np.searchsorted(active_ns, enter_ns - gap_ns)
+        sampled = (calls["rank"][block.samples["call"]] == rank).any()
+        idle[rows] = overlapped & ((2 * asleep_ns[rows] > gap_ns) | ~sampled)
+    return idle
+
+
+def _hides_communication(block: Block, job: Job) -> np.ndarray:
+    """Ranks that talk through an untraced library wait in their gaps. Only their stated work is sure to be work."""
+    stated = block.calls["work"] > 0
+    if job.size == 1 or np.isin(job.nodes.kind, (Kind.COMM, Kind.COMM_KERNEL)).any():
+        return np.zeros_like(stated)
+    return ~stated & np.isin(block.calls["rank"], np.unique(block.calls["rank"][stated]))
+
+
+def _external(block: Block, job: Job) -> Columns:
+    """Calls that communicate, or wait for something that does. Adds call."""
+    kinds = (Kind.COMM, Kind.IO, Kind.POLL, Kind.WAIT, Kind.SETUP, Kind.COMM_KERNEL)
+    rows = np.flatnonzero(np.isin(job.nodes.kind, kinds)[block.calls["node"]])
+    calls = take(block.calls, rows, ("rank", "thread", "node", "enter_ns", "exit_ns"))
+    calls["start_ns"], calls["end_ns"] = calls.pop("enter_ns"), calls.pop("exit_ns")
+    return calls | {"call": rows, "previous": np.full(len(rows), NO_NODE)}
+
+
+def _on_device(block: Block, job: Job) -> Segments:
+    """Kernels and copies. Adds the device table's workload columns, delay_ns and concurrent."""
+    device = take(block.device, block.device["grouped"] == 0)
+    device = take(device, np.lexsort([device[name] for name in ("start_ns", "device", "rank")]))
+    kind = job.nodes.kind[device["node"]]
+    device["end_ns"] = device["start_ns"] + device["duration_ns"]
+    device["thread"], device["previous"] = np.full(len(kind), DEVICE_THREAD), np.full(len(kind), NO_NODE)
+
+    # Ready means launched, with the process's own earlier work on that device done.
+    is_copy, returned = kind == Kind.COPY, device["launch_exit_ns"] >= 0
+    since_launch_ns = np.where(returned, device["launch_exit_ns"], device["launch_enter_ns"] * is_copy)
+    ready_for_ns = np.minimum(since_launch_ns * (device["launch_node"] != NO_NODE), _idle_before(device))
+    device["delay_ns"] = np.maximum(ready_for_ns - _LAUNCH_LATENCY_NS, 0)
+
+    result = {}
+    for category, rows in ((Category.ACCL_CALC, ~is_copy), (Category.ACCL_MEMCPY, is_copy)):
+        table = take(device, rows)
+        # The program's own streams slow each other down; that is its workload, not interference.
+        overlaps = _idle_before(table) < 0
+        table["concurrent"] = overlaps | (np.roll(overlaps, -1) & (np.roll(table["start_ns"], -1) < table["end_ns"]))
+        result[category] = take(table, kind[rows] != Kind.COMM_KERNEL)
+    return result
+
+
+def _idle_before(device: Columns) -> Ints:
+    """From the end of all earlier rows of the same rank and device to each row's start; 0 for the first."""
+    idle_ns = np.zeros(length(device), np.int64)
+    firsts = np.flatnonzero(changes(device["rank"], device["device"]))
+    for first, end in zip(firsts, [*firsts[1:], len(idle_ns)], strict=False):
+        busy_until_ns = np.maximum.accumulate(device["end_ns"][first : end - 1])
+        idle_ns[first + 1 : end] = device["start_ns"][first + 1 : end] - busy_until_ns
+    return idle_ns

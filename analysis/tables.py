@@ -1,0 +1,158 @@
+"""Operations on tables, which are dicts of equally long arrays: a DataFrame's overhead would dominate small blocks."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..trace.columns import Columns, Ints
+
+Floats = NDArray[np.float64]
+Array = NDArray[Any]
+
+_MULTIPLIERS = np.random.Generator(np.random.PCG64(1)).bit_generator.random_raw(32).view(np.int64) | 1
+
+
+def length(table: Columns) -> int:
+    return len(next(iter(table.values()), ()))
+
+
+def take(table: Columns, rows: Array | slice, names: Iterable[str] | None = None) -> Columns:
+    if isinstance(rows, np.ndarray) and rows.dtype == bool:
+        rows = np.flatnonzero(rows)
+    return {name: table[name][rows] for name in names or table}
+
+
+def concat(tables: Sequence[Columns]) -> Columns:
+    tables = [table for table in tables if length(table)] or tables[:1]
+    if len(tables) <= 1:
+        return dict(tables[0]) if tables else {}
+    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+
+
+def combine(*columns: Array | int) -> Ints:
+    """A 64-bit key per row, equal for equal rows in every process, and otherwise different but by rare chance."""
+    key = np.asarray(columns[0]) * _MULTIPLIERS[:1]
+    for column, multiplier in zip(columns[1:], _MULTIPLIERS[1:, None], strict=False):
+        key = key + column * multiplier
+    return key
+
+
+def group(keys: Array) -> tuple[Ints, Array]:
+    """Each row's group, numbered in order of first appearance, and each group's key."""
+    codes, uniques = pd.factorize(keys, size_hint=1024)
+    return codes, uniques
+
+
+def group_dense(keys: Ints, limit: int) -> tuple[Ints, Ints]:
+    """Like `group` for keys below `limit`, with the groups in key order."""
+    if limit > 4 * len(keys) + 1024:
+        uniques, codes = np.unique(keys, return_inverse=True)
+        return codes, uniques
+    present = np.zeros(limit, bool)
+    present[keys] = True
+    return (np.cumsum(present) - 1)[keys], np.flatnonzero(present)
+
+
+def any_row(codes: Ints, groups: int) -> Ints:
+    """A row of each group."""
+    rows = np.zeros(groups, np.int64)
+    rows[codes] = np.arange(len(codes))
+    return rows
+
+
+def sums(codes: Array, values: Array, groups: int) -> Floats:
+    return np.bincount(codes, values, groups).astype(np.float64, copy=False)
+
+
+def integer_sums(codes: Array, values: Array, groups: int) -> Ints:
+    """Exact, and so independent of how the rows were split among workers."""
+    result = np.zeros(groups, np.int64)
+    np.add.at(result, codes, values.astype(np.int64, copy=False))
+    return result
+
+
+def order_by(codes: Ints, groups: int) -> Ints:
+    """A stable order. NumPy sorts 16-bit numbers by radix, in linear time."""
+    return np.argsort(codes.astype(np.uint16) if groups <= 1 << 16 else codes, kind="stable")
+
+
+def starts_of(counts: Ints) -> Ints:
+    return np.cumsum(counts) - counts
+
+
+def places_within(counts: Ints) -> Ints:
+    """0, 1, 2, ... within each of consecutive groups of these sizes."""
+    return np.arange(counts.sum()) - np.repeat(starts_of(counts), counts)
+
+
+def changes(*columns: Array) -> NDArray[np.bool_]:
+    """True in the first row and wherever a column differs from the row above."""
+    result = np.zeros(len(columns[0]), bool)
+    result[:1] = True
+    for column in columns:
+        result[1:] |= column[1:] != column[:-1]
+    return result
+
+
+def lookup(keys: Array, wanted: Array) -> Ints:
+    """For each wanted key, a row of `keys` that holds it, or -1."""
+    index = pd.Index(keys, copy=False)
+    if index.is_unique:
+        return index.get_indexer(pd.Index(wanted, copy=False))
+    rows = np.flatnonzero(~index.duplicated())
+    return np.append(rows, -1)[lookup(keys[rows], wanted)]
+
+
+def add_up(table: Columns, keys: Sequence[str], totals: Sequence[str]) -> Columns:
+    """One row per combination of `keys`, sorted by them, with the integer sums of `totals`."""
+    if not length(table):
+        return table
+    codes, uniques = group(combine(*(table[name] for name in keys)))
+    result = take(table, any_row(codes, len(uniques)))
+    for name in totals:
+        result[name] = integer_sums(codes, table[name], len(uniques))
+    return take(result, np.lexsort([result[name] for name in reversed(keys)]))
+
+
+class Tally:
+    """Adds up tables as they come, in memory that grows only with the distinct keys."""
+
+    def __init__(self, keys: Sequence[str], totals: Sequence[str]) -> None:
+        self.keys, self.totals = keys, totals
+        self._parts: list[Columns] = []
+        self._rows, self._limit = 0, 1 << 18
+
+    def add(self, table: Columns) -> None:
+        self._parts.append(table)
+        self._rows += length(table)
+        if self._rows > self._limit:
+            self._parts = [self.table()]
+            self._rows = length(self._parts[0])
+            self._limit = max(self._limit, 2 * self._rows)
+
+    def table(self) -> Columns:
+        empty = dict.fromkeys((*self.keys, *self.totals), np.empty(0, np.int64))
+        return add_up(concat(self._parts or [empty]), self.keys, self.totals)
+
+
+def log_bin(values: Array, bits: int) -> Ints:
+    """Bins of 2**bits per octave, read off the float's exponent and leading digits."""
+    return (values.astype(np.float32).view(np.int32) >> (23 - bits)).astype(np.int64)
+
+
+def log_bin_centre(bins: Array, bits: int) -> Floats:
+    return ((bins << (23 - bits)) + (1 << (22 - bits))).astype(np.int32).view(np.float32).astype(np.float64)
+
+
+def histogram_quantile(histogram: Columns, groups: int, quantile: float, bits: int) -> Floats:
+    """Per group of a (group, bin, count) table sorted by both, the lower quantile; nan for absent groups."""
+    totals = integer_sums(histogram["group"], histogram["count"], groups)
+    present = np.flatnonzero(totals)
+    wanted = starts_of(totals)[present] + np.floor((totals[present] - 1) * quantile).astype(np.int64)
+    result = np.full(groups, np.nan)
+    rows = np.searchsorted(np.cumsum(histogram["count"]), wanted, side="right")
+    result[present] = log_bin_centre(histogram["bin"][rows], bits)
+    return result

@@ -1,0 +1,69 @@
+"""Find which ranks were slow, and when, in a trace. Runs alone, or under mpirun with the same result."""
+
+import argparse
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..errors import GvarpError, UsageError
+
+if TYPE_CHECKING:
+    from ..analysis.team import Team
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-i", "--input", type=Path, required=True, metavar="TRACE", help="the trace directory")
+    add("-o", "--output", type=Path, default=Path("variance"), metavar="RESULT", help="default: variance")
+    add("-f", "--force", action="store_true", help="replace an earlier result")
+    add("-r", "--resolution", type=int, default=100, metavar="MS", help="width of a heatmap bin (default: 100)")
+    add(
+        "-m",
+        "--reference-metric",
+        default="PAPI_TOT_INS",
+        metavar="NAME",
+        help="counter that measures host workload (default: %(default)s)",
+    )
+    add("--reference-metric-add", action="append", default=[], metavar="NAME", help="a further one; may be repeated")
+    add("--run", metavar="ID", help="which of several runs in the trace to take (default: the newest)")
+    add("--no-async-comm", action="store_true", help="leave non-blocking communication unscored")
+    add("--no-heatmap", action="store_true", help="write no heat files or figures")
+    add("--enable-detail", action="store_true", help="also write every scored segment, in <category>.csv")
+    add("--workers", type=int, metavar="N", help="processes to use without mpirun (default: the allowed cores)")
+
+
+def run(args: argparse.Namespace) -> int:
+    from ..analysis.workers import launched_as, run_with_workers  # after parsing, so that --help is quick
+
+    try:
+        if args.workers is not None and not 1 <= args.workers <= 256:
+            raise UsageError("--workers takes a number from 1 to 256.")
+        return run_with_workers(args.input, lambda team: _analyze(args, team), args.workers) or 0
+    except (GvarpError, OSError, MemoryError):
+        if launched_as()[0]:
+            return 0  # rank 0 has the same error; a failure here would have the launcher kill it before it speaks
+        raise
+
+
+def _analyze(args: argparse.Namespace, team: "Team") -> int:
+    from ..analysis.options import Options
+    from ..analysis.pipeline import analyze
+    from ..report.directory import publish, staging
+    from ..report.files import write_result
+    from ..report.terminal import printable, summary_lines
+
+    added = tuple(args.reference_metric_add)
+    options = Options(args.run, args.resolution, args.reference_metric, added, not args.no_async_comm)
+    with ExitStack() as cleanup:
+        stage = team.share(args.output if team.index else cleanup.enter_context(staging(args.output, args.force)))[0]
+        result = analyze(args.input, options, team, stage if args.enable_detail else None, progress=True)
+        if result is None:
+            return 0
+        write_result(result, stage, not args.no_heatmap, args.enable_detail)
+        kept = publish(stage, args.output)
+    notes = [f"a file that gvarp did not write was in the way, and is now {path}" for path in kept]
+    for warning in result.summary["warnings"] + notes:
+        print(f"warning: {printable(warning)}", file=sys.stderr)
+    print("\n".join(summary_lines(result, args.output)))
+    return 0

@@ -1,0 +1,153 @@
+"""Which files of a trace directory make one run, and which rank each of them is."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta, timezone
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import GvarpError
+from .definitions import Properties
+from .files import Unreadable, read_process
+from .format import MAX_RANKS, SUFFIX
+
+# Hosts whose clocks disagree by more than this need a run id to be seen as one run.
+_CLOCK_SKEW_NS = 60 * 10**9
+# A killed process may have lived this long after its last chunk.
+_UNWRITTEN_NS = 1_500_000_000
+_TRUST = {"mpi": 2, "nccl": 1}
+
+
+class Member(NamedTuple):
+    """What choosing a run needs to know of one file."""
+
+    path: str
+    properties: Properties
+    rows: int
+    end_ns: int
+    ended: bool
+
+    @property
+    def start_unix_ns(self) -> int:
+        return self.properties.start_ns + self.properties.unix_offset_ns
+
+    @property
+    def end_unix_ns(self) -> int:
+        return self.end_ns + self.properties.unix_offset_ns + (0 if self.ended else _UNWRITTEN_NS)
+
+
+@dataclass
+class Run:
+    id: str
+    start_unix_ns: int
+    end_unix_ns: int
+    members: dict[int, Member] = field(default_factory=dict)  # by rank
+    others: list[Member] = field(default_factory=list)  # processes that are no rank
+    clocks: set[str] = field(default_factory=set)
+    size: int = 0
+
+    def admits(self, member: Member) -> bool:
+        mine = member.properties
+        holder = self.members.get(mine.rank)
+        if holder:
+            theirs = holder.properties
+            is_helper = "environment" in (mine.rank_source, theirs.rank_source) and mine.host == theirs.host
+            return is_helper and member.start_unix_ns < holder.end_unix_ns
+        if mine.size and self.size and mine.size != self.size and not mine.run:
+            return False
+        if mine.run and mine.rank >= 0:
+            return True
+        return member.start_unix_ns <= self.end_unix_ns + (0 if mine.clock in self.clocks else _CLOCK_SKEW_NS)
+
+    def add(self, member: Member) -> None:
+        self.end_unix_ns = max(self.end_unix_ns, member.end_unix_ns)
+        self.clocks.add(member.properties.clock)
+        rank = member.properties.rank
+        if rank < 0:
+            self.others.append(member)
+            return
+        if rank in self.members:
+            lesser, member = sorted((member, self.members[rank]), key=_claim)
+            self.others.append(lesser)
+        self.members[rank] = member
+        self.size = max(self.size, member.properties.size)
+
+    def number_unranked(self) -> None:
+        """Where no launcher or library told any rank, the processes that recorded are the ranks."""
+        if not any(member.rows for member in self.members.values()):
+            recorded = [member for member in self.others if member.rows] or ([] if self.members else self.others[:1])
+            if recorded:
+                self.members, self.others, self.size = dict(enumerate(recorded)), [], len(recorded)
+
+
+def _claim(member: Member) -> tuple[bool, int, int]:
+    return member.rows > 0, _TRUST.get(member.properties.rank_source, 0), member.rows
+
+
+def list_files(directory: Path) -> list[str]:
+    if not directory.is_dir():
+        problem = "is not a directory" if directory.exists() else "does not exist"
+        raise GvarpError(f"The trace {directory} {problem}. Give the directory that jsirun's -o named.")
+    paths = sorted(entry.path for entry in os.scandir(directory) if entry.name.endswith(SUFFIX) and entry.is_file())
+    if not paths:
+        raise GvarpError(f"{directory} holds no {SUFFIX} files. Trace a run with `jsirun -o {directory} -- PROGRAM`.")
+    return paths
+
+
+def read_members(paths: Iterable[str]) -> tuple[list[Member], list[str]]:
+    """The readable files, and what is wrong with the others."""
+    members, problems = [], []
+    for path in paths:
+        try:
+            process = read_process(path)
+        except Unreadable as error:
+            problems.append(str(error))
+            continue
+        except OSError as error:
+            problems.append(f"{path} cannot be read ({error.strerror})")
+            continue
+        if max(process.rank + 1, process.properties.size) > MAX_RANKS:
+            raise GvarpError(f"{path} is of a job with more than {MAX_RANKS:,} ranks, gvarp's limit. Trace a smaller one.")
+        rows = sum(chunk.rows for chunk in process.chunks)
+        members.append(Member(path, process.properties, rows, process.end_ns, process.status.state == "ended"))
+    return members, problems
+
+
+def find_runs(members: Iterable[Member]) -> list[Run]:
+    """Oldest first."""
+    by_label: dict[str, list[Run]] = defaultdict(list)
+    for member in sorted(members, key=lambda m: (m.start_unix_ns, m.path)):
+        runs = by_label[member.properties.run]
+        run = next((run for run in runs if run.admits(member)), None)
+        if run is None:
+            run = Run(member.properties.run, member.start_unix_ns, member.end_unix_ns)
+            runs.append(run)
+        run.add(member)
+    found = sorted((run for runs in by_label.values() for run in runs), key=lambda run: run.start_unix_ns)
+    taken: Counter[str] = Counter()
+    for run in found:
+        run.number_unranked()
+        started = datetime.fromtimestamp(0, timezone.utc) + timedelta(seconds=run.start_unix_ns // 10**9)
+        label = run.id or f"{started:%Y%m%d-%H%M%S}"
+        taken[label] += 1
+        run.id = label if taken[label] == 1 else f"{label}#{taken[label]}"
+    return found
+
+
+def choose_run(runs: Sequence[Run], wanted: str | None) -> tuple[Run, list[str]]:
+    """The wanted run, else the newest, and what to tell the user about the choice."""
+    if wanted is not None:
+        chosen = next((run for run in runs if run.id == wanted), None)
+        if chosen is None:
+            raise GvarpError(f"The trace has no run {wanted!r}. Choose one of: {_ids(runs)}.")
+        return chosen, []
+    if len(runs) == 1:
+        return runs[0], []
+    note = f"The trace holds {len(runs)} runs; this is the newest, {runs[-1].id}. --run takes another: {_ids(runs[:-1])}."
+    return runs[-1], [note]
+
+
+def _ids(runs: Sequence[Run]) -> str:
+    return ", ".join(run.id for run in runs[::-1][:20]) + (", ..." if len(runs) > 20 else "")
