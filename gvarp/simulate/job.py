@@ -1,8 +1,12 @@
 """Runs a scenario: first the times of all ranks together, then each rank's file."""
 
+import multiprocessing
+import os
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from ..errors import GvarpError
@@ -12,6 +16,8 @@ from .recorder import FINALIZE_EXIT_NS, Recorder, host_name
 from .scenario import CATEGORY_OF_CAUSE, Planted, Scenario, Truth
 from .timeline import Scratch, Timeline
 from .workload import Workload
+
+BYTES_PER_WORKER = 1 << 26  # of times; less is written in about a second, and not worth another process
 
 
 def simulate(directory: str | Path, scenario: Scenario, job_lost: bool = False) -> Truth:
@@ -23,15 +29,20 @@ def simulate(directory: str | Path, scenario: Scenario, job_lost: bool = False) 
     workload = Workload(scenario)
     disturbances = [Disturbance(scenario, index) for index in range(len(scenario.slowdowns))]
     timeline = Timeline(workload, disturbances)
-    totals: Counter[tuple[str, str]] = Counter()
     with tempfile.TemporaryFile(dir=directory) as file:
         scratch = Scratch(file.fileno(), workload.columns)
         for times in timeline.blocks():
             scratch.append(times)
-        for rank in range(scenario.ranks):
-            recorder = Recorder(workload, disturbances, rank)
-            recorder.write(directory, scratch.pieces(rank), timeline.end_ns)
-            totals.update(recorder.totals())
+        record = partial(_record, directory, workload, disturbances, scratch, timeline.end_ns)
+        workers = min(len(os.sched_getaffinity(0)), scenario.ranks, 1 + scratch.size_bytes // BYTES_PER_WORKER)
+        if workers == 1:
+            totals = record(range(scenario.ranks))
+        else:
+            # Forked workers inherit the scratch file, which has no name.
+            with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
+                totals = Counter()
+                for of_worker in pool.map(record, [range(i, scenario.ranks, workers) for i in range(workers)]):
+                    totals.update(of_worker)
 
     duration_s = (timeline.end_ns + FINALIZE_EXIT_NS) / 1e9
     planted = [
@@ -59,6 +70,22 @@ def simulate(directory: str | Path, scenario: Scenario, job_lost: bool = False) 
         copies=launched[Kind.COPY] * workload.rounds * scenario.ranks,
         hosts=tuple(host_name(scenario, rank) for rank in range(scenario.ranks)),
     )
+
+
+def _record(
+    directory: Path,
+    workload: Workload,
+    disturbances: Sequence[Disturbance],
+    scratch: Scratch,
+    end_ns: float,
+    ranks: range,
+) -> Counter[tuple[str, str]]:
+    totals: Counter[tuple[str, str]] = Counter()
+    for rank in ranks:
+        recorder = Recorder(workload, disturbances, rank)
+        recorder.write(directory, scratch.pieces(rank), end_ns)
+        totals.update(recorder.totals())
+    return totals
 
 
 def _end_without_ns(workload: Workload, disturbances: Sequence[Disturbance], left_out: Disturbance) -> float:

@@ -71,13 +71,28 @@ class Recorder:
         with TraceWriter(directory, self._properties()) as writer:
             writer.comm("world", self._scenario.ranks, [(0, self._scenario.ranks, 1)])
             nodes = np.array([self._nodes(writer, phase) for phase in range(self._scenario.phases)])
-            self._write_setup(writer, "MPI_Init", -1, INIT_ENTER_NS, INIT_EXIT_NS)
             first_round, previous_ns = 0, INIT_EXIT_NS
             for times in pieces:
                 rounds = first_round + np.arange(len(times))
-                self._write_rounds(writer, rounds, nodes[self._workload.phase(rounds)], previous_ns, times)
-                first_round, previous_ns = first_round + len(times), times[-1, 2 * len(self._calls) - 1]
-            self._write_setup(writer, "MPI_Finalize", -2, previous_ns + FINALIZE_ENTER_NS, end_ns + FINALIZE_EXIT_NS)
+                work = self._workload.work(rounds, slice(self._rank, self._rank + 1))
+                nodes_by_round = nodes[self._workload.phase(rounds)]
+                boundaries = np.concatenate(([previous_ns], times[:, : 2 * len(self._calls)].ravel()))
+                host = evidence.Host(
+                    self._rank,
+                    boundaries,
+                    work.gap_ns.ravel(),
+                    work.cold.ravel(),
+                    np.tile([call.action == "write" for call in self._calls], len(rounds)),
+                    self._disturbances,
+                )
+                self._write_host(writer, rounds, nodes_by_round, host, end_ns)
+                if self._workload.launches:
+                    device = {"device": np.array(self._device(writer))}
+                    samples = evidence.device_samples(host)
+                    samples["time_ns"] = self._clock(samples["time_ns"])
+                    rows = self._device_rows(writer, rounds, nodes_by_round, times, work)
+                    writer.write_device(rows | device, samples | device)
+                first_round, previous_ns = first_round + len(times), boundaries[-1]
 
     def _properties(self) -> Properties:
         scenario = self._scenario
@@ -108,29 +123,25 @@ class Recorder:
         ids = {site: define(call) for site, call in {call.site: call for call in self._calls}.items()}
         return [ids[call.site] for call in self._calls]
 
-    def _write_setup(self, writer: TraceWriter, name: str, site: int, enter_ns: float, exit_ns: float) -> None:
-        enter, exit_ = self._clock(np.array([enter_ns, exit_ns]))
-        writer.write_calls({"enter_ns": enter, "exit_ns": exit_, "node": writer.node(Kind.SETUP, name, [_site(site)])})
-
-    def _write_rounds(self, writer: TraceWriter, rounds: Ints, nodes: Ints, previous_ns: float, times: Floats) -> None:
-        scenario, workload = self._scenario, self._workload
-        work = workload.work(rounds, slice(self._rank, self._rank + 1))
-        boundaries = np.concatenate(([previous_ns], times[:, : 2 * len(self._calls)].ravel()))
-        writes = np.tile([call.action == "write" for call in self._calls], len(rounds))
-        host = evidence.Host(self._rank, boundaries, work.gap_ns.ravel(), work.cold.ravel(), writes, self._disturbances)
-        clock_ns = self._clock(boundaries)
-        counted = np.tile(workload.shares >= COUNTED_SHARE, len(rounds))
-        writer.write_calls(
-            {"enter_ns": clock_ns[1::2], "exit_ns": clock_ns[2::2], "node": nodes.ravel()},
-            self._operations(rounds),
-            evidence.scheduler_samples(host, clock_ns, self._cpu, self._random) if scenario.samples else None,
-            evidence.counters(host, counted, self._random) if scenario.counters else None,
-        )
-        if workload.launches:
-            device = {"device": np.array(self._device(writer))}
-            samples = evidence.device_samples(host)
-            samples["time_ns"] = self._clock(samples["time_ns"])
-            writer.write_device(self._device_rows(writer, rounds, nodes, times, work) | device, samples | device)
+    def _write_host(self, writer: TraceWriter, rounds: Ints, nodes: Ints, host: evidence.Host, end_ns: float) -> None:
+        scenario, clock_ns = self._scenario, self._clock(host.boundaries)
+        counted = np.tile(self._workload.shares >= COUNTED_SHARE, len(rounds))
+        operations = self._operations(rounds)
+        samples = evidence.scheduler_samples(host, clock_ns, self._cpu, self._random) if scenario.samples else None
+        counters = evidence.counters(host, counted, self._random) if scenario.counters else None
+        node, clock_ns = nodes.ravel(), clock_ns[1:]
+        if rounds[0] == 0:
+            node = np.concatenate(([writer.node(Kind.SETUP, "MPI_Init", [_site(-1)])], node))
+            clock_ns = np.concatenate((self._clock(np.array([INIT_ENTER_NS, INIT_EXIT_NS])), clock_ns))
+            for table, column, shift in (operations, "call", 1), (samples, "boundary", 2), (counters, "call", 1):
+                if table:
+                    table[column] += shift
+        if rounds[-1] == self._workload.rounds - 1:
+            node = np.concatenate((node, [writer.node(Kind.SETUP, "MPI_Finalize", [_site(-2)])]))
+            finalize = np.array([host.boundaries[-1] + FINALIZE_ENTER_NS, end_ns + FINALIZE_EXIT_NS])
+            clock_ns = np.concatenate((clock_ns, self._clock(finalize)))
+        calls = {"enter_ns": clock_ns[::2], "exit_ns": clock_ns[1::2], "node": node}
+        writer.write_calls(calls, operations, samples, counters)
 
     def _operations(self, rounds: Ints) -> Columns:
         one = np.array([(row, *operation) for row, call in enumerate(self._calls) for operation in call.operations])

@@ -79,6 +79,10 @@ class Scratch:
         self._descriptor, self._columns = descriptor, columns
         self._blocks: list[tuple[int, int]] = []  # offset, and bytes per rank
 
+    @property
+    def size_bytes(self) -> int:
+        return os.fstat(self._descriptor).st_size
+
     def append(self, times: Floats) -> None:
         by_rank = np.ascontiguousarray(times.reshape(-1, times.shape[2]).T)
         with open(self._descriptor, "ab", closefd=False) as file:

@@ -3,7 +3,8 @@
 import json
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from types import TracebackType
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .columns import Columns, Ints, encode_table, layout
+from .columns import Columns, Ints, layout
 from .definitions import Device, Frame, Properties
 from .files import Pending
 from .format import (
@@ -20,6 +21,7 @@ from .format import (
     FILE_HEADER,
     FILE_MAGIC,
     FORMAT_VERSION,
+    MAX_CHUNK_BYTES,
     MAX_NAME_BYTES,
     MAX_TABLE_ROWS,
     SUFFIX,
@@ -28,6 +30,7 @@ from .format import (
     Kind,
     Table,
 )
+from .parts import encode_parts
 
 # Readers hold a chunk at a time and pick chunks by their times, so one holds about as much as one of the tracer's.
 CHUNK_ROWS = 1 << 16
@@ -118,17 +121,17 @@ class TraceWriter:
         if columns["operations"].max() > MAX_TABLE_ROWS:
             raise ValueError(f"a call may have at most {MAX_TABLE_ROWS} operations")
         before = np.concatenate(([0], np.cumsum(columns["operations"])))
-        for first, stop in self._split(exit_, before):
-            begun, done = int(before[first]), int(before[stop])
-            payload = (
-                _encode(Table.CALLS, _slice(columns, first, stop))
-                + _encode(Table.OPERATIONS, _slice(operations_of, begun, done))
-                + _encode(Table.SAMPLES, _rebased(samples_of, "boundary", 2 * first, 2 * stop))
-                + _encode(Table.COUNTERS, _rebased(counters_of, "call", first, stop))
-            )
-            end_ns = int(exit_[stop - 1])
-            self._write_events(ChunkKind.HOST, payload, stop - first, state.exit_ns, end_ns, thread, *state[1:])
-            state = self._threads[thread] = _Thread(end_ns, state.operations + done - begun, int(node[stop - 1]))
+        edges = self._split(exit_, before)
+        tables = (
+            encode_parts(Table.CALLS, columns, edges.tolist()),
+            encode_parts(Table.OPERATIONS, operations_of, before[edges].tolist()),
+            _encode_rebased(Table.SAMPLES, samples_of, "boundary", 2 * edges),
+            _encode_rebased(Table.COUNTERS, counters_of, "call", edges),
+        )
+        for (first, stop), *parts in zip(pairwise(edges.tolist()), *tables, strict=True):
+            end_ns, added = int(exit_[stop - 1]), int(before[stop] - before[first])
+            self._write_events(ChunkKind.HOST, b"".join(parts), stop - first, state.exit_ns, end_ns, thread, *state[1:])
+            state = self._threads[thread] = _Thread(end_ns, state.operations + added, int(node[stop - 1]))
 
     def write_device(self, rows: Rows | None = None, samples: Rows | None = None) -> None:
         """Appends rows of the device and device_samples tables, in any order."""
@@ -140,12 +143,15 @@ class TraceWriter:
         order = np.argsort(np.concatenate((starts, times)), kind="stable")
         merged = np.concatenate((starts, times))[order]
         rows_before = np.concatenate(([0], np.cumsum(order < len(starts))))
-        for first, stop in self._split(merged, rows_before):
+        edges = self._split(merged, rows_before)
+        tables = (
+            encode_parts(Table.DEVICE, device, rows_before[edges].tolist()),
+            encode_parts(Table.DEVICE_SAMPLES, sampled, (edges - rows_before[edges]).tolist()),
+        )
+        for (first, stop), *parts in zip(pairwise(edges.tolist()), *tables, strict=True):
             low, high = int(rows_before[first]), int(rows_before[stop])
-            payload = _encode(Table.DEVICE, _slice(device, low, high))
-            payload += _encode(Table.DEVICE_SAMPLES, _slice(sampled, first - low, stop - high))
             end_ns = int(ends[low:high].max(initial=merged[stop - 1]))
-            self._write_events(ChunkKind.DEVICE, payload, high - low, int(merged[first]), end_ns)
+            self._write_events(ChunkKind.DEVICE, b"".join(parts), high - low, int(merged[first]), end_ns)
 
     def close(self, state: str = "ended", pending: Iterable[Pending] = (), time_ns: int | None = None) -> None:
         """Writes the status, dated `time_ns` or else at the last event. Closing again does nothing."""
@@ -156,15 +162,14 @@ class TraceWriter:
             status = {"state": state, "lost_device_records": 0, "pending": [call._asdict() for call in pending]}
             self._write_json(ChunkKind.STATUS, json.dumps(status).encode(), time_ns)
 
-    def _split(self, times: Ints, before: Ints) -> Iterator[tuple[int, int]]:
-        """Ranges of rows that make a chunk each; `before` counts the further rows that they bring along."""
-        first = 0
-        while first < len(times):
+    def _split(self, times: Ints, before: Ints) -> Ints:
+        """The rows at which chunks begin and end; `before` counts the further rows that they bring along."""
+        edges = [0]
+        while (first := edges[-1]) < len(times):
             by_time = int(times.searchsorted(times[first] + CHUNK_NS))
             by_further = int(before.searchsorted(before[first] + 2 * self._chunk_rows, "right")) - 1
-            stop = max(first + 1, min(first + self._chunk_rows, by_time, by_further))
-            yield first, stop
-            first = stop
+            edges.append(max(first + 1, min(first + self._chunk_rows, by_time, by_further)))
+        return np.array(edges)
 
     def _id(self, type_: str, **keys: object) -> int:
         known = self._ids.setdefault(type_, {})
@@ -205,6 +210,8 @@ class TraceWriter:
         self._write_chunk(kind, Encoding.COLUMNS, payload, *fields)
 
     def _write_chunk(self, kind: ChunkKind, encoding: Encoding, payload: bytes, *fields: int) -> None:
+        if len(payload) > MAX_CHUNK_BYTES:
+            raise ValueError(f"a chunk may have at most {MAX_CHUNK_BYTES} bytes")
         header = _CHUNK.pack(CHUNK_MAGIC, kind, encoding, len(payload), zlib.crc32(payload), *fields, 0)
         self._file.write(_sealed(header) + payload)
 
@@ -238,14 +245,8 @@ def _by_time(rows: Rows | None, by: str) -> Columns:
     return {name: values[order] for name, values in columns.items()}
 
 
-def _slice(columns: Columns, first: int, stop: int) -> Columns:
-    return {name: values[first:stop] for name, values in columns.items()}
-
-
-def _rebased(columns: Columns, by: str, low: int, high: int) -> Columns:
-    part = _slice(columns, *columns[by].searchsorted((low, high)))
-    return part | {by: part[by] - low}
-
-
-def _encode(table: Table, columns: Columns) -> bytes:
-    return encode_table(table, columns) if any(map(len, columns.values())) else b""
+def _encode_rebased(table: Table, columns: Columns, by: str, edges: Ints) -> list[bytes]:
+    """Parts that begin where column `by` reaches each edge, and count it from there."""
+    cuts = columns[by].searchsorted(edges)
+    rebased = columns[by] - edges[:-1].repeat(cuts[1:] - cuts[:-1])
+    return encode_parts(table, columns | {by: rebased}, cuts.tolist())

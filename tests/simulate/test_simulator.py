@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gvarp.errors import GvarpError
-from gvarp.simulate import CATEGORY_OF_CAUSE, PATTERNS, ExtraWork, Scenario, Slowdown, simulate, timeline
+from gvarp.simulate import CATEGORY_OF_CAUSE, PATTERNS, ExtraWork, Scenario, Slowdown, job, simulate, timeline
 from gvarp.simulate.disturbance import Disturbance
 from gvarp.trace.dump import tables
 from gvarp.trace.files import read_process
@@ -132,12 +132,17 @@ def test_rounds_side_by_side_equal_rounds_one_by_one(pattern, monkeypatch):
     assert fast.operations["tag"].equals(plain.operations["tag"])
 
 
-def test_a_seed_fixes_every_byte(tmp_path):
+def test_a_seed_fixes_every_byte_whatever_the_number_of_workers(tmp_path, monkeypatch):
     def content(name, seed):
-        simulate(tmp_path / name, replace(GPU, steps=20, seed=seed, slowdowns=[Slowdown("cpu_contention", [0])]))
-        return [path.read_bytes() for path in sorted((tmp_path / name).iterdir())]
+        truth = simulate(
+            tmp_path / name, replace(GPU, steps=20, seed=seed, slowdowns=[Slowdown("cpu_contention", [0])])
+        )
+        return truth, [path.read_bytes() for path in sorted((tmp_path / name).iterdir())]
 
-    assert content("a", 1) == content("b", 1) != content("c", 2)
+    alone = content("a", 1)
+    monkeypatch.setattr(job, "BYTES_PER_WORKER", 1)
+    assert content("b", 1) == alone
+    assert content("c", 2)[1] != alone[1]
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,17 @@
 import tempfile
+from itertools import pairwise
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gvarp.trace.columns import decode_tables
 from gvarp.trace.definitions import Device, Frame, Properties
 from gvarp.trace.dump import tables
 from gvarp.trace.files import Pending, read_process
-from gvarp.trace.format import MAX_NAME_BYTES, Kind, Role
+from gvarp.trace.format import MAX_NAME_BYTES, Kind, Role, Table
+from gvarp.trace.parts import encode_parts
 from gvarp.trace.writer import CHUNK_NS, TraceWriter
 
 EPOCH_NS = 1_800_000_000_123_456_789
@@ -131,3 +134,12 @@ def test_a_file_is_never_overwritten(tmp_path):
     TraceWriter(tmp_path, Properties()).close()
     with pytest.raises(FileExistsError):
         TraceWriter(tmp_path, Properties())
+
+
+@given(st.lists(st.integers(0, 500) | INT64, min_size=1, max_size=30), st.booleans(), st.data())
+def test_parts_of_a_table_decode_alone(values, rising, data):
+    values = sorted(values) if rising else values  # rising columns are stored as differences
+    edges = [0, *sorted(data.draw(st.lists(st.integers(0, len(values)), max_size=4))), len(values)]
+    parts = encode_parts(Table.OPERATIONS, {"tag": np.array(values)}, edges)
+    decoded = [decode_tables(part)[Table.OPERATIONS]["tag"].tolist() if part else [] for part in parts]
+    assert decoded == [values[first:stop] for first, stop in pairwise(edges)]
