@@ -93,7 +93,9 @@ class Arrivals:
             if parcel.first_ns + least_ns[parcel.senders].min() <= last_ns
             and parcel.last_ns + most_ns[parcel.senders].max() >= first_ns
         ]
-        entries = [self._spool.get(p.ticket) for p in self._last_entries if p.first_ns <= last_ns and p.last_ns >= first_ns]
+        entries = [
+            self._spool.get(p.ticket) for p in self._last_entries if p.first_ns <= last_ns and p.last_ns >= first_ns
+        ]
         for parts, wanted, flip in ((messages, keyed & ~is_collective, 1), (entries, keyed & is_collective, 0)):
             rows = np.flatnonzero(wanted)
             if not parts or not len(rows):

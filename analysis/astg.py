@@ -95,7 +95,12 @@ def build_graph(totals: Totals, names: Names) -> nx.MultiDiGraph:
     graph = nx.MultiDiGraph()
     for index in np.flatnonzero(totals.count).tolist():
         node = totals.nodes.all[index]
-        texts = {"name": names.name(index), "site": names.site(index), "stack": names.stack(index), "region": node.region}
+        texts = {
+            "name": names.name(index),
+            "site": names.site(index),
+            "stack": names.stack(index),
+            "region": node.region,
+        }
         graph.add_node(
             f"n{index}",
             **{key: _NOT_IN_XML.sub("\ufffd", text) for key, text in texts.items()},

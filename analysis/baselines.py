@@ -51,7 +51,9 @@ def find_baselines(cells: Cells, clusters: Clusters, job: Job, team: Team) -> Ba
     for group, table in tables.items():
         unit = table["unit"]
         # With no peer to show the same, one long segment is a stall, and only a recurring one is work.
-        is_work = (table["share"] <= TOLERANCE * usual_share[unit]) & ((ranks[unit] > 1) | (table["count"] >= MIN_SEGMENTS))
+        is_work = (table["share"] <= TOLERANCE * usual_share[unit]) & (
+            (ranks[unit] > 1) | (table["count"] >= MIN_SEGMENTS)
+        )
         table["unit"] = np.where(is_work, unit, unit - unit % MODES)
         tables[group] = take(_own_paces(table, *cells.of(group), clusters), table["count"] > 0)
 

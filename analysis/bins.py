@@ -31,8 +31,8 @@ class Axis:
         if self.bins > most:
             needed_ms = -(-(self.end_ns - self.start_ns) // (most * 1_000_000))
             raise GvarpError(
-                f"{ranks:,} ranks by {self.bins:,} bins is past the limit of {MAX_BINS:,} bins and {MAX_CELLS:,} cells. "
-                f"Use --resolution {needed_ms} or more."
+                f"{ranks:,} ranks by {self.bins:,} bins is past the limit of {MAX_BINS:,} bins and "
+                f"{MAX_CELLS:,} cells. Use --resolution {needed_ms} or more."
             )
 
     def bin_of(self, times_ns: Ints) -> Ints:

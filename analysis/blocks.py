@@ -63,8 +63,8 @@ class BlockReader:
                     for table, columns in events.items():
                         if length(columns):
                             parts[table].append(columns)
-        tables = {table: concat(parts[table] or [self._empty(table)]) for table in Table}
-        block = Block(self._job.groups[group], *(tables[table] for table in Table), self._trusted_until_ns)
+        tables = {table.name.lower(): concat(parts[table] or [self._empty(table)]) for table in Table}
+        block = Block(self._job.groups[group], trusted_until_ns=self._trusted_until_ns, **tables)
         for row in np.flatnonzero(self._job.nodes.kind[block.calls["node"]] == Kind.LOST):
             rank = int(block.calls["rank"][row])
             self._distrust(rank, int(block.calls["enter_ns"][row] - self._unix_offset_ns[rank]))

@@ -43,7 +43,10 @@ class Cells:
         first_bin = int(spread.bin.min())
         bins = int(spread.bin.max()) - first_bin + 1
         cell, places = group_dense(spread.repeat(kind) * bins + (spread.bin - first_bin), len(kinds) * bins)
-        cells: Columns = {"series": (places // bins).astype(np.int32), "bin": (places % bins + first_bin).astype(np.int32)}
+        cells: Columns = {
+            "series": (places // bins).astype(np.int32),
+            "bin": (places % bins + first_bin).astype(np.int32),
+        }
         for name, values in (("count", np.ones(len(kind))), ("amount", table["amount"]), ("time_ns", table["time_ns"])):
             cells[name] = sums(cell, spread.divide(values), len(places)).astype(np.float32)
         self._tickets[group_index].append((self._spool.put(series), self._spool.put(cells)))
@@ -65,7 +68,9 @@ class Cells:
         width = int(bins.max()) - lowest + 1
         slot, slots = group_dense(code[kind] * width + (bins - lowest), len(keys) * width)
         rows = any_row(code, len(keys))[slots // width]
-        self.durations.add(take(series, rows, ("key", "mode")) | {"bin": slots % width + lowest, "count": np.bincount(slot)})
+        self.durations.add(
+            take(series, rows, ("key", "mode")) | {"bin": slots % width + lowest, "count": np.bincount(slot)}
+        )
 
     def of(self, group_index: int) -> tuple[Columns, Columns]:
         """The group's series (rank, key, mode, span_ns) and their cells (series, bin, count, amount, time_ns)."""

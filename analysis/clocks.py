@@ -74,10 +74,14 @@ class Clocks:
         own = take(transfers, rows, ("node", "key", "ordinal", "call", "post_ns", "rank"))
         stride = 1 << np.maximum(np.frexp(own["ordinal"])[1] - 1 - _SAMPLES_PER_OCTAVE_BITS, 0).astype(np.int64)
         blocking = calls["enter_ns"][own["call"]] == own["post_ns"]
-        own = take(own, self._synchronizing[own["node"]] & blocking & (own["key"] != 0) & (own["ordinal"] % stride == 0))
+        own = take(
+            own, self._synchronizing[own["node"]] & blocking & (own["key"] != 0) & (own["ordinal"] % stride == 0)
+        )
         exit_ns = calls["exit_ns"][own["call"]]
         clock = self.clock_of[own["rank"]]
-        self._samples.append({"key": own["key"], "clock": clock, "exit_ns": exit_ns, "took_ns": exit_ns - own["post_ns"]})
+        self._samples.append(
+            {"key": own["key"], "clock": clock, "exit_ns": exit_ns, "took_ns": exit_ns - own["post_ns"]}
+        )
 
     def align(self, team: Team, first_ns: int, last_ns: int) -> Corrections:
         """`first_ns` and `last_ns` span the run on every clock."""
@@ -98,7 +102,7 @@ def _align_by_collectives(samples: Columns, result: Corrections) -> set[int]:
     """Spreads outward from clock 0, and returns the clocks that it could not reach."""
     samples = take(samples, np.lexsort((samples["exit_ns"], samples["clock"])))
     samples["exit_ns"] = (samples["exit_ns"] - result.first_ns).astype(np.float64)
-    knots_ns = np.arange(_KNOTS) * result.step_ns
+    knots_ns = np.arange(_KNOTS, dtype=np.float64) * result.step_ns
     bounds = np.searchsorted(samples["clock"], np.arange(len(result.values_ns) + 1))
     waiting, known = set(range(1, len(result.values_ns))), take(samples, slice(0, bounds[1]))
     while waiting and length(known):

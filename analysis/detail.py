@@ -15,7 +15,9 @@ from .tables import changes, length
 _SMALLEST = 0.0001
 
 
-def write_detail_parts(directory: Path, blocks: Iterable[tuple[int, Segments]], baselines: Baselines, axis: Axis) -> None:
+def write_detail_parts(
+    directory: Path, blocks: Iterable[tuple[int, Segments]], baselines: Baselines, axis: Axis
+) -> None:
     for group, segments in blocks:
         for category, table in segments.items():
             if not length(table):

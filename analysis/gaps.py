@@ -12,12 +12,14 @@ from .team import Team
 def require_events(job: Job, team: Team) -> None:
     if job.rows(range(job.size)):
         return
-    said = sorted({text for texts in team.share([w for p in job.processes.values() for w in p.warnings]) for text in texts})
+    said = sorted(
+        {text for texts in team.share([w for p in job.processes.values() for w in p.warnings]) for text in texts}
+    )
     raise GvarpError(
         " ".join(
             [
                 "Nothing was intercepted: the program made no MPI, GPU or region call that gvarp could see.",
-                "It may have ended before its first call, have MPI linked statically, or open the MPI library by handle.",
+                "It may have ended before its first call, have MPI linked statically, or open MPI by handle.",
                 "Link MPI dynamically, trace GPU work with `jsirun --accl`, or mark steps with gvarp.region().",
                 *said[:3],
             ]

@@ -60,6 +60,7 @@ class Names:
             parts += [f"{fields['transfers']} transfers"] if fields["transfers"] > 1 else []
             parts += [f"{fields['comm_shape'] // 2} members"] if fields["comm_shape"] else []
             parts += ["across hosts"] if fields["remote"] or fields["comm_shape"] % 2 else []
+        parts += ["after the peer's wait began"] if fields.get("progressed") else []
         parts += [flag for flag in ("root", "overlapped", "concurrent") if fields.get(flag)]
         return ", ".join(parts)
 

@@ -20,10 +20,10 @@ Grid = np.ndarray  # ranks by bins
 
 @dataclass
 class Scores:
+    covered_ns: int  # of the scored segments, waits included
     time_ns: Grid
     baseline_ns: Grid
     own_baseline_ns: Grid  # as if no other rank were known
-    covered_ns: int  # of the scored segments, waits included
 
 
 def scored_cells(cells: Cells, baselines: Baselines, group: int) -> tuple[Columns, Columns]:
@@ -60,4 +60,4 @@ def normalize(cells: Cells, baselines: Baselines, axis: Axis, job: Job, team: Te
     whole = np.zeros((len(names), len(categories), job.size, axis.bins), np.float32)
     for ranks, grids, _ in parts:
         whole[:, :, ranks.start : ranks.stop] = grids
-    return {c: Scores(*whole[:, c], covered_ns=sum(int(part[2][c]) for part in parts)) for c in categories}
+    return {c: Scores(sum(int(part[2][c]) for part in parts), *whole[:, c]) for c in categories}

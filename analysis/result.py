@@ -67,7 +67,9 @@ def cluster_table(baselines: Baselines, durations: Columns, names: Names) -> pd.
     clusters, pace = baselines.clusters, baselines.typical_pace
     unit = clusters.of(durations["key"]) * MODES + durations["mode"]
     unit = np.where(np.isnan(pace[unit]), unit - unit % MODES, unit)
-    histogram = add_up({"group": unit, "bin": durations["bin"], "count": durations["count"]}, ["group", "bin"], ["count"])
+    histogram = add_up(
+        {"group": unit, "bin": durations["bin"], "count": durations["count"]}, ["group", "bin"], ["count"]
+    )
     count = integer_sums(histogram["group"], histogram["count"], len(pace))
     time_ns = sums(histogram["group"], histogram["count"] * log_bin_centre(histogram["bin"], QUANTILE_BITS), len(pace))
     units = np.flatnonzero(~np.isnan(pace))
@@ -75,14 +77,16 @@ def cluster_table(baselines: Baselines, durations: Columns, names: Names) -> pd.
     mean_amount = table["amount"][cluster] / AMOUNT_SCALE / table["count"][cluster]
     columns = {
         "category": [Category(category).label for category in table["category"][cluster]],
-        "site": [names.cluster_site(clusters, index) for index in cluster],
-        "workload": [names.workload(clusters, index) for index in cluster],
+        "site": [names.cluster_site(clusters, index) for index in cluster.tolist()],
+        "workload": [names.workload(clusters, index) for index in cluster.tolist()],
         "mode": units % MODES,
         "count": count[units],
         "total_ns": time_ns[units].round().astype(np.int64),
         "baseline_ns": (pace[units] * mean_amount).round().astype(np.int64),
     }
     for name, quantile in _QUANTILES.items():
-        columns[name] = histogram_quantile(histogram, len(pace), quantile, QUANTILE_BITS)[units].round().astype(np.int64)
+        columns[name] = (
+            histogram_quantile(histogram, len(pace), quantile, QUANTILE_BITS)[units].round().astype(np.int64)
+        )
     columns["callers"] = [names.stack(node) for node in table["node"][cluster]]
     return pd.DataFrame(columns).sort_values("total_ns", ascending=False, kind="stable", ignore_index=True)

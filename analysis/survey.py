@@ -56,8 +56,8 @@ class Survey:
         self.warnings = job.notes + describe_gaps(job, team, self._reader.damage, census.lost_calls)
         if self.corrections.unaligned:
             self.warnings.append(
-                f"{rank_list(self.corrections.unaligned)}: no barrier or all-to-all collective ties the host's clock to "
-                "the others, so waiting may show as slow communication."
+                f"{rank_list(self.corrections.unaligned)}: no barrier or all-to-all collective ties the host's clock "
+                "to the others, so waiting may show as slow communication."
             )
 
     def _linked(self, on_open: Callable[[Columns], object] = bool) -> Iterator[tuple[int, Block, Columns]]:

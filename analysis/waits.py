@@ -19,8 +19,9 @@ _CLOCK_ERROR_NS = 5_000
 def add_waits(comm: Columns, block: Block, transfers: Columns, arrivals: Arrivals, group: int, job: Job) -> None:
     """Adds what each call completed (transfers, bytes, remote, comm_shape, root, asynchronous) and how it waited.
 
-    It waited from wait_from_ns to ready_ns for late_rank. It is `overlapped` if its messages had time to arrive
-    before it began, and `unknown_wait` if it left a collective that was not yet full, after waiting for who knows whom.
+    It waited from wait_from_ns to ready_ns for late_rank. It is `progressed` if that moment is the peer's own wait
+    and not its post, `overlapped` if its messages had time to arrive before it began, and has an `unknown_wait` if
+    its peer is not known, or it left a collective that was not yet full.
     """
     calls, rows, count = block.calls, comm["call"], length(block.calls)
     call, completed, size = transfers["call"], transfers["completed"], transfers["bytes"]
@@ -62,6 +63,7 @@ def add_waits(comm: Columns, block: Block, transfers: Columns, arrivals: Arrival
         comm_shape=comm_shape[rows],
         root=any_of(is_collective & (transfers["peer"] == transfers["rank"])),
         asynchronous=any_of(transfers["post_ns"] < enter_ns),
+        progressed=any_of((arrived_ns == ready_ns[call]) & (arrived_ns > peer["post_ns"])),
         overlapped=~any_of(in_time & (arrived_ns > enter_ns - flight_ns)),
         unknown_wait=any_of(
             (is_collective & ~in_time) | ((transfers["key"] == UNMATCHED) & (is_collective | is_remote))

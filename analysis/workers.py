@@ -31,6 +31,7 @@ def launched_as() -> tuple[int, int]:
 
 
 def run_with_workers(trace: Path, steps: Callable[[Team], T], workers: int | None) -> T | None:
+    _keep_freed_memory()
     rank, size = launched_as()
     if size > 1:
         world = _world()
@@ -45,6 +46,14 @@ def run_with_workers(trace: Path, steps: Callable[[Team], T], workers: int | Non
         worth = sum(os.stat(path).st_size for path in sample) * len(files) // len(sample) // _BYTES_PER_WORKER
         workers = max(1, min(len(os.sched_getaffinity(0)), len(files), worth, _MAX_FORKED))
     return run_forked(workers, steps)
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands each block's arrays back to the kernel, and faulting them in again took a third of the time."""
+    trim_threshold, mmap_threshold = -1, -3
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(trim_threshold, 256 << 20)
+        mallopt(mmap_threshold, 32 << 20)
 
 
 def _world() -> Any:

@@ -19,7 +19,7 @@ GEOMETRY = ("grid0", "grid1", "grid2", "block0", "block1", "block2")
 # The columns that make a key, besides node and previous.
 FIELDS = {
     Category.CALC: ("context", "size", *METRICS),
-    Category.COMM: ("size", "transfers", "remote", "comm_shape", "root", "overlapped"),
+    Category.COMM: ("size", "transfers", "remote", "comm_shape", "root", "progressed", "overlapped"),
     Category.ACCL_CALC: ("size", "concurrent", "parameters", *GEOMETRY),
     Category.ACCL_MEMCPY: ("size", "concurrent"),
 }

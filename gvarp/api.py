@@ -47,7 +47,9 @@ class Trace:
         with closing(Spool()) as spool:
             for _, _, segments in Survey(self._job, Team(), spool).segments():
                 for category, table in segments.items():
-                    columns = {name: table[name] for name in ("rank", "thread", "start_ns", "end_ns", "node", "previous")}
+                    columns = {
+                        name: table[name] for name in ("rank", "thread", "start_ns", "end_ns", "node", "previous")
+                    }
                     for name, default in _OPTIONAL_COLUMNS.items():
                         columns[name] = table.get(name, np.full(length(table), default))
                     columns["wait_ns"] = np.maximum(table.get("ready_ns", table["start_ns"]) - table["start_ns"], 0)
@@ -55,10 +57,12 @@ class Trace:
                     frames.append(frame[frame["rank"].isin(wanted)])
         result = pd.concat(frames).sort_values(["rank", "start_ns"], kind="stable", ignore_index=True)
         nodes = range(len(self._job.nodes))
-        result["name"] = pd.Categorical([names.name(node) for node in nodes])[result["node"]]
-        result["site"] = pd.Categorical([names.site(node) for node in nodes])[result["node"]]
+        result["name"] = pd.Categorical([names.name(node) for node in nodes])[result["node"].to_numpy()]
+        result["site"] = pd.Categorical([names.site(node) for node in nodes])[result["node"].to_numpy()]
         result["node"] = pd.Categorical.from_codes(result["node"], pd.Index([f"n{node}" for node in nodes]))
-        result["previous"] = pd.Categorical.from_codes(result["previous"] - 1, pd.Index([f"n{node}" for node in nodes[1:]]))
+        result["previous"] = pd.Categorical.from_codes(
+            result["previous"] - 1, pd.Index([f"n{node}" for node in nodes[1:]])
+        )
         return result.astype({"category": "category"})
 
     def graph(self) -> nx.MultiDiGraph:

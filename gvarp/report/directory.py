@@ -34,7 +34,9 @@ def staging(directory: Path, force: bool) -> Iterator[Path]:
         raise GvarpError(f"{directory} is a file. Give -o a directory.")
     present = sorted(name for name in NAMES if (directory / name).exists())
     if present and not force:
-        raise GvarpError(f"{directory} already holds {present[0]}. Replace that result with -f, or give -o a new directory.")
+        raise GvarpError(
+            f"{directory} already holds {present[0]}. Replace that result with -f, or give -o a new directory."
+        )
     created = not directory.exists()
     try:
         directory.mkdir(parents=True, exist_ok=True)

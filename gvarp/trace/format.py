@@ -80,7 +80,8 @@ class Role(IntEnum):
 def _dtype(struct: str) -> np.dtype[np.void]:
     """The struct as a little-endian dtype, with `name[3]` flattened to name0, name1, name2."""
     fields = []
-    for name, field in _ffi.typeof(f"struct {struct}").fields or []:
+    declared: Any = _ffi.typeof(f"struct {struct}")
+    for name, field in declared.fields:
         is_array = field.type.kind == "array"
         scalar = field.type.item if is_array else field.type
         code = f"<{'u' if scalar.cname.startswith('u') else 'i'}{_ffi.sizeof(scalar)}"

@@ -109,7 +109,9 @@ def read_members(paths: Iterable[str]) -> tuple[list[Member], list[str]]:
             problems.append(f"{path} cannot be read ({error.strerror})")
             continue
         if max(process.rank + 1, process.properties.size) > MAX_RANKS:
-            raise GvarpError(f"{path} is of a job with more than {MAX_RANKS:,} ranks, gvarp's limit. Trace a smaller one.")
+            raise GvarpError(
+                f"{path} is of a job with more than {MAX_RANKS:,} ranks, gvarp's limit. Trace a smaller one."
+            )
         rows = sum(chunk.rows for chunk in process.chunks)
         members.append(Member(path, process.properties, rows, process.end_ns, process.status.state == "ended"))
     return members, problems
@@ -145,7 +147,9 @@ def choose_run(runs: Sequence[Run], wanted: str | None) -> tuple[Run, list[str]]
         return chosen, []
     if len(runs) == 1:
         return runs[0], []
-    note = f"The trace holds {len(runs)} runs; this is the newest, {runs[-1].id}. --run takes another: {_ids(runs[:-1])}."
+    note = (
+        f"The trace holds {len(runs)} runs; this is the newest, {runs[-1].id}. --run takes another: {_ids(runs[:-1])}."
+    )
     return runs[-1], [note]
 
 

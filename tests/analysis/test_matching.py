@@ -1,0 +1,88 @@
+import networkx as nx
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gvarp
+from gvarp.analysis import job, spool
+from gvarp.analysis.bins import Axis, Spread
+from gvarp.simulate import Slowdown
+from gvarp.trace.format import PEER_ANY, TAG_ANY, Kind, Role
+from tests.analysis.helpers import write_rank
+
+
+def waits(directory, rank):
+    table = gvarp.open_trace(directory).segments(ranks=[rank]).query("category == 'comm'")
+    return list(zip(table["name"], table["wait_ns"], table["late_rank"], strict=True))
+
+
+def test_messages_match_by_tag_and_order_with_wildcards_resolved_at_completion(tmp_path):
+    send = {"role": Role.SEND, "peer": 1, "bytes": 8}
+    write_rank(tmp_path, 0, [("MPI_Send", 50_000, 51_000, [send | {"tag": 1}]), ("MPI_Send", 90_000, 91_000, [send])])
+    done = {"role": Role.COMPLETE, "bytes": 8}
+    calls = [
+        ("MPI_Irecv", 0, 10, [{"role": Role.POST_RECEIVE, "peer": PEER_ANY, "tag": TAG_ANY, "bytes": 64}]),
+        ("MPI_Irecv", 20, 30, [{"role": Role.POST_RECEIVE, "bytes": 64}]),
+        ("MPI_Wait", 10_000, 95_000, [done | {"request_back": 1}]),
+        ("MPI_Waitany", 96_000, 97_000, [done | {"request_back": 3, "tag": 1}]),
+    ]
+    write_rank(tmp_path, 1, calls)
+    assert waits(tmp_path, 1)[2:] == [("MPI_Wait", 80_000, 0), ("MPI_Waitany", 0, -1)]
+    assert gvarp.open_trace(tmp_path).analyze().summary["calls"]["MPI_Irecv"] == {"count": 2, "bytes": 16}
+
+
+def test_a_collective_waits_for_its_last_member_only_if_it_stayed_that_long(tmp_path):
+    for rank, (enter_ns, exit_ns) in enumerate([(0, 90_000), (10_000, 11_000), (70_000, 90_000)]):
+        write_rank(tmp_path, rank, [("MPI_Reduce", enter_ns, exit_ns, [{"role": Role.COLLECTIVE}])], size=3)
+    assert [waits(tmp_path, rank)[0][1:] for rank in range(3)] == [(70_000, 2), (0, -1), (0, -1)]
+
+
+def test_a_run_of_polls_counts_as_its_polls(tmp_path):
+    polls = ("MPI_Test", 0, 900, [{"role": Role.POLLS, "peer": 1, "tag": 40, "bytes": 700}])
+    write_rank(tmp_path, 0, [polls], size=1, kinds={"MPI_Test": Kind.POLL})
+    assert gvarp.open_trace(tmp_path).analyze().summary["calls"] == {"MPI_Test": {"count": 40, "bytes": 0}}
+
+
+def test_the_graph_has_a_node_per_site_and_dashed_edges_from_waits_to_requests(simulated):
+    directory, truth = simulated(steps=40)
+    graph = gvarp.open_trace(directory).graph()
+    name = nx.get_node_attributes(graph, "name")
+    dashed = [(name[a], name[b], edge["count"]) for a, b, edge in graph.edges(data=True) if edge["style"] == "dashed"]
+    assert sorted(dashed) == [("MPI_Waitall", "MPI_Irecv", 320)] * 2 + [("MPI_Waitall", "MPI_Isend", 320)] * 2
+    solid = sum(edge["count"] for *_, edge in graph.edges(data=True) if edge["style"] == "solid")
+    assert solid == sum(call["count"] for call in truth.calls.values()) - 8
+
+
+def test_clocks_that_differ_by_seconds_and_drift_are_aligned(simulated):
+    true, skewed = (
+        gvarp.open_trace(simulated(steps=400, **clocks)[0]).segments().query("name == 'MPI_Allreduce'")
+        for clocks in ({}, {"clock_skew_s": 5, "clock_drift_ppm": 100})
+    )
+    assert np.abs(true["end_ns"].to_numpy() - skewed["end_ns"].to_numpy()).max() < 20_000
+
+
+def test_clocks_that_cannot_be_aligned_are_named(tmp_path):
+    for rank in (0, 1):
+        write_rank(tmp_path, rank, [("MPI_Put", 0, 10, [])], clock=f"clock{rank}", host=f"h{rank}")
+    (warning,) = gvarp.open_trace(tmp_path).analyze().summary["warnings"]
+    assert warning.startswith("rank 1:")
+    assert "clock" in warning
+
+
+@pytest.mark.parametrize("pattern", ["halo", "pipeline"])
+def test_small_blocks_and_a_spool_on_disk_change_no_wait(simulated, monkeypatch, pattern):
+    directory, _ = simulated(ranks=4, ranks_per_host=2, pattern=pattern, slowdowns=[Slowdown("cpu_slow", [1], 1, 3)])
+    whole = gvarp.open_trace(directory).segments()
+    monkeypatch.setattr(job, "BLOCK_ROWS", 100)
+    monkeypatch.setattr(spool, "MEMORY_BYTES", 0)
+    assert gvarp.open_trace(directory).segments().equals(whole)
+
+
+@given(st.lists(st.tuples(st.integers(0, 9_000_000), st.integers(1, 9_000_000)), min_size=1, max_size=20))
+def test_spreading_gives_each_bin_exactly_its_overlap(intervals):
+    start_ns, length_ns = np.array(intervals).T
+    spread = Spread(Axis(0, 18_000_000, 1), start_ns, start_ns + length_ns)
+    edges = np.arange(19)[:, None] * 1_000_000
+    overlap = np.clip(np.minimum(edges[1:], start_ns + length_ns) - np.maximum(edges[:-1], start_ns), 0, None)
+    assert np.bincount(spread.bin, spread.divide(length_ns), 18) == pytest.approx(overlap.sum(axis=1))
