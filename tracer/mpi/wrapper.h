@@ -1,0 +1,116 @@
+/* Turns a line of the table into MPI_X and PMPI_X. Fortran bindings call either, so both are
+ * exported, and only the outermost of nested calls is recorded. Each passes on to the next definition
+ * of its own name, so another profiling tool still gets its calls. */
+#pragma once
+#include <errno.h>
+#include <stdlib.h>
+
+#include "call.h"
+
+static inline void call_begin(struct call *call, enum form form, bool large) {
+    call->comm = NULL;
+    call->watched = 0;
+    call->heap = NULL;
+    call->types_freed = __atomic_load_n(&types_freed, __ATOMIC_RELAXED);
+    call->comm_id = 0;
+    call->peer = GV_PEER_NONE;
+    call->form = form;
+    call->large = large;
+    call->unresolved = call->adoptable = call->flush = call->found_nothing = call->status_per_request = false;
+}
+
+/* The steps that all wrappers share are functions, which keeps several hundred wrappers small. */
+__attribute__((noinline)) static void call_enter(struct call *call, const struct gv_function *function, void *site) {
+    call->thread = gv_enter(function, site, call->comm_id, call->peer);
+    if (call->flush) gv_flush();
+}
+
+/* True if the call's operations are to be recorded. */
+__attribute__((noinline)) static bool call_returned(struct call *call, int result, int *saved_errno) {
+    if (call->thread) gv_returned(call->thread);
+    *saved_errno = errno;
+    if (!call->thread) return false;
+    if (result != 0 && call->watched) completed_despite_error(call);
+    if (result == 0 && call->unresolved) call_resolve(call);
+    return result == 0;
+}
+
+__attribute__((noinline)) static void call_leave(struct call *call, int saved_errno) {
+    if (call->comm && call->comm != world_comm) comm_release(call->comm);
+    if (call->heap) free(call->heap);
+    if (call->thread && call->found_nothing)
+        gv_leave_failed_poll(call->thread);
+    else if (call->thread)
+        gv_leave(call->thread);
+    if (call->flush) gv_flush();
+    errno = saved_errno;
+}
+
+/* clang-format off */
+#define LIST(...) __VA_ARGS__
+#define WORDS(...) PICK(__VA_ARGS__, W13, W12, W11, W10, W9, W8, W7, W6, W5, W4, W3, W2, W1, )(__VA_ARGS__)
+#define PICK(a, b, c, d, e, f, g, h, i, j, k, l, m, picked, ...) picked
+#define W1(a) word a
+#define W2(a, ...) word a, W1(__VA_ARGS__)
+#define W3(a, ...) word a, W2(__VA_ARGS__)
+#define W4(a, ...) word a, W3(__VA_ARGS__)
+#define W5(a, ...) word a, W4(__VA_ARGS__)
+#define W6(a, ...) word a, W5(__VA_ARGS__)
+#define W7(a, ...) word a, W6(__VA_ARGS__)
+#define W8(a, ...) word a, W7(__VA_ARGS__)
+#define W9(a, ...) word a, W8(__VA_ARGS__)
+#define W10(a, ...) word a, W9(__VA_ARGS__)
+#define W11(a, ...) word a, W10(__VA_ARGS__)
+#define W12(a, ...) word a, W11(__VA_ARGS__)
+#define W13(a, ...) word a, W12(__VA_ARGS__)
+
+/* Opens the body that both spellings share, with `real` as the function to pass on to. */
+#define EXPORT_BOTH(id, arguments)                                                                      \
+    static struct symbol symbol_##id IN_SYMBOL_SECTION = {"PMPI_" #id, {NULL, NULL}};                   \
+    __attribute__((noinline)) static int wrap_##id(WORDS arguments, enum spelling, void *);             \
+    GV_EXPORT int MPI_##id(WORDS arguments) {                                                           \
+        return wrap_##id(LIST arguments, SPELLED_MPI, __builtin_return_address(0));                     \
+    }                                                                                                   \
+    GV_EXPORT int PMPI_##id(WORDS arguments) {                                                          \
+        return wrap_##id(LIST arguments, SPELLED_PMPI, __builtin_return_address(0));                    \
+    }                                                                                                   \
+    static int wrap_##id(WORDS arguments, enum spelling spelling, void *site) {                         \
+        int (*real)(WORDS arguments) = __atomic_load_n(&symbol_##id.next[spelling], __ATOMIC_ACQUIRE);  \
+        if (!real && !(real = library_resolve(&symbol_##id, spelling, site)))                           \
+            return library_lacks(&symbol_##id);
+
+#define WRAP(id, name, kind, form, large, arguments, before, after, untraced)                           \
+    EXPORT_BOTH(id, arguments)                                                                          \
+        static const struct gv_function function = {"MPI_" #name, GV_KIND_##kind, NULL};                \
+        if (!mpi.family || gv_passing_through()) {                                                      \
+            untraced;                                                                                   \
+            return real arguments;                                                                      \
+        }                                                                                               \
+        struct call storage, *c = &storage;                                                             \
+        call_begin(c, FORM_##form, large);                                                              \
+        before;                                                                                         \
+        call_enter(c, &function, site);                                                                 \
+        int saved_errno, result = real arguments;                                                       \
+        if (call_returned(c, result, &saved_errno)) {                                                   \
+            after;                                                                                      \
+        }                                                                                               \
+        call_leave(c, saved_errno);                                                                     \
+        return result;                                                                                  \
+    }
+
+/* A call that is not recorded, but of which we must know. */
+#define OBSERVED(name, arguments, before) EXPORT_BOTH(name, arguments) before; return real arguments; }
+
+/* A form appends the arguments that make a request. */
+#define BLOCKING(id, name, kind, large, arguments, before, after)                                       \
+    WRAP(id, name, kind, BLOCKING, large, arguments, before, after, )
+#define IMMEDIATE(id, name, kind, large, arguments, before, after)                                      \
+    WRAP(id, name, kind, IMMEDIATE, large, (LIST arguments, request), c->request = request; before, after, )
+#define PERSISTENT(id, name, kind, large, arguments, before, after)                                     \
+    WRAP(id, name, kind, PERSISTENT, large, (LIST arguments, request), c->request = request; before, after, )
+
+/* CALL_C also exports the large-count form, X_c, which is recorded as X. */
+#define CALL(form, name, kind, arguments, before, after) form(name, name, kind, false, arguments, before, after)
+#define CALL_C(form, name, kind, arguments, before, after)                                              \
+    form(name, name, kind, false, arguments, before, after) form(name##_c, name, kind, true, arguments, before, after)
+/* clang-format on */
