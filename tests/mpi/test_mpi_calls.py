@@ -1,0 +1,53 @@
+"""Every call's operations, against what the programs themselves expect."""
+
+import re
+
+import pytest
+
+from gvarp.trace.format import Kind, Role
+from tests.mpi.traces import ENDS, PROGRAMS, assert_ranks_agree, trace
+from tests.support import run
+
+
+def header(mpi, *flags: str) -> str:
+    return run(mpi.tool("mpicc"), "-E", *flags, "-x", "c", "-", input="#include <mpi.h>\n").stdout
+
+
+def check_transcripts(mpi, jsirun, folder, program: str, size: int, *flags: str):
+    ranks, _ = trace(mpi, jsirun, folder, size, mpi.compile(PROGRAMS / f"{program}.c", "-O0", *flags))
+    for me, rank in enumerate(ranks):
+        assert rank.transcript() == [line.strip() for line in (folder / f"expected.{me}").read_text().splitlines()]
+    assert_ranks_agree(ranks)
+    return ranks
+
+
+@pytest.mark.parametrize(("program", "size"), [("point_to_point", 3), ("collectives", 3), ("windows_and_files", 2)])
+def test_calls_in_their_plain_and_large_forms(any_mpi, jsirun, tmp_path_factory, program, size):
+    check_transcripts(any_mpi, jsirun, tmp_path_factory.mktemp("plain"), program, size)
+    if "MPI_Send_c" in header(any_mpi):
+        check_transcripts(any_mpi, jsirun, tmp_path_factory.mktemp("large"), program, size, "-DLARGE")
+
+
+def test_peers_are_ranks_of_the_job_on_every_communicator(any_mpi, jsirun, tmp_path):
+    ranks = check_transcripts(any_mpi, jsirun, tmp_path, "communicators", 3)
+    members = [comm.ranks() for comm in ranks[2].process.comms.values()]
+    assert members[:3] == [[0, 1, 2], [2, 1, 0], [2, 1, 0]]
+    assert members[-3:] == [[1, 2, 0], [1, 2, 0], [2, 0, 1]]
+    assert re.match("Open MPI|MPICH", ranks[0].process.properties.mpi)
+    kinds = {node.name: node.kind for node in ranks[0].process.nodes.values()}
+    assert (kinds["MPI_Comm_split"], kinds["MPI_Send"]) == (Kind.SETUP, Kind.COMM)
+
+
+def test_sessions_and_partitions(any_mpi, jsirun, tmp_path):
+    if "MPI_Session_init" in header(any_mpi):
+        check_transcripts(any_mpi, jsirun, tmp_path, "sessions", 2)
+    else:
+        assert any_mpi.name == "openmpi"  # before version 5
+
+
+def test_threads_keep_their_requests_and_types_apart(any_mpi, jsirun, tmp_path):
+    [rank], _ = trace(any_mpi, jsirun, tmp_path, 1, any_mpi.compile(PROGRAMS / "threads.c", "-pthread"))
+    assert_ranks_agree([rank])
+    assert rank.totals()["MPI_Isend"] == (8000, 8000 * 18)
+    links = [(row.request_thread, rank.posted(row).role) for row in rank.rows if row.role in ENDS]
+    assert [role for thread, role in links if thread] == [Role.POST_COLLECTIVE] * 4
