@@ -1,7 +1,7 @@
 /* Communicators, windows and files: who is in each, and a key on which its members agree. */
 #pragma once
 #include "handles.h"
-#include "record.h"
+#include "core/record.h"
 
 #pragma GCC visibility push(hidden)
 

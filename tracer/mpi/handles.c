@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "record.h"
+#include "core/record.h"
 
 #define FIRST_SLOTS 64
 #define SLOTS_PER_KEY 4 /* sparse, so that a look-up rarely takes a second probe */

@@ -1,9 +1,6 @@
 /* We export calls that older MPI libraries lack. A program that probes for one, by a weak reference
  * (mpi4py) or with dlsym, must not find ours, or it would skip its own fallback. So such exports are
  * struck from our symbol table, and weak references that were already bound to them are cleared. */
-#ifndef _GNU_SOURCE
-#define _GNU_SOURCE
-#endif
 #include <link.h>
 #include <sys/mman.h>
 #include <unistd.h>

@@ -1,7 +1,4 @@
 /* Finds the program's MPI library, wherever it was loaded, and tells its ABI. */
-#ifndef _GNU_SOURCE
-#define _GNU_SOURCE
-#endif
 #include "library.h"
 
 #include <dlfcn.h>
@@ -10,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "record.h"
+#include "core/record.h"
 
 struct abi mpi;
 struct queries pmpi;

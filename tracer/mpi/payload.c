@@ -1,12 +1,15 @@
 /* How many bytes a call moves for this rank. docs/mpi.md states the rules. */
+#include <stdlib.h>
+
 #include "call.h"
 
 #define CACHED_TYPES 16
-#define REMEMBERED_FREES 64
+#define MAX_FREED_HANDLES 16384
 
 /* MPI reuses the handles of freed types, so every MPI_Type_free outdates all threads' caches. */
 uint64_t types_freed;
-static word last_freed[REMEMBERED_FREES];
+static struct handles last_freed; /* by handle: `types_freed` just after its last free */
+static uint64_t forgotten_frees;
 static THREAD_LOCAL struct cached_type {
     word type;
     uint64_t types_freed;
@@ -16,16 +19,18 @@ static THREAD_LOCAL struct cached_type {
 void type_freed(word address) {
     if (!mpi.family || !address) return;
     LOCK_TABLES_IN_SCOPE;
-    last_freed[types_freed % REMEMBERED_FREES] = handle_at(address, 0);
+    if (last_freed.count >= MAX_FREED_HANDLES) {
+        free(last_freed.slots);
+        last_freed = (struct handles){0};
+        forgotten_frees = types_freed;
+    }
     __atomic_store_n(&types_freed, types_freed + 1, __ATOMIC_RELAXED);
+    if (!handles_put(&last_freed, handle_at(address, 0), (void *)types_freed)) forgotten_frees = types_freed;
 }
 
 static bool freed_during(const struct call *call, word type) {
     LOCK_TABLES_IN_SCOPE;
-    if (types_freed - call->types_freed > REMEMBERED_FREES) return true; /* it may have been */
-    for (uint64_t i = call->types_freed; i < types_freed; i++)
-        if (last_freed[i % REMEMBERED_FREES] == type) return true;
-    return false;
+    return forgotten_frees > call->types_freed || (word)handles_get(&last_freed, type) > call->types_freed;
 }
 
 /* Another thread or a callback may free a type while it is in use; MPI must then not be asked. */

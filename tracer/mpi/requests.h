@@ -5,7 +5,7 @@
 #pragma GCC visibility push(hidden)
 
 /* Whether the status at its end describes the request's last operation, a receive. */
-enum status_use { STATUS_UNUSED, STATUS_USED, STATUS_USED_UNLESS_EMPTY };
+enum status_use { STATUS_UNUSED, STATUS_USED };
 
 struct request {
     word handle, address; /* where MPI stored the handle */

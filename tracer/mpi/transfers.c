@@ -71,12 +71,12 @@ void received(struct call *call, word tag, word count, word type) {
     record(call, &receive, 1, call->rank == mpi.proc_null ? STATUS_UNUSED : STATUS_USED);
 }
 
-/* MPICH leaves the status of MPI_Isendrecv empty. */
+/* MPICH leaves stale values in the status of MPI_Isendrecv. */
 void exchanged(struct call *call, word dest, word send_tag, word send_count, word send_type, word tag, word count,
                word type) {
     struct operation both[] = {describe_send(call, (int32_t)dest, send_tag, send_count, send_type),
                                describe_receive(call, tag, count, type)};
-    enum status_use use = mpi.family == ABI_OPEN_MPI ? STATUS_USED : STATUS_USED_UNLESS_EMPTY;
+    enum status_use use = mpi.family == ABI_OPEN_MPI ? STATUS_USED : STATUS_UNUSED;
     record(call, both, 2, call->rank == mpi.proc_null ? STATUS_UNUSED : use);
 }
 

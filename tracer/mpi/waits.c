@@ -63,9 +63,8 @@ static void record_end(struct call *call, const struct request *request, enum gv
         struct operation operation = request->operations[i];
         if (cancelled) {
             operation.bytes = 0;
-        } else if (status && request->status_use != STATUS_UNUSED && operation.role == GV_ROLE_RECEIVE) {
+        } else if (status && request->status_use == STATUS_USED && operation.role == GV_ROLE_RECEIVE) {
             read_status(&operation, request->comm, status);
-            if (!operation.bytes && request->status_use == STATUS_USED_UNLESS_EMPTY) operation = request->operations[i];
         }
         gv_end_request(call->thread, cancelled ? GV_ROLE_CANCELLED : role, request->posted[i], operation.peer,
                        operation.tag, operation.bytes);
