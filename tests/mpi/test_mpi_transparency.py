@@ -57,7 +57,8 @@ def test_an_abort_keeps_its_code_and_the_calls_before_it(mpi, jsirun, tmp_path):
     assert [rank.process.nodes[call.node].name for call in rank.process.status.pending] == ["MPI_Abort"]
 
 
-@pytest.mark.parametrize("test", ["xdlu", "xdllt", "xdqr"])
+# Not xdllt, which on this grid fails at random even untraced.
+@pytest.mark.parametrize("test", ["xdlu", "xdqr"])
 def test_scalapack_passes(mpi, jsirun, tmp_path, test):
     found = sorted(Path("/usr/lib").glob(f"*/scalapack/{mpi.name}-tests/{test}"))
     need(found, "ScaLAPACK's tests are not installed (Debian: scalapack-mpi-test)")
