@@ -79,7 +79,7 @@ class Role(IntEnum):
 
 def _dtype(struct: str) -> np.dtype[np.void]:
     """The struct as a little-endian dtype, with `name[3]` flattened to name0, name1, name2."""
-    fields = []
+    fields: list[tuple[str, str]] = []
     declared: Any = _ffi.typeof(f"struct {struct}")
     for name, field in declared.fields:
         is_array = field.type.kind == "array"
