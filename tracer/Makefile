@@ -1,0 +1,48 @@
+# Builds $(BUILD)/bin/jsirun and $(BUILD)/lib/libgvarp.so, with nothing but a C compiler.
+#   WERROR=1                             warnings are errors
+#   SANITIZE=address,undefined | thread  jsirun then preloads the sanitizer's runtime too (GCC)
+BUILD ?= build
+CFLAGS ?= -O2 -g
+VERSION ?= $(or $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' ../gvarp/__init__.py 2>/dev/null), \
+                $(shell sed -n 's/^version *= *\([0-9].*\)/\1/p' ../setup.cfg 2>/dev/null),unknown)
+
+COMPILE := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -pthread \
+           -I../gvarp/trace -I. -MMD -MP $(if $(filter 1,$(WERROR)),-Werror)
+# Before glibc 2.34, threads and dlopen are separate parts of libc.
+LINK := -pthread -Wl,--as-needed -ldl
+
+ifdef SANITIZE
+SANITIZER := -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
+RUNTIME := $(if $(findstring address,$(SANITIZE)),libasan.so,$(if $(findstring thread,$(SANITIZE)),libtsan.so))
+COMPILE += $(SANITIZER) $(if $(RUNTIME),-DGV_SANITIZER_RUNTIME='"$(shell $(CC) -print-file-name=$(RUNTIME))"')
+LINK += $(SANITIZER)
+endif
+
+LIBRARY_SOURCES := $(filter-out launcher/%,$(wildcard */*.c))
+LAUNCHER_SOURCES := $(wildcard launcher/*.c) \
+    $(patsubst %,core/%.c,chunk clock counters crc descriptor identity papi scheduler text unwind)
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+
+all: $(BUILD)/bin/jsirun $(BUILD)/lib/libgvarp.so
+
+# -z now: no symbol is looked up in the middle of a timed call or a signal handler.
+$(BUILD)/lib/libgvarp.so: $(call objects,$(LIBRARY_SOURCES))
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,now,-z,nodelete -o $@ $^ $(LINK)
+
+$(BUILD)/bin/jsirun: $(call objects,$(LAUNCHER_SOURCES))
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LINK)
+
+$(BUILD)/obj/launcher/options.o: COMPILE += -DGV_VERSION='"$(strip $(VERSION))"'
+$(BUILD)/obj/launcher/options.o: $(wildcard ../gvarp/__init__.py ../setup.cfg)
+
+$(BUILD)/obj/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(CC) $(COMPILE) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
+
+clean:
+	rm -rf $(BUILD)/obj $(BUILD)/bin/jsirun $(BUILD)/lib/libgvarp.so
+
+.PHONY: all clean
+-include $(wildcard $(BUILD)/obj/*/*.d)

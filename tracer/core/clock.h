@@ -1,0 +1,42 @@
+/* Threads read ticks, which is cheap; the writer turns them into CLOCK_MONOTONIC nanoseconds. */
+#pragma once
+#include <time.h>
+
+#include "core/base.h"
+
+extern bool gv_clock_is_tsc;
+
+static inline int64_t gv_clock_ns(clockid_t clock) {
+    struct timespec now = {0};
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+GV_INLINE int64_t gv_ticks(void) {
+#ifdef __x86_64__
+    if (__builtin_expect(gv_clock_is_tsc, 1)) return __builtin_ia32_rdtsc();
+#endif
+    return gv_clock_ns(CLOCK_MONOTONIC);
+}
+
+void gv_clock_start(void);
+/* Approximate: for thresholds. */
+int64_t gv_ticks_in(int64_t duration_ns);
+
+/* The rest is the writer's alone. */
+
+/* The stretch between two readings of both clocks. */
+struct gv_clock_span {
+    int64_t first_tick, last_tick, first_ns;
+    double ns_per_tick;
+};
+
+/* Reads both clocks, so that every tick up to now can be interpolated. */
+void gv_clock_anchor(void);
+struct gv_clock_span gv_clock_span_at(int64_t tick);
+
+/* `span` caches the last look-up; it starts as zeros. */
+GV_INLINE int64_t gv_tick_to_ns(struct gv_clock_span *span, int64_t tick) {
+    if (GV_UNLIKELY(tick < span->first_tick || tick > span->last_tick)) *span = gv_clock_span_at(tick);
+    return span->first_ns + (int64_t)((double)(tick - span->first_tick) * span->ns_per_tick);
+}

@@ -1,0 +1,182 @@
+#include "core/counters.h"
+
+#include <ctype.h>
+#include <linux/perf_event.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "core/clock.h"
+#include "core/descriptor.h"
+#include "core/papi.h"
+#include "core/settings.h"
+
+#define CHEAP_READ_NS 150 /* a real rdpmc takes a tenth of this, a trapped one ten times as long */
+
+#define HARDWARE(name) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
+#define SOFTWARE(name) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##name
+#define LOADS(cache, result) \
+    PERF_TYPE_HW_CACHE, PERF_COUNT_HW_CACHE_##cache | PERF_COUNT_HW_CACHE_OP_READ << 8 | PERF_COUNT_HW_CACHE_RESULT_##result << 16
+
+static const struct event {
+    const char *name;
+    uint32_t type;
+    uint64_t config;
+} events[] = {
+    {"PAPI_TOT_INS", HARDWARE(INSTRUCTIONS)},
+    {"PAPI_TOT_CYC", HARDWARE(CPU_CYCLES)},
+    {"PAPI_REF_CYC", HARDWARE(REF_CPU_CYCLES)},
+    {"PAPI_BR_INS", HARDWARE(BRANCH_INSTRUCTIONS)},
+    {"PAPI_BR_MSP", HARDWARE(BRANCH_MISSES)},
+    {"PAPI_L3_TCA", HARDWARE(CACHE_REFERENCES)},
+    {"PAPI_L3_TCM", HARDWARE(CACHE_MISSES)},
+    {"PAPI_L1_DCA", LOADS(L1D, ACCESS)},
+    {"PAPI_L1_DCM", LOADS(L1D, MISS)},
+    {"PAPI_L1_LDM", LOADS(L1D, MISS)},
+    {"PAPI_L1_ICM", LOADS(L1I, MISS)},
+    {"PAPI_TLB_DM", LOADS(DTLB, MISS)},
+    {"PAPI_TLB_IM", LOADS(ITLB, MISS)},
+    {"perf::INSTRUCTIONS", HARDWARE(INSTRUCTIONS)},
+    {"perf::CYCLES", HARDWARE(CPU_CYCLES)},
+    {"perf::TASK-CLOCK", SOFTWARE(TASK_CLOCK)},
+    {"perf::CPU-CLOCK", SOFTWARE(CPU_CLOCK)},
+    {"perf::PAGE-FAULTS", SOFTWARE(PAGE_FAULTS)},
+    {"perf::MINOR-FAULTS", SOFTWARE(PAGE_FAULTS_MIN)},
+    {"perf::MAJOR-FAULTS", SOFTWARE(PAGE_FAULTS_MAJ)},
+};
+
+const char *gv_counter_names[GV_MAX_COUNTERS];
+int gv_counter_count;
+/* Perf events come first among the counters, PAPI's after them. */
+static const struct event *perf_events[GV_MAX_COUNTERS];
+static int perf_count;
+
+static bool add_perf_event(struct gv_counter_set *set, const struct event *event) {
+    bool leader = !set->perf_count;
+    /* A pinned group counts all the time or not at all; a multiplexed one would make equal work differ. */
+    struct perf_event_attr attributes = {.size = sizeof attributes, .type = event->type, .config = event->config,
+                                         .read_format = PERF_FORMAT_GROUP, .pinned = leader, .disabled = leader,
+                                         .exclude_kernel = 1, .exclude_hv = 1};
+    int fd = syscall(SYS_perf_event_open, &attributes, 0, -1, leader ? -1 : set->perf[0].fd, PERF_FLAG_FD_CLOEXEC);
+    if (fd < 0) return false;
+    __auto_type counter = &set->perf[set->perf_count++];
+    counter->fd = gv_move_aside(fd);
+    ioctl(counter->fd, PERF_EVENT_IOC_ID, &counter->id);
+    void *page = event->type == PERF_TYPE_SOFTWARE ? MAP_FAILED
+                                                   : mmap(NULL, getpagesize(), PROT_READ, MAP_SHARED, counter->fd, 0);
+    counter->page = page == MAP_FAILED ? NULL : page;
+    return true;
+}
+
+/* The protocol is in linux/perf_event.h: retry while the kernel changes the page. */
+static bool read_directly(const volatile struct perf_event_mmap_page *page, int64_t *value) {
+#ifdef __x86_64__
+    if (!page) return false;
+    uint32_t sequence;
+    do {
+        sequence = page->lock;
+        atomic_signal_fence(memory_order_seq_cst);
+        uint32_t index = page->index, unused_bits = 64 - page->pmc_width;
+        if (!page->cap_user_rdpmc || !index) return false;
+        *value = page->offset + ((int64_t)((uint64_t)__builtin_ia32_rdpmc(index - 1) << unused_bits) >> unused_bits);
+        atomic_signal_fence(memory_order_seq_cst);
+    } while (page->lock != sequence);
+    return true;
+#else
+    (void)page, (void)value;
+    return false;
+#endif
+}
+
+static bool read_all_directly(const struct gv_counter_set *set, int64_t *values) {
+    for (int i = 0; i < gv_counter_count; i++)
+        if (i >= set->perf_count || !read_directly(set->perf[i].page, &values[i])) return false;
+    return true;
+}
+
+static bool direct_reading_is_cheap(const struct gv_counter_set *set) {
+    int64_t values[GV_MAX_COUNTERS];
+    for (int attempt = 0; attempt < 5; attempt++) {
+        int64_t start_ns = gv_clock_ns(CLOCK_MONOTONIC);
+        if (!read_all_directly(set, values)) return false;
+        if (gv_clock_ns(CLOCK_MONOTONIC) - start_ns < CHEAP_READ_NS * gv_counter_count) return true;
+    }
+    return false;
+}
+
+bool gv_counters_read(const struct gv_counter_set *set, int64_t *values) {
+    if (set->cheap && read_all_directly(set, values)) return true;
+    GV_PROTECT_CALLER;
+    if (set->perf_count) {
+        int64_t group[1 + GV_MAX_COUNTERS];
+        ssize_t bytes = (1 + set->perf_count) * sizeof *group;
+        if (read(set->perf[0].fd, group, bytes) != bytes) return false;
+        memcpy(values, group + 1, bytes - sizeof *group);
+    }
+    return set->papi_set == GV_PAPI_NONE || gv_papi_read(set->papi_set, values + set->perf_count);
+}
+
+void gv_counters_open(struct gv_counter_set *set) {
+    *set = (struct gv_counter_set){.open = true, .papi_set = GV_PAPI_NONE};
+    bool works = gv_counter_count;
+    for (int i = 0; works && i < perf_count; i++) works = add_perf_event(set, perf_events[i]);
+    if (works && perf_count) works = !ioctl(set->perf[0].fd, PERF_EVENT_IOC_ENABLE, PERF_IOC_FLAG_GROUP);
+    if (works && gv_counter_count > perf_count) {
+        set->papi_set = gv_papi_open(gv_counter_names + perf_count, gv_counter_count - perf_count);
+        works = set->papi_set != GV_PAPI_NONE;
+    }
+    int64_t values[GV_MAX_COUNTERS];
+    if (works && gv_counters_read(set, values)) set->cheap = direct_reading_is_cheap(set);
+    else gv_counters_close(set);
+}
+
+static bool still_ours(const struct gv_counter_set *set, int index) {
+    uint64_t id = 0;
+    return !ioctl(set->perf[index].fd, PERF_EVENT_IOC_ID, &id) && id == set->perf[index].id;
+}
+
+bool gv_counters_intact(const struct gv_counter_set *set) { return !set->perf_count || still_ours(set, 0); }
+
+void gv_counters_close(struct gv_counter_set *set) {
+    if (!set->open) return;
+    for (int i = set->perf_count; i--;) {
+        if (set->perf[i].page) munmap(set->perf[i].page, getpagesize());
+        if (still_ours(set, i)) close(set->perf[i].fd);
+    }
+    if (set->papi_set != GV_PAPI_NONE) gv_papi_close(set->papi_set);
+    set->open = false;
+}
+
+/* Keeps a counter if it opens together with those before it. `event` is NULL for one of PAPI's. */
+static bool try_counter(const char *name, const struct event *event) {
+    gv_counter_names[gv_counter_count++] = name;
+    if (event) perf_events[perf_count++] = event;
+    struct gv_counter_set set;
+    gv_counters_open(&set);
+    bool opened = set.open;
+    gv_counters_close(&set);
+    if (!opened) gv_counter_count--, perf_count -= event != NULL;
+    return opened;
+}
+
+void gv_choose_counters(const char *list, struct gv_text *missing) {
+    static char copy[GV_MAX_COUNTERS * (GV_MAX_EVENT_BYTES + 1)];
+    strncpy(copy, list, sizeof copy - 1);
+    char *rest = copy, *name, *others[GV_MAX_COUNTERS];
+    int other_count = 0;
+    while (gv_counter_count + other_count < GV_MAX_COUNTERS && (name = strtok_r(rest, ",", &rest))) {
+        const struct event *event = events;
+        while (event < events + GV_LENGTH(events) && strcasecmp(event->name, name)) event++;
+        if (event == events + GV_LENGTH(events) || !try_counter(event->name, event)) others[other_count++] = name;
+    }
+    for (int i = 0; i < other_count; i++) {
+        if (!strncasecmp(others[i], "PAPI_", 5))
+            for (char *letter = others[i]; *letter; letter++) *letter = toupper((unsigned char)*letter);
+        /* Where the kernel cannot count instructions, PAPI cannot either; spare the job its slow start. */
+        bool hopeless = !strcmp(others[i], "PAPI_TOT_INS");
+        if (hopeless || !try_counter(others[i], NULL))
+            gv_text_printf(missing, "%s%s", missing->length ? ", " : "", others[i]);
+    }
+}

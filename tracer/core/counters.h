@@ -1,0 +1,26 @@
+/* Performance counters by PAPI name. They count one thread, in user mode. */
+#pragma once
+#include "core/text.h"
+
+/* The counters that opened, in the order of their values. */
+extern const char *gv_counter_names[GV_MAX_COUNTERS];
+extern int gv_counter_count;
+
+struct gv_counter_set {
+    bool open;
+    bool cheap; /* rdpmc works, and no hypervisor traps it */
+    int perf_count, papi_set;
+    struct {
+        int fd;
+        uint64_t id;
+        struct perf_event_mmap_page *page;
+    } perf[GV_MAX_COUNTERS];
+};
+
+/* Finds out, by opening them, which of a comma-separated list count together. Lists the rest in `missing`. */
+void gv_choose_counters(const char *list, struct gv_text *missing);
+void gv_counters_open(struct gv_counter_set *set);
+/* False if the program closed one of the descriptors. */
+bool gv_counters_intact(const struct gv_counter_set *set);
+bool gv_counters_read(const struct gv_counter_set *set, int64_t *values);
+void gv_counters_close(struct gv_counter_set *set);

@@ -1,0 +1,86 @@
+#include "core/definitions.h"
+
+#include <inttypes.h>
+
+#include "core/process.h"
+#include "core/warn.h"
+
+/* If the file system hangs while the program keeps creating communicators, recording stops here. */
+#define MAX_QUEUED_BYTES (GV_MAX_CHUNK_BYTES / 2)
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct gv_text queue;
+
+void gv_define(struct gv_text *line) {
+    gv_text_append(line, "}\n", 2);
+    if (gv_tracing()) {
+        pthread_mutex_lock(&lock);
+        queue.failed |= line->failed || queue.length + line->length > MAX_QUEUED_BYTES;
+        gv_text_append(&queue, line->data, line->length);
+        pthread_mutex_unlock(&lock);
+    }
+    gv_text_free(line);
+}
+
+void gv_define_first(struct gv_text *line) {
+    pthread_mutex_lock(&lock);
+    gv_text_append(line, queue.data, queue.length);
+    line->failed |= queue.failed;
+    gv_text_free(&queue);
+    queue = *line;
+    pthread_mutex_unlock(&lock);
+}
+
+struct gv_text gv_take_definitions(void) {
+    pthread_mutex_lock(&lock);
+    struct gv_text taken = queue;
+    queue = (struct gv_text){0};
+    pthread_mutex_unlock(&lock);
+    return taken;
+}
+
+static void describe_members(struct gv_text *line, const int32_t *members, int32_t size) {
+    gv_text_printf(line, ",\"members\":[");
+    for (int32_t first = 0, count; first < size; first += count) {
+        const int32_t *run = members + first;
+        int32_t stride = first + 1 < size ? run[1] - run[0] : 1;
+        for (count = 1; first + count < size && run[count] - run[count - 1] == stride;) count++;
+        gv_text_printf(line, "%s[%d,%d,%d]", first ? "," : "", run[0], count, stride);
+    }
+    gv_text_printf(line, "]");
+}
+
+int32_t gv_define_comm(uint64_t key, const int32_t *members, int32_t size) {
+    static pthread_mutex_t order = PTHREAD_MUTEX_INITIALIZER; /* ids reach the file in order */
+    static int32_t count;
+    if (!gv_tracing()) return 0;
+    GV_PROTECT_CALLER;
+    struct gv_text line = {0};
+    gv_text_printf(&line, "{\"type\":\"comm\",\"key\":\"%016" PRIx64 "\",\"size\":%d", key, size);
+    if (members) describe_members(&line, members, size);
+    pthread_mutex_lock(&order);
+    int32_t id = ++count;
+    gv_text_printf(&line, ",\"id\":%d", id);
+    gv_define(&line);
+    pthread_mutex_unlock(&order);
+    return id;
+}
+
+void gv_set_rank(int32_t rank, int32_t size, const char *source) {
+    if (!gv_tracing()) return;
+    GV_PROTECT_CALLER;
+    gv_warn_set_rank(rank);
+    struct gv_text line = {0};
+    gv_text_printf(&line, "{\"type\":\"process\",\"rank\":%d,\"size\":%d", rank, size);
+    gv_text_field(&line, "rank_source", source);
+    gv_define(&line);
+}
+
+void gv_set_process_text(const char *key, const char *value) {
+    if (!gv_tracing()) return;
+    GV_PROTECT_CALLER;
+    struct gv_text line = {0};
+    gv_text_printf(&line, "{\"type\":\"process\"");
+    gv_text_field(&line, key, value);
+    gv_define(&line);
+}

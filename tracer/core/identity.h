@@ -1,0 +1,18 @@
+/* Who this process is, and what jsirun was asked for: all read from the environment. */
+#pragma once
+#include <limits.h>
+
+#include "core/text.h"
+
+struct gv_identity {
+    char directory[PATH_MAX], host[HOST_NAME_MAX + 1], run[256];
+    int32_t rank, size; /* -1 and 0 if unknown */
+    int64_t start_ns;
+    bool backtrace, pmu, accl;
+};
+
+void gv_identify(struct gv_identity *identity);
+/* False if the path is too long. */
+bool gv_trace_path(const struct gv_identity *identity, char path[PATH_MAX]);
+/* Appends the file's first line. */
+void gv_describe_process(struct gv_text *text, const struct gv_identity *identity, char *const *command);

@@ -1,0 +1,104 @@
+#include "core/modules.h"
+
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/definitions.h"
+
+static const char *const runtimes[] = {
+    "libmpi.", "libmpi_", "libmpi-", "libmpich", "libmpifort", "libmpicxx", "libfmpich", "libopen-pal", "libopen-rte",
+    "mca_", "libcuda.", "libcudart", "libcupti", "libnccl", "libnvToolsExt", "libamdhip", "libhsa-runtime", "librccl",
+    "libroctracer", "libroctx",
+};
+static const char *const interpreters[] = {"python", "libpython", "libpypy", "_cffi_backend", "_ctypes.", "libffi.", "libffi-"};
+
+static struct gv_module *modules;
+
+static bool starts_with_any(const char *name, const char *const *prefixes, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (!strncmp(name, prefixes[i], strlen(prefixes[i]))) return true;
+    return false;
+}
+
+static enum gv_module_role role_of(const char *path) {
+    const char *name = basename(path);
+    /* Only Python calls mpi4py, so there is no need to unwind through it. */
+    if (strstr(path, "/mpi4py/MPI.") || starts_with_any(name, interpreters, GV_LENGTH(interpreters)))
+        return GV_MODULE_INTERPRETER;
+    return starts_with_any(name, runtimes, GV_LENGTH(runtimes)) ? GV_MODULE_RUNTIME : GV_MODULE_PROGRAM;
+}
+
+static bool contains(const struct dl_phdr_info *file, uintptr_t address) {
+    for (int i = 0; i < file->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &file->dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD && address - file->dlpi_addr - segment->p_vaddr < segment->p_memsz) return true;
+    }
+    return false;
+}
+
+static void read_build_id(const struct dl_phdr_info *file, struct gv_module *module) {
+    for (int i = 0; i < file->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &file->dlpi_phdr[i];
+        uintptr_t start = file->dlpi_addr + segment->p_vaddr, pad = segment->p_align == 8 ? 7 : 3;
+        if (segment->p_type != PT_NOTE || !contains(file, start)) continue;
+        for (size_t offset = 0; offset + sizeof(ElfW(Nhdr)) <= segment->p_memsz;) {
+            const ElfW(Nhdr) *note = (const void *)(start + offset);
+            size_t body = (offset + sizeof *note + note->n_namesz + pad) & ~pad;
+            if (body + note->n_descsz > segment->p_memsz) break;
+            if (note->n_type == NT_GNU_BUILD_ID && note->n_namesz == 4 && !memcmp(note + 1, "GNU", 4))
+                for (size_t byte = 0; byte < note->n_descsz && 2 * byte + 2 < sizeof module->build_id; byte++)
+                    snprintf(module->build_id + 2 * byte, 3, "%02x", ((const uint8_t *)start)[body + byte]);
+            offset = (body + note->n_descsz + pad) & ~pad;
+        }
+    }
+}
+
+static struct gv_module *add_module(const struct dl_phdr_info *file) {
+    struct gv_module *module = calloc(1, sizeof *module);
+    if (!module || !(module->loaded_name = strdup(file->dlpi_name))) {
+        free(module);
+        return NULL;
+    }
+    module->path = realpath(*file->dlpi_name ? file->dlpi_name : "/proc/self/exe", NULL);
+    if (!module->path) module->path = module->loaded_name;
+    module->bias = file->dlpi_addr;
+    module->role = contains(file, (uintptr_t)&modules) ? GV_MODULE_RUNTIME : role_of(module->path);
+    read_build_id(file, module);
+    module->next = modules;
+    return modules = module;
+}
+
+struct search {
+    uintptr_t address;
+    struct gv_module *found;
+};
+
+static int visit(struct dl_phdr_info *file, size_t size, void *data) {
+    (void)size;
+    struct search *search = data;
+    if (!contains(file, search->address)) return 0;
+    struct gv_module *module = modules;
+    while (module && (module->bias != file->dlpi_addr || strcmp(module->loaded_name, file->dlpi_name))) module = module->next;
+    search->found = module ? module : add_module(file);
+    return 1;
+}
+
+struct gv_module *gv_module_at(const void *address) {
+    struct search search = {(uintptr_t)address, NULL};
+    dl_iterate_phdr(visit, &search);
+    return search.found;
+}
+
+uint32_t gv_module_id(struct gv_module *module) {
+    static uint32_t count;
+    if (module->id) return module->id;
+    module->id = ++count;
+    struct gv_text line = {0};
+    gv_text_printf(&line, "{\"type\":\"module\",\"id\":%u", module->id);
+    gv_text_field(&line, "path", module->path);
+    gv_text_field(&line, "build_id", module->build_id);
+    gv_define(&line);
+    return module->id;
+}

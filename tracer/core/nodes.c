@@ -1,0 +1,143 @@
+#include "core/nodes.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/definitions.h"
+#include "core/map.h"
+#include "core/modules.h"
+#include "core/process.h"
+#include "core/unwind.h"
+
+#define MAX_SITED_NODES 65536
+/* Each function may still get a node without a site, and every node one for its failed polls. */
+#define MAX_NODES (4 * MAX_SITED_NODES)
+#define MAX_KNOWN_STACKS 131072 /* forgotten when there are more; they are only a cache */
+#define OWN_FRAMES 2            /* gv_enter and the source's wrapper */
+
+struct stack {
+    int depth;
+    bool interpreted;
+    struct gv_module *modules[GV_MAX_DEPTH];
+    uintptr_t addresses[GV_MAX_DEPTH];
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct gv_map sites_by_key, nodes_by_site;
+static uint32_t node_count;
+static struct {
+    char *fields; /* its definition, without id and kind */
+    _Atomic uint32_t poll_node;
+} nodes[MAX_NODES + 1];
+
+static uint32_t define_node(enum gv_kind kind, const char *fields) {
+    if (node_count == MAX_NODES) return node_count;
+    struct gv_text line = {.failed = !fields};
+    gv_text_printf(&line, "{\"type\":\"node\",\"id\":%u,\"kind\":%d%s", ++node_count, kind, fields ? fields : "");
+    gv_define(&line);
+    return node_count;
+}
+
+static char *describe(const struct gv_call *call, const struct stack *stack) {
+    struct gv_text text = {0};
+    gv_text_field(&text, "name", call->function->name);
+    gv_text_field(&text, "detail", call->function->detail);
+    gv_text_field(&text, "region", call->region);
+    if (stack->interpreted) gv_text_printf(&text, ",\"interpreted\":true");
+    for (int i = 0; i < stack->depth; i++)
+        gv_text_printf(&text, "%s[%u,%" PRIuPTR "]%s", i ? "," : ",\"stack\":[", gv_module_id(stack->modules[i]),
+                       stack->addresses[i], i + 1 == stack->depth ? "]" : "");
+    char *fields = text.failed ? NULL : strdup(text.data);
+    gv_text_free(&text);
+    return fields;
+}
+
+static uint32_t node_of(const struct gv_call *call, const struct stack *stack) {
+    uint64_t key = gv_hash(gv_hash((uintptr_t)call->function, stack->interpreted), (uintptr_t)call->region);
+    for (int i = 0; i < stack->depth; i++) key = gv_hash(gv_hash(key, (uintptr_t)stack->modules[i]), stack->addresses[i]);
+    uint32_t node = gv_map_get(&nodes_by_site, key);
+    if (node) return node;
+    if (node_count >= MAX_SITED_NODES && (stack->depth || call->region)) {
+        gv_warn("there are over %d call sites; further ones are recorded without their site and region. Use fewer "
+                "region names, or a smaller " GV_ENV_DEPTH ".", MAX_SITED_NODES);
+        return node_of(&(struct gv_call){.function = call->function}, &(struct stack){.interpreted = stack->interpreted});
+    }
+    char *fields = describe(call, stack);
+    node = define_node(call->function->kind, fields);
+    nodes[node].fields = fields;
+    gv_map_put(&nodes_by_site, key, node);
+    return node;
+}
+
+/* Returns how many more frames it takes at least to complete the stack. */
+static int walk(struct stack *stack, void *const *frames, int count) {
+    for (int i = 0; i < count && stack->depth < gv_process.stack_depth; i++) {
+        struct gv_module *module = gv_module_at(frames[i]);
+        if (!module) return 0;
+        /* An interpreter reaches one line of a script by several paths, which change as it warms up. */
+        if (module->role == GV_MODULE_INTERPRETER) {
+            stack->interpreted = !stack->depth;
+            return 0;
+        }
+        if (module->role == GV_MODULE_RUNTIME && !stack->depth) continue;
+        stack->modules[stack->depth] = module;
+        stack->addresses[stack->depth++] = (uintptr_t)frames[i] - module->bias;
+    }
+    return gv_process.stack_depth - stack->depth;
+}
+
+static struct gv_site resolve(const struct gv_call *call, void *const *frames, int count, int asked) {
+    struct stack stack = {0};
+    int first = 0;
+    while (first < count && frames[first] != call->return_address) first++;
+    int missing = first < count ? walk(&stack, frames + first, count - first) : walk(&stack, &call->return_address, 1);
+    if (missing && count == asked && asked < GV_MAX_FRAMES) {
+        int wanted = (asked ? asked : OWN_FRAMES + 1) + missing;
+        return (struct gv_site){.frames = wanted < GV_MAX_FRAMES ? wanted : GV_MAX_FRAMES};
+    }
+    return (struct gv_site){.node = node_of(call, &stack)};
+}
+
+static void load_unwinder(void) {
+    const char *unwinder = gv_load_unwinder();
+    if (!strcmp(unwinder, "none"))
+        gv_warn("cannot read call stacks, so some call sites are merged. Install libunwind (libunwind.so.8).");
+}
+
+struct gv_site gv_find_site(uint64_t key, const struct gv_call *call, void *const *frames, int count, int asked) {
+    GV_PROTECT_CALLER;
+    pthread_mutex_lock(&lock);
+    uint64_t known = gv_map_get(&sites_by_key, key);
+    struct gv_site site = {.node = known, .frames = known >> 32};
+    if (!known) {
+        site = resolve(call, frames, count, asked);
+        if (sites_by_key.count == MAX_KNOWN_STACKS) gv_map_clear(&sites_by_key);
+        gv_map_put(&sites_by_key, key, (uint64_t)site.frames << 32 | site.node);
+    }
+    pthread_mutex_unlock(&lock);
+    /* Not under the lock: dlopen waits for other threads' constructors, which may make traced calls. */
+    if (!site.node && !asked) load_unwinder();
+    site.key = key;
+    return site;
+}
+
+uint32_t gv_poll_node(uint32_t node) {
+    if (!GV_LOAD(nodes[node].poll_node, acquire) && gv_tracing()) {
+        GV_PROTECT_CALLER;
+        pthread_mutex_lock(&lock);
+        if (!nodes[node].poll_node) nodes[node].poll_node = define_node(GV_KIND_POLL, nodes[node].fields);
+        pthread_mutex_unlock(&lock);
+    }
+    return GV_LOAD(nodes[node].poll_node, acquire);
+}
+
+uint32_t gv_lost_node(void) {
+    static const struct gv_function lost = {"lost", GV_KIND_LOST, NULL};
+    if (!gv_tracing()) return 0;
+    GV_PROTECT_CALLER;
+    pthread_mutex_lock(&lock);
+    uint32_t node = node_of(&(struct gv_call){.function = &lost}, &(struct stack){0});
+    pthread_mutex_unlock(&lock);
+    return node;
+}

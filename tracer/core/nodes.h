@@ -1,0 +1,24 @@
+/* Nodes: one function, called from one site, in one region. Threads cache the answers; see sites.h. */
+#pragma once
+#include "core/record.h"
+#include "core/settings.h"
+
+#define GV_MAX_FRAMES (GV_MAX_DEPTH + 32) /* a stack's own depth, and the libraries' frames inside it */
+
+struct gv_site {
+    uint64_t key;    /* a hash of the function, the region and the raw addresses */
+    uint32_t node;   /* or 0 if those addresses do not settle it ... */
+    uint32_t frames; /* ... and this many frames must be unwound */
+};
+
+struct gv_call {
+    const struct gv_function *function;
+    const char *region; /* or NULL */
+    void *return_address;
+};
+
+/* `frames` are the `count` that came of asking the unwinder for `asked`; all 0 before unwinding. */
+struct gv_site gv_find_site(uint64_t key, const struct gv_call *call, void *const *frames, int count, int asked);
+/* The node for the failed polls of `node`. */
+uint32_t gv_poll_node(uint32_t node);
+uint32_t gv_lost_node(void);

@@ -1,0 +1,85 @@
+/* What a thread measures about itself at the edges of calls: the scheduler's view, and counters. */
+#include <sched.h>
+
+#include "core/thread.h"
+
+/* Descriptors are the program's to spend. Further threads open their statistics anew for each sample. */
+#define MAX_THREADS_WITH_DESCRIPTORS 32
+/* The usual gap is a moving mean over this many. One gap counts as at most that many long ones, so that a
+ * single preemption does not turn counting on for long. */
+#define GAPS_REMEMBERED 16
+
+static struct gv_usage read_usage(struct gv_thread *thread) {
+    struct gv_usage usage = gv_read_usage(&thread->schedstat);
+    if (thread->index >= MAX_THREADS_WITH_DESCRIPTORS) gv_descriptor_close(&thread->schedstat);
+    return usage;
+}
+
+void gv_sampling_start(struct gv_thread *thread) {
+    if (gv_counter_count) {
+        if (thread->index < MAX_THREADS_WITH_DESCRIPTORS) gv_counters_open(&thread->counters);
+        if (!thread->counters.open)
+            gv_warn("a thread has no counters: they did not open, or over %d threads record at one time.",
+                    MAX_THREADS_WITH_DESCRIPTORS);
+    }
+    thread->usage = read_usage(thread);
+    thread->sample_due = gv_ticks() + gv_process.sample_ticks;
+}
+
+void gv_sampling_stop(struct gv_thread *thread) {
+    gv_descriptor_close(&thread->schedstat);
+    if (gv_tracing()) gv_counters_close(&thread->counters); /* a forked child must not stop its parent's */
+}
+
+/* Reading a descriptor that is now the program's would take its data. */
+static void check_counters(struct gv_thread *thread) {
+    GV_PROTECT_CALLER;
+    if (gv_counters_intact(&thread->counters)) return;
+    gv_counters_close(&thread->counters);
+    gv_counters_open(&thread->counters);
+    thread->counting = false;
+}
+
+void gv_take_sample(struct gv_thread *thread, bool at_return) {
+    GV_PROTECT_CALLER;
+    thread->sample_due = gv_ticks() + gv_process.sample_ticks;
+    if (at_return && thread->counters.open && gv_tracing()) check_counters(thread);
+    if (thread->losing) return;
+    struct gv_usage before = thread->usage, now = thread->usage = read_usage(thread);
+    int64_t queue_ns = now.queue_ns < 0 || before.queue_ns < 0 ? -1 : now.queue_ns - before.queue_ns;
+    gv_put(thread, (struct gv_slot){GV_SLOT_SAMPLE, at_return, sched_getcpu(),
+                                    {now.wall_ns - before.wall_ns, now.cpu_ns - before.cpu_ns, queue_ns}});
+    gv_put(thread, (struct gv_slot){GV_SLOT_EVENTS, 0, 0,
+                                    {now.sleeps - before.sleeps, now.minor_faults - before.minor_faults,
+                                     now.major_faults - before.major_faults}});
+}
+
+/* The next call is not known yet, so gaps are told apart by the call before them. */
+void gv_count_gap_begin(struct gv_thread *thread, bool after_failed_poll) {
+    thread->gap_kind = (2 * thread->node + after_failed_poll) % GV_GAP_MEMORY;
+    int32_t usual = thread->usual_gap[thread->gap_kind];
+    bool wanted = !usual || usual > gv_process.long_gap_ticks || (thread->counters.cheap && !after_failed_poll);
+    thread->counting = wanted && gv_tracing() && gv_counters_read(&thread->counters, thread->counted);
+}
+
+static void remember_gap(struct gv_thread *thread, int64_t gap) {
+    int32_t *usual = &thread->usual_gap[thread->gap_kind];
+    int64_t long_gap = gv_process.long_gap_ticks, mean = *usual ? *usual : 2 * long_gap;
+    gap = gap < 1 ? 1 : gap > GAPS_REMEMBERED * long_gap ? GAPS_REMEMBERED * long_gap : gap;
+    *usual = mean + (gap - mean) / GAPS_REMEMBERED;
+}
+
+void gv_count_gap_end(struct gv_thread *thread) {
+    if (!thread->exit) return; /* the thread's first call */
+    int64_t now = gv_ticks(), gap = now - thread->exit, values[GV_MAX_COUNTERS];
+    remember_gap(thread, gap);
+    if (now >= thread->sample_due) check_counters(thread);
+    bool inside_polls = thread->polls.count && gap <= gv_process.poll_gap_ticks;
+    if (!thread->counting || thread->losing || inside_polls || !gv_counters_read(&thread->counters, values)) return;
+    if (thread->polls.count) gv_close_polls(thread);
+    for (int first = 0; first < gv_counter_count; first += 3) {
+        struct gv_slot slot = {.type = GV_SLOT_COUNTERS, .detail = first};
+        for (int i = first; i < first + 3 && i < gv_counter_count; i++) slot.values[i - first] = values[i] - thread->counted[i];
+        gv_put(thread, slot);
+    }
+}

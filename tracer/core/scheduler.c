@@ -1,0 +1,45 @@
+#include "core/scheduler.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "core/clock.h"
+
+static int open_schedstat(void) {
+    int fd = open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) return fd;
+    char path[64]; /* Linux before 3.17 has no thread-self */
+    snprintf(path, sizeof path, "/proc/self/task/%ld/schedstat", syscall(SYS_gettid));
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+/* The file holds run time, run-queue wait and time slices; a kernel that keeps none of them prints zeros. */
+static int64_t read_queue_ns(struct gv_descriptor *schedstat) {
+    struct stat status;
+    if (!gv_descriptor_intact(schedstat, &status)) *schedstat = gv_descriptor_of(gv_move_aside(open_schedstat()));
+    char line[96], *next;
+    ssize_t length = schedstat->open ? pread(schedstat->fd, line, sizeof line - 1, 0) : 0;
+    if (length <= 0) return -1;
+    line[length] = 0;
+    strtoll(line, &next, 10);
+    int64_t queue_ns = strtoll(next, &next, 10);
+    return strtoll(next, NULL, 10) ? queue_ns : -1;
+}
+
+struct gv_usage gv_read_usage(struct gv_descriptor *schedstat) {
+    /* Reading the CPU clock updates the scheduler's accounts, which often ends the time slice. It comes
+     * last, so that the wait which follows falls into the next sample's span and its queue time alike. */
+    struct gv_usage usage = {.wall_ns = gv_clock_ns(CLOCK_MONOTONIC)};
+    usage.queue_ns = read_queue_ns(schedstat);
+    struct rusage counts = {0};
+    getrusage(RUSAGE_THREAD, &counts);
+    usage.sleeps = counts.ru_nvcsw;
+    usage.minor_faults = counts.ru_minflt;
+    usage.major_faults = counts.ru_majflt;
+    usage.cpu_ns = gv_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    return usage;
+}

@@ -1,0 +1,11 @@
+/* The scheduler's view of the calling thread. */
+#pragma once
+#include "core/descriptor.h"
+
+struct gv_usage {
+    int64_t wall_ns, cpu_ns, queue_ns, sleeps, minor_faults, major_faults;
+};
+
+/* Totals since the thread began; `queue_ns` is -1 where the kernel does not tell.
+ * `schedstat` starts as zeros and keeps the kernel's file open between readings. */
+struct gv_usage gv_read_usage(struct gv_descriptor *schedstat);

@@ -1,0 +1,34 @@
+/* A thread's own memory of which node a call is, so that a known site takes no lock. */
+#pragma once
+#include "core/base.h"
+#include "core/nodes.h"
+#include "core/unwind.h"
+
+#define GV_SITE_CACHE_BITS 11
+
+struct gv_site_cache {
+    struct gv_site by_address[1 << GV_SITE_CACHE_BITS], by_stack[1 << GV_SITE_CACHE_BITS];
+    void *frames[GV_MAX_FRAMES];
+};
+
+/* Inlined, because every frame of our own is one more to unwind. */
+GV_INLINE uint32_t gv_node_at(struct gv_site_cache *cache, const struct gv_function *function, const char *region,
+                              void *return_address) {
+    uint64_t key = gv_hash(gv_hash((uintptr_t)function, (uintptr_t)region << 16), (uintptr_t)return_address);
+    struct gv_site *site = &cache->by_address[key >> (64 - GV_SITE_CACHE_BITS)];
+    if (GV_UNLIKELY(site->key != key))
+        *site = gv_find_site(key, &(struct gv_call){function, region, return_address}, NULL, 0, 0);
+    if (site->node) return site->node;
+    for (;;) {
+        int error = errno, count = gv_unwind(cache->frames, site->frames);
+        errno = error;
+        uint64_t stack_key = gv_hash(key, site->frames);
+        for (int i = 0; i < count; i++) stack_key = gv_hash(stack_key, (uintptr_t)cache->frames[i]);
+        struct gv_site *stack = &cache->by_stack[stack_key >> (64 - GV_SITE_CACHE_BITS)];
+        if (GV_UNLIKELY(stack->key != stack_key))
+            *stack = gv_find_site(stack_key, &(struct gv_call){function, region, return_address}, cache->frames, count,
+                                  site->frames);
+        if (stack->node) return stack->node;
+        site->frames = stack->frames;
+    }
+}

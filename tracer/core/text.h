@@ -1,0 +1,17 @@
+/* A growing piece of text, for JSON. */
+#pragma once
+#include "core/base.h"
+
+struct gv_text {
+    char *data;
+    size_t length, capacity;
+    bool failed; /* memory ran out, so something is missing */
+};
+
+void gv_text_append(struct gv_text *text, const char *data, size_t length);
+void gv_text_printf(struct gv_text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* Appends a quoted JSON string, cut at GV_MAX_NAME_BYTES. */
+void gv_text_string(struct gv_text *text, const char *value);
+/* Appends `,"key":"value"`, unless the value is NULL. */
+void gv_text_field(struct gv_text *text, const char *key, const char *value);
+void gv_text_free(struct gv_text *text);

@@ -1,0 +1,100 @@
+/* What the core keeps for a thread that records. When the thread ends, the next new one takes it over. */
+#pragma once
+#include "core/clock.h"
+#include "core/counters.h"
+#include "core/process.h"
+#include "core/ring.h"
+#include "core/scheduler.h"
+#include "core/sites.h"
+
+#define GV_MAX_POLLED_NODES 8
+#define GV_MAX_REGION_DEPTH 64
+#define GV_GAP_MEMORY 8192
+
+/* Calls that become one row: failed polls, or lost calls. Times are ticks. */
+struct gv_run {
+    int64_t enter, exit;
+    int64_t count; /* distinct nodes of polls, or lost calls; 0 if no run is open */
+};
+
+struct gv_thread {
+    bool inside, losing;
+    uint32_t number, node;
+    int64_t enter, exit, sample_due; /* ticks */
+    uint64_t cursor;                 /* the next free slot */
+    uint64_t attention;              /* a call that starts at this slot or later first looks at the writer */
+    uint64_t limit;                  /* operations stay below this slot */
+    uint64_t next_wake;
+    int64_t operations;
+    const char *region;
+    int64_t work;
+
+    struct gv_run polls, lost;
+    struct gv_polled {
+        uint32_t node;
+        int64_t count, ticks;
+    } polled[GV_MAX_POLLED_NODES];
+
+    struct gv_usage usage;
+    struct gv_descriptor schedstat;
+    struct gv_counter_set counters;
+    bool counting; /* `counted` holds the counters at the start of this gap */
+    int64_t counted[GV_MAX_COUNTERS];
+    uint32_t gap_kind;
+
+    size_t region_depth;
+    struct {
+        const struct gv_region *region;
+        int64_t work;
+    } regions[GV_MAX_REGION_DEPTH];
+
+    /* What follows outlives the thread. */
+    struct gv_ring ring;
+    size_t index;
+    _Atomic bool attached;
+    int32_t usual_gap[GV_GAP_MEMORY]; /* ticks, by the call before the gap; 0 if not yet known */
+    struct gv_site_cache sites;
+};
+
+extern __thread struct gv_thread *gv_self __attribute__((tls_model("initial-exec")));
+
+/* threads.c */
+bool gv_threads_start(void);
+struct gv_thread *gv_attach_thread(void);
+/* NULL past the last one. */
+struct gv_thread *gv_thread_at(size_t index);
+bool gv_any_thread_attached(void);
+
+/* The calling thread, or NULL if it is not to record now. */
+GV_INLINE struct gv_thread *gv_free_thread(void) {
+    if (GV_UNLIKELY(!gv_tracing())) return NULL;
+    struct gv_thread *thread = gv_self;
+    if (GV_UNLIKELY(!thread)) return gv_attach_thread();
+    return thread->inside ? NULL : thread;
+}
+
+GV_INLINE void gv_put(struct gv_thread *thread, struct gv_slot slot) {
+    thread->ring.slots[thread->cursor++ & (thread->ring.capacity - 1)] = slot;
+}
+
+/* Hands the slots since the last call to the writer. */
+GV_INLINE void gv_commit(struct gv_thread *thread, uint32_t node, int64_t enter, int64_t exit) {
+    gv_put(thread, (struct gv_slot){GV_SLOT_CALL, 0, node, {enter, exit, thread->work}});
+    GV_STORE(thread->ring.head, thread->cursor, release);
+}
+
+/* runs.c */
+void gv_close_polls(struct gv_thread *thread);
+/* Wakes the writer, and decides whether the call that starts now fits. */
+void gv_check_room(struct gv_thread *thread);
+/* Whether one more operation fits, now that the cursor has reached the limit. */
+bool gv_extend_limit(struct gv_thread *thread);
+/* Ends the open runs, so that a flush writes them too. */
+void gv_settle(struct gv_thread *thread);
+
+/* sampling.c */
+void gv_sampling_start(struct gv_thread *thread);
+void gv_sampling_stop(struct gv_thread *thread);
+void gv_take_sample(struct gv_thread *thread, bool at_return);
+void gv_count_gap_begin(struct gv_thread *thread, bool after_failed_poll);
+void gv_count_gap_end(struct gv_thread *thread);

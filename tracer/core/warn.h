@@ -1,0 +1,6 @@
+/* gv_warn itself is in record.h. */
+#pragma once
+#include "core/record.h"
+
+void gv_warn_start(void);
+void gv_warn_set_rank(int32_t rank);

@@ -1,0 +1,139 @@
+#include "core/writer.h"
+
+#include <inttypes.h>
+#include <linux/futex.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "core/chunk.h"
+#include "core/output.h"
+#include "core/process.h"
+#include "core/thread.h"
+
+#define PERIOD_NS 900000000LL /* with the writing itself, under a second */
+#define FLUSH_TIMEOUT_NS 10000000000LL
+
+/* Futex words: unlike condition variables, they may be used in a signal handler. */
+static _Atomic uint32_t wakes, flushes_done;
+static _Atomic uint32_t flushes_asked;
+static _Atomic(enum gv_flush) flush_kind;
+static _Atomic bool running;
+static pthread_mutex_t lifetime_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void wake_all(_Atomic uint32_t *word) { syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT32_MAX, NULL, NULL, 0); }
+
+static void wait_for_change(_Atomic uint32_t *word, uint32_t seen, int64_t deadline_ns) {
+    struct timespec deadline = {deadline_ns / 1000000000, deadline_ns % 1000000000};
+    syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, seen, &deadline, NULL, FUTEX_BITSET_MATCH_ANY);
+}
+
+static void describe_pending(struct gv_text *text, struct gv_pending *pending) {
+    int64_t enter = GV_LOAD(pending->enter, acquire);
+    uint32_t thread = GV_LOAD(pending->thread, acquire), node = GV_LOAD(pending->node, acquire);
+    int32_t comm = GV_LOAD(pending->comm, acquire), peer = GV_LOAD(pending->peer, acquire);
+    if (!enter || enter != GV_LOAD(pending->enter, acquire)) return; /* it returned meanwhile */
+    gv_clock_anchor();
+    struct gv_clock_span span = {0};
+    gv_text_printf(text, "%s{\"thread\":%u,\"node\":%u,\"enter_ns\":%" PRId64 ",\"comm\":%d,\"peer\":%d}",
+                   text->data[text->length - 1] == '[' ? "" : ",", thread, node, gv_tick_to_ns(&span, enter), comm, peer);
+}
+
+static void write_status(bool ended) {
+    static struct gv_text text;
+    text.length = 0;
+    gv_text_printf(&text, "{\"state\":\"%s\",\"lost_device_records\":0,\"pending\":[", ended ? "ended" : "running");
+    struct gv_thread *thread;
+    for (size_t i = 0; !text.failed && (thread = gv_thread_at(i)); i++) describe_pending(&text, &thread->ring.pending);
+    gv_text_printf(&text, "]}");
+    if (text.failed) gv_text_free(&text);
+    else gv_output_chunk(gv_json_header(GV_CHUNK_STATUS, text.length), text.data);
+}
+
+/* Between flushes, buffers with little in them wait: tiny chunks waste space. */
+static void drain_rings(bool all) {
+    struct gv_thread *thread;
+    for (size_t i = 0; (thread = gv_thread_at(i)); i++) {
+        struct gv_ring *ring = &thread->ring;
+        uint64_t filled = GV_LOAD(ring->head, relaxed) - GV_LOAD(ring->tail, relaxed);
+        if (filled > (all ? 0 : gv_wake_slots(ring) / 2)) gv_drain(ring);
+    }
+}
+
+/* After main calls pthread_exit, the process ends with its last thread, which must not be this one. */
+static bool retire(void) {
+    if (!gv_process.main_thread_ended) return false;
+    pthread_mutex_lock(&lifetime_lock);
+    running = false; /* first, so that a thread which arrives now is either seen below or starts a new writer */
+    bool needed = gv_any_thread_attached() || flushes_asked != flushes_done;
+    if (!needed) drain_rings(true);
+    running = needed;
+    pthread_mutex_unlock(&lifetime_lock);
+    return !needed;
+}
+
+static void *run(void *unused) {
+    pthread_setname_np(pthread_self(), "gvarp-writer");
+    for (int64_t due_ns = 0; gv_tracing();) {
+        uint32_t seen_wakes = wakes, asked = flushes_asked;
+        enum gv_flush kind = flush_kind;
+        int64_t now_ns = gv_clock_ns(CLOCK_MONOTONIC);
+        bool flushing = asked != flushes_done, all = flushing || now_ns >= due_ns;
+        drain_rings(all);
+        if (all) {
+            write_status(flushing && kind != GV_FLUSH_RUNNING);
+            due_ns = now_ns + PERIOD_NS;
+        }
+        if (flushing) {
+            if (kind == GV_FLUSH_LAST) break;
+            flushes_done = asked;
+            wake_all(&flushes_done);
+        }
+        if (retire()) return unused;
+        if (gv_tracing()) wait_for_change(&wakes, seen_wakes, due_ns);
+    }
+    gv_stop_recording();
+    flushes_done++;
+    wake_all(&flushes_done);
+    return unused;
+}
+
+bool gv_writer_start(void) {
+    if (running) return true;
+    int error = 0;
+    pthread_mutex_lock(&lifetime_lock);
+    if (!running) {
+        /* It inherits the mask, and so never takes a signal meant for the program. */
+        sigset_t all, before;
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &before);
+        pthread_t writer;
+        error = pthread_create(&writer, NULL, run, NULL);
+        pthread_sigmask(SIG_SETMASK, &before, NULL);
+        if (!error) pthread_detach(writer);
+        running = !error;
+    }
+    pthread_mutex_unlock(&lifetime_lock);
+    if (!error) return true;
+    gv_warn("cannot start the thread that writes the trace: %s. The program goes on unrecorded; check ulimit -u and -v.",
+            strerror(error));
+    gv_stop_recording();
+    return false;
+}
+
+void gv_writer_wake(void) {
+    wakes++;
+    wake_all(&wakes);
+}
+
+void gv_writer_flush(enum gv_flush kind) {
+    enum gv_flush before = flush_kind;
+    while (before != GV_FLUSH_LAST && !atomic_compare_exchange_weak(&flush_kind, &before, kind)) continue;
+    uint32_t ticket = ++flushes_asked, done;
+    if (!gv_writer_start()) return;
+    gv_writer_wake();
+    int64_t deadline_ns = gv_clock_ns(CLOCK_MONOTONIC) + FLUSH_TIMEOUT_NS;
+    while ((int32_t)((done = flushes_done) - ticket) < 0 && gv_tracing() && gv_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
+        wait_for_change(&flushes_done, done, deadline_ns);
+}

@@ -1,0 +1,29 @@
+/* jsirun --check: tries each facility the way the library does. */
+#include <stdio.h>
+
+#include "core/clock.h"
+#include "core/counters.h"
+#include "core/papi.h"
+#include "core/scheduler.h"
+#include "core/unwind.h"
+#include "launcher/launcher.h"
+
+static const char *yes_or_no(bool value) { return value ? "yes" : "no"; }
+
+void gv_print_check(const char *library, const char *events) {
+    gv_clock_start();
+    printf("library: %s\n", library);
+    printf("clock: %s\n", gv_clock_is_tsc ? "tsc" : "clock_gettime");
+    printf("unwinder: %s\n", gv_load_unwinder());
+    printf("scheduler: %s\n", yes_or_no(gv_read_usage(&(struct gv_descriptor){0}).queue_ns >= 0));
+    printf("papi: %s\n", yes_or_no(gv_papi_load()));
+    struct gv_text missing = {0};
+    gv_choose_counters(events, &missing);
+    gv_text_free(&missing);
+    printf("counters: ");
+    for (int i = 0; i < gv_counter_count; i++) printf("%s%s", i ? "," : "", gv_counter_names[i]);
+    struct gv_counter_set set;
+    gv_counters_open(&set);
+    printf("\nrdpmc: %s\n", yes_or_no(set.open && set.cheap));
+    gv_counters_close(&set);
+}

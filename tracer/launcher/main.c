@@ -1,0 +1,95 @@
+/* jsirun: sets up the environment for the preloaded library, and becomes the program. */
+#include <inttypes.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/settings.h"
+#include "launcher/launcher.h"
+
+void gv_die(int status, const char *format, ...) {
+    char message[2 * PATH_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "jsirun: error: %s\n", message);
+    _exit(status);
+}
+
+static void set_variable(const char *name, const char *value) {
+    if (value ? setenv(name, value, 1) : unsetenv(name)) gv_die(GV_EXIT_FAILED, "cannot set %s: %s.", name, strerror(errno));
+}
+
+static void set_number(const char *name, int64_t value) {
+    char text[24];
+    snprintf(text, sizeof text, "%" PRId64, value);
+    set_variable(name, value ? text : NULL);
+}
+
+/* Absolute, because the program may change its directory. */
+static void set_path(const char *name, const char *path) {
+    char working[PATH_MAX], absolute[2 * PATH_MAX];
+    if (path && *path != '/' && getcwd(working, sizeof working)) {
+        snprintf(absolute, sizeof absolute, "%s/%s", working, path);
+        path = absolute;
+    }
+    set_variable(name, path);
+}
+
+static void pass_on(const struct gv_options *options) {
+    set_path(GV_ENV_DIRECTORY, options->directory);
+    set_path(GV_ENV_KERNEL_PARAMS, options->kernel_params);
+    set_variable(GV_ENV_BACKTRACE, options->backtrace ? "ON" : "OFF");
+    set_number(GV_ENV_DEPTH, options->depth);
+    set_variable(GV_ENV_PMU, options->pmu ? "ON" : "OFF");
+    set_variable(GV_ENV_EVENTS, options->events);
+    set_variable(GV_ENV_ACCL, options->accl ? "ON" : NULL);
+    set_number(GV_ENV_MAX_BYTES, options->max_bytes);
+    set_variable(GV_ENV_RUN_ID, options->run_id);
+}
+
+static void warn_untraced(const char *directory, int error) {
+    /* Our message must not end the job where standard error is a full file or a closed pipe. */
+    struct sigaction ignore = {.sa_handler = SIG_IGN}, on_pipe, on_size;
+    sigaction(SIGPIPE, &ignore, &on_pipe);
+    sigaction(SIGXFSZ, &ignore, &on_size);
+    fprintf(stderr, "jsirun: warning: cannot write the trace in %s: %s. The program runs unrecorded; give -o a writable "
+            "directory with enough space.\n", directory, strerror(error));
+    sigaction(SIGPIPE, &on_pipe, NULL);
+    sigaction(SIGXFSZ, &on_size, NULL);
+}
+
+int main(int argc, char **argv) {
+    (void)argc;
+    struct gv_options options = gv_parse_options(argv);
+    const char *library = gv_find_library();
+    if (options.check) {
+        gv_print_check(library, options.events);
+        return 0;
+    }
+    if (options.kernel_params && access(options.kernel_params, R_OK))
+        gv_die(GV_EXIT_FAILED, "cannot read --kernel-params %s: %s. `gvarp kernels --json -o FILE` writes that file.",
+               options.kernel_params, strerror(errno));
+    /* Under another jsirun, this one takes over. */
+    if (getenv(GV_ENV_PLACEHOLDER)) unlink(getenv(GV_ENV_PLACEHOLDER));
+    pass_on(&options);
+    gv_preload(library);
+
+    static struct gv_identity identity;
+    static char placeholder[PATH_MAX];
+    gv_identify(&identity);
+    int unwritable = gv_leave_placeholder(&identity, options.command, placeholder);
+    if (unwritable && identity.rank <= 0) warn_untraced(identity.directory, unwritable);
+    set_variable(GV_ENV_TRACING, unwritable ? NULL : "1");
+    set_variable(GV_ENV_PLACEHOLDER, unwritable ? NULL : placeholder);
+
+    execvp(options.command[0], options.command);
+    int error = errno;
+    if (!unwritable) unlink(placeholder);
+    gv_die(error == ENOENT ? GV_EXIT_NOT_FOUND : GV_EXIT_NOT_EXECUTABLE, "cannot run %s: %s. %s", options.command[0],
+           strerror(error), error == ENOENT ? "Check its name and PATH." : "Check that it is an executable file.");
+}
