@@ -21,6 +21,7 @@ struct call {
     word status;       /* the program's statuses, or ours where it ignores them */
     word watched;      /* a copy of the requests as they were before the call, or 0 */
     void *heap;
+    int *errno_address, saved_errno;
     uint64_t types_freed; /* when the call began */
     int32_t count;        /* of `watched` */
     int32_t comm_id, rank, peer;

@@ -6,6 +6,8 @@
 
 #pragma GCC visibility push(hidden)
 
+#define SLOTS_PER_KEY 4 /* sparse, so that a look-up rarely takes a second probe */
+
 struct handles {
     struct slot {
         word key;
@@ -27,9 +29,31 @@ static inline void *handles_get(const struct handles *table, word key) {
     return table->count ? handles_slot(table, key)->value : NULL;
 }
 
+bool handles_grow(struct handles *table);
+
 /* False if memory ran out. Replacing a key's value always succeeds. */
-bool handles_put(struct handles *table, word key, void *value);
-void handles_remove(struct handles *table, word key);
+static inline bool handles_put(struct handles *table, word key, void *value) {
+    if (table->count * SLOTS_PER_KEY >= table->mask && !handles_get(table, key) && !handles_grow(table)) return false;
+    struct slot *slot = handles_slot(table, key);
+    table->count += !slot->value;
+    *slot = (struct slot){key, value};
+    return true;
+}
+
+/* Later keys move up into the hole, so that no tombstones pile up. */
+static inline void handles_remove(struct handles *table, word key) {
+    if (!table->count) return;
+    size_t hole = (size_t)(handles_slot(table, key) - table->slots);
+    if (!table->slots[hole].value) return;
+    for (size_t i = (hole + 1) & table->mask; table->slots[i].value; i = (i + 1) & table->mask) {
+        if (((i - handle_hash(table->slots[i].key)) & table->mask) < ((i - hole) & table->mask)) continue;
+        table->slots[hole] = table->slots[i];
+        hole = i;
+    }
+    table->slots[hole].value = NULL;
+    table->count--;
+}
+
 /* Like malloc, but warns of what a failure costs, and keeps errno. */
 void *tables_allocate(size_t bytes);
 

@@ -58,7 +58,7 @@ static int64_t count_at(const struct call *call, word counts, int32_t index) {
     return call->large ? ((const int64_t *)counts)[index] : ((const int32_t *)counts)[index];
 }
 
-int64_t payload(const struct call *call, word count, word type) {
+HOT int64_t payload(const struct call *call, word count, word type) {
     return type_bytes(call, as_count(call, count), type);
 }
 

@@ -55,7 +55,7 @@ static void recycle(struct request *request) {
     spare = request;
 }
 
-struct request *request_add(word handle, word address, const struct gv_thread *thread) {
+HOT struct request *request_add(word handle, word address, const struct gv_thread *thread) {
     struct request *request = spare ? spare : tables_allocate(sizeof *request);
     if (!request) return NULL;
     if (request == spare) spare = request->newer;
@@ -71,7 +71,7 @@ struct request *request_add(word handle, word address, const struct gv_thread *t
     return request;
 }
 
-struct request *request_find(word handle, word address, const struct gv_thread *thread) {
+HOT struct request *request_find(word handle, word address, const struct gv_thread *thread) {
     struct request *oldest = handles_get(&oldest_by_handle, handle);
     if (!oldest || oldest->newer == oldest) return oldest;
     struct request *request = handles_get(&sharers_by_address, address);
@@ -82,7 +82,7 @@ struct request *request_find(word handle, word address, const struct gv_thread *
     return oldest;
 }
 
-struct comm *request_remove(struct request *request) {
+HOT struct comm *request_remove(struct request *request) {
     unlink_request(request);
     recycle(request);
     return request->comm;

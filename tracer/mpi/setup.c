@@ -57,7 +57,7 @@ void finalized(struct call *call) {
     if (call->comm) collective(call, 0);
 }
 
-void on_comm(struct call *call, word comm, word rank) { on_object(call, OBJECT_COMM, as_handle(comm), rank); }
+HOT void on_comm(struct call *call, word comm, word rank) { on_object(call, OBJECT_COMM, as_handle(comm), rank); }
 
 void on_window(struct call *call, word window, word rank) { on_object(call, OBJECT_WINDOW, as_handle(window), rank); }
 

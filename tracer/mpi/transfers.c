@@ -61,19 +61,19 @@ static inline struct operation describe_receive(const struct call *call, word ta
     return receive;
 }
 
-void sent(struct call *call, word tag, word count, word type) {
+HOT void sent(struct call *call, word tag, word count, word type) {
     struct operation send = describe_send(call, call->rank, tag, count, type);
     record(call, &send, 1, STATUS_UNUSED);
 }
 
-void received(struct call *call, word tag, word count, word type) {
+HOT void received(struct call *call, word tag, word count, word type) {
     struct operation receive = describe_receive(call, tag, count, type);
     record(call, &receive, 1, call->rank == mpi.proc_null ? STATUS_UNUSED : STATUS_USED);
 }
 
 /* MPICH leaves stale values in the status of MPI_Isendrecv. */
-void exchanged(struct call *call, word dest, word send_tag, word send_count, word send_type, word tag, word count,
-               word type) {
+HOT void exchanged(struct call *call, word dest, word send_tag, word send_count, word send_type, word tag, word count,
+                   word type) {
     struct operation both[] = {describe_send(call, (int32_t)dest, send_tag, send_count, send_type),
                                describe_receive(call, tag, count, type)};
     enum status_use use = mpi.family == ABI_OPEN_MPI ? STATUS_USED : STATUS_UNUSED;
@@ -86,7 +86,7 @@ void partitioned(struct call *call, enum gv_role role, word tag, word partitions
     record(call, &(struct operation){role, call->comm_id, call->peer, as_tag(tag), bytes}, 1, STATUS_UNUSED);
 }
 
-void collective(struct call *call, int64_t bytes) {
+HOT void collective(struct call *call, int64_t bytes) {
     record(call, &(struct operation){GV_ROLE_COLLECTIVE, call->comm_id, call->peer, 0, bytes}, 1, STATUS_UNUSED);
 }
 

@@ -19,7 +19,7 @@ static word watch(struct call *call, int32_t count, word requests, int32_t statu
 
 void watch_requests(struct call *call, word count, word requests) { watch(call, (int32_t)count, requests, 0, 0); }
 
-word watch_any(struct call *call, word count, word requests, word status) {
+HOT word watch_any(struct call *call, word count, word requests, word status) {
     return watch(call, (int32_t)count, requests, 1, status);
 }
 
@@ -27,12 +27,12 @@ word watch_some(struct call *call, word count, word requests, word statuses) {
     return watch(call, (int32_t)count, requests, (int32_t)count, statuses);
 }
 
-word watch_all(struct call *call, word count, word requests, word statuses) {
+HOT word watch_all(struct call *call, word count, word requests, word statuses) {
     call->status_per_request = true;
     return watch_some(call, count, requests, statuses);
 }
 
-word watch_one(struct call *call, word request, word status) { return watch_all(call, 1, request, status); }
+HOT word watch_one(struct call *call, word request, word status) { return watch_all(call, 1, request, status); }
 
 static word watched_handle(const struct call *call, int32_t index) { return ((const word *)call->watched)[index]; }
 
@@ -88,7 +88,7 @@ static bool end_request(struct call *call, int32_t index, enum gv_role role, wor
     return was_active;
 }
 
-bool completed_all(struct call *call) {
+HOT bool completed_all(struct call *call) {
     bool any = false;
     for (int32_t i = 0; i < call->count; i++) any |= end_request(call, i, GV_ROLE_COMPLETE, status_at(call, i));
     return any;

@@ -26,16 +26,17 @@ __attribute__((noinline)) static void call_enter(struct call *call, const struct
 }
 
 /* True if the call's operations are to be recorded. */
-__attribute__((noinline)) static bool call_returned(struct call *call, int result, int *saved_errno) {
+__attribute__((noinline)) static bool call_returned(struct call *call, int result) {
     if (call->thread) gv_returned(call->thread);
-    *saved_errno = errno;
+    call->errno_address = &errno;
+    call->saved_errno = *call->errno_address;
     if (!call->thread) return false;
     if (result != 0 && call->watched) completed_despite_error(call);
     if (result == 0 && call->unresolved) call_resolve(call);
     return result == 0;
 }
 
-__attribute__((noinline)) static void call_leave(struct call *call, int saved_errno) {
+__attribute__((noinline)) static void call_leave(struct call *call) {
     if (call->comm && call->comm != world_comm) comm_release(call->comm);
     if (call->heap) free(call->heap);
     if (call->thread && call->found_nothing)
@@ -43,7 +44,7 @@ __attribute__((noinline)) static void call_leave(struct call *call, int saved_er
     else if (call->thread)
         gv_leave(call->thread);
     if (call->flush) gv_flush();
-    errno = saved_errno;
+    *call->errno_address = call->saved_errno;
 }
 
 /* clang-format off */
@@ -90,11 +91,11 @@ __attribute__((noinline)) static void call_leave(struct call *call, int saved_er
         call_begin(c, FORM_##form, large);                                                              \
         before;                                                                                         \
         call_enter(c, &function, site);                                                                 \
-        int saved_errno, result = real arguments;                                                       \
-        if (call_returned(c, result, &saved_errno)) {                                                   \
+        int result = real arguments;                                                                    \
+        if (call_returned(c, result)) {                                                                 \
             after;                                                                                      \
         }                                                                                               \
-        call_leave(c, saved_errno);                                                                     \
+        call_leave(c);                                                                                  \
         return result;                                                                                  \
     }
 
