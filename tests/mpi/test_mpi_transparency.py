@@ -36,7 +36,8 @@ def test_mpi4py_finds_only_the_calls_that_its_mpi_has(mpi, jsirun, tmp_path):
 def test_another_preloaded_tool_still_gets_its_calls(mpi, jsirun, tmp_path):
     tool = mpi.compile(PROGRAMS / "other_tool.c", "-shared", "-fPIC")
     launch = ["env", f"LD_PRELOAD={tool}", jsirun, "-o", tmp_path, "--", mpi.compile(PROGRAMS / "ring.cpp")]
-    assert mpi.run(2, *launch).stdout.count("the other tool saw 5") == 2
+    sanitizer = {"ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0"}  # in case jsirun is such a build
+    assert mpi.run(2, *launch, env=sanitizer).stdout.count("the other tool saw 5") == 2
     assert [rank.totals()["MPI_Allreduce"] for rank in read_ranks(tmp_path)] == [(5, 120)] * 2
 
 
