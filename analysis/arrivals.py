@@ -10,13 +10,15 @@ from ..trace.format import Role
 from .blocks import Block
 from .clocks import Corrections
 from .job import Job
+from .segments import off_cpu
 from .spool import Spool, Ticket
-from .tables import concat, group, length, lookup, order_by, take
+from .tables import changes, concat, group, length, lookup, order_by, take
 from .team import Team
 from .transfers import UNMATCHED
 
 _ROUND_ROWS = 1 << 20  # what a worker sends at once
 _WINDOW_BITS = 16  # collectives are settled in windows of this many per communicator
+_TIME_SLICE_NS = 500_000  # shorter preemptions may lie anywhere between two samples
 _LONG_AGO = np.iinfo(np.int64).min // 2
 
 
@@ -39,16 +41,20 @@ class Arrivals:
 
     def post(self, block: Block, transfers: Columns) -> None:
         keyed, is_collective = transfers["key"] != UNMATCHED, transfers["role"] == Role.COLLECTIVE
+        resumed_ns = _resumed_ns(block)[transfers["call"]]
         rows = np.flatnonzero(keyed & ~is_collective)
         for target, own in _split(rows, self._job.group_of[transfers["peer"][rows]]):
             records = take(transfers, own, ("key", "post_ns", "rank"))
             # Many libraries move a message only while its owner is inside MPI, so that moment counts too.
             ended_ns = block.calls["enter_ns"][transfers["call"][own]]
+            ended_ns = np.where(resumed_ns[own] > records["post_ns"], resumed_ns[own], ended_ns)
             records["progress_ns"] = (ended_ns - records["post_ns"]).astype(np.float32)
             self._messages[target].append(self._wrap(records))
         rows = np.flatnonzero(keyed & is_collective)
         for window, own in _split(rows, transfers["ordinal"][rows] >> _WINDOW_BITS):
-            self._entries[window].append(self._spool.put(take(transfers, own, ("key", "post_ns", "rank"))))
+            entries = take(transfers, own, ("key", "post_ns", "rank"))
+            entries["post_ns"] = np.maximum(entries["post_ns"], resumed_ns[own])
+            self._entries[window].append(self._spool.put(entries))
 
     def _wrap(self, records: Columns) -> _Parcel:
         times_ns, ranks = records["post_ns"], records["rank"]
@@ -108,6 +114,21 @@ class Arrivals:
             found["post_ns"][rows], found["progress_ns"][rows] = records["post_ns"][match], progress_ns[match]
             found["rank"][rows] = records["rank"][match]
         return found
+
+
+def _resumed_ns(block: Block) -> Ints:
+    """Per call, when its thread last got its core back, at the earliest. Till then it held up its peers like a late one."""
+    calls, off = block.calls, off_cpu(block.samples)
+    preempted_ns = off["queue_ns"] + off["stolen_ns"]
+    slices = np.flatnonzero(preempted_ns > _TIME_SLICE_NS)
+    resumed_ns = np.full(length(calls), _LONG_AGO)
+    if not len(slices):
+        return resumed_ns
+    call = block.samples["call"][slices]
+    inside_ns = preempted_ns[slices] * block.samples["at_return"][slices]
+    resumed_ns[call] = np.minimum(calls["enter_ns"][call] + inside_ns, calls["exit_ns"][call])
+    known = (resumed_ns > _LONG_AGO) | changes(calls["rank"], calls["thread"])
+    return resumed_ns[np.maximum.accumulate(np.arange(len(known)) * known)]
 
 
 def _split(rows: Ints, labels: Ints) -> list[tuple[int, Ints]]:

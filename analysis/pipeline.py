@@ -60,6 +60,8 @@ def analyze(
     if team.index:
         return None
 
+    if not counter_names(job) and any(options.reference_metric in warning for warning in survey.warnings):
+        metric_warnings = []  # the tracer has said it
     names = Names(job.nodes, metrics)
     return Result(
         summary=summarize(survey, axis, scores, metrics, survey.warnings + metric_warnings),

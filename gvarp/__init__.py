@@ -4,12 +4,13 @@ import os
 from typing import TYPE_CHECKING
 
 from .errors import GvarpError
+from .regions import region
 from .version import VERSION as __version__
 
 if TYPE_CHECKING:
     from .api import Trace
 
-__all__ = ["GvarpError", "__version__", "open_trace"]
+__all__ = ["GvarpError", "__version__", "open_trace", "region"]
 
 
 def open_trace(path: str | os.PathLike[str], *, run: str | None = None) -> "Trace":
