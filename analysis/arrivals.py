@@ -117,7 +117,7 @@ class Arrivals:
 
 
 def _resumed_ns(block: Block) -> Ints:
-    """Per call, when its thread last got its core back, at the earliest. Till then it held up its peers like a late one."""
+    """Per call, the earliest that its thread can last have got its core back. Until then it held up its peers."""
     calls, off = block.calls, off_cpu(block.samples)
     preempted_ns = off["queue_ns"] + off["stolen_ns"]
     slices = np.flatnonzero(preempted_ns > _TIME_SLICE_NS)

@@ -17,11 +17,11 @@ static struct {
     int (*fexecve)(int, char *const[], char *const[]);
 } next;
 
-#define NEXT(name) (next.name ? next.name : (next.name = dlsym(RTLD_NEXT, #name)))
+#define FIND(name) (next.name = dlsym(RTLD_NEXT, #name))
 
 /* Looked up at load, because dlsym is not safe after a fork or in a signal handler. */
 __attribute__((constructor)) static void find_next(void) {
-    (void)NEXT(_exit), (void)NEXT(execve), (void)NEXT(execv), (void)NEXT(execvp), (void)NEXT(execvpe), (void)NEXT(fexecve);
+    FIND(_exit), FIND(execve), FIND(execv), FIND(execvp), FIND(execvpe), FIND(fexecve);
 }
 
 GV_EXPORT void _exit(int status) {
@@ -35,7 +35,8 @@ GV_EXPORT void _Exit(int status) { _exit(status); }
 /* If the exec fails, the trace must say again that the process is running. */
 #define EXEC(name, ...) \
     gv_finish(false); \
-    int result = NEXT(name)(__VA_ARGS__); \
+    if (!next.name) find_next(); /* an earlier constructor may exec */ \
+    int result = next.name(__VA_ARGS__); \
     gv_flush(); \
     return result
 
