@@ -3,8 +3,7 @@
 #   SANITIZE=address,undefined | thread  jsirun then preloads the sanitizer's runtime too (GCC)
 BUILD ?= build
 CFLAGS ?= -O2 -g
-VERSION ?= $(or $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' ../gvarp/__init__.py 2>/dev/null), \
-                $(shell sed -n 's/^version *= *\([0-9].*\)/\1/p' ../setup.cfg 2>/dev/null),unknown)
+VERSION ?= $(or $(shell sed -n 's/^VERSION = "\(.*\)"/\1/p' ../gvarp/version.py 2>/dev/null),unknown)
 
 COMPILE := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -pthread \
            -I../gvarp/trace -I. -MMD -MP $(if $(filter 1,$(WERROR)),-Werror)
@@ -35,7 +34,7 @@ $(BUILD)/bin/jsirun: $(call objects,$(LAUNCHER_SOURCES))
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LINK)
 
 $(BUILD)/obj/launcher/options.o: COMPILE += -DGV_VERSION='"$(strip $(VERSION))"'
-$(BUILD)/obj/launcher/options.o: $(wildcard ../gvarp/__init__.py ../setup.cfg)
+$(BUILD)/obj/launcher/options.o: $(wildcard ../gvarp/version.py)
 
 $(BUILD)/obj/%.o: %.c Makefile
 	@mkdir -p $(@D)
