@@ -26,6 +26,9 @@ static void sort(int64_t *values, size_t count) {
 
 /* For each width, finds the range that holds the most probes. */
 static struct form cheapest_form(int64_t *probes, size_t count) {
+    size_t equal = 1;
+    while (equal < count && probes[equal] == probes[0]) equal++;
+    if (equal == count) return (struct form){probes[0], 0, 0};
     sort(probes, count);
     struct form best = {0, 8, 8 * count};
     for (unsigned width = 0; width * count < best.cost; width++) {

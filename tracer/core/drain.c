@@ -6,7 +6,7 @@
 #include "core/ring.h"
 
 /* A chunk ends once a table has this many rows: its columns then still fit in a core's cache. */
-#define CHUNK_ROWS 4096
+#define CHUNK_ROWS 8192
 #define TYPICAL_ROW_BYTES 32
 /* The 8 keeps the columns out of each other's cache sets. */
 #define CALL_ROWS (CHUNK_ROWS + 8)
@@ -68,6 +68,7 @@ static struct rows gather(struct gv_ring *ring, uint64_t head, uint32_t most_row
     for (bool full = false; !full && tail != head && slots[tail & mask].type != GV_SLOT_THREAD; tail++) {
         const struct gv_slot *slot = &slots[tail & mask];
         const int64_t *values = slot->values;
+        __builtin_prefetch(slot + 32);
         if (slot->type == GV_SLOT_CALL) {
             /* Ticks of two cores, or two anchors, may disagree by a few ns; time never runs backwards here. */
             int64_t enter_ns = gv_tick_to_ns(&span, values[0]), return_ns = gv_tick_to_ns(&span, values[1]);

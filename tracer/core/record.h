@@ -1,5 +1,5 @@
 /* What an event source (MPI, regions, CUDA, ...) asks of the core. Nothing here blocks, fails or
- * changes errno. A traced call reads:
+ * changes errno. With calls.h, a traced call reads:
  *
  *     struct gv_thread *thread = gv_enter(&function, __builtin_return_address(0), comm, peer);
  *     if (!thread) return real(...);
@@ -33,17 +33,6 @@ struct gv_request {
     bool recorded;
 };
 
-/* NULL if the call is not to be recorded: tracing is off, or the thread is inside a traced call.
- * `comm` and `peer` are what the status shows should the call never return. */
-struct gv_thread *gv_enter(const struct gv_function *function, void *return_address, int32_t comm, int32_t peer);
-/* True inside a traced call, or where tracing is off: a source then passes the call straight on. */
-bool gv_passing_through(void);
-void gv_returned(struct gv_thread *thread);
-struct gv_request gv_operation(struct gv_thread *thread, enum gv_role role, int32_t comm, int32_t peer, int32_t tag,
-                               int64_t bytes);
-void gv_end_request(struct gv_thread *thread, enum gv_role role, struct gv_request request, int32_t peer, int32_t tag,
-                    int64_t bytes);
-void gv_leave(struct gv_thread *thread);
 /* In place of gv_leave: the call was a poll that found nothing, and joins the run of those before it. */
 void gv_leave_failed_poll(struct gv_thread *thread);
 

@@ -61,6 +61,7 @@ extern __thread struct gv_thread *gv_self __attribute__((tls_model("initial-exec
 /* threads.c */
 bool gv_threads_start(void);
 struct gv_thread *gv_attach_thread(void);
+bool gv_thread_barred(void);
 /* NULL past the last one. */
 struct gv_thread *gv_thread_at(size_t index);
 bool gv_any_thread_attached(void);
@@ -80,8 +81,12 @@ GV_INLINE void gv_put(struct gv_thread *thread, struct gv_slot slot) {
 /* Hands the slots since the last call to the writer. */
 GV_INLINE void gv_commit(struct gv_thread *thread, uint32_t node, int64_t enter, int64_t exit) {
     gv_put(thread, (struct gv_slot){GV_SLOT_CALL, 0, node, {enter, exit, thread->work}});
+    __builtin_prefetch(&thread->ring.slots[(thread->cursor + 16) & (thread->ring.capacity - 1)], 1);
     GV_STORE(thread->ring.head, thread->cursor, release);
 }
+
+/* record.c */
+int64_t gv_sample_at_entry(struct gv_thread *thread);
 
 /* runs.c */
 void gv_close_polls(struct gv_thread *thread);

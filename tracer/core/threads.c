@@ -28,7 +28,7 @@ bool gv_any_thread_attached(void) {
     return false;
 }
 
-bool gv_passing_through(void) { return !gv_tracing() || (gv_self ? gv_self->inside : barred); }
+bool gv_thread_barred(void) { return barred; }
 
 static void *allocate(size_t bytes) {
     void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

@@ -1,7 +1,7 @@
 /* Communicators, windows and files: who is in each, and a key on which its members agree. */
 #pragma once
 #include "handles.h"
-#include "core/record.h"
+#include "core/calls.h"
 
 #pragma GCC visibility push(hidden)
 

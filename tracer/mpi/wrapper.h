@@ -20,7 +20,7 @@ static inline void call_begin(struct call *call, enum form form, bool large) {
 }
 
 /* The steps that all wrappers share are functions, which keeps several hundred wrappers small. */
-__attribute__((noinline)) static void call_enter(struct call *call, const struct gv_function *function, void *site) {
+__attribute__((noinline)) HOT static void call_enter(struct call *call, const struct gv_function *function, void *site) {
     call->thread = gv_enter(function, site, call->comm_id, call->peer);
     if (call->flush) gv_flush();
 }
@@ -36,7 +36,7 @@ __attribute__((noinline)) static bool call_returned(struct call *call, int resul
     return result == 0;
 }
 
-__attribute__((noinline)) static void call_leave(struct call *call) {
+__attribute__((noinline)) HOT static void call_leave(struct call *call) {
     if (call->comm && call->comm != world_comm) comm_release(call->comm);
     if (call->heap) free(call->heap);
     if (call->thread && call->found_nothing)

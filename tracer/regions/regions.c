@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "core/map.h"
-#include "core/thread.h"
+#include "core/calls.h"
 
 #define MAX_REGION_NAMES 4096
 
