@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 
@@ -20,7 +21,12 @@ def _find_tracer() -> Any:
     """The library that jsirun preloaded into this process, or None."""
     if "GVARP_TRACING" not in os.environ:
         return None
-    import cffi
+    try:
+        import cffi
+    except ImportError as error:  # a program must not fail only when traced
+        with contextlib.suppress(OSError):
+            os.write(2, f"jsirun: warning: regions are not recorded: {error}. Run `pip install cffi`.\n".encode())
+        return None
 
     ffi = cffi.FFI()
     ffi.cdef("void gvarp_region_begin(const char *name, int64_t work); void gvarp_region_end(void);")
@@ -44,7 +50,7 @@ class region:
         # Checked with or without the tracer, so that a program never fails only when traced.
         if not isinstance(name, str):
             raise TypeError(f'a region needs a name, as in region("step"), not {type(name).__name__}')
-        self._name = name
+        self._name = name.replace("\0", "?")  # C would end the name there
         self._work = 0 if work is None else int(work)
         if not 0 <= self._work <= _MAX_WORK:
             raise ValueError(f"a region's work must lie between 0 and 2**63 - 1, not {work}")

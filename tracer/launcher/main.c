@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/settings.h"
@@ -63,6 +64,14 @@ static void warn_untraced(const char *directory, int error) {
     sigaction(SIGXFSZ, &on_size, NULL);
 }
 
+/* Sets errno if not. */
+static bool is_readable_file(const char *path) {
+    struct stat status;
+    if (access(path, R_OK) || stat(path, &status)) return false;
+    errno = EISDIR;
+    return !S_ISDIR(status.st_mode);
+}
+
 int main(int argc, char **argv) {
     (void)argc;
     struct gv_options options = gv_parse_options(argv);
@@ -71,7 +80,7 @@ int main(int argc, char **argv) {
         gv_print_check(library, options.events);
         return 0;
     }
-    if (options.kernel_params && access(options.kernel_params, R_OK))
+    if (options.kernel_params && !is_readable_file(options.kernel_params))
         gv_die(GV_EXIT_FAILED, "cannot read --kernel-params %s: %s. `gvarp kernels --json -o FILE` writes that file.",
                options.kernel_params, strerror(errno));
     /* Under another jsirun, this one takes over. */

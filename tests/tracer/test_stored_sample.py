@@ -1,0 +1,35 @@
+"""A real trace of format 1 keeps opening. Never record it again: a new format gets a sample of its own."""
+
+import gvarp
+from gvarp.trace.dump import tables
+from gvarp.trace.files import read_process
+from tests.support import ROOT
+
+SAMPLE = ROOT / "tests" / "samples" / "format1"
+
+
+def test_format_1_is_analysed_with_exact_counts():
+    trace = gvarp.open_trace(SAMPLE)
+    summary = trace.analyze(reference_metric="perf::PAGE-FAULTS").summary
+    assert (trace.run, trace.hosts, summary["warnings"]) == ("sample", ["node1", "node1"], [])
+    assert summary["workload_metrics"] == ["perf::PAGE-FAULTS"]
+    assert {name: (call["count"], call["bytes"]) for name, call in summary["calls"].items()} == {
+        "MPI_Init": (2, 0),
+        "MPI_Irecv": (80, 80 * 800),
+        "MPI_Send": (80, 80 * 800),
+        "MPI_Wait": (80, 0),
+        "MPI_Allreduce": (80, 80 * 8),
+        "MPI_Finalize": (2, 0),
+    }
+
+
+def test_format_1_keeps_its_tables():
+    processes = [read_process(path) for path in sorted(SAMPLE.glob("*.gvt"))]
+    assert [(p.rank, p.status.state, p.damage) for p in processes] == [(0, "ended", []), (1, "ended", [])]
+    read = [tables(process) for process in processes]
+    for rank, found in enumerate(read):
+        sends = found["operations"].query("name == 'MPI_Send'")
+        assert sends[["peer", "tag", "bytes"]].to_numpy().tolist() == [[1 - rank, 7, 800]] * 40
+    rows = [[len(found[name]) for name in ("calls", "operations", "samples", "counters")] for found in read]
+    assert rows == [[162, 161, 7, 77], [162, 161, 6, 77]]
+    assert [found["calls"]["duration_ns"].sum() for found in read] == [60729697, 60662141]
