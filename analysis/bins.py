@@ -23,13 +23,17 @@ class Axis:
         return self.resolution_ms * 1_000_000
 
     @property
+    def duration_ns(self) -> int:
+        return self.end_ns - self.start_ns
+
+    @property
     def bins(self) -> int:
-        return max(1, -(-(self.end_ns - self.start_ns) // self.width_ns))
+        return max(1, -(-self.duration_ns // self.width_ns))
 
     def check_size(self, ranks: int) -> None:
         most = min(MAX_BINS, MAX_CELLS // ranks)
         if self.bins > most:
-            needed_ms = -(-(self.end_ns - self.start_ns) // (most * 1_000_000))
+            needed_ms = -(-self.duration_ns // (most * 1_000_000))
             raise GvarpError(
                 f"{ranks:,} ranks by {self.bins:,} bins is past the limit of {MAX_BINS:,} bins and "
                 f"{MAX_CELLS:,} cells. Use --resolution {needed_ms} or more."

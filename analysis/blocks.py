@@ -71,6 +71,10 @@ class BlockReader:
         _add_comm_kernels(block, self._job)
         return block
 
+    @property
+    def complete(self) -> bool:
+        return not self._trusted_until_ns
+
     def _distrust(self, rank: int, local_ns: int) -> None:
         unix_ns = local_ns + int(self._unix_offset_ns[rank])
         self._trusted_until_ns[rank] = min(unix_ns, self._trusted_until_ns.get(rank, unix_ns))

@@ -23,6 +23,7 @@ class Clusters:
     cluster_of_key: Ints
     table: Columns  # per cluster: category, node, previous, count, amount, time_ns, and one of its keys' fields
     proven: np.ndarray  # more than a call site vouches for equal work
+    remote: np.ndarray  # communication between hosts
 
     def __len__(self) -> int:
         return length(self.table)
@@ -57,7 +58,9 @@ def make_clusters(workloads: Columns, nodes: Nodes, metrics: int) -> Clusters:
     stated = is_calc & (_field(workloads, Category.CALC, "size") > 0)
     has_parameters = np.array([node.parameters == "complete" for node in nodes.all])[workloads["node"]]
     has_bytes = np.isin(workloads["category"], (Category.COMM, Category.ACCL_MEMCPY))
-    return Clusters(workloads["key"], cluster, table, (measured | stated | has_parameters | has_bytes)[example])
+    remote = (_field(table, Category.COMM, "remote") > 0) | (_field(table, Category.COMM, "comm_shape") % 2 == 1)
+    proven = (measured | stated | has_parameters | has_bytes)[example]
+    return Clusters(workloads["key"], cluster, table, proven, remote & (table["category"] == Category.COMM))
 
 
 def _join_neighbours(workloads: Columns, metrics: int) -> Ints:

@@ -51,6 +51,7 @@ class Job:
     processes: dict[int, Process]  # this worker's, by rank
     nodes: Nodes
     notes: list[str]
+    fully_matched: bool = True  # every rank's events are there, on one time axis
 
     def __post_init__(self) -> None:
         self.group_of = np.repeat(np.arange(len(self.groups)), [len(ranks) for ranks in self.groups])

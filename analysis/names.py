@@ -1,6 +1,6 @@
 """Words for nodes, clusters and sets of ranks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from ..trace.format import Kind
 from ..trace.symbols import demangle, describe, resolve
@@ -65,9 +65,13 @@ class Names:
         return ", ".join(parts)
 
 
-def rank_list(ranks: Iterable[int], most: int = 8) -> str:
-    """'rank 3', or 'ranks 0-7, 12'."""
-    ordered = sorted(set(ranks))
+def rank_list(ranks: Collection[int]) -> str:
+    return f"rank{'s' if len(ranks) > 1 else ''} {number_list(ranks)}"
+
+
+def number_list(numbers: Iterable[int], most: int = 8) -> str:
+    """Such as '0-7, 12'."""
+    ordered = sorted(set(numbers))
     runs: list[list[int]] = []
     for rank in ordered:
         if runs and runs[-1][1] == rank - 1:
@@ -76,4 +80,4 @@ def rank_list(ranks: Iterable[int], most: int = 8) -> str:
             runs.append([rank, rank])
     text = ", ".join(f"{first}-{last}" if last > first else str(first) for first, last in runs[:most])
     more = f" and {sum(last - first + 1 for first, last in runs[most:])} more" if len(runs) > most else ""
-    return f"rank{'s' if len(ordered) > 1 else ''} {text}{more}"
+    return text + more

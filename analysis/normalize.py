@@ -27,13 +27,13 @@ class Scores:
 
 
 def scored_cells(cells: Cells, baselines: Baselines, group: int) -> tuple[Columns, Columns]:
-    """The series that have a baseline, and their cells with rank, unit, category, baseline_ns and own_baseline_ns."""
+    """The series that have a baseline, and their cells with rank, unit, category, mode and both baselines."""
     series, table = cells.of(group)
     series |= baselines.of(group, series)
     series["category"] = baselines.clusters.table["category"][series["unit"] // MODES]
     has_baseline = ~np.isnan(series["pace"])
     table = take(table, has_baseline[table["series"]])
-    table |= take(series, table["series"], ("rank", "unit", "category"))
+    table |= take(series, table["series"], ("rank", "unit", "category", "mode"))
     table["baseline_ns"] = table["amount"] * series["pace"][table["series"]]
     table["own_baseline_ns"] = table["amount"] * series["own_pace"][table["series"]]
     return take(series, has_baseline), table

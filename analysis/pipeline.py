@@ -13,12 +13,16 @@ from .blocks import counter_names
 from .cells import Cells, add_modes
 from .cluster import make_clusters
 from .detail import write_detail_parts
+from .evidence import Evidence
+from .findings import Judge
 from .job import Job, open_job
+from .losses import losses_by_cluster
 from .names import Names
 from .normalize import normalize
 from .options import Options
 from .result import Result, cluster_table, summarize
 from .segments import Segments
+from .sentences import conclusions
 from .smooth import heat
 from .spool import Spool
 from .survey import Survey
@@ -39,32 +43,37 @@ def analyze(
         axis = Axis(survey.start_ns, survey.end_ns, options.resolution_ms)
         axis.check_size(job.size)
 
-        def scorable() -> Iterator[tuple[int, Segments]]:
-            for group, block, segments in survey.segments():
+        def scorable(evidence: Evidence | None = None) -> Iterator[tuple[int, Segments]]:
+            for group, block, transfers, segments in survey.segments():
+                if evidence:
+                    evidence.add(block, transfers, segments)
                 segments = add_workloads(segments, block, job, metrics, options.async_comm)
                 for category, table in segments.items():
                     add_modes(table, category)
                 yield group, segments
 
-        cells = Cells(axis, spool)
-        for group, segments in scorable():
+        cells, evidence = Cells(axis, spool), Evidence(axis, job)
+        for group, segments in scorable(evidence):
             for category, table in segments.items():
                 cells.add(group, category, table)
         clusters = make_clusters(team.add_up(cells.workloads), job.nodes, len(metrics))
         durations = team.add_up(cells.durations)
         baselines = find_baselines(cells, clusters, job, team)
-        scores = normalize(cells, baselines, axis, job, team)
         if detail_dir:
             write_detail_parts(detail_dir, scorable(), baselines, axis)
-            team.share(None)
-    if team.index:
+        scores = normalize(cells, baselines, axis, job, team)
+        observed = evidence.collect(team)
+        judge = None if team.index else Judge(scores, observed, clusters, axis, job)
+        losses = losses_by_cluster(judge.suspects if judge else [], cells, baselines, job, team)
+    if not judge:
         return None
 
     if not counter_names(job) and any(options.reference_metric in warning for warning in survey.warnings):
         metric_warnings = []  # the tracer has said it
     names = Names(job.nodes, metrics)
+    summary = summarize(survey, axis, scores, metrics, survey.warnings + metric_warnings)
     return Result(
-        summary=summarize(survey, axis, scores, metrics, survey.warnings + metric_warnings),
+        summary=summary | conclusions(judge, judge.findings(losses), clusters, names, axis, job),
         hosts=job.hosts,
         heat={category.label: heat(score) for category, score in scores.items()},
         clusters=cluster_table(baselines, durations, names),

@@ -49,7 +49,7 @@ def summarize(
         "run": job.run.id,
         "command": job.run.members[min(job.run.members)].properties.command,
         "start_unix_s": axis.start_ns / 1e9,
-        "duration_s": (axis.end_ns - axis.start_ns) / 1e9,
+        "duration_s": axis.duration_ns / 1e9,
         "resolution_ms": axis.resolution_ms,
         "ranks": job.size,
         "kernels": totals.of_kind(Kind.KERNEL, Kind.COMM_KERNEL),
@@ -58,7 +58,6 @@ def summarize(
         "workload_metrics": metrics,
         "coverage": {category.label: coverage.get(category) for category in Category},
         "warnings": warnings,
-        "findings": [],
     }
 
 

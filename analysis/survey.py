@@ -53,6 +53,8 @@ class Survey:
         self.run_time_ns = sum(np.diff(spans_ns).ravel().tolist())  # of all ranks together
         self._arrivals.deliver(team, self.corrections)
 
+        whole = all(team.share(self._reader.complete)) and len(job.run.members) == job.size
+        job.fully_matched = whole and not self.corrections.unaligned
         self.warnings = job.notes + describe_gaps(job, team, self._reader.damage, census.lost_calls)
         if self.corrections.unaligned:
             self.warnings.append(
@@ -70,9 +72,9 @@ class Survey:
                 self._progress(sum(chunk.rows for _, _, chunks in pieces for chunk in chunks))
             on_open(linker.open)
 
-    def segments(self) -> Iterator[tuple[int, Block, Segments]]:
+    def segments(self) -> Iterator[tuple[int, Block, Columns, Segments]]:
         for group, block, transfers in self._linked():
             correct(block, transfers, self.corrections)
             segments = cut(block, self.job)
             add_waits(segments[Category.COMM], block, transfers, self._arrivals, group, self.job)
-            yield group, block, segments
+            yield group, block, transfers, segments

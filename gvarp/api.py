@@ -45,7 +45,7 @@ class Trace:
         names = Names(self._job.nodes)
         frames = []
         with closing(Spool()) as spool:
-            for _, _, segments in Survey(self._job, Team(), spool).segments():
+            for *_, segments in Survey(self._job, Team(), spool).segments():
                 for category, table in segments.items():
                     columns = {
                         name: table[name] for name in ("rank", "thread", "start_ns", "end_ns", "node", "previous")

@@ -1,0 +1,134 @@
+"""Finds where a rank ran slower than the run's own noise explains. Works on one category's scores."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from ..trace.columns import Columns
+from .normalize import Grid, Scores
+from .tables import Array, Floats, sums, take
+
+# Slowness is the logarithm of time over baseline: 0.22 is a slowdown of 20%, and 0.69 half speed.
+LEAST_SLOWNESS = 0.14  # below 13%, nobody would act on it
+SUSTAINED_BINS = 5
+_SIGMAS = 5  # noise has heavier tails than a normal distribution, and a large job has a million cells
+_MAD_TO_SIGMA = 1.4826
+_BRIDGED_BINS = 2
+_SHORTEST_WINDOW = 3  # in bins, or in segments if they are longer
+STALL_SLOWNESS = np.log(2)
+_NOISE_ROWS = 1024
+_ALONG_TIME = np.array([[0, 0, 0], [1, 1, 1], [0, 0, 0]])
+
+
+@dataclass
+class Departures:
+    """How one category's cells depart from their rank's usual state."""
+
+    time_ns: Grid
+    usual_ns: Grid  # what the cell's segments take on that rank when nothing disturbs it
+    slowness: Grid  # 0 without evidence
+    quiet: Grid  # the cells that show the usual state
+    scale: int  # how many bins a typical segment covers
+    sigma: float  # of a bin's slowness
+    sustained_sigma: float  # of the mean of SUSTAINED_BINS
+
+    def threshold(self, bins: Array | int) -> Floats:
+        """The slowness that stands out if it lasts this long."""
+        sigma = self.sustained_sigma * np.sqrt(
+            np.maximum(SUSTAINED_BINS * self.scale / np.maximum(bins, self.scale), 1)
+        )
+        return np.maximum(LEAST_SLOWNESS, _SIGMAS * sigma)
+
+
+def row_quantile(values: Grid, quantile: float) -> Floats:
+    """Ignores nan, and is 0 for a row of nothing else."""
+    place = ((np.count_nonzero(~np.isnan(values), axis=1) - 1) * quantile).astype(np.int64)
+    return np.nan_to_num(np.take_along_axis(np.sort(values, axis=1), np.maximum(place, 0)[:, None], 1)[:, 0])
+
+
+def find_departures(scores: Scores, scale: int) -> Departures:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        level = np.log(scores.time_ns / scores.own_baseline_ns)
+    # A bin that holds only a sliver of the category, as at the run's ends, says little.
+    typical_ns = row_quantile(np.where(scores.time_ns > 0, scores.time_ns, np.nan), 0.5)
+    level[scores.time_ns < 0.1 * typical_ns[:, None]] = np.nan
+    sample = level[:: -(-len(level) // _NOISE_ROWS)]
+    sigma = _spread_of_steps(sample, 1, scale)
+    # In a short run, the edges of a real slowdown would pass for slow noise.
+    sustained_sigma = min(
+        _spread_of_steps(sample, SUSTAINED_BINS * scale, SUSTAINED_BINS * scale) or np.inf, 1.2 * sigma
+    )
+    quiet = level <= (row_quantile(level, 0.1) + np.clip(4 * sigma, 0.05, 0.4))[:, None]
+    usual = row_quantile(np.where(quiet, level, np.nan), 0.5).astype(np.float32)[:, None]
+    usual_ns = scores.own_baseline_ns * np.exp(usual)
+    return Departures(scores.time_ns, usual_ns, np.nan_to_num(level - usual), quiet, scale, sigma, sustained_sigma)
+
+
+def _spread_of_steps(level: Grid, width: int, lag: int) -> float:
+    """The noise of means over `width` bins, from differences, so that a lasting slowdown does not count."""
+    if level.shape[1] < width + lag:
+        return 0.0
+    present = ~np.isnan(level)
+    totals, counts = (
+        np.pad(np.cumsum(a, axis=1, dtype=float), ((0, 0), (1, 0))) for a in (np.nan_to_num(level), present)
+    )
+    counts = counts[:, width:] - counts[:, :-width]
+    means = (totals[:, width:] - totals[:, :-width]) / np.where(2 * counts > width, counts, np.nan)
+    steps = np.abs(means[:, lag:] - means[:, :-lag])
+    steps = steps[~np.isnan(steps)]
+    return float(np.median(steps)) * _MAD_TO_SIGMA / np.sqrt(2) if len(steps) else 0.0
+
+
+def _runs(mask: Grid, bridge: int) -> tuple[Grid, Columns]:
+    """Labels from 1 for the runs along time, joined across short gaps; and each run's rank, first and stop."""
+    if bridge:
+        padded = np.pad(mask, ((0, 0), (bridge, bridge)))
+        mask = ndimage.binary_closing(padded, np.ones((1, bridge + 1), bool))[:, bridge:-bridge]
+    edges = np.diff(mask.astype(np.int8), prepend=0, append=0, axis=1)
+    (rank, first), stop = np.nonzero(edges > 0), np.nonzero(edges < 0)[1]
+    return ndimage.label(mask, _ALONG_TIME)[0], {"rank": rank, "first": first, "stop": stop}
+
+
+def _measure(departures: Departures, labels: Grid, runs: Columns) -> Columns:
+    cells = np.flatnonzero(labels)
+    label, count = labels.ravel()[cells] - 1, len(runs["rank"])
+    time_ns, usual_ns = (sums(label, grid.ravel()[cells], count) for grid in (departures.time_ns, departures.usual_ns))
+    return runs | {"lost_ns": time_ns - usual_ns, "slowness": np.log(time_ns / usual_ns)}
+
+
+def find_spells(departures: Departures) -> tuple[Columns, Columns]:
+    """Each rank's slow windows, and its brief spikes outside them: rank, first, stop (bins), lost_ns and slowness."""
+    slowness, scale = _across_gaps(departures), departures.scale
+    before, after = np.pad(slowness, ((0, 0), (1, 0)))[:, :-1], np.pad(slowness, ((0, 0), (0, 1)))[:, 1:]
+    steady = np.maximum(np.minimum(before, after), np.minimum(np.maximum(before, after), slowness))  # the median
+    floor = float(departures.threshold(SUSTAINED_BINS * scale)) / 2
+    labels, runs = _runs(steady > floor, _BRIDGED_BINS * scale)
+    # A window ends where it falls to half its own depth, so that milder noise beside it does not stretch it.
+    depth = np.maximum(steady, 0).ravel()
+    count = len(runs["rank"]) + 1
+    weight = sums(labels.ravel(), depth, count)
+    half = np.minimum(sums(labels.ravel(), depth**2, count) / np.maximum(weight, 1e-9), 2 * STALL_SLOWNESS) / 2
+    labels, runs = _runs((labels > 0) & (steady >= half[labels]), _BRIDGED_BINS * scale)
+    windows = _measure(departures, labels, runs)
+    bins = windows["stop"] - windows["first"]
+    needed = departures.threshold(bins)
+    # The median of three keeps one spike from carrying a window of noise.
+    sustained = sums(labels.ravel(), steady.ravel(), len(bins) + 1)[1:] / bins
+    keep = (bins >= _SHORTEST_WINDOW * scale) & (windows["slowness"] > needed) & (sustained > 0.8 * needed)
+
+    in_window = ndimage.binary_dilation(np.append(False, keep)[labels], np.ones((1, 3), bool))
+    spiky = (departures.slowness > max(_SIGMAS * departures.sigma, LEAST_SLOWNESS / 2)) & ~in_window
+    return take(windows, keep), _measure(departures, *_runs(spiky, 0))
+
+
+def _across_gaps(departures: Departures) -> Grid:
+    """A bin without evidence between two slow ones, as when calls come only now and then, does not end a window."""
+    slowness, seen = departures.slowness, departures.time_ns > 0
+    if seen.all():
+        return slowness
+    place = np.arange(seen.shape[1], dtype=np.int32)
+    previous = np.maximum.accumulate(np.where(seen, place, 0), axis=1)
+    following = np.minimum.accumulate(np.where(seen, place, place[-1])[:, ::-1], axis=1)[:, ::-1]
+    between = np.minimum(np.take_along_axis(slowness, previous, 1), np.take_along_axis(slowness, following, 1))
+    return np.where(seen | (following - previous > 4 * SUSTAINED_BINS), slowness, between)

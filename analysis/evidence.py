@@ -1,0 +1,140 @@
+"""What the scheduler, the counters, the GPU and the waits showed, per rank and bin: the grounds for naming a cause."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..trace.columns import Columns, Ints
+from ..trace.definitions import Device
+from ..trace.format import Role
+from .bins import Axis, Spread
+from .blocks import Block
+from .job import Job
+from .normalize import Grid
+from .segments import Category, Segments, off_cpu
+from .tables import Array, Tally, changes, combine, group, length, sums, take
+from .team import Team
+from .transfers import UNMATCHED
+
+# NVML's reasons for a lower clock, without "idle" and the settings that hold for the whole run.
+THROTTLES = {0x4: "power cap", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
+
+
+@dataclass
+class Observed:
+    """Grids hold amounts per bin; one that nothing was added to is absent.
+
+    Of host computation: sampled_ns, queue_ns, stolen_ns, asleep_ns, minor_faults, major_faults, counted_ns and each
+    counter by name. Inside calls: preempted_ns, and wait_ns, mostly for the rank in `late_rank`. Of the device:
+    accl_calc_delay_ns, accl_memcpy_delay_ns, clock_samples, core_mhz and a count per word of THROTTLES.
+    """
+
+    grids: dict[str, Grid]
+    late_rank: Grid
+    peers: Columns  # rank and peer, for each rank that sent to a peer
+    used: dict[int, set[Device]]  # the GPUs of each rank
+    listed: dict[str, set[Device]]  # the GPUs of each host
+
+
+class Evidence:
+    def __init__(self, axis: Axis, job: Job) -> None:
+        self._axis, self._job = axis, job
+        mine = [job.groups[group] for group in job.own_groups]
+        self._ranks = range(mine[0].start, mine[-1].stop) if mine else range(0)
+        cells = len(self._ranks) * axis.bins
+        self._grids: dict[str, Array] = defaultdict(lambda: np.zeros(cells, np.float32))
+        self._late_rank, self._longest_ns = np.full(cells, -1, np.int32), np.zeros(cells, np.float32)
+        self._peers = Tally(["rank", "peer"], [])
+        self._used: dict[int, set[Device]] = defaultdict(set)
+
+    def add(self, block: Block, transfers: Columns, segments: Segments) -> None:
+        self._add_host(block, segments[Category.CALC])
+        self._add_waits(segments[Category.COMM])
+        self._add_device(block, segments)
+        size = self._job.size
+        sent = take(transfers, (transfers["role"] == Role.SEND) & (transfers["key"] != UNMATCHED), ("rank", "peer"))
+        pairs = group(sent["peer"] * size + sent["rank"])[1]
+        self._peers.add({"rank": pairs % size, "peer": pairs // size})
+
+    def _spread(self, ranks: Array, start_ns: Ints, end_ns: Ints, amounts: Columns) -> None:
+        if len(ranks):
+            spread = Spread(self._axis, start_ns, end_ns)
+            cell = spread.repeat((ranks - self._ranks.start).astype(np.int64) * self._axis.bins) + spread.bin
+            for name, values in amounts.items():
+                if values.any():
+                    np.add.at(self._grids[name], cell, spread.divide(values).astype(np.float32))
+
+    def _add_host(self, block: Block, calc: Columns) -> None:
+        calls, samples = block.calls, block.samples
+        busy = np.ones(length(calls), bool)
+        busy[calc["call"][calc["idle"]]] = False
+        call, at_return = samples["call"], samples["at_return"] > 0
+        enter_ns, exit_ns, rank = calls["enter_ns"][call], calls["exit_ns"][call], calls["rank"][call]
+        end_ns = np.where(at_return, exit_ns, enter_ns)
+        in_call = at_return & (2 * (exit_ns - enter_ns) > samples["span_ns"])
+        amounts = off_cpu(samples) | take(samples, slice(None), ("minor_faults", "major_faults"))
+        amounts["sampled_ns"] = samples["span_ns"]
+        preempted_ns = amounts["queue_ns"] + amounts["stolen_ns"]
+        outside = ~in_call & (at_return | busy[call])
+        amounts = {name: values * outside for name, values in amounts.items()} | {
+            "preempted_ns": preempted_ns * in_call
+        }
+        self._spread(rank, end_ns - samples["span_ns"], end_ns, amounts)
+
+        counters = take(block.counters, busy[block.counters["call"]])
+        gap = take(calls, counters.pop("call"), ("rank", "enter_ns", "gap_ns"))
+        amounts = {name: np.maximum(values, 0) for name, values in counters.items()} | {"counted_ns": gap["gap_ns"]}
+        self._spread(gap["rank"], gap["enter_ns"] - gap["gap_ns"], gap["enter_ns"], amounts)
+
+    def _add_waits(self, comm: Columns) -> None:
+        waits = take(comm, comm["late_rank"] >= 0, ("rank", "late_rank", "wait_from_ns", "ready_ns"))
+        if not length(waits):
+            return
+        spread = Spread(self._axis, waits["wait_from_ns"], waits["ready_ns"])
+        cell = spread.repeat((waits["rank"] - self._ranks.start).astype(np.int64) * self._axis.bins) + spread.bin
+        codes, keys = group(cell * self._job.size + spread.repeat(waits["late_rank"]))
+        wait_ns = sums(codes, spread.divide(waits["ready_ns"] - waits["wait_from_ns"]), len(keys)).astype(np.float32)
+        cell = keys // self._job.size
+        np.add.at(self._grids["wait_ns"], cell, wait_ns)
+        np.maximum.at(self._longest_ns, cell, wait_ns)
+        longest = wait_ns == self._longest_ns[cell]
+        self._late_rank[cell[longest]] = keys[longest] % self._job.size
+
+    def _add_device(self, block: Block, segments: Segments) -> None:
+        used = set()
+        for category in (Category.ACCL_CALC, Category.ACCL_MEMCPY):
+            table = segments[category]
+            late = take(table, table["delay_ns"] > 0, ("rank", "start_ns", "delay_ns"))
+            delays = {f"{category.label}_delay_ns": late["delay_ns"]}
+            self._spread(late["rank"], late["start_ns"] - late["delay_ns"], late["start_ns"], delays)
+            first = changes(table["rank"], table["device"]) & (category == Category.ACCL_CALC)
+            used |= set(zip(table["rank"][first].tolist(), table["device"][first].tolist(), strict=True))
+        for rank, device in used:
+            if described := self._job.processes[rank].devices.get(device):
+                self._used[rank].add(described)
+        samples = block.device_samples
+        samples = take(samples, np.isin(combine(samples["rank"], samples["device"]), [combine(*pair) for pair in used]))
+        amounts: Columns = {"clock_samples": samples["core_mhz"] > 0, "core_mhz": samples["core_mhz"]}
+        for bit, word in THROTTLES.items():
+            amounts[word] = amounts.get(word, False) | (samples["throttle_reasons"] & bit > 0)
+        self._spread(samples["rank"], samples["time_ns"], samples["time_ns"], amounts)
+
+    def collect(self, team: Team) -> Observed:
+        """Whole on worker 0."""
+        listed: dict[str, set[Device]] = defaultdict(set)
+        for process in self._job.processes.values():
+            listed[process.properties.host].update(process.devices.values())
+        shares = team.collect((self._ranks, dict(self._grids), self._late_rank, dict(self._used), dict(listed)))
+        peers = team.add_up(self._peers)
+        shape = (self._job.size if shares else 0, self._axis.bins)
+        whole = Observed({}, np.full(shape, -1, np.int32), peers, {}, defaultdict(set))
+        for ranks, grids, late_rank, used, on_hosts in shares:
+            rows = slice(ranks.start, ranks.stop)
+            for name, grid in grids.items():
+                whole.grids.setdefault(name, np.zeros(shape, np.float32))[rows] = grid.reshape(-1, shape[1])
+            whole.late_rank[rows] = late_rank.reshape(-1, shape[1])
+            whole.used |= used
+            for host, devices in on_hosts.items():
+                whole.listed[host] |= devices
+        return whole

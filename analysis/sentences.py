@@ -1,0 +1,193 @@
+"""Findings in words, and as summary.json holds them."""
+
+from typing import Any
+
+import numpy as np
+
+from .bins import Axis
+from .cluster import Clusters
+from .findings import Finding, Judge
+from .job import Job
+from .names import Names, rank_list
+from .segments import Category
+from .suspects import Pattern
+
+_VERBS = {
+    Category.CALC: "computed",
+    Category.COMM: "communicated",
+    Category.ACCL_CALC: "ran GPU kernels",
+    Category.ACCL_MEMCPY: "copied GPU data",
+}
+# Per cause: what happened, and the next step.
+_WORDS = {
+    "cpu_contention": (
+        "Another process shared {its} core{s}.",
+        "Find what else ran there (`top`, the node's process accounting), and give each rank a core of its own.",
+    ),
+    "cpu_slow": (
+        "The core{s} ran, but got less done.",
+        "Check the core's clock and temperature, and what shares its caches and memory bandwidth; run `gvarp probe` there.",
+    ),
+    "blocked": (
+        "{It} slept outside any traced call.",
+        "Look in the code named here for file access, a lock, a sleep or a starved input queue.",
+    ),
+    "memory": (
+        "Memory held {it} up.",
+        "Check the node for memory pressure, swapping and other memory-bound processes, and the code for allocations.",
+    ),
+    "network": (
+        "The network was slow.",
+        "Check these hosts' links for errors and other traffic, and confirm with `gvarp probe`.",
+    ),
+    "io": ("The file system was slow.", "Check the file system's load at that time, and the file's striping."),
+    "gpu_contention": (
+        "Another process shared {its} GPU{s}.",
+        "Find the other process with `nvidia-smi` or `rocm-smi`, and reserve the GPU for the job.",
+    ),
+    "gpu_slow": (
+        "The GPU itself was slow.",
+        "Check its clocks, power cap and cooling, and whether another process uses it; run `gvarp probe` there.",
+    ),
+    "shared_gpu": (
+        "They took turns on one GPU.",
+        "Give each rank its own GPU: set CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES from the rank within the node.",
+    ),
+    "transfer": (
+        "The path between host and GPU was busy or slow.",
+        "Look for another process that copies to that GPU, and check the PCIe link's width and NUMA node.",
+    ),
+    "imbalance": (
+        "{It} may simply have more work.",
+        "Compare the ranks' shares of the work. Trace with --pmu or state the work in a region to tell for sure.",
+    ),
+    "unknown": (
+        "The cause is unknown.",
+        "If the program did no more work then, trace with --pmu or state the work in a region, and run `gvarp probe`.",
+    ),
+}
+_PINNED = (
+    "They share cores.",
+    "Bind each rank to its own core (`mpirun --bind-to core`, `srun --cpu-bind=cores`), or start fewer.",
+)
+_STOLEN = ("The hypervisor took {its} core{s}.", "Use a machine or instance type with dedicated cores.")
+_SITES = 3
+
+
+def seconds(time_ns: float) -> str:
+    return f"{time_ns / 1e9:.1f} s" if time_ns >= 95e7 else f"{time_ns / 1e9:.2g} s"
+
+
+def _who(finding: Finding, hosts: list[str], job: Job) -> str:
+    ranks = finding.suspect.ranks.tolist()
+    if len(ranks) == job.size > 2:
+        return f"All {job.size:,} ranks"
+    where = " and ".join(hosts) if len(hosts) <= 2 else f"{len(hosts):,} hosts"
+    return f"{rank_list(ranks).capitalize()} on {where}"
+
+
+def _what(finding: Finding, axis: Axis) -> str:
+    suspect, digits = finding.suspect, 1 if axis.resolution_ms >= 100 else 2 if axis.resolution_ms >= 10 else 3
+    span = f"from {finding.start_ns / 1e9:.{digits}f} to {finding.end_ns / 1e9:.{digits}f} s"
+    speed = "half speed" if abs(finding.performance - 0.5) < 0.025 else f"{max(finding.performance, 0.01):.0%} speed"
+    if suspect.pattern == Pattern.PERIODIC:
+        period = seconds((finding.end_ns - finding.start_ns - axis.width_ns) / (suspect.stalls - 1))
+        return f"stalled for {seconds(finding.lost_ns / suspect.stalls)} every {period} {span}"
+    if suspect.pattern == Pattern.STALL:
+        times = f" {suspect.stalls} times" if suspect.stalls > 1 else ""
+        return f"stalled{times} {span}, for {seconds(finding.lost_ns)}{' in all' if times else ''}"
+    return f"{_VERBS[suspect.category]} at {speed} {'throughout' if suspect.pattern == Pattern.THROUGHOUT else span}"
+
+
+def describe(finding: Finding, clusters: Clusters, names: Names, axis: Axis, job: Job) -> dict[str, Any]:
+    suspect, cause = finding.suspect, finding.cause
+    hosts = list(dict.fromkeys(job.hosts[rank] for rank in suspect.ranks))
+    why, advice = _WORDS[cause.name]
+    if cause.name == "cpu_contention":
+        why, advice = _PINNED if finding.placed else _STOLEN if "steal time" in cause.evidence else (why, advice)
+    one = len(suspect.ranks) == 1
+    why = why.format(
+        **(
+            {"It": "It", "it": "it", "its": "its", "s": ""}
+            if one
+            else {"It": "They", "it": "them", "its": "their", "s": "s"}
+        )
+    )
+    free = finding.job_lost_ns < 0.1 * finding.lost_ns
+    cost = "That hardly delayed the job." if free else f"It cost the job {seconds(finding.job_lost_ns)}."
+    worst = np.argsort(-finding.losses["lost_ns"], kind="stable")[:_SITES]
+    sites = [
+        {
+            "site": names.cluster_site(clusters, cluster),
+            "workload": names.workload(clusters, cluster),
+            "lost_s": round(lost_ns / len(suspect.ranks) / 1e9, 6),
+        }
+        for cluster, lost_ns in zip(
+            *(finding.losses[name][worst].tolist() for name in ("cluster", "lost_ns")), strict=True
+        )
+        if lost_ns > 0
+    ]
+    where = f" Most of the time was lost in {sites[0]['site']}." if sites else ""
+    return {
+        "category": suspect.category.label,
+        "ranks": suspect.ranks.tolist(),
+        "hosts": hosts,
+        "start_s": round(float(finding.start_ns) / 1e9, 4),
+        "end_s": round(float(finding.end_ns) / 1e9, 4),
+        "performance": max(round(finding.performance, 3), 0.001),
+        "lost_s": round(float(finding.lost_ns) / 1e9, 6),
+        "cause": cause.name,
+        "confidence": finding.confidence,
+        "evidence": cause.evidence + where,
+        "advice": advice,
+        "pattern": suspect.pattern.value,
+        "job_lost_s": round(finding.job_lost_ns / 1e9, 6),
+        "waiting_s": round(finding.waiting_ns / 1e9, 6),
+        "sites": sites,
+        "sentence": f"{_who(finding, hosts, job)} {_what(finding, axis)}. {why} {cost}",
+    }
+
+
+def job_lost_ns(findings: list[Finding], axis: Axis) -> float:
+    """Slowdowns at the same time do not add up: the job goes at the pace of the worst."""
+    per_bin_ns = np.zeros(axis.bins)
+    for finding in findings:
+        bins = finding.suspect.bins
+        per_bin_ns[bins] = np.maximum(per_bin_ns[bins], finding.job_lost_ns / len(bins))
+    return float(per_bin_ns.sum())
+
+
+def verdict(findings: list[Finding], sensitivity: dict[Category, float], axis: Axis) -> str:
+    sure = [finding for finding in findings if finding.confidence != "low"]
+    unsure = len(findings) - len(sure)
+    hints = (
+        f" {unsure} {'more ' if sure else ''}{'finding has' if unsure == 1 else 'findings have'} low confidence."
+        if unsure
+        else ""
+    )
+    if sure:
+        lost_ns = job_lost_ns(sure, axis)
+        count = "One slowdown" if len(sure) == 1 else f"{len(sure)} slowdowns"
+        return f"{count} cost the job {seconds(lost_ns)} of {seconds(axis.duration_ns)} ({lost_ns / max(axis.duration_ns, 1):.0%}).{hints}"
+    if not sensitivity or axis.bins < 5:
+        return f"The run is too short, or repeats too little, to judge. Try a smaller --resolution.{hints}"
+    category = Category.ACCL_CALC if Category.ACCL_CALC in sensitivity else min(sensitivity)
+    what = {Category.CALC: "computation", Category.COMM: "communication"}.get(category, "GPU work")
+    return (
+        f"No variance stands out{'' if unsure else ': the run looks healthy'}. A slowdown of {what} by "
+        f"{sensitivity[category]:.0%} for {seconds(5 * axis.width_ns)} would have shown.{hints}"
+    )
+
+
+def conclusions(
+    judge: Judge, findings: list[Finding], clusters: Clusters, names: Names, axis: Axis, job: Job
+) -> dict[str, Any]:
+    sensitivity, charged_s = judge.sensitivity(), judge.charged_ns.sum(axis=1, dtype=float) / 1e9
+    latest = [rank for rank in np.argsort(-charged_s, kind="stable")[:10].tolist() if charged_s[rank] > 0]
+    return {
+        "verdict": verdict(findings, sensitivity, axis),
+        "job_lost_s": round(job_lost_ns([f for f in findings if f.confidence != "low"], axis) / 1e9, 6),
+        "sensitivity": {c.label: round(sensitivity[c], 3) if c in sensitivity else None for c in Category},
+        "waited_for": [{"rank": rank, "waiting_s": round(float(charged_s[rank]), 6)} for rank in latest],
+        "findings": [describe(finding, clusters, names, axis, job) for finding in findings],
+    }
