@@ -34,6 +34,10 @@ SETTINGS = {
 }
 
 
+# Open MPI 5's launcher refuses loopback wherever there is another interface, so it gets a network of its own.
+OWN_NETWORK = ("unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
+
+
 @dataclass
 class Mpi:
     name: str  # "openmpi" or "mpich"
@@ -73,8 +77,16 @@ class Mpi:
             self._built[key] = folder / source.stem
         return self._built[key]
 
+    @functools.cached_property
+    def _isolation(self) -> tuple[str, ...]:
+        if self.name != "openmpi" or not self.launcher.resolve().with_name("prterun").exists():
+            return ()
+        allowed = shutil.which("unshare") and run(*OWN_NETWORK, "true", check=False).returncode == 0
+        need(allowed, "Open MPI 5 stays on loopback only in a network namespace (Debian: util-linux, iproute2)")
+        return OWN_NETWORK
+
     def command(self, ranks: int, *argv: object) -> list[str]:
-        return [str(word) for word in (self.launcher, "-n", ranks, *argv)]
+        return [str(word) for word in (*self._isolation, self.launcher, "-n", ranks, *argv)]
 
     def run(self, ranks: int, *argv: object, env: dict | None = None, **options) -> subprocess.CompletedProcess[str]:
         """Launch on `ranks` ranks, with the options of `support.run`; `env` changes `self.env`."""

@@ -9,7 +9,7 @@ from tests.support import run
 def test_arguments_and_status_pass_through(traced):
     result, process = traced("sh", "-c", 'printf "%s|" "$@"; exit 7', "sh", "a b", "'\"", "--pmu", check=False)
     assert (result.returncode, result.stdout, result.stderr) == (7, "a b|'\"|--pmu|", "")
-    assert "nothing was intercepted" in process.warnings[0]
+    assert not process.nodes and not process.warnings
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,19 @@
 #include "core/thread.h"
 
 /* True inside a traced call, or where tracing is off: a source then passes the call straight on. */
-static inline bool gv_passing_through(void) { return !gv_tracing() || (gv_self ? gv_self->inside : gv_thread_barred()); }
+static inline bool gv_passing_through_at(const void *frame) {
+    if (!gv_tracing()) return true;
+    return gv_self ? GV_UNLIKELY(gv_self->inside) && gv_still_inside(gv_self, frame) : gv_thread_barred();
+}
+
+static inline bool gv_passing_through(void) { return gv_passing_through_at(NULL); }
+
+/* For a call that may run the program's callbacks, which may never return to it: give the exported function's frame
+ * and return address before the real call, and NULL after it. */
+static inline void gv_watch_frame(struct gv_thread *thread, void *frame, void *return_address) {
+    thread->frame_return = return_address;
+    thread->frame = frame;
+}
 
 /* NULL if the call is not to be recorded: tracing is off, or the thread is inside a traced call.
  * `comm` and `peer` are what the status shows should the call never return. */

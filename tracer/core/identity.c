@@ -56,19 +56,32 @@ static void find_rank(struct gv_identity *identity) {
     }
 }
 
-/* Hydra exports no job id. Where the whole job is on one host, the proxy that started its ranks is one. */
+/* Process ids repeat, so add the start time: the 20th field after the name. */
+static void name_after_process(struct gv_identity *identity, pid_t pid) {
+    char path[64], status[1024];
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    gv_read_file(path, status, sizeof status);
+    const char *field = strrchr(status, ')');
+    for (int i = 0; field && i < 20; i++) field = strchr(field + 1, ' ');
+    if (field) snprintf(identity->run, sizeof identity->run, "hydra-%s-%d-%lld", identity->host, pid, atoll(field));
+}
+
+/* Every host's proxy is told where mpiexec listens, and no other job that runs at the same time has that port. */
+static void name_after_control_port(struct gv_identity *identity, pid_t proxy) {
+    char path[64], words[2048];
+    snprintf(path, sizeof path, "/proc/%d/cmdline", proxy);
+    const char *end = words + gv_read_file(path, words, sizeof words);
+    for (const char *word = words, *next; word < end && (next = word + strlen(word) + 1) < end; word = next)
+        if (!strcmp(word, "--control-port")) snprintf(identity->run, sizeof identity->run, "hydra-%.200s", next);
+}
+
+/* Hydra exports no job id, but the proxy that started this host's ranks is at the other end of PMI_FD. */
 static void name_hydra_run(struct gv_identity *identity) {
     struct ucred proxy;
     socklen_t length = sizeof proxy;
-    if (number("MPI_LOCALNRANKS") != number("PMI_SIZE")) return;
     if (getsockopt(number("PMI_FD"), SOL_SOCKET, SO_PEERCRED, &proxy, &length) || proxy.pid <= 0) return;
-    char path[64], status[1024];
-    snprintf(path, sizeof path, "/proc/%d/stat", proxy.pid);
-    gv_read_file(path, status, sizeof status);
-    /* Process ids repeat, so add the start time: the 20th field after the name. */
-    const char *field = strrchr(status, ')');
-    for (int i = 0; field && i < 20; i++) field = strchr(field + 1, ' ');
-    if (field) snprintf(identity->run, sizeof identity->run, "hydra-%s-%d-%lld", identity->host, proxy.pid, atoll(field));
+    if (number("MPI_LOCALNRANKS") == number("PMI_SIZE")) name_after_process(identity, proxy.pid);
+    else name_after_control_port(identity, proxy.pid);
 }
 
 /* An id that might repeat is worse than none, since the reader can tell runs apart by their lifetimes. */

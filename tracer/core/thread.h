@@ -28,6 +28,9 @@ struct gv_thread {
     int64_t operations;
     const char *region;
     int64_t work;
+    void *const *frame; /* of the wrapper that is inside the real call, if its source tells; else NULL */
+    void *frame_return;
+    uintptr_t stack_low, stack_bytes;
 
     struct gv_run polls, lost;
     struct gv_polled {
@@ -66,12 +69,18 @@ bool gv_thread_barred(void);
 struct gv_thread *gv_thread_at(size_t index);
 bool gv_any_thread_attached(void);
 
+/* escape.c */
+void gv_find_stack(struct gv_thread *thread);
+/* For a thread that is `inside`: false, with that call ended, if an exception or longjmp has left it.
+ * `frame` is that of the function which the program has just called, or NULL. */
+bool gv_still_inside(struct gv_thread *thread, const void *frame);
+
 /* The calling thread, or NULL if it is not to record now. */
 GV_INLINE struct gv_thread *gv_free_thread(void) {
     if (GV_UNLIKELY(!gv_tracing())) return NULL;
     struct gv_thread *thread = gv_self;
     if (GV_UNLIKELY(!thread)) return gv_attach_thread();
-    return thread->inside ? NULL : thread;
+    return GV_UNLIKELY(thread->inside) && gv_still_inside(thread, NULL) ? NULL : thread;
 }
 
 GV_INLINE void gv_put(struct gv_thread *thread, struct gv_slot slot) {

@@ -1,5 +1,5 @@
-/* The library cannot report that it never ran, as in a static program. So jsirun leaves a trace that says
- * so, and the first process under it that records removes that. */
+/* The library cannot report that it never ran, as in a static program. So jsirun leaves a trace without
+ * calls, and the first process under it that records removes that. */
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
@@ -9,9 +9,6 @@
 #include "core/chunk.h"
 #include "launcher/launcher.h"
 
-static const char warning[] =
-    "{\"type\":\"warning\",\"text\":\"nothing was intercepted: the program made no MPI call and marked no region, or it "
-    "links MPI statically, or it opens MPI by handle (dlopen and dlsym). Link MPI as a shared library, or mark regions.\"}\n";
 static const char status[] = "{\"state\":\"ended\",\"lost_device_records\":0,\"pending\":[]}";
 
 static int create(const char *path) { return open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666); }
@@ -30,7 +27,6 @@ static int make_parents(char *path) {
 static int fill(int fd, const struct gv_identity *identity, char *const *command) {
     struct gv_text text = {0};
     gv_describe_process(&text, identity, command);
-    gv_text_append(&text, warning, strlen(warning));
     struct sigaction before;
     sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = SIG_IGN}, &before);
     int error = text.failed ? ENOMEM : gv_write_file_header(fd);

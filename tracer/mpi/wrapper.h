@@ -20,9 +20,11 @@ static inline void call_begin(struct call *call, enum form form, bool large) {
 }
 
 /* The steps that all wrappers share are functions, which keeps several hundred wrappers small. */
-__attribute__((noinline)) HOT static void call_enter(struct call *call, const struct gv_function *function, void *site) {
+__attribute__((noinline)) HOT static void call_enter(struct call *call, const struct gv_function *function, void *site,
+                                                     void *frame) {
     call->thread = gv_enter(function, site, call->comm_id, call->peer);
     if (call->flush) gv_flush();
+    if (call->thread) gv_watch_frame(call->thread, frame, site);
 }
 
 /* True if the call's operations are to be recorded. */
@@ -31,6 +33,7 @@ __attribute__((noinline)) static bool call_returned(struct call *call, int resul
     call->errno_address = &errno;
     call->saved_errno = *call->errno_address;
     if (!call->thread) return false;
+    gv_watch_frame(call->thread, NULL, NULL);
     if (result != 0 && call->watched) completed_despite_error(call);
     if (result == 0 && call->unresolved) call_resolve(call);
     return result == 0;
@@ -48,6 +51,7 @@ __attribute__((noinline)) HOT static void call_leave(struct call *call) {
 }
 
 /* clang-format off */
+#define CALLER __builtin_return_address(0), __builtin_frame_address(0)
 #define LIST(...) __VA_ARGS__
 #define WORDS(...) PICK(__VA_ARGS__, W13, W12, W11, W10, W9, W8, W7, W6, W5, W4, W3, W2, W1, )(__VA_ARGS__)
 #define PICK(a, b, c, d, e, f, g, h, i, j, k, l, m, picked, ...) picked
@@ -68,14 +72,14 @@ __attribute__((noinline)) HOT static void call_leave(struct call *call) {
 /* Opens the body that both spellings share, with `real` as the function to pass on to. */
 #define EXPORT_BOTH(id, arguments)                                                                      \
     static struct symbol symbol_##id IN_SYMBOL_SECTION = {"PMPI_" #id, {NULL, NULL}};                   \
-    __attribute__((noinline)) static int wrap_##id(WORDS arguments, enum spelling, void *);             \
+    __attribute__((noinline)) static int wrap_##id(WORDS arguments, enum spelling, void *, void *);     \
     GV_EXPORT int MPI_##id(WORDS arguments) {                                                           \
-        return wrap_##id(LIST arguments, SPELLED_MPI, __builtin_return_address(0));                     \
+        return wrap_##id(LIST arguments, SPELLED_MPI, CALLER);                                          \
     }                                                                                                   \
     GV_EXPORT int PMPI_##id(WORDS arguments) {                                                          \
-        return wrap_##id(LIST arguments, SPELLED_PMPI, __builtin_return_address(0));                    \
+        return wrap_##id(LIST arguments, SPELLED_PMPI, CALLER);                                         \
     }                                                                                                   \
-    static int wrap_##id(WORDS arguments, enum spelling spelling, void *site) {                         \
+    static int wrap_##id(WORDS arguments, enum spelling spelling, void *site, void *frame) {            \
         int (*real)(WORDS arguments) = __atomic_load_n(&symbol_##id.next[spelling], __ATOMIC_ACQUIRE);  \
         if (!real && !(real = library_resolve(&symbol_##id, spelling, site)))                           \
             return library_lacks(&symbol_##id);
@@ -83,14 +87,14 @@ __attribute__((noinline)) HOT static void call_leave(struct call *call) {
 #define WRAP(id, name, kind, form, large, arguments, before, after, untraced)                           \
     EXPORT_BOTH(id, arguments)                                                                          \
         static const struct gv_function function = {"MPI_" #name, GV_KIND_##kind, NULL};                \
-        if (!mpi.family || gv_passing_through()) {                                                      \
+        if (!mpi.family || gv_passing_through_at(frame)) {                                              \
             untraced;                                                                                   \
             return real arguments;                                                                      \
         }                                                                                               \
         struct call storage, *c = &storage;                                                             \
         call_begin(c, FORM_##form, large);                                                              \
         before;                                                                                         \
-        call_enter(c, &function, site);                                                                 \
+        call_enter(c, &function, site, frame);                                                          \
         int result = real arguments;                                                                    \
         if (call_returned(c, result)) {                                                                 \
             after;                                                                                      \
@@ -100,7 +104,7 @@ __attribute__((noinline)) HOT static void call_leave(struct call *call) {
     }
 
 /* A call that is not recorded, but of which we must know. */
-#define OBSERVED(name, arguments, before) EXPORT_BOTH(name, arguments) before; return real arguments; }
+#define OBSERVED(name, arguments, before) EXPORT_BOTH(name, arguments) (void)frame; before; return real arguments; }
 
 /* A form appends the arguments that make a request. */
 #define BLOCKING(id, name, kind, large, arguments, before, after)                                       \
