@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from gvarp.errors import GvarpError
+from gvarp.loads import Setting
 
 MAX_WAIT_S = 3600  # select() refuses a very long timeout
 
 
-def run_load(load: str, cores: Sequence[int | None], start_s: float, end_s: float) -> float:
+def run_load(load: str, cores: Sequence[int | None], device: int, start_s: float, end_s: float) -> float:
     """Apply `load` between two `time.monotonic()` times; None is any core. Returns how late it began, in seconds."""
     # Only this process holds the lifeline's write end, so the workers see it close however this process ends.
     lifeline, held = os.pipe()
@@ -23,7 +24,7 @@ def run_load(load: str, cores: Sequence[int | None], start_s: float, end_s: floa
         for core in cores:
             if (pid := os.fork()) == 0:
                 os.close(held)
-                _work(load, core, len(cores), start_s, end_s, lifeline, report)
+                _work(load, core, Setting(len(cores), device), start_s, end_s, lifeline, report)
             workers.append(pid)
         os.close(report)
         with open(reports) as lines:
@@ -46,7 +47,7 @@ def _delay_s(line: str) -> float:
 
 
 def _work(
-    load: str, core: int | None, workers: int, start_s: float, end_s: float, lifeline: int, report: int
+    load: str, core: int | None, setting: Setting, start_s: float, end_s: float, lifeline: int, report: int
 ) -> NoReturn:
     def abandoned(wait_s: float) -> bool:
         return bool(select.select([lifeline], [], [], min(wait_s, MAX_WAIT_S))[0])
@@ -55,7 +56,7 @@ def _work(
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the caller answers Ctrl-C, once
         if core is not None:
             os.sched_setaffinity(0, {core})
-        step = importlib.import_module(f"gvarp.loads.{load}").prepare(workers)
+        step = importlib.import_module(f"gvarp.loads.{load.replace('-', '_')}").prepare(setting)
         while (wait_s := start_s - time.monotonic()) > 0:
             if abandoned(wait_s):
                 os._exit(0)
