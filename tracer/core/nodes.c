@@ -141,3 +141,15 @@ uint32_t gv_lost_node(void) {
     pthread_mutex_unlock(&lock);
     return node;
 }
+
+uint32_t gv_device_node(_Atomic uint32_t *node, enum gv_kind kind, const char *name, const char *parameters) {
+    if (*node) return *node;
+    struct gv_text fields = {0};
+    gv_text_field(&fields, "name", name);
+    gv_text_field(&fields, "parameters", parameters);
+    pthread_mutex_lock(&lock);
+    if (!*node) *node = define_node(kind, fields.failed ? NULL : fields.data);
+    pthread_mutex_unlock(&lock);
+    gv_text_free(&fields);
+    return *node;
+}

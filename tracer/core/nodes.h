@@ -22,3 +22,5 @@ struct gv_site gv_find_site(uint64_t key, const struct gv_call *call, void *cons
 /* The node for the failed polls of `node`. */
 uint32_t gv_poll_node(uint32_t node);
 uint32_t gv_lost_node(void);
+/* Defines a device node, unless `*node` already is one, and returns it. `parameters` may be NULL. */
+uint32_t gv_device_node(_Atomic uint32_t *node, enum gv_kind kind, const char *name, const char *parameters);

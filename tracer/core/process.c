@@ -12,6 +12,7 @@
 #include "core/thread.h"
 #include "core/warn.h"
 #include "core/writer.h"
+#include "device/hooks.h"
 
 #define SAMPLE_NS 2000000 /* a sample takes about 3 us, and a time slice is a few ms */
 #define POLL_GAP_NS 20000 /* more than this between two polls is work, not waiting */
@@ -44,7 +45,7 @@ static bool start(void) {
     gv_process.long_gap_ticks = gv_ticks_in(LONG_GAP_NS);
     if (!gv_output_create(placeholder)) return false;
     if (gv_process.identity.pmu) choose_counters();
-    if (gv_process.identity.accl) gv_warn("--accl: this version traces no GPU work, so only the host is recorded.");
+    gv_device_check(false);
     struct gv_text line = {0};
     gv_describe_process(&line, &gv_process.identity, command);
     gv_define_first(&line);
@@ -69,6 +70,7 @@ void gv_flush(void) {
     if (!recording_here()) return;
     GV_PROTECT_CALLER;
     if (gv_self) gv_settle(gv_self);
+    gv_device_flush(false);
     gv_writer_flush(GV_FLUSH_RUNNING);
 }
 
@@ -77,11 +79,13 @@ void gv_finish(bool for_good) {
     GV_PROTECT_CALLER;
     /* Inside a call, this may be a signal handler that interrupted a half-written record. */
     if (gv_self && !gv_self->inside) gv_settle(gv_self);
+    gv_device_flush(for_good);
     gv_writer_flush(for_good ? GV_FLUSH_LAST : GV_FLUSH_ENDED);
 }
 
 static void finish_at_exit(int status, void *unused) {
     (void)status, (void)unused;
+    if (recording_here()) gv_device_check(true);
     gv_finish(true);
 }
 
@@ -106,6 +110,7 @@ static void read_settings(int argc, char **argv) {
     int64_t max_bytes = getenv(GV_ENV_MAX_BYTES) ? atoll(getenv(GV_ENV_MAX_BYTES)) : 0;
     gv_process.max_bytes = max_bytes > 0 ? max_bytes : INT64_MAX;
     events = copy_variable(GV_ENV_EVENTS);
+    gv_process.kernel_params = copy_variable(GV_ENV_KERNEL_PARAMS);
     placeholder = copy_variable(GV_ENV_PLACEHOLDER);
     command = calloc(argc + 1, sizeof *command);
     for (int i = 0; command && i < argc; i++) command[i] = strndup(argv[i], GV_MAX_NAME_BYTES + 1);

@@ -12,6 +12,7 @@ enum gv_state {
 struct gv_process {
     struct gv_identity identity;
     int stack_depth; /* 1 without --backtrace */
+    const char *kernel_params; /* the file, or NULL */
     int64_t max_bytes;
     int64_t sample_ticks, poll_gap_ticks, long_gap_ticks;
     _Atomic bool main_thread_ended;

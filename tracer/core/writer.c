@@ -1,33 +1,24 @@
 #include "core/writer.h"
 
 #include <inttypes.h>
-#include <linux/futex.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "core/chunk.h"
+#include "core/futex.h"
 #include "core/output.h"
 #include "core/process.h"
 #include "core/thread.h"
+#include "device/hooks.h"
 
 #define PERIOD_NS 900000000LL /* with the writing itself, under a second */
 #define FLUSH_TIMEOUT_NS 10000000000LL
 
-/* Futex words: unlike condition variables, they may be used in a signal handler. */
 static _Atomic uint32_t wakes, flushes_done;
 static _Atomic uint32_t flushes_asked;
 static _Atomic(enum gv_flush) flush_kind;
 static _Atomic bool running;
 static pthread_mutex_t lifetime_lock = PTHREAD_MUTEX_INITIALIZER;
-
-static void wake_all(_Atomic uint32_t *word) { syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT32_MAX, NULL, NULL, 0); }
-
-static void wait_for_change(_Atomic uint32_t *word, uint32_t seen, int64_t deadline_ns) {
-    struct timespec deadline = {deadline_ns / 1000000000, deadline_ns % 1000000000};
-    syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, seen, &deadline, NULL, FUTEX_BITSET_MATCH_ANY);
-}
 
 static void describe_pending(struct gv_text *text, struct gv_pending *pending) {
     int64_t enter = GV_LOAD(pending->enter, acquire);
@@ -43,7 +34,8 @@ static void describe_pending(struct gv_text *text, struct gv_pending *pending) {
 static void write_status(bool ended) {
     static struct gv_text text;
     text.length = 0;
-    gv_text_printf(&text, "{\"state\":\"%s\",\"lost_device_records\":0,\"pending\":[", ended ? "ended" : "running");
+    gv_text_printf(&text, "{\"state\":\"%s\",\"lost_device_records\":%" PRIu64 ",\"pending\":[", ended ? "ended" : "running",
+                   gv_device_lost_count());
     struct gv_thread *thread;
     for (size_t i = 0; !text.failed && (thread = gv_thread_at(i)); i++) describe_pending(&text, &thread->ring.pending);
     gv_text_printf(&text, "]}");
@@ -59,6 +51,7 @@ static void drain_rings(bool all) {
         uint64_t filled = GV_LOAD(ring->head, relaxed) - GV_LOAD(ring->tail, relaxed);
         if (filled > (all ? 0 : gv_wake_slots(ring) / 2)) gv_drain(ring);
     }
+    gv_device_drain(all);
 }
 
 /* After main calls pthread_exit, the process ends with its last thread, which must not be this one. */
@@ -88,14 +81,14 @@ static void *run(void *unused) {
         if (flushing) {
             if (kind == GV_FLUSH_LAST) break;
             flushes_done = asked;
-            wake_all(&flushes_done);
+            gv_futex_wake(&flushes_done);
         }
         if (retire()) return unused;
-        if (gv_tracing()) wait_for_change(&wakes, seen_wakes, due_ns);
+        if (gv_tracing()) gv_futex_wait(&wakes, seen_wakes, due_ns);
     }
     gv_stop_recording();
     flushes_done++;
-    wake_all(&flushes_done);
+    gv_futex_wake(&flushes_done);
     return unused;
 }
 
@@ -124,7 +117,7 @@ bool gv_writer_start(void) {
 
 void gv_writer_wake(void) {
     wakes++;
-    wake_all(&wakes);
+    gv_futex_wake(&wakes);
 }
 
 void gv_writer_flush(enum gv_flush kind) {
@@ -135,5 +128,5 @@ void gv_writer_flush(enum gv_flush kind) {
     gv_writer_wake();
     int64_t deadline_ns = gv_clock_ns(CLOCK_MONOTONIC) + FLUSH_TIMEOUT_NS;
     while ((int32_t)((done = flushes_done) - ticket) < 0 && gv_tracing() && gv_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
-        wait_for_change(&flushes_done, done, deadline_ns);
+        gv_futex_wait(&flushes_done, done, deadline_ns);
 }

@@ -17,8 +17,9 @@ struct gv_device_source {
 
 /* Whether this process runs under jsirun --accl. */
 bool gv_device_wanted(void);
-/* Starts the recording and the flushes. Call it once the vendor's runtime is loaded: the last flush is an exit handler,
- * which then runs ahead of the runtime's own. False if nothing is recorded. `source` must outlive the process. */
+/* Starts the flushes; the trace begins with the first call or record.
+ * Call it once the vendor's runtime is loaded: the last flush is an exit handler, which then runs ahead of the
+ * runtime's own. False if nothing is recorded. `source` must outlive the process. */
 bool gv_device_start(const struct gv_device_source *source);
 /* Flushes the source for the last time now, as when another profiler takes over. */
 void gv_device_stop(const struct gv_device_source *source);

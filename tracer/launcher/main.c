@@ -5,10 +5,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/settings.h"
+#include "device/parameter_file.h"
 #include "launcher/launcher.h"
 
 void gv_die(int status, const char *format, ...) {
@@ -64,12 +64,17 @@ static void warn_untraced(const char *directory, int error) {
     sigaction(SIGXFSZ, &on_size, NULL);
 }
 
-/* Sets errno if not. */
-static bool is_readable_file(const char *path) {
-    struct stat status;
-    if (access(path, R_OK) || stat(path, &status)) return false;
-    errno = EISDIR;
-    return !S_ISDIR(status.st_mode);
+static void check_kernel_params(const char *path) {
+    struct gv_text problem = {0};
+    if (path && !gv_read_parameter_file(path, NULL, &problem))
+        gv_die(GV_EXIT_FAILED, "cannot read --kernel-params %s: %s. `gvarp kernels --json -o FILE PROGRAM` writes that file.", path,
+               problem.data ? problem.data : "memory ran out");
+}
+
+/* The CUDA driver calls the one library that this variable names. Another tool's stays, and ours then says so. */
+static void inject_into_cuda(const char *library) {
+    const char *other = getenv(GV_ENV_CUDA_INJECTION);
+    if (!other || !*other || !strcmp(basename(other), basename(library))) set_variable(GV_ENV_CUDA_INJECTION, library);
 }
 
 int main(int argc, char **argv) {
@@ -80,13 +85,12 @@ int main(int argc, char **argv) {
         gv_print_check(library, options.events);
         return 0;
     }
-    if (options.kernel_params && !is_readable_file(options.kernel_params))
-        gv_die(GV_EXIT_FAILED, "cannot read --kernel-params %s: %s. `gvarp kernels --json -o FILE` writes that file.",
-               options.kernel_params, strerror(errno));
+    check_kernel_params(options.kernel_params);
     /* Under another jsirun, this one takes over. */
     if (getenv(GV_ENV_PLACEHOLDER)) unlink(getenv(GV_ENV_PLACEHOLDER));
     pass_on(&options);
     gv_preload(library);
+    if (options.accl) inject_into_cuda(library);
 
     static struct gv_identity identity;
     static char placeholder[PATH_MAX];

@@ -21,7 +21,7 @@ static const char help[] =
     "  --[no-]backtrace       tell call sites apart by their call stack\n"
     "  --[no-]pmu             read performance counters per segment\n"
     "  --events LIST          counters by PAPI name (default: " GV_DEFAULT_EVENTS "); implies --pmu\n"
-    "  --kernel-params FILE   record the kernel parameters that `gvarp kernels` found critical\n"
+    "  --kernel-params FILE   record the kernel parameters that `gvarp kernels` found critical; implies --accl\n"
     "  --max-size SIZE        stop recording when a process's trace has this size, such as 500M\n"
     "  --run-id ID            name this run (default: the launcher's job and step)\n"
     "  --check                print what can be traced on this machine, and exit\n"
@@ -144,6 +144,7 @@ struct gv_options gv_parse_options(char **argv) {
         else if (!strcmp(flag, "--version")) print_and_exit("jsirun " GV_VERSION "\n");
         else WRONG_USAGE("unknown option %s; see jsirun --help.", flag);
     }
+    options.accl |= options.kernel_params != NULL;
     options.command = next;
     if (!*next && !options.check) WRONG_USAGE("no program to run. Usage: jsirun [options] [--] PROGRAM [ARGS...]");
     if (options.run_id && strlen(options.run_id) > MAX_RUN_ID_BYTES) WRONG_USAGE("--run-id has at most %d bytes.", MAX_RUN_ID_BYTES);

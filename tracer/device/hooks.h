@@ -1,0 +1,11 @@
+/* What the core calls. */
+#pragma once
+#include "core/base.h"
+
+/* Warns if --accl finds nothing to trace. Before `at_exit`, only where no GPU runtime can still turn up. */
+void gv_device_check(bool at_exit);
+/* Has the sources submit what they hold, but waits only for a while. Safe in a signal handler. */
+void gv_device_flush(bool last);
+/* For the writer: writes the waiting rows, or unless `all`, only if there are many. */
+void gv_device_drain(bool all);
+uint64_t gv_device_lost_count(void);

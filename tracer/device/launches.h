@@ -1,0 +1,25 @@
+/* The launches that still wait for their records. */
+#pragma once
+#include "device/kernels.h"
+
+enum gv_owner {
+    GV_OWNER_PROGRAM,
+    GV_OWNER_MPI,  /* the call's own duration covers the work */
+    GV_OWNER_NCCL, /* its kernels are the communication */
+};
+
+struct gv_launch {
+    uint64_t correlation;
+    int64_t enter, exit; /* ticks; `exit` is 0 until the call returns */
+    int64_t parameters, bytes;
+    struct gv_kernel *kernel;
+    uint64_t first_operation;
+    uint32_t node, grid[3];
+    uint16_t block[3], operations;
+    uint8_t owner;
+    bool has_parameters;
+};
+
+bool gv_find_launch(uint64_t correlation, struct gv_launch *launch);
+/* False if it has been overwritten. */
+bool gv_find_comm_operation(uint64_t number, struct gv_comm_operation *operation);
