@@ -37,6 +37,7 @@ class Comm(NamedTuple):
     key: int
     size: int
     members: tuple[tuple[int, int, int], ...]
+    place: int = -1  # this process's, where it knows no other member; the peers of device rows are then places too
 
     def ranks(self) -> list[int]:
         return [first + i * stride for first, count, stride in self.members for i in range(count)]
@@ -52,6 +53,7 @@ class Device(NamedTuple):
 class Properties:
     host: str = "unknown"
     pid: int = 0
+    ancestors: list[int] = field(default_factory=list)
     command: list[str] = field(default_factory=list)
     start_ns: int = 0
     unix_offset_ns: int = 0
@@ -110,7 +112,7 @@ def _comm(line: bytes) -> Comm:
     members = tuple((checked(a, int), checked(n, int), checked(s, int)) for a, n, s in record.get("members") or ())
     if any(count < 0 for _, count, _ in members) or sum(count for _, count, _ in members) > 1 << 22:
         raise Damaged("a communicator has impossibly many members")
-    return Comm(stable_hash(_text(record, "key")), size, members)
+    return Comm(stable_hash(_text(record, "key")), size, members, checked(record.get("place", -1), int))
 
 
 @dataclass
@@ -155,6 +157,6 @@ class Definitions:
             if key in record:
                 value = checked(record[key], type(current))
                 if isinstance(value, list):
-                    value = [checked(item, int if key == "cpus" else str) for item in value]
+                    value = [checked(item, int if key in ("cpus", "ancestors") else str) for item in value]
                 setattr(self.properties, key, value)
         del self.properties.counters[MAX_COUNTERS:]

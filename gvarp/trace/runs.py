@@ -117,10 +117,37 @@ def read_members(paths: Iterable[str]) -> tuple[list[Member], list[str]]:
     return members, problems
 
 
+def _without_relatives(members: list[Member]) -> tuple[list[Member], dict[str, list[Member]]]:
+    """The processes that may be ranks, and by their paths the workers that they started. Launchers are dropped.
+
+    A worker only inherited its rank from a process that records; a launcher records nothing, but its children do.
+    """
+    by_pid: dict[tuple[str, int], list[Member]] = defaultdict(list)
+    for member in members:
+        by_pid[member.properties.host, member.properties.pid].append(member)
+    workers: dict[str, list[Member]] = defaultdict(list)
+    no_ranks: set[str] = set()
+    for member in members:
+        mine = member.properties
+        for elder in (elder for pid in mine.ancestors for elder in by_pid.get((mine.host, pid), [])):
+            theirs = elder.properties
+            if not elder.start_unix_ns <= member.start_unix_ns <= elder.end_unix_ns:
+                continue  # another process that had this id
+            inherited = mine.rank == theirs.rank or theirs.rank_source != "environment"
+            if not elder.rows:
+                no_ranks.update([elder.path] if member.rows else [])
+            elif mine.rank_source == "environment" and inherited and mine.run == theirs.run:
+                if elder.path not in no_ranks and member.path not in no_ranks:
+                    workers[elder.path].append(member)
+                    no_ranks.add(member.path)
+    return [member for member in members if member.path not in no_ranks], workers
+
+
 def find_runs(members: Iterable[Member]) -> list[Run]:
     """Oldest first."""
     by_label: dict[str, list[Run]] = defaultdict(list)
-    for member in sorted(members, key=lambda m: (m.start_unix_ns, m.path)):
+    candidates, workers = _without_relatives(sorted(members, key=lambda m: (m.start_unix_ns, m.path)))
+    for member in candidates:
         runs = by_label[member.properties.run]
         run = next((run for run in runs if run.admits(member)), None)
         if run is None:
@@ -130,7 +157,9 @@ def find_runs(members: Iterable[Member]) -> list[Run]:
     found = sorted((run for runs in by_label.values() for run in runs), key=lambda run: run.start_unix_ns)
     taken: Counter[str] = Counter()
     for run in found:
+        own = [*run.members.values(), *run.others]
         run.number_unranked()
+        run.others += [worker for member in own for worker in workers.get(member.path, [])]
         started = datetime.fromtimestamp(0, timezone.utc) + timedelta(seconds=run.start_unix_ns // 10**9)
         label = run.id or f"{started:%Y%m%d-%H%M%S}"
         taken[label] += 1

@@ -86,8 +86,8 @@ class TraceWriter:
         frames = [(self._id("module", path=frame.path, build_id=frame.build_id), frame.offset) for frame in stack]
         return self._id("node", kind=int(kind), name=name, stack=frames, **keys)
 
-    def comm(self, key: str, size: int, members: Sequence[tuple[int, int, int]] = ()) -> int:
-        return self._id("comm", key=key, size=size, members=members)
+    def comm(self, key: str, size: int, members: Sequence[tuple[int, int, int]] = (), **keys: int) -> int:
+        return self._id("comm", key=key, size=size, members=members, **keys)
 
     def device(self, device: Device) -> int:
         return self._id("device", **device._asdict())

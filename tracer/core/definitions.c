@@ -1,6 +1,7 @@
 #include "core/definitions.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "core/process.h"
 #include "core/warn.h"
@@ -50,7 +51,7 @@ static void describe_members(struct gv_text *line, const int32_t *members, int32
     gv_text_printf(line, "]");
 }
 
-int32_t gv_define_comm(uint64_t key, const int32_t *members, int32_t size) {
+static int32_t define_comm(uint64_t key, const int32_t *members, int32_t size, int32_t place) {
     static pthread_mutex_t order = PTHREAD_MUTEX_INITIALIZER; /* ids reach the file in order */
     static int32_t count;
     if (!gv_tracing()) return 0;
@@ -58,6 +59,7 @@ int32_t gv_define_comm(uint64_t key, const int32_t *members, int32_t size) {
     struct gv_text line = {0};
     gv_text_printf(&line, "{\"type\":\"comm\",\"key\":\"%016" PRIx64 "\",\"size\":%d", key, size);
     if (members) describe_members(&line, members, size);
+    if (place >= 0) gv_text_printf(&line, ",\"place\":%d", place);
     pthread_mutex_lock(&order);
     int32_t id = ++count;
     gv_text_printf(&line, ",\"id\":%d", id);
@@ -66,7 +68,14 @@ int32_t gv_define_comm(uint64_t key, const int32_t *members, int32_t size) {
     return id;
 }
 
+int32_t gv_define_comm(uint64_t key, const int32_t *members, int32_t size) { return define_comm(key, members, size, -1); }
+
+int32_t gv_define_placed_comm(uint64_t key, int32_t size, int32_t place) { return define_comm(key, NULL, size, place); }
+
 void gv_set_rank(int32_t rank, int32_t size, const char *source) {
+    static _Atomic bool told_by_mpi;
+    if (!strcmp(source, "mpi")) told_by_mpi = true;
+    else if (told_by_mpi) return;
     if (!gv_tracing()) return;
     GV_PROTECT_CALLER;
     gv_warn_set_rank(rank);

@@ -14,6 +14,7 @@
 #include "core/settings.h"
 
 #define MAX_ARGUMENTS 256
+#define MAX_ANCESTORS 6 /* a worker, its fork server, the rank, a shell, the launcher's agent, the launcher */
 #define MAX_CPUS 8192
 #define UUID_LENGTH 36
 
@@ -161,6 +162,20 @@ static void describe_cpus(struct gv_text *text) {
     gv_text_printf(text, "]");
 }
 
+/* A data loader's workers inherit their parent's rank; this is how the reader tells them from it. */
+static void describe_ancestors(struct gv_text *text) {
+    gv_text_printf(text, ",\"ancestors\":[");
+    for (int i = 0, pid = getppid(); i < MAX_ANCESTORS && pid > 0; i++) {
+        char path[64], status[256];
+        gv_text_printf(text, "%s%d", i ? "," : "", pid);
+        snprintf(path, sizeof path, "/proc/%d/stat", pid);
+        gv_read_file(path, status, sizeof status);
+        const char *after_name = strrchr(status, ')');
+        if (!after_name || sscanf(after_name, ") %*c %d", &pid) != 1) break;
+    }
+    gv_text_printf(text, "]");
+}
+
 static void describe_list(struct gv_text *text, const char *key, const char *const *items, int most) {
     gv_text_printf(text, ",\"%s\":[", key);
     for (int i = 0; items && i < most && items[i]; i++) {
@@ -180,6 +195,7 @@ void gv_describe_process(struct gv_text *text, const struct gv_identity *identit
     gv_text_printf(text, ",\"rank\":%d,\"size\":%d,\"rank_source\":\"environment\"", identity->rank, identity->size);
     describe_clock(text, identity->host);
     describe_cpus(text);
+    describe_ancestors(text);
     describe_list(text, "command", (const char *const *)command, MAX_ARGUMENTS);
     describe_list(text, "counters", gv_counter_names, gv_counter_count);
     gv_text_printf(text, ",\"options\":{\"pmu\":%s,\"backtrace\":%s,\"accl\":%s}}\n", boolean(identity->pmu),
