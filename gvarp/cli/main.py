@@ -20,6 +20,7 @@ COMMANDS = {
     "heatmap": "draw a result's heat files again: another span, format, or one row per host",
     "doctor": "say what can be traced on this machine, and how to get the rest",
     "inject": "disturb this machine for a set time, to see how that looks in a result",
+    "kernels": "find the parameters that set how much work a GPU kernel does, for jsirun --kernel-params",
 }
 
 EXIT_FAILED = 1
