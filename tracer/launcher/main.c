@@ -71,10 +71,10 @@ static void check_kernel_params(const char *path) {
                problem.data ? problem.data : "memory ran out");
 }
 
-/* The CUDA driver calls the one library that this variable names. Another tool's stays, and ours then says so. */
-static void inject_into_cuda(const char *library) {
-    const char *other = getenv(GV_ENV_CUDA_INJECTION);
-    if (!other || !*other || !strcmp(basename(other), basename(library))) set_variable(GV_ENV_CUDA_INJECTION, library);
+/* The CUDA driver and NVTX each call the one library that a variable names. Another tool's stays. */
+static void inject(const char *variable, const char *library) {
+    const char *other = getenv(variable);
+    if (!other || !*other || !strcmp(basename(other), basename(library))) set_variable(variable, library);
 }
 
 int main(int argc, char **argv) {
@@ -90,7 +90,7 @@ int main(int argc, char **argv) {
     if (getenv(GV_ENV_PLACEHOLDER)) unlink(getenv(GV_ENV_PLACEHOLDER));
     pass_on(&options);
     gv_preload(library);
-    if (options.accl) inject_into_cuda(library);
+    if (options.accl) inject(GV_ENV_CUDA_INJECTION, library), inject(GV_ENV_NVTX_INJECTION, library);
 
     static struct gv_identity identity;
     static char placeholder[PATH_MAX];
