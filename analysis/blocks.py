@@ -8,6 +8,7 @@ from ..trace.columns import Columns, Damaged, Ints, empty_table
 from ..trace.events import read_events
 from ..trace.files import Chunk, Process
 from ..trace.format import ChunkKind, Kind, Role, Table
+from .comm_kernels import CommKernels
 from .job import NO_NODE, Job, Piece
 from .tables import changes, concat, length, take
 
@@ -38,6 +39,7 @@ class BlockReader:
         self._job, self._unix_offset_ns = job, unix_offset_ns
         self._counters = counter_names(job)
         self._maps_of: tuple[Process, Ints, Ints, Ints] | None = None
+        self.comm_kernels = CommKernels(job)
         self.damage: dict[int, str] = {}
         self._trusted_until_ns: dict[int, int] = {}
 
@@ -68,7 +70,7 @@ class BlockReader:
         for row in np.flatnonzero(self._job.nodes.kind[block.calls["node"]] == Kind.LOST):
             rank = int(block.calls["rank"][row])
             self._distrust(rank, int(block.calls["enter_ns"][row] - self._unix_offset_ns[rank]))
-        _add_comm_kernels(block, self._job)
+        _add_comm_kernels(block, self.comm_kernels.of(block.device))
         return block
 
     @property
@@ -150,9 +152,8 @@ class BlockReader:
         return {name: np.empty(0, np.int64) for name in names}
 
 
-def _add_comm_kernels(block: Block, job: Job) -> None:
+def _add_comm_kernels(block: Block, kernels: Columns) -> None:
     """A communication kernel waits and transfers as a blocking call does, so it joins the calls."""
-    kernels = take(block.device, job.nodes.kind[block.device["node"]] == Kind.COMM_KERNEL)
     if not length(kernels):
         return
     kernels = take(kernels, np.lexsort([kernels[name] for name in ("grouped", "stream", "start_ns", "rank")]))
@@ -161,12 +162,12 @@ def _add_comm_kernels(block: Block, job: Job) -> None:
     zeros = np.zeros(length(kernels), np.int64)
     operations = take(kernels, slice(None), ("comm", "comm_shape", "peer", "bytes")) | {
         "call": length(block.calls) + np.cumsum(is_first) - 1,
-        "role": np.where(kernels["role"] > 0, kernels["role"], Role.OTHER).astype(np.int8),
+        "role": kernels["role"].astype(np.int8),
         "tag": zeros,
         "id": zeros - 1,
         "request": zeros,
     }
-    zeros = zeros[is_first]
+    operations, zeros = take(operations, kernels["role"] > 0), zeros[is_first]
     calls = {
         "rank": first["rank"],
         "thread": zeros + DEVICE_THREAD,

@@ -10,7 +10,7 @@ from ..errors import GvarpError
 from ..trace.columns import Ints
 from ..trace.definitions import Comm, Node
 from ..trace.files import Chunk, Process, read_process
-from ..trace.format import Kind
+from ..trace.format import MAX_RANKS, Kind
 from ..trace.runs import Member, Run, choose_run, find_runs, list_files, read_members
 from .team import Team
 
@@ -51,6 +51,7 @@ class Job:
     processes: dict[int, Process]  # this worker's, by rank
     nodes: Nodes
     notes: list[str]
+    members: dict[int, Ints]  # of the communicators that state places, by key: each place's rank, or -1
     fully_matched: bool = True  # every rank's events are there, on one time axis
 
     def __post_init__(self) -> None:
@@ -62,7 +63,7 @@ class Job:
 
     def spans_hosts(self, comm: Comm) -> bool:
         if comm not in self._spans:
-            ranks = np.array(comm.ranks() or range(self.size))
+            ranks = self.members[comm.key] if comm.place >= 0 else np.array(comm.ranks() or range(self.size))
             hosts = self.host_index[ranks[(ranks >= 0) & (ranks < self.size)]]
             self._spans[comm] = bool(len(hosts) and hosts.min() != hosts.max())
         return self._spans[comm]
@@ -103,7 +104,19 @@ def open_job(directory: Path, run_id: str | None, team: Team) -> Job:
     own_nodes = {node.key: node for process in processes.values() for node in process.nodes.values()}
     nodes = Nodes({key: node for share in team.share(own_nodes) for key, node in share.items()})
     host_index = np.unique(hosts, return_inverse=True)[1]
-    return Job(run, size, hosts, host_index, groups, owners, own, processes, nodes, notes)
+    return Job(run, size, hosts, host_index, groups, owners, own, processes, nodes, notes, _members(processes, team))
+
+
+def _members(processes: dict[int, Process], team: Team) -> dict[int, Ints]:
+    own = [
+        (c.key, c.size, c.place, r) for r, process in processes.items() for c in process.comms.values() if c.place >= 0
+    ]
+    members: dict[int, Ints] = {}
+    for key, size, place, rank in (entry for share in team.share(own) for entry in share):
+        if key not in members:
+            members[key] = np.full(min(max(size, 0), MAX_RANKS), -1, np.int32)
+        members[key][place : place + 1] = rank
+    return members
 
 
 def _reopen(member: Member) -> Process:

@@ -54,8 +54,11 @@ class Survey:
         self._arrivals.deliver(team, self.corrections)
 
         whole = all(team.share(self._reader.complete)) and len(job.run.members) == job.size
-        job.fully_matched = whole and not self.corrections.unaligned
+        by_name = sorted(set().union(*team.share(self._reader.comm_kernels.by_name)))
+        job.fully_matched = whole and not self.corrections.unaligned and not by_name
         self.warnings = job.notes + describe_gaps(job, team, self._reader.damage, census.lost_calls)
+        if by_name and job.size > 1:
+            self.warnings.append(f"{rank_list(by_name)}: {self._reader.comm_kernels.fallback()}")
         if self.corrections.unaligned:
             self.warnings.append(
                 f"{rank_list(self.corrections.unaligned)}: no barrier or all-to-all collective ties the host's clock "
