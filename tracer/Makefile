@@ -18,7 +18,7 @@ LINK += $(SANITIZER)
 endif
 
 LIBRARY_SOURCES := $(filter-out launcher/%,$(wildcard */*.c))
-LAUNCHER_SOURCES := $(wildcard launcher/*.c) device/json.c device/parameter_file.c \
+LAUNCHER_SOURCES := $(wildcard launcher/*.c) cuda/search.c device/json.c device/parameter_file.c \
     $(patsubst %,core/%.c,chunk clock counters crc descriptor identity papi scheduler text unwind)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 

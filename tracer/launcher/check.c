@@ -1,4 +1,5 @@
 /* jsirun --check: tries each facility the way the library does. */
+#include <dlfcn.h>
 #include <stdio.h>
 
 #include "core/clock.h"
@@ -6,9 +7,18 @@
 #include "core/papi.h"
 #include "core/scheduler.h"
 #include "core/unwind.h"
+#include "cuda/search.h"
 #include "launcher/launcher.h"
 
 static const char *yes_or_no(bool value) { return value ? "yes" : "no"; }
+
+static void print_cuda(void) {
+    int version = gv_cuda_driver_version(gv_open_cuda_driver());
+    if (!version) return (void)printf("cuda: none\n");
+    Dl_info cupti;
+    bool found = dladdr(gv_cuda_symbol(gv_open_cupti(version), "cuptiGetVersion"), &cupti);
+    printf("cuda: %d.%d\ncupti: %s\n", version / 1000, version % 1000 / 10, found ? cupti.dli_fname : "none");
+}
 
 void gv_print_check(const char *library, const char *events) {
     gv_clock_start();
@@ -26,4 +36,5 @@ void gv_print_check(const char *library, const char *events) {
     gv_counters_open(&set);
     printf("\nrdpmc: %s\n", yes_or_no(set.open && set.cheap));
     gv_counters_close(&set);
+    print_cuda();
 }

@@ -1,0 +1,159 @@
+/* Our use of CUPTI, from the driver's call of InitializeInjection to the last flush. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "core/clock.h"
+#include "cuda/source.h"
+
+/* CUPTI returns a buffer only once all its operations have finished, so a GPU that is never idle needs small ones. */
+#define BUFFER_BYTES (256 << 10)
+#define CLOCK_ATTEMPTS 3 /* one of these is not interrupted */
+
+typedef void request_buffer(uint8_t **buffer, size_t *bytes, size_t *most_records);
+typedef void return_buffer(void *context, uint32_t stream, uint8_t *buffer, size_t bytes, size_t valid_bytes);
+
+#define FUNCTIONS(X) \
+    X(Subscribe, void **, __typeof__(gv_cuda_on_call) *, void *) \
+    X(Unsubscribe, void *) \
+    X(GetCallbackName, int, uint32_t, const char **) \
+    X(EnableCallback, uint32_t, void *, int, uint32_t) \
+    X(GetResultString, int, const char **) \
+    X(GetLastError, void) \
+    X(GetTimestamp, uint64_t *) \
+    X(ActivityRegisterCallbacks, request_buffer *, return_buffer *) \
+    X(ActivityEnable, int) \
+    X(ActivityDisable, int) \
+    X(ActivityFlushAll, uint32_t) \
+    X(ActivityGetNextRecord, uint8_t *, size_t, void **) \
+    X(ActivityGetNumDroppedRecords, void *, uint32_t, size_t *)
+
+#define DECLARE(name, ...) int (*name)(__VA_ARGS__);
+static struct {
+    FUNCTIONS(DECLARE)
+} cupti;
+
+static const int kinds[] = {GV_CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, GV_CUPTI_ACTIVITY_KIND_MEMCPY,
+                            GV_CUPTI_ACTIVITY_KIND_MEMCPY2, GV_CUPTI_ACTIVITY_KIND_MEMSET};
+static void *subscriber;
+static _Atomic enum { UNUSED, STARTING, TRACING, YIELDED } state;
+
+/* CUPTI could be given our clock, but would keep it for the next profiler. */
+static int64_t clock_offset_ns(void) {
+    int64_t offset_ns = 0, narrowest_ns = INT64_MAX;
+    for (int attempt = 0; attempt < CLOCK_ATTEMPTS; attempt++) {
+        uint64_t theirs_ns = 0;
+        int64_t before_ns = gv_clock_ns(CLOCK_MONOTONIC);
+        cupti.GetTimestamp(&theirs_ns);
+        int64_t width_ns = gv_clock_ns(CLOCK_MONOTONIC) - before_ns;
+        if (width_ns >= narrowest_ns) continue;
+        narrowest_ns = width_ns;
+        offset_ns = before_ns + width_ns / 2 - theirs_ns;
+    }
+    return offset_ns;
+}
+
+static void on_request(uint8_t **buffer, size_t *bytes, size_t *most_records) {
+    GV_PROTECT_CALLER;
+    *buffer = malloc(BUFFER_BYTES);
+    *bytes = *buffer ? BUFFER_BYTES : 0;
+    *most_records = 0;
+}
+
+static void count_dropped(void *context, uint32_t stream) {
+    size_t dropped = 0;
+    if (!cupti.ActivityGetNumDroppedRecords(context, stream, &dropped)) gv_device_lost(dropped);
+}
+
+static void on_return(void *context, uint32_t stream, uint8_t *buffer, size_t bytes, size_t valid_bytes) {
+    (void)bytes;
+    GV_PROTECT_CALLER;
+    int64_t offset_ns = clock_offset_ns();
+    for (void *record = NULL; valid_bytes && !cupti.ActivityGetNextRecord(buffer, valid_bytes, &record);)
+        gv_cuda_on_record(record, offset_ns);
+    count_dropped(context, stream);
+    free(buffer);
+}
+
+static void flush(bool last) {
+    cupti.ActivityFlushAll(last ? GV_CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
+    if (last) count_dropped(NULL, 0);
+    gv_cuda_list_gpus();
+}
+
+static const struct gv_device_source source = {flush, gv_cuda_sample_gpus};
+
+static bool load(void *library) {
+    bool complete = true;
+#define LOAD(name, ...) complete &= (cupti.name = gv_cuda_symbol(library, "cupti" #name)) != NULL;
+    FUNCTIONS(LOAD)
+    return complete;
+}
+
+static void disable_records(void) {
+    for (size_t i = 0; i < GV_LENGTH(kinds); i++) cupti.ActivityDisable(kinds[i]);
+}
+
+static int subscribe(void) {
+    int error = cupti.Subscribe(&subscriber, gv_cuda_on_call, NULL);
+    if (error) return error;
+    error = cupti.ActivityRegisterCallbacks(on_request, on_return);
+    for (size_t i = 0; !error && i < GV_LENGTH(kinds); i++) error = cupti.ActivityEnable(kinds[i]);
+    for (uint32_t id = 1; !error && id < GV_MAX_CALLBACK_ID; id++) {
+        const char *name = NULL;
+        if (!cupti.GetCallbackName(GV_CUPTI_CB_DOMAIN_DRIVER_API, id, &name) && name && gv_cuda_register_call(id, name))
+            cupti.EnableCallback(1, subscriber, GV_CUPTI_CB_DOMAIN_DRIVER_API, id);
+    }
+    if (error) disable_records(), cupti.Unsubscribe(subscriber);
+    return error;
+}
+
+static void explain(int error) {
+    const char *name = "an unknown error";
+    char why[256];
+    cupti.GetResultString(error, &name);
+    snprintf(why, sizeof why, "CUPTI answered %s, so CUDA is not traced. %s", name,
+             error == GV_CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED
+                 ? "Another profiler holds it; run one at a time."
+                 : "Put a CUPTI that knows this GPU, and is no newer than the driver, on LD_LIBRARY_PATH.");
+    gv_device_unavailable(why);
+}
+
+static bool start(void) {
+    void *driver = gv_open_cuda_driver();
+    if (!load(gv_open_cupti(gv_cuda_driver_version(driver)))) {
+        gv_device_unavailable("no CUPTI of CUDA 12 or 13 was found that suits the driver, so CUDA is not traced. Put libcupti.so's "
+                              "directory on LD_LIBRARY_PATH; `gvarp doctor` tells how to get it.");
+        return false;
+    }
+    gv_cuda_calls_start(driver);
+    gv_cuda_gpus_start(driver);
+    int error = subscribe();
+    if (error) explain(error);
+    cupti.GetLastError(); /* ids that name no function are not the next profiler's errors */
+    if (!error) gv_device_start(&source);
+    return !error;
+}
+
+/* The driver calls this in cuInit, because jsirun names this library in CUDA_INJECTION64_PATH. */
+GV_EXPORT int InitializeInjection(void) {
+    GV_PROTECT_CALLER;
+    __typeof__(+state) before = UNUSED;
+    if (!gv_device_wanted()) return 1;
+    if (atomic_compare_exchange_strong(&state, &before, STARTING)) state = start() ? TRACING : UNUSED;
+    else if (before == YIELDED)
+        gv_device_unavailable("the program's own profiler holds CUPTI, so CUDA is not traced. Switch that profiler off.");
+    return 1;
+}
+
+void gv_cuda_yield(void) {
+    __typeof__(+state) before = state;
+    if (before == STARTING || !atomic_compare_exchange_strong(&state, &before, YIELDED)) return;
+    if (before != TRACING || !gv_device_wanted()) return;
+    GV_PROTECT_CALLER;
+    gv_cuda_calls_stop();
+    disable_records();
+    gv_device_stop(&source);
+    cupti.Unsubscribe(subscriber);
+    gv_warn("--accl: the program started a profiler of its own, and CUPTI serves only one, so CUDA is not traced from there on. "
+            "Switch that profiler off to trace the whole run.");
+}
