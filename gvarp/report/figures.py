@@ -3,7 +3,7 @@
 import itertools
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-TITLES = {
-    "calc": "Host computation",
-    "comm": "Communication",
-    "accl_calc": "Device computation",
-    "accl_memcpy": "Host-device transfer",
-}
-
-# Lightness falls steadily along this scale, and it holds no grey, which is left for "no data".
-COLOURS = "YlGnBu"
-NO_DATA = {"facecolor": "#b8b8b8", "edgecolor": "#8a8a8a", "hatch": "////", "linewidth": 0}
+from .look import COLOURS, NO_DATA, TITLES
 
 DPI = 120
 PLOT_WIDTH_IN = 8.0
@@ -104,8 +95,9 @@ def heatmap_figure(
     cells = axes.imshow(
         image, cmap=COLOURS, vmin=0, vmax=1, extent=extent, origin="upper", aspect="auto", interpolation="nearest"
     )
-    # Outside the cells, where the frame cannot cover the first or last row.
-    axes.spines[:].set_position(("outward", 1))
+    # Outside the cells, where an axis cannot cover the first or last row.
+    axes.spines[["left", "bottom"]].set_position(("outward", 1))
+    axes.spines[["right", "top"]].set_visible(False)
 
     title = TITLES.get(category)
     axes.set_title(f"{title} ({category})" if title else _label(category), loc="left", fontweight="bold")
@@ -119,12 +111,22 @@ def heatmap_figure(
     else:
         _mark_ranks(axes, ranks)
         if any(hosts):
-            _mark_hosts(axes, axes.secondary_yaxis("right"), hosts, plot_height_in)
+            side = axes.secondary_yaxis("right")
+            side.spines[:].set_visible(False)
+            _mark_hosts(axes, side, hosts, plot_height_in)
 
     figure.colorbar(cells, cax=place(left_in + PLOT_WIDTH_IN + right_in + 0.1, 0.18), label="Speed (1 = full speed)")
     legend = [Patch(label="no data", **NO_DATA)]  # type: ignore[arg-type]
     axes.legend(handles=legend, loc="lower right", bbox_to_anchor=(1, 1), frameon=False, borderaxespad=0.1)
     return figure
+
+
+def drawn_bins(heat: Mapping[str, np.ndarray], summary: Mapping[str, Any]) -> int:
+    """All bins, less a last one that the run only reached into and that would show as a sliver of "no data"."""
+    bins = max(values.shape[1] for values in heat.values())
+    partial = bins > 1 and summary["duration_s"] * 1000 < (bins - 0.5) * summary["resolution_ms"]
+    sliver = any(np.isnan(values[:, -1]).all() and not np.isnan(values[:, -2:]).all() for values in heat.values())
+    return bins - (partial and sliver)
 
 
 def shrink(values: np.ndarray) -> tuple[np.ndarray, int, int]:
@@ -134,7 +136,7 @@ def shrink(values: np.ndarray) -> tuple[np.ndarray, int, int]:
     """
     rows, bins = values.shape
     if bins > MAX_COLUMNS:
-        values = _mean_of_groups(values, np.arange(MAX_COLUMNS) * bins // MAX_COLUMNS, axis=1)
+        values = mean_of_groups(values, np.arange(MAX_COLUMNS) * bins // MAX_COLUMNS, axis=1)
     if rows > MAX_ROWS:
         values = np.fmin.reduceat(values, np.arange(MAX_ROWS) * rows // MAX_ROWS, axis=0)
     return values, math.ceil(rows / MAX_ROWS), math.ceil(bins / MAX_COLUMNS)
@@ -146,10 +148,10 @@ def mean_by_host(values: np.ndarray, hosts: Sequence[str]) -> tuple[list[str], n
     host_of_row = np.array([number[host] for host in hosts])
     order = np.argsort(host_of_row, kind="stable")
     starts = np.searchsorted(host_of_row[order], np.arange(len(number)))
-    return list(number), _mean_of_groups(values[order], starts, axis=0)
+    return list(number), mean_of_groups(values[order], starts, axis=0)
 
 
-def _mean_of_groups(values: np.ndarray, starts: np.ndarray, axis: int) -> np.ndarray:
+def mean_of_groups(values: np.ndarray, starts: np.ndarray, axis: int) -> np.ndarray:
     known = ~np.isnan(values)
     totals = np.add.reduceat(np.where(known, values, 0), starts, axis=axis)
     counts = np.add.reduceat(known, starts, axis=axis, dtype=np.int32)

@@ -9,6 +9,7 @@ from ..analysis.detail import join_detail_parts
 from ..analysis.result import Result
 from .directory import SUMMARY
 from .heat_csv import text_cell, write_heat, write_hosts
+from .html import write_report
 
 
 def write_result(result: Result, directory: Path, heatmaps: bool, detail: bool) -> None:
@@ -19,11 +20,13 @@ def write_result(result: Result, directory: Path, heatmaps: bool, detail: bool) 
     result.clusters.assign(**texts).to_csv(directory / "clusters.csv", index=False)
     for category, values in result.heat.items():
         if heatmaps:
-            from .figures import draw_heatmap  # matplotlib takes half a second to import
+            from .figures import draw_heatmap, drawn_bins  # matplotlib takes half a second to import
 
             write_heat(directory / f"{category}_heat.csv", resolution_ms, ranks, values)
-            draw_heatmap(directory / f"{category}.png", category, values, ranks, result.hosts, resolution_ms)
+            drawn = values[:, : drawn_bins(result.heat, result.summary)]
+            draw_heatmap(directory / f"{category}.png", category, drawn, ranks, result.hosts, resolution_ms)
         if detail:
             join_detail_parts(directory, category, len(ranks))
+    write_report(directory / "report.html", result, heatmaps)
     files = sorted([SUMMARY, *(path.name for path in directory.iterdir())])
     (directory / SUMMARY).write_text(json.dumps(result.summary | {"files": files}, indent=1, allow_nan=False) + "\n")

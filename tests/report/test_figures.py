@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from gvarp.report.figures import COLOURS, draw_heatmap, heatmap_figure, mean_by_host, shrink
+from gvarp.report.figures import COLOURS, draw_heatmap, drawn_bins, heatmap_figure, mean_by_host, shrink
 
 HALF_SPEED = matplotlib.colormaps[COLOURS](0.5, bytes=True)[:3]
 
@@ -58,3 +58,9 @@ def test_names_stay_text(tmp_path):
         draw_heatmap(tmp_path / "calc.svg", "calc", np.ones((3, 1)), [0, 1, 2], hosts, 100)
     texts = {text.strip() for text in ElementTree.parse(tmp_path / "calc.svg").getroot().itertext()}
     assert {"$\\frac{$", "<b>&?节点", "no data", "Rank"} <= texts
+
+
+@pytest.mark.parametrize(("last", "duration_s", "bins"), [(np.nan, 0.22, 2), (0.5, 0.22, 3), (np.nan, 0.3, 3)])
+def test_only_an_empty_sliver_at_the_end_is_left_out(last, duration_s, bins):
+    heat = {"calc": np.array([[1, 1, last]]), "comm": np.full((1, 3), np.nan)}
+    assert drawn_bins(heat, {"duration_s": duration_s, "resolution_ms": 100}) == bins

@@ -1,0 +1,105 @@
+"""Headless Chromium, and a page object that uses report.html as a reader would."""
+
+import base64
+import io
+import os
+import shutil
+
+import numpy as np
+from PIL import Image
+from selenium import webdriver
+from selenium.webdriver.common.actions.action_builder import ActionBuilder
+from selenium.webdriver.support.wait import WebDriverWait
+
+from tests.support import need
+
+FLAGS = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-dev-shm-usage",
+    "--disable-smooth-scrolling",
+]
+
+
+def start_chromium():
+    chromium, chromedriver = shutil.which("chromium"), shutil.which("chromedriver")
+    need(chromium and chromedriver, "needs the packages chromium and chromium-driver")
+    options = webdriver.ChromeOptions()
+    options.binary_location = chromium
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    for flag in FLAGS + ["--no-sandbox"] * (os.geteuid() == 0):
+        options.add_argument(flag)
+    return webdriver.Chrome(options, webdriver.ChromeService(chromedriver))
+
+
+class Page:
+    def __init__(self, driver, path, width=1400, height=900, scripts=True):
+        self.driver = driver
+        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+        driver.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": not scripts})
+        driver.get(path.as_uri())
+        if scripts and self.all("#maps"):
+            WebDriverWait(driver, 60, 0.05).until(lambda _: self.text("#view"))
+
+    def all(self, selector):
+        return self.driver.find_elements("css selector", selector)
+
+    def one(self, selector):
+        return self.driver.find_element("css selector", selector)
+
+    def settle(self):
+        self.driver.execute_async_script("requestAnimationFrame(() => requestAnimationFrame(arguments[0]))")
+
+    def text(self, selector):
+        self.settle()
+        return self.one(selector).text
+
+    def canvas(self, category="calc", layer=0):
+        """RGBA, of the cells (layer 0) or of the marks above them (1)."""
+        self.settle()
+        canvas = self.all(f"[data-category={category}] canvas")[layer]
+        url = self.driver.execute_script("return arguments[0].toDataURL()", canvas)
+        return np.asarray(Image.open(io.BytesIO(base64.b64decode(url.split(",")[1]))).convert("RGBA")).astype(int)
+
+    def plot(self, category="calc"):
+        """Where the cells are on the canvas: the slices of its rows and of its columns."""
+        opaque = self.canvas(category)[..., 3] == 255
+        rows, columns = (np.flatnonzero(opaque.mean(axis=axis) > 0.5) for axis in (1, 0))
+        return np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+
+    def point(self, across, down, category="calc"):
+        """The window's coordinates of a place given in fractions of the plot."""
+        rows, columns = self.plot(category)
+        box = self.driver.execute_script(
+            "return arguments[0].getBoundingClientRect()", self.one(f"[data-category={category}] .map")
+        )
+        x, y = columns.start + across * (columns.stop - columns.start), rows.start + down * (rows.stop - rows.start)
+        return int(box["left"] + x + 0.5), int(box["top"] + y + 0.5)
+
+    def hover(self, across, down, category="calc"):
+        actions = ActionBuilder(self.driver, duration=0)
+        actions.pointer_action.move_to_location(*self.point(across, down, category))
+        actions.perform()
+        return self.text("#tip")
+
+    def drag(self, start, end, shift=False):
+        for kind, place in (("mousePressed", start), ("mouseMoved", end), ("mouseReleased", end)):
+            self._mouse(kind, place, shift, button="left", clickCount=1)
+
+    def wheel(self, place, delta, shift=False):
+        self._mouse("mouseWheel", place, shift, deltaX=0, deltaY=delta)
+
+    def _mouse(self, kind, place, shift, **details):
+        x, y = self.point(*place)
+        event = {"type": kind, "x": x, "y": y, "modifiers": 8 * shift, **details}
+        self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", event)
+
+    def problems(self):
+        """Script errors, and whatever the content security policy had to block."""
+        return [entry["message"] for entry in self.driver.get_log("browser")]

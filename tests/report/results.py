@@ -1,0 +1,62 @@
+"""Made-up results, for the shapes that a simulation would take too long to give."""
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from gvarp.analysis.result import Result
+from gvarp.report.look import TITLES
+
+
+def finding(ranks, start_s, end_s, **changes):
+    return {
+        "category": "calc",
+        "ranks": list(ranks),
+        "hosts": ["node0"],
+        "start_s": start_s,
+        "end_s": end_s,
+        "performance": 0.5,
+        "lost_s": 1.0,
+        "cause": "cpu_contention",
+        "confidence": "high",
+        "evidence": "It waited for a core.",
+        "advice": "Run `top` there.",
+        "pattern": "window",
+        "job_lost_s": 1.0,
+        "waiting_s": 2.0,
+        "sites": [{"site": "MPI_Wait -> MPI_Irecv", "workload": "", "lost_s": 0.75}],
+        "sentence": "It was slow.",
+    } | changes
+
+
+def made_up(heat, hosts=None, graph=None, **changes):
+    """Bins are 100 ms wide, and a host has 4 ranks."""
+    ranks, bins = next(iter(heat.values())).shape
+    summary = {
+        "gvarp": "0",
+        "run": "run",
+        "command": ["app"],
+        "start_unix_s": 1.8e9,
+        "duration_s": bins / 10,
+        "resolution_ms": 100,
+        "ranks": ranks,
+        "coverage": {category: 0.5 if category in heat else None for category in TITLES},
+        "sensitivity": {category: 0.1 if category in heat else None for category in TITLES},
+        "warnings": [],
+        "verdict": "The verdict.",
+        "waited_for": [{"rank": 0, "waiting_s": 0.0}],
+        "findings": [],
+    }
+    heat = {category: np.asarray(values, np.float32) for category, values in heat.items()}
+    hosts = hosts or [f"node{rank // 4}" for rank in range(ranks)]
+    return Result(summary | changes, hosts, heat, pd.DataFrame(), graph or nx.MultiDiGraph())
+
+
+def graph_of(calls, edges):
+    """From {name: (count, time_ns)} and (source, target, count, time_ns)."""
+    graph = nx.MultiDiGraph()
+    for name, (count, time_ns) in calls.items():
+        graph.add_node(name, name=name, site=name, type="host", count=count, time_ns=time_ns)
+    for source, target, count, time_ns in edges:
+        graph.add_edge(source, target, style="solid", count=count, time_ns=time_ns)
+    return graph
