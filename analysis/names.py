@@ -7,14 +7,18 @@ from ..trace.symbols import demangle, describe, resolve
 from .cluster import Clusters
 from .job import Nodes
 from .segments import Category
+from .signatures import cluster_signatures
 from .workloads import GEOMETRY, LATENCY_BYTES, METRIC_STEP, METRICS, UNMEASURED
 
 
 class Names:
     def __init__(self, nodes: Nodes, metrics: Sequence[str] = ()) -> None:
         self._nodes, self._metrics = nodes.all, metrics
-        locations = resolve({frame for node in nodes.all for frame in node.stack})
-        self._frames = {frame: describe(frame, location) for frame, location in locations.items()}
+        self._locations = resolve({frame for node in nodes.all for frame in node.stack})
+        self._frames = {frame: describe(frame, location) for frame, location in self._locations.items()}
+
+    def signatures(self, clusters: Clusters) -> list[str]:
+        return cluster_signatures(clusters, self._nodes, self._locations)
 
     def name(self, index: int) -> str:
         node = self._nodes[index]

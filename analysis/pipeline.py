@@ -20,6 +20,7 @@ from .losses import losses_by_cluster
 from .names import Names
 from .normalize import normalize
 from .options import Options
+from .paces import measure_paces
 from .result import Result, cluster_table, summarize
 from .segments import Segments
 from .sentences import conclusions
@@ -65,18 +66,19 @@ def analyze(
         observed = evidence.collect(team)
         judge = None if team.index else Judge(scores, observed, clusters, axis, job)
         losses = losses_by_cluster(judge.suspects if judge else [], cells, baselines, job, team)
-    if not judge:
+        names = None if team.index else Names(job.nodes, metrics)
+        paces = measure_paces(names.signatures(clusters) if names else [], cells, clusters, job, team)
+    if not judge or not names:
         return None
 
     if not counter_names(job) and any(options.reference_metric in warning for warning in survey.warnings):
         metric_warnings = []  # the tracer has said it
-    names = Names(job.nodes, metrics)
     summary = summarize(survey, axis, scores, metrics, survey.warnings + metric_warnings)
     return Result(
         summary=summary | conclusions(judge, judge.findings(losses), clusters, names, axis, job),
         hosts=job.hosts,
         heat={category.label: heat(score) for category, score in scores.items()},
-        clusters=cluster_table(baselines, durations, names),
+        clusters=cluster_table(baselines, durations, names, paces),
         graph=build_graph(survey.totals, names),
     )
 

@@ -48,6 +48,7 @@ def summarize(
         "gvarp": VERSION,
         "run": job.run.id,
         "command": job.run.members[min(job.run.members)].properties.command,
+        "mpi": job.run.members[min(job.run.members)].properties.mpi,
         "start_unix_s": axis.start_ns / 1e9,
         "duration_s": axis.duration_ns / 1e9,
         "resolution_ms": axis.resolution_ms,
@@ -61,7 +62,7 @@ def summarize(
     }
 
 
-def cluster_table(baselines: Baselines, durations: Columns, names: Names) -> pd.DataFrame:
+def cluster_table(baselines: Baselines, durations: Columns, names: Names, paces: pd.DataFrame) -> pd.DataFrame:
     """A row per cluster that has a baseline, and per longer mode of it that counts as work; the heaviest first."""
     clusters, pace = baselines.clusters, baselines.typical_pace
     unit = clusters.of(durations["key"]) * MODES + durations["mode"]
@@ -88,4 +89,5 @@ def cluster_table(baselines: Baselines, durations: Columns, names: Names) -> pd.
             histogram_quantile(histogram, len(pace), quantile, QUANTILE_BITS)[units].round().astype(np.int64)
         )
     columns["callers"] = [names.stack(node) for node in table["node"][cluster]]
-    return pd.DataFrame(columns).sort_values("total_ns", ascending=False, kind="stable", ignore_index=True)
+    frame = pd.DataFrame(columns).join(paces.iloc[cluster].reset_index(drop=True))
+    return frame.sort_values("total_ns", ascending=False, kind="stable", ignore_index=True)

@@ -1,40 +1,27 @@
 """Chooses the workers: the ranks of the MPI job that started the analysis, else as many processes as pay off."""
 
-import ctypes.util
+import ctypes
 import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from ..launch import launched_as, mpi_world
 from ..trace.runs import list_files
 from .team import MpiTeam, Team, run_forked
 
 T = TypeVar("T")
 
-# Size and rank, as each launcher tells them to the processes that it starts.
-_LAUNCHERS = (
-    ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
-    ("PMI_SIZE", "PMI_RANK"),
-    ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
-)
 _BYTES_PER_WORKER = 4 << 20  # about half a second's work
 _MAX_FORKED = 16  # beyond this, worker 0 passes on more than it computes
-
-
-def launched_as() -> tuple[int, int]:
-    """This process's rank and the number of ranks."""
-    for size, rank in _LAUNCHERS:
-        if os.environ.get(size, "").isdigit() and os.environ.get(rank, "").isdigit():
-            return int(os.environ[rank]), int(os.environ[size])
-    return 0, 1
 
 
 def run_with_workers(trace: Path, steps: Callable[[Team], T], workers: int | None) -> T | None:
     _keep_freed_memory()
     rank, size = launched_as()
     if size > 1:
-        world = _world()
+        world = mpi_world()
         if world is not None and world.size == size:
             return MpiTeam(world).run(steps)
         if rank:
@@ -54,16 +41,3 @@ def _keep_freed_memory() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(trim_threshold, 256 << 20)
         mallopt(mmap_threshold, 32 << 20)
-
-
-def _world() -> Any:
-    # With two MPIs installed, mpi4py takes the system's default, which may not be the launcher's.
-    if "PMI_SIZE" in os.environ and not any(Path(sys.prefix, "lib").glob("libmpi.so*")):
-        library = ctypes.util.find_library("mpich")
-        if library and not any(name.startswith(("I_MPI_", "MPI4PY_")) for name in os.environ):
-            os.environ["MPI4PY_LIBMPI"] = library
-    try:
-        from mpi4py import MPI
-    except (ImportError, RuntimeError):
-        return None
-    return MPI.COMM_WORLD
