@@ -58,7 +58,7 @@ def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
 
     Leaves out padding, empty rows, comments, and the titles and headers above the table.
     """
-    lines = io.StringIO(_decode(path), newline=None)
+    lines = io.StringIO(read_text(path), newline=None)
     sample = list(itertools.islice((line for line in lines if re.match(r"\W*\d", line)), _SAMPLE_LINES))
     delimiter = max(_DELIMITERS, key=lambda mark: sum(_begins_with_number(line, mark) for line in sample))
     lines.seek(0)
@@ -87,10 +87,11 @@ def _begins_with_number(line: str, delimiter: str) -> bool:
     return bool(found) and whole_number(first.strip().strip('"')) is not None
 
 
-def _decode(path: Path) -> str:
+def read_text(path: Path, form: str = "CSV") -> str:
+    """A text file in whichever encoding it was saved. `form` names what it should be."""
     data = path.read_bytes()
     if data.startswith(_WORKBOOK_MAGIC):
-        raise GvarpError(f"{path} is a workbook or an archive, not text; save the table as CSV")
+        raise GvarpError(f"{path} is a workbook or an archive, not text; save it as {form}")
     if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         encoding = "utf-32"
     elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -104,5 +105,5 @@ def _decode(path: Path) -> str:
     except UnicodeDecodeError:
         text = data.decode("cp1252", errors="replace")
     if "\0" in text:
-        raise GvarpError(f"{path} holds binary data; it is damaged or not a CSV file, so write or copy it again")
+        raise GvarpError(f"{path} holds binary data; it is damaged or not a {form} file, so write or copy it again")
     return text.removesuffix("\x1a")
