@@ -86,7 +86,7 @@ def _warnings(result: Survey) -> Iterator[str]:
     for reason, names in by_reason.items():
         yield f"not analysed: {_some(names)}: {reason}"
     if unseen := sorted({name for verdict in result.verdicts.values() for name in verdict.unseen}):
-        yield f"all that is passed to {_some(unseen)} counts as critical, because its code is in another translation unit"
+        yield f"all that is passed to {_some(unseen)} counts as critical, as its code is in another translation unit"
 
 
 def _some(names: list[str]) -> str:

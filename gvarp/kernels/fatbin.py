@@ -1,7 +1,7 @@
 """Finds the device code in an executable, library, archive, object or fat binary.
 
 CUDA's fat binaries and Clang's offload bundles are found by their magic numbers, wherever they lie. The fat binary's
-layout is not published: this one is that of nvcc's output, and an entry that does not fit it is reported, not guessed at.
+layout is not published: this is that of nvcc's output, and an entry that does not fit it is reported.
 """
 
 import io

@@ -13,6 +13,7 @@ UNBOUNDED = 1 << 40  # stands for an offset or size that is not known
 RESULT = "<result>"  # the register in which a function leaves what it returns
 UNKNOWN = "<unknown>"  # never assigned: a value that no parameter influences, such as a thread's index
 DYNAMIC_SHARED = "<dynamic shared memory>"  # all `extern __shared__` arrays start at the same address
+LOOP = "<loop>"  # a function that loops as often as its argument says
 MAX_PARAMETER_BYTES = 1 << 16  # twice what CUDA allows
 
 
@@ -23,6 +24,7 @@ class UnreadableError(GvarpError):
 class Op(IntEnum):
     COPY = auto()  # args[0]
     ADD = auto()  # integers or addresses; args[0] + args[1], where args[1] is at most `size` if that is not 0
+    OR = auto()  # compilers add to an aligned address with it
     SUBTRACT = auto()
     COMPARE = auto()  # of two integers or addresses
     COMPUTE = auto()  # any other function of args
@@ -83,8 +85,8 @@ class Module(Protocol):
     def indirect_targets(self, argument_count: int) -> list[str]:
         """The functions whose address is taken, and which take that many arguments."""
 
-    def shared_variable(self, symbol: str) -> str | None:
-        """The shared-memory variable that the symbol names, if any."""
+    def variable(self, symbol: str) -> str | None:
+        """The variable that the symbol names, if its contents are followed, as those of shared memory are."""
 
     def is_global(self, symbol: str) -> bool: ...
 

@@ -92,7 +92,7 @@ class PtxModule:
                 found.setdefault(len(_inputs(source)), []).append(name)
         return found
 
-    def shared_variable(self, symbol: str) -> str | None:
+    def variable(self, symbol: str) -> str | None:
         return self._variables.get(symbol)
 
     def is_global(self, symbol: str) -> bool:

@@ -87,6 +87,8 @@ def _arithmetic(name: str, modifiers: list[str], groups: list[str]) -> list[Inst
             return [Instruction(Op.EXTRACT, target, args, 0, min(TYPE_BYTES[word] for word in types))]
         case "add" | "sub", 2 if integer:
             return [Instruction(Op.ADD if name == "add" else Op.SUBTRACT, target, args)]
+        case "or", 2:
+            return [Instruction(Op.OR, target, args)]
         case "mad", 3 if integer:
             return [Instruction(Op.COMPUTE, "<product>", args[:2]), Instruction(Op.ADD, target, ("<product>", args[2]))]
         case "setp", 2 if integer:
@@ -156,7 +158,7 @@ class StackFrame:
         op, target, args, offset, size, _ = instruction
         if not args or args[0] not in _STACK_POINTERS or target in _STACK_POINTERS:
             return instruction
-        step = args[1] if len(args) == 2 and op in (Op.ADD, Op.COMPUTE) else None  # `or` serves as `add` too
+        step = args[1] if len(args) == 2 and op in (Op.ADD, Op.OR) else None
         offset = step if isinstance(step, int) else offset if op in (Op.LOAD, Op.STORE) else 0
         start = self._starts[max(bisect_right(self._starts, offset) - 1, 0)]
         if isinstance(step, int):

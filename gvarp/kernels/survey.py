@@ -13,6 +13,7 @@ from gvarp.errors import GvarpError
 
 from .fatbin import Image, Kind, is_device_elf, machine_code_kernels
 from .inputs import device_code
+from .llvm import LlvmModule
 from .program import Field, Module, UnreadableError, Verdict
 from .ptx import PtxModule
 from .taint import Analyzer
@@ -23,7 +24,8 @@ MAX_WORKERS = 16  # it may run on a login node
 
 NO_PTX = (
     "there is only machine code; add PTX with nvcc's -gencode arch=compute_XX,code=compute_XX (Clang: "
-    "--cuda-include-ptx=all; CMake: no -real in CUDA_ARCHITECTURES), or give the source. With -rdc=true, give the objects"
+    "--cuda-include-ptx=all; CMake: no -real in CUDA_ARCHITECTURES), or give the source. "
+    "With -rdc=true, give the objects"
 )
 NO_IR = (
     "there is only machine code; give the source, or the LLVM IR that hipcc writes with "
@@ -133,7 +135,7 @@ def analyze_image(image: Image, share: slice = slice(None)) -> list[Outcome]:
         names, amd = machine_code_kernels(content)
         return [(name, NO_IR if amd else NO_PTX) for name in names]
     text = (disassemble(content) if image.kind is Kind.BITCODE else content).decode(errors="replace")
-    module: Module = PtxModule(text)
+    module: Module = PtxModule(text) if image.kind is Kind.PTX else LlvmModule(text)
     analyzer = Analyzer(module)
     outcomes: list[Outcome] = []
     for name in module.kernels()[share]:

@@ -1,14 +1,14 @@
 """Follows one kernel's parameters to its loop conditions, by iterating over its SSA form until nothing changes.
 
-Each call has its own frame, as if it were inlined. Local and shared variables are followed field by field, without regard
-to the order of stores. Device memory is not followed: what is read from it is `DATA`, whatever the address.
+Each call has its own frame, as if it were inlined. Local and shared variables are followed field by field, without
+regard to the order of stores. Device memory is not followed: what is read from it is `DATA`, whatever the address.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from . import values as v
-from .program import MAX_PARAMETER_BYTES, UNBOUNDED, Budget, Field, Module, Op, UnreadableError, Verdict
+from .program import LOOP, MAX_PARAMETER_BYTES, UNBOUNDED, Budget, Field, Module, Op, UnreadableError, Verdict
 from .ssa import Function, Node
 from .values import CLEAN, DATA, DEVICE, FROM_MEMORY, Span, Target, Value
 
@@ -176,7 +176,9 @@ class _Run:
             return None
         args = [known.get(arg, CLEAN) for arg in node.args]
         match op:
-            case Op.COMPUTE:
+            case Op.OR if args[0].targets:
+                return v.add(args[0], args[1], 0)
+            case Op.COMPUTE | Op.OR:
                 return v.compute(args)
             case Op.CONSTANT:
                 return Value(constant=node.offset)
@@ -210,8 +212,8 @@ class _Run:
             case Op.ARGUMENT:
                 return frame.arguments.get(node.offset)
             case Op.SYMBOL:
-                if shared := self.module.shared_variable(node.name):
-                    return self._address(shared)
+                if variable := self.module.variable(node.name):
+                    return self._address(variable)
                 return Value(targets=frozenset([DEVICE])) if self.module.is_global(node.name) else CLEAN
         return FROM_MEMORY
 
@@ -244,6 +246,8 @@ class _Run:
                         for writer in writers:
                             taint |= self._guards(writer, site)
                 found = v.join(found, v.tainted(value, taint))
+            elif self.settled:
+                found = v.join(found, v.tainted(CLEAN, address.taint | address.base))
         return found
 
     def _store(self, address: Value, value: Value, offset: int, size: int, site: Site) -> None:
@@ -328,7 +332,9 @@ class _Run:
 
     def _opaque(self, name: str, args: list[Value]) -> Value:
         """A call whose code is not followed. It may write anything it is given into any variable it can reach."""
-        if name in SERVICES:
+        if name == LOOP:
+            self.critical |= v.influence(args)
+        if name == LOOP or name in SERVICES:
             return CLEAN
         taint, reached = v.influence(args), [target for arg in args for target in arg.targets]
         seen = set(reached)

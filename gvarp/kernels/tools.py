@@ -67,8 +67,8 @@ def disassemble(bitcode: bytes) -> bytes:
             return done.stdout
         said = f"{tool.name} could not read it ({done.stderr.decode(errors='replace').strip()[:200]})"
     raise UnreadableError(
-        f"it holds LLVM bitcode, and {said}; put the llvm-dis of the compiler that wrote it on PATH, or give IR as text "
-        "(-S -emit-llvm)"
+        f"it holds LLVM bitcode, and {said}; put the llvm-dis of the compiler that wrote it on PATH, "
+        "or give IR as text (-S -emit-llvm)"
     )
 
 

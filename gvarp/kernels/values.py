@@ -22,7 +22,7 @@ DEVICE = Target(-1, 0, 0)  # memory whose contents are not followed
 
 class Value(NamedTuple):
     taint: int = 0
-    # Parameters that the value is the plain sum of, apart from its taint. They cancel in `p < x + n`, where p runs from x.
+    # Parameters that it is the plain sum of, apart from its taint. They cancel in `p < x + n`, where p runs from x.
     base: int = 0
     verbatim: bool = False  # it is exactly the bytes in `base`, so a part of it depends on only a part of them
     constant: int | None = None
@@ -181,6 +181,6 @@ def subtract(one: Value, other: Value) -> Value:
 def compute(values: list[Value]) -> Value:
     targets: frozenset[Target] = frozenset()
     for value in values:
-        if value.targets:  # aligned, or offset with an `or`
+        if value.targets:  # as when it is aligned
             targets |= moved(value.targets, 0, UNBOUNDED)
     return Value(influence(values), targets=targets)
