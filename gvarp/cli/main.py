@@ -18,6 +18,8 @@ from gvarp.version import VERSION
 COMMANDS = {
     "analyze": "find which ranks were slow, and when, in a trace",
     "heatmap": "draw a result's heat files again: another span, format, or one row per host",
+    "probe": "run fixed workloads on every rank, and name those that are slower than their peers",
+    "compare": "say what got slower or faster between two probes, or two results",
     "doctor": "say what can be traced on this machine, and how to get the rest",
     "inject": "disturb this machine for a set time, to see how that looks in a result",
     "kernels": "find the parameters that set how much work a GPU kernel does, for jsirun --kernel-params",

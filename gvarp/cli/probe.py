@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 
 from ..errors import GvarpError
+from ..probe import KIND
 from ..probe.job import Job
 from ..probe.joining import join, place_in_job
 from ..probe.plan import SETTINGS, Plan, make_plan
-from ..probe.record import KIND
 from ..probe.session import probe
 from ..probe.watchdog import Watchdog
 from ..report.json_file import check_writable, write_json

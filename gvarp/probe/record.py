@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..version import VERSION
+from . import FORMAT, KIND
 from .collectives import bandwidths_gb_s, true_bytes
 from .environment import merge, oddities
 from .outliers import find_outliers
 from .rounds import CollectiveTask, LocalTask
 from .words import size_text
 
-KIND, FORMAT = "gvarp probe", 1
 _TAIL_PERCENT = 99
 
 # Of one rank: a rate per local task and round; and per collective task, each round's median, the tail and the calls.

@@ -45,7 +45,9 @@ def probe(job: Job, plan: Plan) -> dict[str, Any] | None:
         group.barrier()
         sizes = plan.sizes or (NCCL_SIZES if backend == "nccl" else DEFAULT_SIZES)
         for task in wanted:
-            collective += [CollectiveTask(task, size, grouping, group) for size in ([0] if task == "barrier" else sizes)]
+            collective += [
+                CollectiveTask(task, size, grouping, group) for size in ([0] if task == "barrier" else sizes)
+            ]
     local = [LocalTask(workload, device) for workload in local_workloads(plan, device, warnings)]
     if not local and not collective:
         raise UsageError(f"nothing is left to measure: {'; '.join(warnings)}")

@@ -16,6 +16,10 @@ def ranks_text(ranks: Iterable[int]) -> str:
     return rank_list(set(ranks))
 
 
+def hosts_text(hosts: Iterable[str]) -> str:
+    return ", ".join(sorted(set(hosts)))
+
+
 def table_lines(rows: list[list[str]], left: Iterable[int]) -> list[str]:
     """Aligned columns: those in `left` to the left, the others to the right."""
     widths, left = [max(map(len, column)) for column in zip(*rows, strict=True)], set(left)

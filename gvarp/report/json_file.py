@@ -11,7 +11,7 @@ from ..errors import GvarpError, UsageError
 from .spreadsheet import read_text
 
 MAX_JSON_BYTES = 256 << 20
-_NUMBER_LIST = re.compile(r'\[\n[-+0-9.e,\s]*\]')  # no string holds a raw line break
+_NUMBER_LIST = re.compile(r"\[\n[-+0-9.e,\s]*\]")  # no string holds a raw line break
 
 
 def read_json(path: Path) -> Any:

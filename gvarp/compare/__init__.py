@@ -1,0 +1,1 @@
+"""Two probes, or two analysis results, side by side."""

@@ -1,0 +1,91 @@
+"""Reads clusters.csv, also after a spreadsheet has saved it."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import UsageError
+from ..report.spreadsheet import plain_text, read_text, real_number
+from .metrics import Reading
+
+MAX_CSV_BYTES = 256 << 20
+_TEXTS = ("signature", "category", "site", "workload")
+_NUMBERS = ("count", "total_ns", "ranks", "pace_ns", "noise", "slowest_rank", "slowest_pace_ns", "slowest_noise")
+_FRACTIONS = ("noise", "slowest_noise")
+# gvarp writes counts and times with at most one decimal, so three digits after a mark are thousands.
+_GROUPED = re.compile(r"[1-9]\d{0,2}([.,'’])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
+
+
+@dataclass
+class Segment:
+    """The rows of one signature."""
+
+    category: str
+    name: str
+    count: float
+    total_ns: float
+    ranks: float
+    pace: Reading
+    slowest_pace: Reading
+    slowest_rank: float
+
+
+def read_segments(path: Path) -> dict[str, Segment]:
+    segments: dict[str, Segment] = {}
+    for line, cells in _rows(path):
+        signature, category, site, workload = (plain_text(cells[name]).strip() for name in _TEXTS)
+        count, total_ns, ranks, pace_ns, noise, rank, slowest_ns, slowest_noise = (
+            _number(cells[name], name, f"{path}, line {line}") for name in _NUMBERS
+        )
+        if not signature or math.isnan(count + total_ns):
+            raise UsageError(f"{path}, line {line} lacks its signature, count or total_ns; analyse the trace again")
+        if signature not in segments:
+            name = f"{site} [{workload}]" if workload else site
+            # One rank's few windows can look calm by luck.
+            slowest = Reading(slowest_ns, noise if noise > slowest_noise else slowest_noise)
+            segments[signature] = Segment(category, name, 0, 0, ranks, Reading(pace_ns, noise), slowest, rank)
+        segments[signature].count += count
+        segments[signature].total_ns += total_ns
+    return segments
+
+
+def _number(cell: str, column: str, where: str) -> float:
+    text = "".join(cell.split())
+    if column not in _FRACTIONS and (grouped := _GROUPED.fullmatch(text)):
+        text = text.replace(grouped[1], "")
+    try:
+        value = real_number(text)
+    except ValueError:
+        value = -1
+    if value < 0 or math.isinf(value):
+        raise UsageError(f"{where}: {column} is {cell[:40]!r}, not a number of 0 or more; analyse the trace again")
+    return value
+
+
+def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    if path.stat().st_size > MAX_CSV_BYTES:
+        raise UsageError(f"{path} is over the limit of {MAX_CSV_BYTES >> 20} MiB; check that gvarp wrote it")
+    text = read_text(path)
+    header = next((line for line in text.splitlines() if "signature" in line.lower()), "")
+    reader = csv.reader(
+        io.StringIO(text, newline=None), delimiter=max(",;\t|", key=header.count), skipinitialspace=True
+    )
+    columns: list[str] = []
+    csv.field_size_limit(MAX_CSV_BYTES)  # a deep stack of C++ names is long
+    try:
+        for cells in reader:
+            names = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
+            if "signature" in names:
+                columns = names
+                if missing := [name for name in (*_TEXTS, *_NUMBERS) if name not in columns]:
+                    raise UsageError(f"{path} lacks the column {missing[0]}; analyse the trace again")
+            elif columns and any(names) and not names[0].startswith("#"):
+                yield reader.line_num, dict.fromkeys(columns, "") | dict(zip(columns, cells, strict=False))
+    except csv.Error as error:
+        raise UsageError(f"{path}, line {reader.line_num}: {error}; analyse the trace again") from None
+    if not columns:
+        raise UsageError(f"{path} lacks the column signature; analyse the trace again")

@@ -1,0 +1,88 @@
+"""A metric in two runs, and the verdict on its change."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ..noise import SIGMAS
+
+REGRESSION, IMPROVEMENT, SAME = "regression", "improvement", "same"
+NOISE, MINOR, UNKNOWN = "within noise", "minor", "unknown"
+# Of the old run's duration. Calls of a few microseconds differ from run to run by more than any one run's noise.
+MIN_IMPACT_PERCENT = 1
+
+
+class Reading(NamedTuple):
+    value: float
+    noise: float  # the standard deviation of the value's logarithm; nan if unknown
+
+    @property
+    def usable(self) -> bool:
+        return 0 < self.value < math.inf
+
+
+def change_percent(old: float, new: float) -> float:
+    return (new - old) / old * 100
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    unit: str
+    old: Reading
+    new: Reading
+    higher_is_better: bool = False
+    slowest: str = ""  # for the slowest of several ranks or groups, which it is in the new run
+    impact_percent: float | None = None  # for a segment, the time that its change adds, over the old run's duration
+
+    @property
+    def change_percent(self) -> float:
+        return change_percent(self.old.value, self.new.value) if self.old.usable and self.new.usable else math.nan
+
+    @property
+    def noise_percent(self) -> float:
+        """The largest change in this one's direction that noise explains."""
+        margin = min(SIGMAS * math.hypot(self.old.noise, self.new.noise), 100)
+        return abs(math.expm1(margin if self.new.value >= self.old.value else -margin)) * 100
+
+    def verdict(self, threshold_percent: float) -> str:
+        change = self.change_percent
+        if not math.isfinite(change):
+            return UNKNOWN
+        if abs(change) <= threshold_percent or math.isclose(abs(change), threshold_percent):
+            return SAME
+        if self.impact_percent is not None and abs(self.impact_percent) < MIN_IMPACT_PERCENT:
+            return MINOR
+        if math.isnan(self.noise_percent):
+            return UNKNOWN
+        if abs(change) <= self.noise_percent:
+            return NOISE
+        return IMPROVEMENT if (change > 0) == self.higher_is_better else REGRESSION
+
+    def as_json(self, threshold_percent: float) -> dict[str, Any]:
+        numbers = {"old": self.old.value, "new": self.new.value, "change_percent": self.change_percent}
+        numbers |= {"noise_percent": self.noise_percent}
+        numbers |= {} if self.impact_percent is None else {"impact_percent": self.impact_percent}
+        return {
+            "name": self.name,
+            "slowest": self.slowest or None,
+            "unit": self.unit,
+            "higher_is_better": self.higher_is_better,
+            **{name: value if math.isfinite(value) else None for name, value in numbers.items()},
+            "verdict": self.verdict(threshold_percent),
+        }
+
+
+@dataclass
+class Comparison:
+    of: str  # "probes" or "results"
+    metrics: list[Metric]
+    only_old: list[str]
+    only_new: list[str]
+    environment: dict[str, tuple[str, str]]  # what differs
+    notes: list[str] = field(default_factory=list)
+
+
+def differences(old: dict[str, str], new: dict[str, str]) -> dict[str, tuple[str, str]]:
+    pairs = {name: (old.get(name) or "none", new.get(name) or "none") for name in old | new}
+    return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}

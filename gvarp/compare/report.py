@@ -1,0 +1,83 @@
+"""What a comparison prints and writes."""
+
+import math
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from ..probe.words import table_lines
+from ..version import VERSION
+from .metrics import IMPROVEMENT, REGRESSION, Comparison, Metric
+
+KIND, FORMAT = "gvarp compare", 1
+_MOST_SEGMENTS = 20  # besides the regressions
+_MOST_LONE = 8
+_MOST_CHARACTERS = 200  # of a value of the environment
+
+
+def as_json(comparison: Comparison, old: Path, new: Path, threshold_percent: float) -> dict[str, Any]:
+    metrics = [metric.as_json(threshold_percent) for metric in comparison.metrics]
+    return {
+        "kind": KIND,
+        "format": FORMAT,
+        "gvarp": VERSION,
+        "of": comparison.of,
+        "old": str(old),
+        "new": str(new),
+        "threshold_percent": threshold_percent,
+        "regressions": sum(metric["verdict"] == REGRESSION for metric in metrics),
+        "environment": {name: {"old": a, "new": b} for name, (a, b) in comparison.environment.items()},
+        "only_old": comparison.only_old,
+        "only_new": comparison.only_new,
+        "notes": comparison.notes,
+        "metrics": metrics,
+    }
+
+
+def report_lines(comparison: Comparison, threshold_percent: float) -> list[str]:
+    judged = [(metric, metric.verdict(threshold_percent)) for metric in comparison.metrics]
+    weighted = comparison.of == "results"
+    shown = [
+        (metric, verdict)
+        for place, (metric, verdict) in enumerate(judged)
+        if not weighted or place < _MOST_SEGMENTS or verdict == REGRESSION
+    ]
+    header = ["verdict", "old", "new", "unit", "change", "noise", *["of run"] * weighted, "metric"]
+    lines = table_lines([header, *(_row(*pair) for pair in shown)], left=(0, 3, len(header) - 1))
+    if len(shown) < len(judged):
+        lines.append(f"{len(judged) - len(shown)} metrics with less effect on the run are left out; --json has all.")
+    if comparison.environment:
+        lines += ["", "The environment differs:"]
+        lines += [f"  {name}: {_cut(old)} -> {_cut(new)}" for name, (old, new) in comparison.environment.items()]
+    for label, names in (("old", comparison.only_old), ("new", comparison.only_new)):
+        if names:
+            lines += ["", f"Only in the {label} one:", *(f"  {name}" for name in names[:_MOST_LONE])]
+            lines += [f"  and {len(names) - _MOST_LONE} more"] * (len(names) > _MOST_LONE)
+    counts = Counter(verdict for _, verdict in judged)
+    found = [
+        f"{counts[verdict] or 'no'} {verdict}{'s' * (counts[verdict] != 1)}" for verdict in (REGRESSION, IMPROVEMENT)
+    ]
+    others = [
+        f"{count} {verdict}" for verdict, count in counts.most_common() if verdict not in (REGRESSION, IMPROVEMENT)
+    ]
+    return [*lines, "", *comparison.notes, f"Beyond {threshold_percent:g}% and the noise: {', '.join(found + others)}."]
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS] + "..."
+
+
+def _text(value: float, layout: str, suffix: str = "") -> str:
+    return format(value, layout) + suffix if math.isfinite(value) else "-"
+
+
+def _row(metric: Metric, verdict: str) -> list[str]:
+    return [
+        verdict.upper() if verdict == REGRESSION else verdict,
+        *(_text(reading.value, ".3f" if reading.value >= 1 else "#.4g") for reading in (metric.old, metric.new)),
+        metric.unit,
+        _text(metric.change_percent, "+.3f", "%"),
+        _text(metric.noise_percent, ".1f", "%"),
+        *([] if metric.impact_percent is None else [_text(metric.impact_percent, "+.1f", "%")]),
+        f"{metric.name} (slowest: {metric.slowest})" if metric.slowest else metric.name,
+    ]
