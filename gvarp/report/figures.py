@@ -95,9 +95,9 @@ def heatmap_figure(
     cells = axes.imshow(
         image, cmap=COLOURS, vmin=0, vmax=1, extent=extent, origin="upper", aspect="auto", interpolation="nearest"
     )
-    # Outside the cells, where an axis cannot cover the first or last row.
-    axes.spines[["left", "bottom"]].set_position(("outward", 1))
-    axes.spines[["right", "top"]].set_visible(False)
+    # Behind the cells, where the frame cannot cover the first or last row.
+    axes.spines[:].set_linewidth(1.6)
+    axes.spines[:].set_zorder(-1)
 
     title = TITLES.get(category)
     axes.set_title(f"{title} ({category})" if title else _label(category), loc="left", fontweight="bold")
@@ -112,7 +112,7 @@ def heatmap_figure(
         _mark_ranks(axes, ranks)
         if any(hosts):
             side = axes.secondary_yaxis("right")
-            side.spines[:].set_visible(False)
+            side.spines[:].set_visible(False)  # the frame has that edge already
             _mark_hosts(axes, side, hosts, plot_height_in)
 
     figure.colorbar(cells, cax=place(left_in + PLOT_WIDTH_IN + right_in + 0.1, 0.18), label="Speed (1 = full speed)")

@@ -71,7 +71,7 @@ class Page:
         """Where the cells are on the canvas: the slices of its rows and of its columns."""
         opaque = self.canvas(category)[..., 3] == 255
         rows, columns = (np.flatnonzero(opaque.mean(axis=axis) > 0.5) for axis in (1, 0))
-        return np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+        return np.s_[rows[0] + 1 : rows[-1], columns[0] + 1 : columns[-1]]  # inside the frame
 
     def point(self, across, down, category="calc"):
         """The window's coordinates of a place given in fractions of the plot."""

@@ -112,7 +112,7 @@ function listenToFinding(finding) {
       showRegion(finding);
       // Beside the list, the button is hidden and the map can come into view without taking the evidence away.
       if (!button.offsetParent) figure?.scrollIntoView({block: 'nearest'});
-      element.scrollIntoView({block: 'nearest'});
+      element.firstElementChild.scrollIntoView({block: 'nearest'});
     } else if (scene.selected === finding) {
       scene.selected = null;
       reset();

@@ -62,6 +62,8 @@ function drawMap(scene, map) {
   picture.getContext('2d').putImageData(image, 0, 0);
   drawTimeAxis(pen, scene);
   drawRowAxis(pen, scene);
+  // A frame, or a stalled first or last rank would melt into the page.
+  pen.fillRect(frame.left - 1, frame.top - 1, frame.width + 2, frame.height + 2);
   pen.fillStyle = hatch(pen);
   pen.fillRect(frame.left, frame.top, frame.width, frame.height);
   pen.imageSmoothingEnabled = false;
@@ -95,7 +97,7 @@ function drawRowAxis(pen, {frame, band, rows}) {
   pen.textAlign = 'right';
   pen.fillText(rows.kind === 'hosts' ? 'host' : 'rank', frame.left - 8, 6);
   if (rows.kind === 'hosts') return;
-  const step = roundStep(band.count * LABEL_PITCH_PX * 1.2 / frame.height);
+  const step = roundStep(band.count * LABEL_PITCH_PX / frame.height);
   for (let row = Math.ceil(band.first / step) * step; row < band.first + band.count; row += step) {
     const y = frame.yOfRow(row + 0.5);
     pen.fillRect(frame.left - 4, Math.floor(y), 4, 1);
