@@ -1,4 +1,4 @@
-"""A generated graph with communities, batches of sampled neighbourhoods, and a GraphSAGE network that classifies them."""
+"""A generated graph with communities, its sampled neighbourhoods, and a GraphSAGE network that classifies them."""
 
 import torch
 from torch import Tensor, nn

@@ -133,13 +133,13 @@ def _without_relatives(members: list[Member]) -> tuple[list[Member], dict[str, l
             theirs = elder.properties
             if not elder.start_unix_ns <= member.start_unix_ns <= elder.end_unix_ns:
                 continue  # another process that had this id
-            inherited = mine.rank == theirs.rank or theirs.rank_source != "environment"
-            if not elder.rows:
-                no_ranks.update([elder.path] if member.rows else [])
-            elif mine.rank_source == "environment" and inherited and mine.run == theirs.run:
-                if elder.path not in no_ranks and member.path not in no_ranks:
-                    workers[elder.path].append(member)
-                    no_ranks.add(member.path)
+            same_rank = mine.rank == theirs.rank or theirs.rank_source != "environment"
+            inherited = mine.rank_source == "environment" and same_rank and mine.run == theirs.run
+            if member.rows and not elder.rows:
+                no_ranks.add(elder.path)
+            elif elder.rows and inherited and no_ranks.isdisjoint((elder.path, member.path)):
+                workers[elder.path].append(member)
+                no_ranks.add(member.path)
     return [member for member in members if member.path not in no_ranks], workers
 
 
