@@ -95,7 +95,7 @@ def program(args: argparse.Namespace, work: Path) -> None:
 
 
 def probed(args: argparse.Namespace, file: Path, *options: object) -> list[list[int]]:
-    launch(args, *GVARP, "probe", "-o", file, *options)
+    launch(args, *GVARP, "probe", "--device", "cpu", "-o", file, *options)
     return [outlier["ranks"] for outlier in json.loads(file.read_text())["outliers"]]
 
 
