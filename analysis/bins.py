@@ -12,6 +12,10 @@ MAX_BINS = 1_000_000
 MAX_CELLS = 64_000_000
 
 
+def most_bins(ranks: int) -> int:
+    return min(MAX_BINS, MAX_CELLS // ranks)
+
+
 @dataclass(frozen=True)
 class Axis:
     start_ns: int
@@ -31,7 +35,7 @@ class Axis:
         return max(1, -(-self.duration_ns // self.width_ns))
 
     def check_size(self, ranks: int) -> None:
-        most = min(MAX_BINS, MAX_CELLS // ranks)
+        most = most_bins(ranks)
         if self.bins > most:
             needed_ms = -(-self.duration_ns // (most * 1_000_000))
             raise GvarpError(

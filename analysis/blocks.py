@@ -74,6 +74,10 @@ class BlockReader:
         return block
 
     @property
+    def with_holes(self) -> set[int]:
+        return set(self._trusted_until_ns)
+
+    @property
     def complete(self) -> bool:
         return not self._trusted_until_ns
 

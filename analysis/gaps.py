@@ -4,17 +4,24 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from ..errors import GvarpError
+from ..trace.files import CUT
 from .job import Job
 from .names import rank_list
 from .team import Team
 
 
 def require_events(job: Job, team: Team) -> None:
-    if job.rows(range(job.size)):
+    if job.run.recorded:
         return
     said = sorted(
         {text for texts in team.share([w for p in job.processes.values() for w in p.warnings]) for text in texts}
     )
+    processes = job.processes.values()
+    if any(team.share(any(process.damage or process.status.state != "ended" for process in processes))):
+        raise GvarpError(
+            "The trace holds no call yet: it is cut at its start, or the job has only just begun or was killed in its "
+            "first second. Try again in a moment, copy the trace again, or trace a longer run."
+        )
     raise GvarpError(
         " ".join(
             [
@@ -36,7 +43,11 @@ def describe_gaps(job: Job, team: Team, damage: Mapping[int, str], lost_calls: M
             problems.append("recording stopped at the size cap, and the program went on. Raise jsirun's --max-size.")
         elif process.status.state != "ended":
             problems.append("the trace ends early: the process was killed, is still running, or could not write on.")
-        if harm := damage.get(rank) or next(iter(process.damage), ""):
+        elif not process.nodes and not process.damage:
+            problems.append("nothing was intercepted: the process has made no call that gvarp could see.")
+        # A process that is writing, or was killed at it, leaves half a chunk.
+        harms = [harm for harm in process.damage if harm != CUT or process.status.state != "running"]
+        if harm := damage.get(rank) or next(iter(harms), ""):
             problems.append(f"the file is cut or damaged ({harm}); the rest of it is analysed.")
         if lost_calls.get(rank):
             problems.append("calls were lost, as the trace's disk was too slow. Trace to a faster one.")

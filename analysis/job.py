@@ -1,6 +1,7 @@
 """The run under analysis: its ranks, hosts and nodes, and how its work is shared among the workers."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,13 +10,15 @@ import numpy as np
 from ..errors import GvarpError
 from ..trace.columns import Ints
 from ..trace.definitions import Comm, Node
-from ..trace.files import Chunk, Process, read_process
+from ..trace.files import Chunk, Process, Status, read_process
 from ..trace.format import MAX_RANKS, Kind
 from ..trace.runs import Member, Run, choose_run, find_runs, list_files, read_members
 from .team import Team
 
 # Rows in memory at once. Small enough that a block's columns stay in the cache, large enough to hide Python.
 BLOCK_ROWS = 1 << 17
+# Every rank has a row in every grid, so a damaged rank or size must not conjure up a million of them.
+MAX_MISSING_RANKS = 65_536
 
 NO_NODE = 0  # stands before a thread's first call
 
@@ -33,6 +36,9 @@ class Nodes:
 
     def __len__(self) -> int:
         return len(self.all)
+
+    def index_of(self, node: Node) -> int:
+        return self._index[node.key]
 
     def of(self, process: Process) -> Ints:
         """Maps the process's ids to the job's."""
@@ -71,6 +77,7 @@ class Job:
     def blocks(self, group: int) -> Iterator[list[Piece]]:
         """A group of several ranks is one block; a large rank is cut in time."""
         pieces = [(r, self.processes[r], self.processes[r].chunks) for r in self.groups[group] if r in self.processes]
+        pieces = [piece for piece in pieces if piece[2]]
         if len(pieces) != 1:
             yield pieces
             return
@@ -89,12 +96,18 @@ def open_job(directory: Path, run_id: str | None, team: Team) -> Job:
     problems = sorted(problem for _, problems in shares for problem in problems)
     members = [member for members, _ in shares for member in members]
     if not members:
-        raise GvarpError(f"No file of the trace can be read: {problems[0]}. Copy it again, or trace the run again.")
+        problem = problems[0] if problems else "its files have just been removed"
+        raise GvarpError(f"No file of the trace can be read: {problem}. Copy it again, or trace the run again.")
     run, notes = choose_run(find_runs(members), run_id)
     notes += [f"{problem}; it is left out." for problem in problems[:5]]
     notes += [f"{len(problems) - 5} more files cannot be read."] if len(problems) > 5 else []
 
     size = max(run.size, max(run.members) + 1)
+    if size - len(run.members) > MAX_MISSING_RANKS:
+        raise GvarpError(
+            f"Run {run.id} has files for only {len(run.members):,} of its {size:,} ranks, and at most "
+            f"{MAX_MISSING_RANKS:,} may be missing. Gather every host's files in {directory}, or take another --run."
+        )
     hosts = [run.members[rank].properties.host if rank in run.members else "" for rank in range(size)]
     groups, rows = _make_groups(run.members, size)
     middles = np.cumsum(rows) - np.array(rows) / 2
@@ -121,10 +134,12 @@ def _members(processes: dict[int, Process], team: Team) -> dict[int, Ints]:
 
 def _reopen(member: Member) -> Process:
     """As it was when the run was chosen, though a running job has written on since."""
-    process = read_process(member.path)
-    rows = np.cumsum([chunk.rows for chunk in process.chunks])
-    del process.chunks[np.searchsorted(rows, member.rows, side="right") :]
-    return process
+    if not member.recorded:  # the file goes once its program records
+        status = Status("ended" if member.ended else "running", member.end_ns)
+        with suppress(FileNotFoundError):
+            return read_process(member.path, member.file_bytes)
+        return Process(member.properties, path=Path(member.path), status=status)
+    return read_process(member.path, member.file_bytes)
 
 
 def _make_groups(members: dict[int, Member], size: int) -> tuple[list[range], list[int]]:

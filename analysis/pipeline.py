@@ -8,7 +8,6 @@ from tqdm import tqdm
 
 from .astg import build_graph
 from .baselines import find_baselines
-from .bins import Axis
 from .blocks import counter_names
 from .cells import Cells, add_modes
 from .cluster import make_clusters
@@ -26,7 +25,7 @@ from .segments import Segments
 from .sentences import conclusions
 from .smooth import heat
 from .spool import Spool
-from .survey import Survey
+from .survey import Survey, check_limits
 from .team import Team
 from .workloads import add_workloads
 
@@ -36,13 +35,13 @@ def analyze(
 ) -> Result | None:
     """The result on worker 0, and None on the others."""
     job = open_job(trace, options.run, team)
+    check_limits(job, team, options.resolution_ms)
     asked = any(member.properties.options.get("pmu") for member in job.run.members.values())
     metrics, metric_warnings = options.metrics(counter_names(job), asked)
 
     with closing(Spool()) as spool, _progress_bar(job, 3 if detail_dir else 2, progress and team.index == 0) as bar:
         survey = Survey(job, team, spool, bar.update)
-        axis = Axis(survey.start_ns, survey.end_ns, options.resolution_ms)
-        axis.check_size(job.size)
+        axis = survey.axis(options.resolution_ms)
 
         def scorable(evidence: Evidence | None = None) -> Iterator[tuple[int, Segments]]:
             for group, block, transfers, segments in survey.segments():
@@ -73,9 +72,13 @@ def analyze(
 
     if not counter_names(job) and any(options.reference_metric in warning for warning in survey.warnings):
         metric_warnings = []  # the tracer has said it
-    summary = summarize(survey, axis, scores, metrics, survey.warnings + metric_warnings)
+    ending = survey.ending
+    whereabouts = ending.warnings(names, axis) if ending else []
+    summary = summarize(survey, axis, scores, metrics, survey.warnings + whereabouts + metric_warnings)
+    summary["ending"] = ending.as_json(names, axis.start_ns) if ending else None
+    headline = ending.headline(names, axis) if ending else ""
     return Result(
-        summary=summary | conclusions(judge, judge.findings(losses), clusters, names, axis, job),
+        summary=summary | conclusions(judge, judge.findings(losses), clusters, names, axis, job, headline),
         hosts=job.hosts,
         heat={category.label: heat(score) for category, score in scores.items()},
         clusters=cluster_table(baselines, durations, names, paces),

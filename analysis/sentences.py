@@ -157,7 +157,7 @@ def job_lost_ns(findings: list[Finding], axis: Axis) -> float:
     return float(per_bin_ns.sum())
 
 
-def verdict(findings: list[Finding], sensitivity: dict[Category, float], axis: Axis) -> str:
+def verdict(findings: list[Finding], sensitivity: dict[Category, float], axis: Axis, whole: bool = True) -> str:
     sure = [finding for finding in findings if finding.confidence != "low"]
     unsure = len(findings) - len(sure)
     hints = (
@@ -174,18 +174,21 @@ def verdict(findings: list[Finding], sensitivity: dict[Category, float], axis: A
     category = Category.ACCL_CALC if Category.ACCL_CALC in sensitivity else min(sensitivity)
     what = {Category.CALC: "computation", Category.COMM: "communication"}.get(category, "GPU work")
     return (
-        f"No variance stands out{'' if unsure else ': the run looks healthy'}. A slowdown of {what} by "
+        f"No variance stands out{'' if unsure or not whole else ': the run looks healthy'}. A slowdown of {what} by "
         f"{sensitivity[category]:.0%} for {seconds(5 * axis.width_ns)} would have shown.{hints}"
     )
 
 
 def conclusions(
-    judge: Judge, findings: list[Finding], clusters: Clusters, names: Names, axis: Axis, job: Job
+    judge: Judge, findings: list[Finding], clusters: Clusters, names: Names, axis: Axis, job: Job, ending: str = ""
 ) -> dict[str, Any]:
     sensitivity, charged_s = judge.sensitivity(), judge.charged_ns.sum(axis=1, dtype=float) / 1e9
     latest = [rank for rank in np.argsort(-charged_s, kind="stable")[:10].tolist() if charged_s[rank] > 0]
+    said = verdict(findings, sensitivity, axis, whole=not ending)
+    if ending:
+        said = f"{ending} Before that, {said[0].lower()}{said[1:]}" if job.rows(range(job.size)) else ending
     return {
-        "verdict": verdict(findings, sensitivity, axis),
+        "verdict": said,
         "job_lost_s": round(job_lost_ns([f for f in findings if f.confidence != "low"], axis) / 1e9, 6),
         "sensitivity": {c.label: round(sensitivity[c], 3) if c in sensitivity else None for c in Category},
         "waited_for": [{"rank": rank, "waiting_s": round(float(charged_s[rank]), 6)} for rank in latest],

@@ -7,11 +7,14 @@ import numpy as np
 from ..trace.columns import Columns
 from .arrivals import Arrivals
 from .astg import Census
+from .bins import Axis, most_bins
 from .blocks import Block, BlockReader
 from .clocks import Clocks, correct
 from .gaps import describe_gaps, require_events
+from .hangs import find_ending
 from .job import Job
 from .names import rank_list
+from .positions import Tracker, is_unfinished
 from .segments import Category, Segments, cut
 from .spool import Spool
 from .tables import length
@@ -20,17 +23,32 @@ from .transfers import Linker
 from .waits import add_waits
 
 Progress = Callable[[int], object]  # told how many rows were just read
+_SHOWN_HANG_NS = 60_000_000_000  # or as long as the job had run, if that is more
 
 
 def recorded_span(job: Job, clocks: Clocks, team: Team) -> tuple[np.ndarray, np.ndarray]:
-    """The ranks that have events, and the first and last Unix time of each."""
-    own = [
-        (rank, min(chunk.begin_ns for chunk in chunks), max(chunk.end_ns for chunk in chunks))
-        for rank, process in job.processes.items()
-        if (chunks := [chunk for chunk in process.chunks if chunk.rows])
-    ]
+    """The ranks that have events, and the first and last Unix time of each. An unfinished one lasts as long as it is
+    known to have lived."""
+    own = []
+    for rank, process in job.processes.items():
+        times_ns = [time_ns for chunk in process.chunks if chunk.rows for time_ns in (chunk.begin_ns, chunk.end_ns)]
+        times_ns += [call.enter_ns for call in process.status.pending]
+        if times_ns:
+            own.append(
+                (rank, min(times_ns), max(*times_ns, process.end_ns) if is_unfinished(process) else max(times_ns))
+            )
     spans = np.array(sorted(span for share in team.share(own) for span in share))
     return spans[:, 0], spans[:, 1:] + clocks.unix_offset_ns[spans[:, :1]]
+
+
+def check_limits(job: Job, team: Team, resolution_ms: int) -> None:
+    """Refuses too many bins before any event is read. However the clocks are aligned, no rank's calls get shorter."""
+    require_events(job, team)
+    chunks = ([chunk for chunk in process.chunks if chunk.rows] for process in job.processes.values())
+    own_ns = [max(chunk.end_ns for chunk in own) - min(chunk.begin_ns for chunk in own) for own in chunks if own]
+    if Axis(0, max(team.share(max(own_ns, default=0))), resolution_ms).bins > most_bins(job.size):
+        spans_ns = recorded_span(job, Clocks(job), team)[1]
+        Axis(int(spans_ns.min()), int(spans_ns.max()), resolution_ms).check_size(job.size)
 
 
 class Survey:
@@ -40,7 +58,17 @@ class Survey:
         clocks, census = Clocks(job), Census(job.nodes)
         self._reader = BlockReader(job, clocks.unix_offset_ns)
         self._arrivals = Arrivals(job, spool)
-        for _, block, transfers in self._linked(census.add_bytes):
+        unfinished = any(team.share(any(map(is_unfinished, job.processes.values()))))
+        tracker = Tracker(job, clocks.unix_offset_ns) if unfinished else None
+
+        def on_open(requests: Columns) -> None:
+            census.add_bytes(requests)
+            if tracker:
+                tracker.add_open(requests)
+
+        for _, block, transfers in self._linked(on_open):
+            if tracker:
+                tracker.observe(block)
             census.add(block, transfers)
             clocks.observe(block, transfers)
             self._arrivals.post(block, transfers)
@@ -52,6 +80,7 @@ class Survey:
         self.start_ns, self.end_ns = int(spans_ns.min()), int(spans_ns.max())
         self.run_time_ns = sum(np.diff(spans_ns).ravel().tolist())  # of all ranks together
         self._arrivals.deliver(team, self.corrections)
+        self.ending = tracker and find_ending(tracker, self._reader.with_holes, self.corrections, job, team)
 
         whole = all(team.share(self._reader.complete)) and len(job.run.members) == job.size
         by_name = sorted(set().union(*team.share(self._reader.comm_kernels.by_name)))
@@ -64,6 +93,18 @@ class Survey:
                 f"{rank_list(self.corrections.unaligned)}: no barrier or all-to-all collective ties the host's clock "
                 "to the others, so waiting may show as slow communication."
             )
+
+    def axis(self, resolution_ms: int) -> Axis:
+        """A hang is on it, but hours of one must not crowd out the work before, nor get the trace refused."""
+        end_ns = self.end_ns
+        if self.ending and self.ending.hung:
+            hang_ns = self.ending.progress_ns
+            shown_ns = hang_ns + max(hang_ns - self.start_ns, _SHOWN_HANG_NS)
+            allowed_ns = self.start_ns + most_bins(self.job.size) * resolution_ms * 1_000_000
+            end_ns = min(end_ns, max(hang_ns, min(shown_ns, allowed_ns)))
+        axis = Axis(self.start_ns, end_ns, resolution_ms)
+        axis.check_size(self.job.size)
+        return axis
 
     def _linked(self, on_open: Callable[[Columns], object] = bool) -> Iterator[tuple[int, Block, Columns]]:
         for group in self.job.own_groups:
@@ -80,4 +121,7 @@ class Survey:
             correct(block, transfers, self.corrections)
             segments = cut(block, self.job)
             add_waits(segments[Category.COMM], block, transfers, self._arrivals, group, self.job)
+            if self.ending and self.ending.hung:  # polling for what never comes is not work at full speed
+                calc = segments[Category.CALC]
+                calc["idle"] = calc["idle"] | (calc["start_ns"] >= self.ending.progress_ns)
             yield group, block, transfers, segments

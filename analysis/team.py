@@ -4,10 +4,12 @@ Every worker runs the same steps, and they meet only in `exchange`. A worker tha
 exchange with its error, so that all end with it.
 """
 
+import ctypes
 import multiprocessing
 import os
 import pickle
 import signal
+import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -19,10 +21,16 @@ from .tables import Tally
 
 T = TypeVar("T")
 
+_PR_SET_PDEATHSIG = 1  # a forked worker must not compute on once worker 0 has been killed
+
 
 class _Failure:
     def __init__(self, error: BaseException) -> None:
-        self.error = error
+        try:
+            self.error = pickle.loads(pickle.dumps(error))
+        except Exception:
+            self.error = RuntimeError(f"{type(error).__name__}: {error}")
+        self.traceback = "".join(traceback.format_exception(error))
 
 
 class _Stopped(Exception):
@@ -40,6 +48,8 @@ class Team:
         received = self._swap(list(parcels))
         for parcel in received:
             if isinstance(parcel, _Failure):
+                if not isinstance(parcel.error, GvarpError | OSError | MemoryError):  # a bug: show where it is
+                    parcel.error.__cause__ = RuntimeError(f"in a worker:\n{parcel.traceback}")
                 raise _Stopped from parcel.error
         return received
 
@@ -64,7 +74,7 @@ class Team:
             return result
         except _Stopped as stop:
             assert stop.__cause__
-            raise stop.__cause__ from None
+            raise stop.__cause__ from stop.__cause__.__cause__
         except Exception as error:
             self._swap([_Failure(error)] * self.size)
             raise
@@ -79,6 +89,13 @@ class MpiTeam(Team):
         received: list[Any] = self._world.alltoall(parcels)
         received[self.index] = own
         return received
+
+    def run(self, steps: Callable[[Team], T]) -> T:
+        try:
+            return super().run(steps)
+        except KeyboardInterrupt:  # MPI_Finalize would wait for the others, and they for this one
+            self._world.Abort(128 + signal.SIGINT)
+            raise
 
 
 class _ForkedTeam(Team):
@@ -118,6 +135,7 @@ def run_forked(size: int, steps: Callable[[Team], T]) -> T:
             children.append(os.fork())
             if not children[-1]:
                 try:
+                    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
                     for pipe in pipes:
                         pipe.close()
                     _ForkedTeam(index, size, [theirs]).run(steps)

@@ -30,9 +30,16 @@ def run_with_workers(trace: Path, steps: Callable[[Team], T], workers: int | Non
     if workers is None:
         files = list_files(trace)
         sample = files[:: max(1, len(files) // 64)]
-        worth = sum(os.stat(path).st_size for path in sample) * len(files) // len(sample) // _BYTES_PER_WORKER
+        worth = sum(_size(path) for path in sample) * len(files) // len(sample) // _BYTES_PER_WORKER
         workers = max(1, min(len(os.sched_getaffinity(0)), len(files), worth, _MAX_FORKED))
     return run_forked(workers, steps)
+
+
+def _size(path: str) -> int:
+    try:
+        return os.stat(path).st_size
+    except OSError:  # a starting job replaces its files; the reader reports any other cause
+        return 0
 
 
 def _keep_freed_memory() -> None:

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import GvarpError, UsageError
+from ..errors import UsageError
 
 if TYPE_CHECKING:
     from ..analysis.team import Team
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
         if args.workers is not None and not 1 <= args.workers <= 256:
             raise UsageError("--workers takes a number from 1 to 256.")
         return run_with_workers(args.input, lambda team: _analyze(args, team), args.workers) or 0
-    except (GvarpError, OSError, MemoryError):
+    except Exception:
         if launched_as()[0]:
             return 0  # rank 0 has the same error; a failure here would have the launcher kill it before it speaks
         raise
@@ -49,17 +49,24 @@ def run(args: argparse.Namespace) -> int:
 def _analyze(args: argparse.Namespace, team: "Team") -> int:
     from ..analysis.options import Options
     from ..analysis.pipeline import analyze
-    from ..report.directory import publish, staging
+    from ..report.directory import check_target, publish, staging
     from ..report.files import write_result
     from ..report.terminal import printable, summary_lines
 
     added = tuple(args.reference_metric_add)
     options = Options(args.run, args.resolution, args.reference_metric, added, not args.no_async_comm)
     with ExitStack() as cleanup:
-        stage = team.share(args.output if team.index else cleanup.enter_context(staging(args.output, args.force)))[0]
-        result = analyze(args.input, options, team, stage if args.enable_detail else None, progress=True)
+        # The stage exists only while files are written: a launcher that kills the job leaves no time to remove it.
+        stage = None
+        if team.index == 0 and args.enable_detail:
+            stage = cleanup.enter_context(staging(args.output, args.force))
+        elif team.index == 0:
+            check_target(args.output, args.force)
+        stage = team.share(stage)[0]
+        result = analyze(args.input, options, team, stage, progress=True)
         if result is None:
             return 0
+        stage = stage or cleanup.enter_context(staging(args.output, args.force))
         write_result(result, stage, not args.no_heatmap, args.enable_detail)
         kept = publish(stage, args.output)
     notes = [f"a file that gvarp did not write was in the way, and is now {path}" for path in kept]

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from .columns import Damaged
-from .format import MAX_COUNTERS, MAX_NAME_BYTES, Kind
+from .format import MAX_COUNTERS, MAX_NAME_BYTES, MAX_RANKS, Kind
 
 T = TypeVar("T")
 
@@ -110,8 +110,10 @@ def _comm(line: bytes) -> Comm:
     record = parse_line(line)
     size = checked(record["size"], int)
     members = tuple((checked(a, int), checked(n, int), checked(s, int)) for a, n, s in record.get("members") or ())
-    if any(count < 0 for _, count, _ in members) or sum(count for _, count, _ in members) > 1 << 22:
+    if not 0 <= size <= MAX_RANKS or sum(abs(count) for _, count, _ in members) > MAX_RANKS:
         raise Damaged("a communicator has impossibly many members")
+    if any(n < 0 or max(abs(first), abs(first + (n - 1) * stride)) > 2 * MAX_RANKS for first, n, stride in members):
+        raise Damaged("a communicator has impossible members")
     return Comm(stable_hash(_text(record, "key")), size, members, checked(record.get("place", -1), int))
 
 

@@ -40,6 +40,8 @@ def _check_host(tables: dict[Table, Columns], process: Process, chunk: Chunk) ->
         raise Damaged("a chunk's tables contradict each other")
     elapsed = np.cumsum(calls["gap_ns"] + calls["duration_ns"])
     _require_within(elapsed, 0, span_ns, "time")
+    if rows and elapsed[-1] != chunk.end_ns - chunk.begin_ns:
+        raise Damaged("a chunk's calls do not add up to its time")
     calls["exit_ns"] = elapsed + chunk.begin_ns
     _require_within(operations["role"], min(Role), max(Role), "operation")
     _require_within(operations["comm"], 0, process.usable_comms, "communicator")
@@ -47,11 +49,16 @@ def _check_host(tables: dict[Table, Columns], process: Process, chunk: Chunk) ->
     _require_within(operations["bytes"], 0, _MAX_SPAN_NS, "size")
     _require_within(samples["boundary"], 0, 2 * rows - 1, "sample")
     _require_within(samples["span_ns"], 0, _MAX_SPAN_NS, "sample")
+    for column in ("cpu_ns", "queue_ns", "sleeps", "minor_faults", "major_faults"):
+        _require_within(samples[column], -_MAX_SPAN_NS, _MAX_SPAN_NS, "sample")
+    _require_within(operations["tag"][operations["role"] >= Role.POLLS], 0, _MAX_SPAN_NS, "number of calls")
     _require_within(tables[Table.COUNTERS]["call"], 0, rows - 1, "counter row")
 
 
 def _check_device(tables: dict[Table, Columns], process: Process, chunk: Chunk) -> None:
     device = tables[Table.DEVICE]
+    if len(device["node"]) != chunk.rows:
+        raise Damaged("a chunk's tables contradict each other")
     _require_within(device["start_ns"], chunk.begin_ns, chunk.end_ns, "time")
     _require_within(device["duration_ns"], 0, min(chunk.end_ns - chunk.begin_ns, _MAX_SPAN_NS), "time")
     _require_within(device["node"], 1, process.usable_nodes, "kernel")

@@ -24,6 +24,10 @@ from .format import (
 
 _FILE, _CHUNK = layout(FILE_HEADER), layout(CHUNK_HEADER)
 _SEARCH_BYTES = 1 << 20
+# From a year before 1970 to 2116. Differences of two such times fit in int64.
+_UNIX_NS = range(-(1 << 55), MAX_TIME_NS)
+
+CUT = "the last chunk is cut"
 
 
 class Unreadable(GvarpError):
@@ -70,6 +74,7 @@ class Process(Definitions):
     status: Status = Status()
     damage: list[str] = field(default_factory=list)
     first_gap: int | None = None  # how many of `chunks` come before the first that is missing
+    file_bytes: int = 0  # how far the file was read
 
     @property
     def rank(self) -> int:
@@ -99,32 +104,59 @@ def _defined_up_to(ids: Collection[int]) -> int:
     return next(n for n in range(len(ids) + 1) if n + 1 not in ids)
 
 
-def read_process(path: str | Path) -> Process:
-    """Reads all but the events themselves. A file that is still growing is read as far as it goes."""
+def read_process(path: str | Path, file_bytes: int | None = None) -> Process:
+    """Reads all but the events themselves. A growing file is read as far as it goes, or as far as `file_bytes`."""
     process = Process(path=Path(path))
     with open(path, "rb", buffering=0) as file:
         descriptor = file.fileno()
+        size = os.fstat(descriptor).st_size
+        process.file_bytes = size if file_bytes is None else min(size, file_bytes)
         _check_file_header(os.pread(descriptor, _FILE.size, 0), process.path)
-        described, last_status = False, None
+        described = False
+        statuses: list[Chunk] = []
+        ends_ns: dict[int, int] = {}  # by thread
         for chunk in _walk(descriptor, process):
-            if chunk.kind == ChunkKind.STATUS:
-                last_status = chunk
-            elif chunk.kind == ChunkKind.DEFINITIONS:
-                try:
+            try:
+                if chunk.kind == ChunkKind.DEFINITIONS:
                     process.read(read_payload(descriptor, chunk))
                     described |= not process.damage
-                except Damaged as error:
-                    process.note_damage(str(error))
-            elif chunk.kind in (ChunkKind.HOST, ChunkKind.DEVICE):
-                process.chunks.append(chunk)
+                elif chunk.kind in (ChunkKind.STATUS, ChunkKind.HOST, ChunkKind.DEVICE):
+                    _check_place(chunk, process, ends_ns)
+                    (statuses if chunk.kind == ChunkKind.STATUS else process.chunks).append(chunk)
+            except Damaged as error:
+                process.note_damage(str(error))
         if not described:
             raise Unreadable(f"{path} is cut or damaged before it says which process wrote it")
-        if last_status:
+        _check_properties(process)
+        for chunk in reversed(statuses):
             try:
-                process.status = _parse_status(read_payload(descriptor, last_status), last_status.end_ns)
+                process.status = _parse_status(read_payload(descriptor, chunk), chunk.end_ns, process, ends_ns)
+                break
             except Damaged as error:
                 process.note_damage(str(error))
     return process
+
+
+def _check_place(chunk: Chunk, process: Process, ends_ns: dict[int, int]) -> None:
+    """A thread's chunks follow each other without a hole, so one that is missing or repeated shows."""
+    if any(time_ns + process.properties.unix_offset_ns not in _UNIX_NS for time_ns in (chunk.begin_ns, chunk.end_ns)):
+        raise Damaged("a chunk has an impossible time")
+    if chunk.kind != ChunkKind.HOST or not chunk.rows:
+        return
+    expected_ns = ends_ns.get(chunk.thread)
+    if expected_ns is not None and chunk.begin_ns < expected_ns:
+        raise Damaged("a chunk is repeated or out of order")
+    if chunk.previous_node if expected_ns is None else chunk.begin_ns > expected_ns:
+        process.note_damage("a chunk is missing")
+    ends_ns[chunk.thread] = chunk.end_ns
+
+
+def _check_properties(process: Process) -> None:
+    given = process.properties
+    if given.rank < -1 or given.size < 0 or 0 < given.size <= given.rank:
+        raise Unreadable(f"{process.path} is damaged: it claims to be rank {given.rank} of {given.size}")
+    if any(time_ns + given.unix_offset_ns not in _UNIX_NS for time_ns in (given.start_ns, process.end_ns)):
+        raise Unreadable(f"{process.path} is damaged: its clock is impossible")
 
 
 def read_payload(descriptor: int, chunk: Chunk) -> bytes:
@@ -165,7 +197,7 @@ def _header_at(descriptor: int, offset: int) -> Chunk | None:
 
 
 def _walk(descriptor: int, process: Process) -> Iterator[Chunk]:
-    size, offset = os.fstat(descriptor).st_size, _FILE.size
+    size, offset = process.file_bytes, _FILE.size
     while offset + _CHUNK.size <= size:
         chunk = _header_at(descriptor, offset)
         if chunk is None:
@@ -176,7 +208,7 @@ def _walk(descriptor: int, process: Process) -> Iterator[Chunk]:
         if offset <= size:
             yield chunk
     if offset != size:
-        process.note_damage("the last chunk is cut")
+        process.note_damage(CUT)
 
 
 def _next_header(descriptor: int, offset: int, size: int) -> int:
@@ -191,12 +223,16 @@ def _next_header(descriptor: int, offset: int, size: int) -> int:
     return size
 
 
-def _parse_status(payload: bytes, time_ns: int) -> Status:
+def _parse_status(payload: bytes, time_ns: int, process: Process, ends_ns: dict[int, int]) -> Status:
     record = parse_line(payload)
-    pending = tuple(
+    state, lost = checked(record.get("state"), str), checked(record.get("lost_device_records", 0), int)
+    pending = [
         Pending(*(checked(checked(call, dict).get(key, 0), int) for key in Pending._fields))
         for call in checked(record.get("pending", []), list)
-    )
-    return Status(
-        checked(record.get("state"), str), time_ns, pending, checked(record.get("lost_device_records", 0), int)
-    )
+    ]
+    offset_ns = process.properties.unix_offset_ns
+    if lost < 0 or any(call.node not in process.nodes or call.enter_ns + offset_ns not in _UNIX_NS for call in pending):
+        raise Damaged("a status is impossible")
+    # Calls written after the status show that its call has returned since.
+    pending = [call for call in pending if call.enter_ns >= ends_ns.get(call.thread, call.enter_ns)]
+    return Status(state, time_ns, tuple(pending), lost)

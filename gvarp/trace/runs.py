@@ -28,6 +28,13 @@ class Member(NamedTuple):
     rows: int
     end_ns: int
     ended: bool
+    file_bytes: int | None = None
+    in_call: bool = False
+
+    @property
+    def recorded(self) -> bool:
+        """False of the trace that jsirun leaves until the program makes its first call."""
+        return self.rows > 0 or self.in_call
 
     @property
     def start_unix_ns(self) -> int:
@@ -55,11 +62,29 @@ class Run:
             theirs = holder.properties
             is_helper = "environment" in (mine.rank_source, theirs.rank_source) and mine.host == theirs.host
             return is_helper and member.start_unix_ns < holder.end_unix_ns
-        if mine.size and self.size and mine.size != self.size and not mine.run:
+        if mine.size and self.size and mine.size != self.size and (not mine.run or self._sized_by_mpi(mine)):
             return False
         if mine.run and mine.rank >= 0:
             return True
         return member.start_unix_ns <= self.end_unix_ns + (0 if mine.clock in self.clocks else _CLOCK_SKEW_NS)
+
+    def _sized_by_mpi(self, mine: Properties) -> bool:
+        theirs = next((member.properties for member in self.members.values()), mine)
+        return mine.rank_source == theirs.rank_source == "mpi"
+
+    def started(self, empty: Member) -> bool:
+        """Whether this run's launch also started a process that recorded nothing."""
+        mine, holder = empty.properties, self.members.get(empty.properties.rank)
+        if mine.size and self.size and mine.size != self.size:
+            return False
+        if mine.run and mine.rank >= 0 and not holder:
+            return True
+        skew_ns = 0 if mine.clock in self.clocks else _CLOCK_SKEW_NS
+        return self.start_unix_ns - _CLOCK_SKEW_NS <= empty.start_unix_ns <= self.end_unix_ns + skew_ns
+
+    @property
+    def recorded(self) -> bool:
+        return any(member.recorded for member in self.members.values())
 
     def add(self, member: Member) -> None:
         self.end_unix_ns = max(self.end_unix_ns, member.end_unix_ns)
@@ -76,14 +101,16 @@ class Run:
 
     def number_unranked(self) -> None:
         """Where no launcher or library told any rank, the processes that recorded are the ranks."""
-        if not any(member.rows for member in self.members.values()):
-            recorded = [member for member in self.others if member.rows] or ([] if self.members else self.others[:1])
+        if not self.recorded:
+            recorded = [member for member in self.others if member.recorded] or (
+                [] if self.members else self.others[:1]
+            )
             if recorded:
                 self.members, self.others, self.size = dict(enumerate(recorded)), [], len(recorded)
 
 
 def _claim(member: Member) -> tuple[bool, int, int]:
-    return member.rows > 0, _TRUST.get(member.properties.rank_source, 0), member.rows
+    return member.recorded, _TRUST.get(member.properties.rank_source, 0), member.rows
 
 
 def list_files(directory: Path) -> list[str]:
@@ -105,6 +132,8 @@ def read_members(paths: Iterable[str]) -> tuple[list[Member], list[str]]:
         except Unreadable as error:
             problems.append(str(error))
             continue
+        except FileNotFoundError:
+            continue  # a starting job has just replaced jsirun's empty trace
         except OSError as error:
             problems.append(f"{path} cannot be read ({error.strerror})")
             continue
@@ -113,7 +142,8 @@ def read_members(paths: Iterable[str]) -> tuple[list[Member], list[str]]:
                 f"{path} is of a job with more than {MAX_RANKS:,} ranks, gvarp's limit. Trace a smaller one."
             )
         rows = sum(chunk.rows for chunk in process.chunks)
-        members.append(Member(path, process.properties, rows, process.end_ns, process.status.state == "ended"))
+        ended, in_call = process.status.state == "ended", bool(process.status.pending)
+        members.append(Member(path, process.properties, rows, process.end_ns, ended, process.file_bytes, in_call))
     return members, problems
 
 
@@ -135,9 +165,9 @@ def _without_relatives(members: list[Member]) -> tuple[list[Member], dict[str, l
                 continue  # another process that had this id
             same_rank = mine.rank == theirs.rank or theirs.rank_source != "environment"
             inherited = mine.rank_source == "environment" and same_rank and mine.run == theirs.run
-            if member.rows and not elder.rows:
+            if member.recorded and not elder.recorded:
                 no_ranks.add(elder.path)
-            elif elder.rows and inherited and no_ranks.isdisjoint((elder.path, member.path)):
+            elif elder.recorded and inherited and no_ranks.isdisjoint((elder.path, member.path)):
                 workers[elder.path].append(member)
                 no_ranks.add(member.path)
     return [member for member in members if member.path not in no_ranks], workers
@@ -146,15 +176,21 @@ def _without_relatives(members: list[Member]) -> tuple[list[Member], dict[str, l
 def find_runs(members: Iterable[Member]) -> list[Run]:
     """Oldest first."""
     by_label: dict[str, list[Run]] = defaultdict(list)
-    candidates, workers = _without_relatives(sorted(members, key=lambda m: (m.start_unix_ns, m.path)))
-    for member in candidates:
-        runs = by_label[member.properties.run]
-        run = next((run for run in runs if run.admits(member)), None)
-        if run is None:
-            run = Run(member.properties.run, member.start_unix_ns, member.end_unix_ns)
-            runs.append(run)
-        run.add(member)
-    found = sorted((run for runs in by_label.values() for run in runs), key=lambda run: run.start_unix_ns)
+    ordered, workers = _without_relatives(sorted(members, key=lambda m: (m.start_unix_ns, m.path)))
+    for member in ordered:
+        if member.recorded:
+            _join(by_label[member.properties.run], member)
+    # Empty traces only fill vacancies, so that they neither split a run nor take a rank from it.
+    without_calls: dict[str, list[Run]] = defaultdict(list)
+    for member in ordered:
+        if not member.recorded:
+            runs = [run for run in by_label[member.properties.run] if run.started(member)]
+            if runs:
+                min(runs, key=lambda run: abs(run.start_unix_ns - member.start_unix_ns)).add(member)
+            else:
+                _join(without_calls[member.properties.run], member)
+    found = [run for runs in (*by_label.values(), *without_calls.values()) for run in runs]
+    found.sort(key=lambda run: run.start_unix_ns)
     taken: Counter[str] = Counter()
     for run in found:
         own = [*run.members.values(), *run.others]
@@ -167,19 +203,33 @@ def find_runs(members: Iterable[Member]) -> list[Run]:
     return found
 
 
+def _join(runs: list[Run], member: Member) -> None:
+    run = next((run for run in runs if run.admits(member)), None)
+    if run is None:
+        run = Run(member.properties.run, member.start_unix_ns, member.end_unix_ns)
+        runs.append(run)
+    run.add(member)
+
+
 def choose_run(runs: Sequence[Run], wanted: str | None) -> tuple[Run, list[str]]:
-    """The wanted run, else the newest, and what to tell the user about the choice."""
+    """The wanted run, else the newest that recorded anything, and what to tell the user about the choice."""
     if wanted is not None:
         chosen = next((run for run in runs if run.id == wanted), None)
         if chosen is None:
             raise GvarpError(f"The trace has no run {wanted!r}. Choose one of: {_ids(runs)}.")
         return chosen, []
-    if len(runs) == 1:
-        return runs[0], []
-    note = (
-        f"The trace holds {len(runs)} runs; this is the newest, {runs[-1].id}. --run takes another: {_ids(runs[:-1])}."
-    )
-    return runs[-1], [note]
+    real = [run for run in runs if run.recorded] or list(runs[-1:])
+    chosen, notes = real[-1], []
+    if chosen is not runs[-1]:
+        program = next(iter(runs[-1].members[min(runs[-1].members)].properties.command), "its program")
+        notes.append(
+            f"This is the earlier run {chosen.id}. The newest launch, {runs[-1].id}, recorded nothing: "
+            f"{program} has made no call that gvarp could see."
+        )
+    if len(real) > 1:
+        others = f"--run takes another: {_ids(real[:-1])}."
+        notes.append(f"The trace holds {len(real)} runs; this is the newest, {chosen.id}. {others}")
+    return chosen, notes
 
 
 def _ids(runs: Sequence[Run]) -> str:
