@@ -29,5 +29,5 @@ def _charge(wait_ns: Grid, late_rank: Grid) -> Grid:
     for _ in range(ranks.bit_length()):
         last = last[last]
     # Ranks that wait for each other in a circle have no origin, and each is charged for its own lateness.
-    origin = np.where(relayed[last], late, late[last])
-    return np.bincount(origin, waits * (origin != own), len(own)).reshape(ranks, bins)
+    origin = np.where(relayed[last] | (late[last] == own), late, late[last])
+    return np.bincount(origin, waits, len(own)).reshape(ranks, bins)

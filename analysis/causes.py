@@ -13,7 +13,8 @@ from .suspects import Pattern, Suspect
 _EXPLAINS = 0.4  # of the lost time
 _FAULT_NS = 500  # the least that a page fault costs
 _MORE = 1.5  # times the usual rate, for faults and misses
-_DELAY_EXPLAINS = 0.1  # long kernels take the other process's turns inside their duration, so little shows as delay
+_DELAY_EXPLAINS = 0.02  # long kernels take the other process's turns inside their duration, so little shows as delay
+_REMOTE_SHARE = 0.2  # ranks behind a slow link also hold up their neighbours on the host
 _LOWER_CLOCK = 0.95
 _MISSES = re.compile(r"PAPI_(L\d_\w+M|TLB_\w+)$|MISS", re.IGNORECASE)
 _REFERENCE_RANKS = 256
@@ -78,17 +79,18 @@ def find_cause(category: Category, seen: Comparison, work: Work, counters: list[
         return _of_host(seen, counters)
     if category == Category.COMM:
         return _of_communication(seen, work)
-    delayed = seen.extra(f"{category.label}_delay_ns") > _DELAY_EXPLAINS * seen.lost_ns
-    delay = f"were ready but had not started for {seen.shares(f'{category.label}_delay_ns')}."
+    name = f"{category.label}_delay_ns"
+    delayed = seen.extra(name) > max(_DELAY_EXPLAINS * seen.lost_ns, (_MORE - 1) * seen.usual(name))
+    delay = f"were ready but had not started for {seen.shares(name)}."
     if category == Category.ACCL_MEMCPY:
         return Cause("transfer", delayed, f"Copies {delay}" if delayed else "Copies of the same size took longer.")
-    if delayed:
-        return Cause("gpu_contention", True, f"Kernels {delay}")
     mhz, usual_mhz = seen.ratio("core_mhz", "clock_samples")
     if mhz < _LOWER_CLOCK * usual_mhz:
         reasons = sorted({word for word in THROTTLES.values() if seen.inside(word)})
         why = f", throttled for {' and '.join(reasons)}" if reasons else ""
         return Cause("gpu_slow", True, f"The GPU ran at {mhz:.0f} MHz in place of {usual_mhz:.0f}{why}.")
+    if delayed:
+        return Cause("gpu_contention", True, f"Kernels {delay}")
     return Cause("gpu_slow", False, "The same kernels started on time and ran longer.")
 
 
@@ -133,7 +135,7 @@ def _of_communication(seen: Comparison, work: Work) -> Cause:
         return Cause("cpu_contention", True, "It waited for a core inside its calls for about as long as they lost.")
     if work.io > 0.5:
         return Cause("io", False, "File accesses of the same size took longer.")
-    if work.remote > 0.5:
+    if work.remote > _REMOTE_SHARE:
         return Cause(
             "network", False, "Transfers of the same size between hosts took longer, after both sides were ready."
         )

@@ -1,6 +1,6 @@
 """Finds where a rank ran slower than the run's own noise explains. Works on one category's scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -10,7 +10,7 @@ from .normalize import Grid, Scores
 from .tables import Array, Floats, sums, take
 
 # Slowness is the logarithm of time over baseline: 0.22 is a slowdown of 20%, and 0.69 half speed.
-LEAST_SLOWNESS = 0.14  # below 13%, nobody would act on it
+LEAST_SLOWNESS = 0.18  # 16%: ordinary machines drift by less than that all the time
 SUSTAINED_BINS = 5
 _SIGMAS = 5  # noise has heavier tails than a normal distribution, and a large job has a million cells
 _MAD_TO_SIGMA = 1.4826
@@ -28,17 +28,31 @@ class Departures:
     time_ns: Grid
     usual_ns: Grid  # what the cell's segments take on that rank when nothing disturbs it
     slowness: Grid  # 0 without evidence
+    telling: Grid  # the cells with enough evidence
     quiet: Grid  # the cells that show the usual state
     scale: int  # how many bins a typical segment covers
     sigma: float  # of a bin's slowness
     sustained_sigma: float  # of the mean of SUSTAINED_BINS
 
-    def threshold(self, bins: Array | int) -> Floats:
+    def threshold(self, bins: Array | float) -> Floats:
         """The slowness that stands out if it lasts this long."""
-        sigma = self.sustained_sigma * np.sqrt(
-            np.maximum(SUSTAINED_BINS * self.scale / np.maximum(bins, self.scale), 1)
+        sustained = max(LEAST_SLOWNESS, _SIGMAS * self.sustained_sigma)
+        # Noise comes in bursts, so a shorter spell must lose as much time in all, and more.
+        return sustained * np.maximum(SUSTAINED_BINS * self.scale / np.maximum(bins, self.scale), 1) ** 1.5
+
+    def split(self, held_ns: Grid) -> tuple["Departures", "Departures"]:
+        """The part of the slowness that this measured time explains, beyond its usual amount, and the rest."""
+        rate = (held_ns * self.quiet).sum(axis=1) / np.maximum((self.usual_ns * self.quiet).sum(axis=1), 1)
+        explained_ns = np.maximum(np.minimum(held_ns - rate[:, None] * self.usual_ns, self.time_ns - self.usual_ns), 0)
+        return self._with(self.usual_ns + explained_ns), self._with(self.time_ns - explained_ns)
+
+    def _with(self, time_ns: Grid) -> "Departures":
+        with np.errstate(divide="ignore", invalid="ignore"):
+            level = np.where(self.telling, np.log(time_ns / self.usual_ns), np.nan)
+        sigma, sustained_sigma = _noise(level, self.scale)
+        return replace(
+            self, time_ns=time_ns, slowness=np.nan_to_num(level), sigma=sigma, sustained_sigma=sustained_sigma
         )
-        return np.maximum(LEAST_SLOWNESS, _SIGMAS * sigma)
 
 
 def row_quantile(values: Grid, quantile: float) -> Floats:
@@ -53,16 +67,20 @@ def find_departures(scores: Scores, scale: int) -> Departures:
     # A bin that holds only a sliver of the category, as at the run's ends, says little.
     typical_ns = row_quantile(np.where(scores.time_ns > 0, scores.time_ns, np.nan), 0.5)
     level[scores.time_ns < 0.1 * typical_ns[:, None]] = np.nan
-    sample = level[:: -(-len(level) // _NOISE_ROWS)]
-    sigma = _spread_of_steps(sample, 1, scale)
-    # In a short run, the edges of a real slowdown would pass for slow noise.
-    sustained_sigma = min(
-        _spread_of_steps(sample, SUSTAINED_BINS * scale, SUSTAINED_BINS * scale) or np.inf, 1.2 * sigma
-    )
-    quiet = level <= (row_quantile(level, 0.1) + np.clip(4 * sigma, 0.05, 0.4))[:, None]
+    sigma, sustained_sigma = _noise(level, scale)
+    quiet = level <= (row_quantile(level, 0.1) + np.clip(4 * sigma, 0.8 * LEAST_SLOWNESS, 0.4))[:, None]
     usual = row_quantile(np.where(quiet, level, np.nan), 0.5).astype(np.float32)[:, None]
     usual_ns = scores.own_baseline_ns * np.exp(usual)
-    return Departures(scores.time_ns, usual_ns, np.nan_to_num(level - usual), quiet, scale, sigma, sustained_sigma)
+    slowness, telling = np.nan_to_num(level - usual), ~np.isnan(level)
+    return Departures(scores.time_ns, usual_ns, slowness, telling, quiet, scale, sigma, sustained_sigma)
+
+
+def _noise(level: Grid, scale: int) -> tuple[float, float]:
+    sample, sustained = level[:: -(-len(level) // _NOISE_ROWS)], SUSTAINED_BINS * scale
+    sigma = _spread_of_steps(sample, 1, scale)
+    # In a short run, the edges of a real slowdown would pass for slow noise.
+    most = sigma * (2 if level.shape[1] > 12 * sustained else 1)
+    return sigma, min(_spread_of_steps(sample, sustained, sustained) or most, most)
 
 
 def _spread_of_steps(level: Grid, width: int, lag: int) -> float:
@@ -80,7 +98,7 @@ def _spread_of_steps(level: Grid, width: int, lag: int) -> float:
     return float(np.median(steps)) * _MAD_TO_SIGMA / np.sqrt(2) if len(steps) else 0.0
 
 
-def _runs(mask: Grid, bridge: int) -> tuple[Grid, Columns]:
+def runs_along_time(mask: Grid, bridge: int) -> tuple[Grid, Columns]:
     """Labels from 1 for the runs along time, joined across short gaps; and each run's rank, first and stop."""
     if bridge:
         padded = np.pad(mask, ((0, 0), (bridge, bridge)))
@@ -103,28 +121,29 @@ def find_spells(departures: Departures) -> tuple[Columns, Columns]:
     before, after = np.pad(slowness, ((0, 0), (1, 0)))[:, :-1], np.pad(slowness, ((0, 0), (0, 1)))[:, 1:]
     steady = np.maximum(np.minimum(before, after), np.minimum(np.maximum(before, after), slowness))  # the median
     floor = float(departures.threshold(SUSTAINED_BINS * scale)) / 2
-    labels, runs = _runs(steady > floor, _BRIDGED_BINS * scale)
+    labels, runs = runs_along_time(steady > floor, _BRIDGED_BINS * scale)
     # A window ends where it falls to half its own depth, so that milder noise beside it does not stretch it.
     depth = np.maximum(steady, 0).ravel()
     count = len(runs["rank"]) + 1
     weight = sums(labels.ravel(), depth, count)
     half = np.minimum(sums(labels.ravel(), depth**2, count) / np.maximum(weight, 1e-9), 2 * STALL_SLOWNESS) / 2
-    labels, runs = _runs((labels > 0) & (steady >= half[labels]), _BRIDGED_BINS * scale)
+    labels, runs = runs_along_time((labels > 0) & (steady >= half[labels]), _BRIDGED_BINS * scale)
     windows = _measure(departures, labels, runs)
-    bins = windows["stop"] - windows["first"]
-    needed = departures.threshold(bins)
+    count = len(runs["rank"]) + 1
+    bins = sums(labels.ravel(), departures.telling.ravel(), count)[1:]
+    needed = departures.threshold(windows["stop"] - windows["first"] + 0.5)
     # The median of three keeps one spike from carrying a window of noise.
-    sustained = sums(labels.ravel(), steady.ravel(), len(bins) + 1)[1:] / bins
-    keep = (bins >= _SHORTEST_WINDOW * scale) & (windows["slowness"] > needed) & (sustained > 0.8 * needed)
+    sustained = sums(labels.ravel(), steady.ravel(), count)[1:] / (windows["stop"] - windows["first"])
+    keep = (bins >= _SHORTEST_WINDOW * scale) & (np.minimum(windows["slowness"], sustained) > needed)
 
     in_window = ndimage.binary_dilation(np.append(False, keep)[labels], np.ones((1, 3), bool))
     spiky = (departures.slowness > max(_SIGMAS * departures.sigma, LEAST_SLOWNESS / 2)) & ~in_window
-    return take(windows, keep), _measure(departures, *_runs(spiky, 0))
+    return take(windows, keep), _measure(departures, *runs_along_time(spiky, 0))
 
 
 def _across_gaps(departures: Departures) -> Grid:
     """A bin without evidence between two slow ones, as when calls come only now and then, does not end a window."""
-    slowness, seen = departures.slowness, departures.time_ns > 0
+    slowness, seen = departures.slowness, departures.telling
     if seen.all():
         return slowness
     place = np.arange(seen.shape[1], dtype=np.int32)

@@ -36,6 +36,9 @@ class Observed:
     used: dict[int, set[Device]]  # the GPUs of each rank
     listed: dict[str, set[Device]]  # the GPUs of each host
 
+    def grid(self, name: str) -> Grid:
+        return self.grids.get(name, np.broadcast_to(np.float32(0), self.late_rank.shape))
+
 
 class Evidence:
     def __init__(self, axis: Axis, job: Job) -> None:

@@ -20,11 +20,8 @@ def behind_the_link(ranks: Ints, lost_ns: Floats, peers: Columns, hosts: Ints) -
     if not len(chosen):  # then only what leaves some host is slow
         remote = hosts[one] != hosts[other]
         cleared = hosts[one[remote & ~(slow[one] & slow[other])]]
-        return (
-            np.flatnonzero(np.isin(hosts, np.setdiff1d(hosts[ranks], cleared)))
-            if len(np.setdiff1d(hosts[ranks], cleared))
-            else ranks
-        )
+        suspected = np.setdiff1d(hosts[ranks], cleared)
+        return np.flatnonzero(np.isin(hosts, suspected)) if len(suspected) and remote.any() else ranks
     # A collective slows every member, and those behind the link the most.
     standing_out = chosen[lost_ns[chosen] >= _WORST * lost_ns[chosen].max()]
     others = np.setdiff1d(chosen, standing_out)

@@ -6,7 +6,8 @@ import numpy as np
 
 from .bins import Axis
 from .cluster import Clusters
-from .findings import Finding, Judge
+from .finding import Finding
+from .findings import Judge
 from .job import Job
 from .names import Names, rank_list
 from .segments import Category

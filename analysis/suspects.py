@@ -7,7 +7,7 @@ import numpy as np
 
 from ..trace.columns import Columns, Ints
 from .bins import Axis
-from .detect import LEAST_SLOWNESS, STALL_SLOWNESS, Departures, find_spells
+from .detect import LEAST_SLOWNESS, STALL_SLOWNESS, SUSTAINED_BINS, Departures, find_spells
 from .normalize import Scores
 from .segments import Category
 from .tables import Array, changes, length, take
@@ -15,10 +15,10 @@ from .tables import Array, changes, length, take
 # What costs less than this share of its own window's wall time is not worth a user's attention.
 MATERIAL_SHARE = 0.005
 _MATERIAL_STALL_SHARE = 0.005  # of the run, for a single stall
-_SAME_WINDOW = 0.5  # intersection over union
+_SAME_WINDOW = 0.6  # intersection over union
 _MOST = 50  # per category and pattern
-_LEAST_STALLS = 5
-_REGULAR_SHARE = 0.7  # of the intervals between stalls, that are close to their median
+_LEAST_STALLS = 6
+_REGULAR_SHARE = 0.8  # of the intervals between stalls, that are close to their median
 
 
 class Pattern(Enum):
@@ -41,21 +41,21 @@ class Suspect:
         return np.ix_(self.ranks, self.bins)
 
 
-def find_suspects(category: Category, scores: Scores, departures: Departures, axis: Axis, hosts: Ints) -> list[Suspect]:
+def find_suspects(category: Category, departures: Departures, axis: Axis, hosts: Ints) -> list[Suspect]:
     windows, spikes = find_spells(departures)
     windows = take(windows, windows["lost_ns"] > MATERIAL_SHARE * (windows["stop"] - windows["first"]) * axis.width_ns)
     suspects = [
         Suspect(category, Pattern.WINDOW, _recruit(ranks, bins, departures, hosts), bins)
-        for ranks, bins in _same_windows(windows)
+        for ranks, bins in same_windows(windows)
     ]
     periodic, spikes = _periodic(category, spikes, axis)
-    least_ns = max(_MATERIAL_STALL_SHARE * axis.duration_ns, axis.width_ns / 2)
-    needed = np.maximum(STALL_SLOWNESS, departures.threshold(spikes["stop"] - spikes["first"]))
-    stalls = _same_windows(take(spikes, (spikes["slowness"] > needed) & (spikes["lost_ns"] > least_ns)))
-    return suspects + periodic + _recurring(category, stalls) + _throughout(category, scores, departures, axis)
+    least_ns = max(_MATERIAL_STALL_SHARE * axis.duration_ns, 0.8 * axis.width_ns)
+    needed = max(STALL_SLOWNESS, 2 * float(departures.threshold(SUSTAINED_BINS * departures.scale)))
+    stalls = same_windows(take(spikes, (spikes["slowness"] > needed) & (spikes["lost_ns"] > least_ns)))
+    return suspects + periodic + _recurring(category, stalls)
 
 
-def _same_windows(spells: Columns) -> list[tuple[Ints, Ints]]:
+def same_windows(spells: Columns) -> list[tuple[Ints, Ints]]:
     """Ranks and bins of the spells that coincide, the costliest first."""
     spells, found = take(spells, np.argsort(-spells["lost_ns"], kind="stable")), []
     while length(spells) and len(found) < _MOST:
@@ -118,10 +118,12 @@ def _recurring(category: Category, stalls: list[tuple[Ints, Ints]]) -> list[Susp
     return list(by_ranks.values())
 
 
-def _throughout(category: Category, scores: Scores, departures: Departures, axis: Axis) -> list[Suspect]:
+def slow_throughout(category: Category, scores: Scores, departures: Departures, axis: Axis) -> list[Suspect]:
     """Ranks whose usual state is slower than their peers'."""
     usual_ns, baseline_ns = (grid.sum(axis=1, dtype=float) for grid in (departures.usual_ns, scores.baseline_ns))
     slowness = np.log((usual_ns + 1) / (baseline_ns + 1))
+    if baseline_ns.any():  # baselines come from the best times, which on a noisy machine are no rank's usual ones
+        slowness -= max(np.quantile(slowness[baseline_ns > 0], 0.5, method="lower"), 0)
     material = usual_ns - baseline_ns > MATERIAL_SHARE * axis.duration_ns
     ranks = np.flatnonzero((slowness > LEAST_SLOWNESS) & material)
     return [Suspect(category, Pattern.THROUGHOUT, ranks, np.arange(axis.bins))] if len(ranks) else []

@@ -27,7 +27,7 @@ class Trace:
     """One run in a trace directory. Made by `gvarp.open_trace`."""
 
     def __init__(self, path: str | os.PathLike[str], run: str | None = None) -> None:
-        self._path = Path(path)
+        self._path, self._wanted = Path(path), run
         self._job = open_job(self._path, run, Team())
 
     @property
@@ -79,7 +79,7 @@ class Trace:
         async_comm: bool = True,
     ) -> Result:
         """What `variance_analysis` finds, in this process and without writing files."""
-        options = Options(self.run, resolution_ms, reference_metric, tuple(added_metrics), async_comm)
+        options = Options(self._wanted, resolution_ms, reference_metric, tuple(added_metrics), async_comm)
         result = pipeline.analyze(self._path, options, Team())
         assert result
         return result

@@ -11,6 +11,8 @@ from ..errors import UsageError
 if TYPE_CHECKING:
     from ..analysis.team import Team
 
+EXIT_VARIANCE = 3
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -30,6 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-async-comm", action="store_true", help="leave non-blocking communication unscored")
     add("--no-heatmap", action="store_true", help="write no heat files or figures")
     add("--enable-detail", action="store_true", help="also write every scored segment, in <category>.csv")
+    add(
+        "--fail-on-variance", action="store_true", help="exit with 3 if there is a finding of medium or high confidence"
+    )
     add("--workers", type=int, metavar="N", help="processes to use without mpirun (default: the allowed cores)")
 
 
@@ -73,4 +78,5 @@ def _analyze(args: argparse.Namespace, team: "Team") -> int:
     for warning in result.summary["warnings"] + notes:
         print(f"warning: {printable(warning)}", file=sys.stderr)
     print("\n".join(summary_lines(result, args.output)))
-    return 0
+    varied = any(finding["confidence"] != "low" for finding in result.summary["findings"])
+    return EXIT_VARIANCE if args.fail_on_variance and varied else 0

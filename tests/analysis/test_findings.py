@@ -1,0 +1,128 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gvarp
+from gvarp.analysis.blame import charge_waits
+from gvarp.simulate import Scenario, Slowdown, simulate
+from gvarp.trace.format import Role
+from tests.analysis.helpers import write_rank
+from tests.support import gvarp_cli
+
+HOST = range(4, 8)
+
+
+def only_finding(tmp_path, slowdown, **scenario):
+    truth = simulate(tmp_path, Scenario(**{"ranks": 16, "slowdowns": [slowdown], **scenario}), job_lost=True)
+    summary = gvarp.open_trace(tmp_path).analyze().summary
+    (finding,) = summary["findings"]
+    assert finding["ranks"] == list(truth.slowdowns[0].ranks)
+    return finding, truth.slowdowns[0], summary
+
+
+@pytest.mark.parametrize(
+    ("cause", "ranks", "scenario", "confidence"),
+    [
+        ("cpu_contention", [5], {}, "high"),
+        ("cpu_contention", HOST, {"pattern": "pipeline"}, "high"),
+        ("cpu_slow", [15], {"pattern": "collective"}, "medium"),
+        ("cpu_slow", [0], {"counters": True}, "high"),
+        ("blocked", [5], {"mode_every": 10, "checkpoint_every": 700}, "high"),
+        ("memory", HOST, {}, "high"),
+        ("network", HOST, {"message_bytes": 4 << 20}, "high"),
+        ("io", None, {"file_bytes": 4 << 20}, "high"),
+        ("gpu_contention", [5], {"pattern": "gpu"}, "high"),
+        ("gpu_slow", [5], {"pattern": "gpu"}, "high"),
+        ("transfer", [5], {"pattern": "gpu"}, "high"),
+    ],
+)
+def test_each_cause_is_named_with_its_ranks_window_and_cost(tmp_path, cause, ranks, scenario, confidence):
+    finding, planted, summary = only_finding(
+        tmp_path, Slowdown(cause, ranks, 1.53, 2.87, 0.4), clock_skew_s=1, **scenario
+    )
+    assert (finding["cause"], finding["category"], finding["confidence"]) == (cause, planted.category, confidence)
+    assert (finding["start_s"], finding["end_s"]) == pytest.approx((1.53, 2.87), abs=0.08)
+    assert finding["lost_s"] == pytest.approx(planted.lost_s, rel=0.1)
+    assert summary["job_lost_s"] == pytest.approx(planted.job_lost_s, abs=0.15 * planted.lost_s)
+    assert finding["sites"][0]["site"] in finding["evidence"]
+
+
+def test_the_sentence_and_the_waiting_name_the_culprit(tmp_path):
+    finding, planted, summary = only_finding(tmp_path, Slowdown("cpu_contention", [5], 1, 4), ranks=64)
+    assert finding["sentence"].startswith(
+        "Rank 5 on node1 computed at half speed from 1.0 to 4.0 s. Another process shared its core. It cost the job 1."
+    )
+    assert summary["waited_for"][0]["rank"] == 5
+    assert finding["waiting_s"] == pytest.approx(63 * planted.job_lost_s, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("slowdown", "scenario", "expected"),
+    [
+        (Slowdown("cpu_slow", [5]), {}, ("imbalance", "low", "throughout")),
+        (Slowdown("cpu_slow", [5]), {"counters": True}, ("cpu_slow", "high", "throughout")),
+        (Slowdown("cpu_contention", None), {}, ("cpu_contention", "high", "throughout")),
+        (Slowdown("cpu_slow", None, 1, 3), {}, ("unknown", "low", "window")),
+        (Slowdown("blocked", [5], speed=0, every_s=0.5, stall_s=0.03), {}, ("blocked", "high", "periodic")),
+        (Slowdown("blocked", [5], 2, 3, speed=0, every_s=1, stall_s=0.15), {}, ("blocked", "high", "stall")),
+        (Slowdown("shared_gpu", [4, 5]), {"pattern": "gpu"}, ("shared_gpu", "high", "throughout")),
+    ],
+)
+def test_patterns_and_what_can_be_said_of_them(tmp_path, slowdown, scenario, expected):
+    finding, planted, _ = only_finding(tmp_path, slowdown, **scenario)
+    assert (finding["cause"], finding["confidence"], finding["pattern"]) == expected
+    assert finding["lost_s"] == pytest.approx(planted.lost_s, rel=0.15)
+
+
+def test_two_slowdowns_at_once_are_two_findings_and_cost_the_job_once(analysed):
+    slowdowns = [Slowdown("blocked", [1], 1, 3, 0.4), Slowdown("cpu_contention", [9], 1, 3, 0.6)]
+    summary = analysed(ranks=16, slowdowns=slowdowns)[0].summary
+    assert [(f["cause"], f["ranks"]) for f in summary["findings"]] == [("blocked", [1]), ("cpu_contention", [9])]
+    assert summary["job_lost_s"] == pytest.approx(summary["findings"][0]["job_lost_s"], rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [{}, {"warmup_steps": 100}, {"phases": 3}, {"mode_every": 25}, {"checkpoint_every": 400}, {"noise": 0.2}],
+)
+def test_a_healthy_run_says_so_with_its_sensitivity(analysed, scenario):
+    summary = analysed(**scenario)[0].summary
+    assert summary["findings"] == []
+    assert "healthy" in summary["verdict"]
+    assert f"{summary['sensitivity']['calc']:.0%}" in summary["verdict"]
+
+
+def test_ranks_pinned_to_one_core_are_found_from_placement_alone(tmp_path):
+    calls = [("MPI_Barrier", 10**7 * i, 10**7 * i + 100, [{"role": Role.COLLECTIVE}]) for i in range(99)]
+    for rank, cpus in enumerate(([3], [3], [4])):
+        write_rank(tmp_path, rank, calls, size=3, cpus=cpus)
+    (finding,) = gvarp.open_trace(tmp_path).analyze().summary["findings"]
+    assert finding["ranks"] == [0, 1]
+    assert "core 3" in finding["evidence"]
+    assert "bind" in finding["advice"]
+
+
+def test_waiting_goes_back_along_a_chain_to_its_origin():
+    late = np.array([[-1], [0], [1], [2], [3], [4], [2]], np.int32)
+    waits = np.array([[0], [10], [10], [9], [1], [8], [10]], np.float32)
+    assert charge_waits(waits, late)[:, 0].tolist() == [40, 0, 0, 0, 8, 0, 0]  # rank 4 hardly waited, and was late
+
+
+@given(st.lists(st.tuples(st.integers(0, 7), st.integers(1, 99)), min_size=8, max_size=8))
+def test_all_waiting_for_others_is_charged_once(waits):
+    late, wait_ns = np.array(waits).T
+    late[late == np.arange(8)] = -1
+    wait_ns[late < 0] = 0
+    assert charge_waits(wait_ns[:, None].astype(np.float32), late[:, None]).sum() == wait_ns.sum()
+
+
+@pytest.mark.parametrize(("slowdowns", "code"), [([], 0), ([Slowdown("blocked", [1], 0.5, 1.5)], 3)])
+def test_the_terminal_and_the_exit_code(simulated, tmp_path, slowdowns, code):
+    trace, _ = simulated(ranks=2, steps=400, slowdowns=slowdowns)
+    ran = gvarp_cli("analyze", "-i", trace, "-o", tmp_path / "out", "--no-heatmap", "--fail-on-variance", check=False)
+    summary = json.loads((tmp_path / "out" / "summary.json").read_text())
+    assert ran.returncode == code
+    assert all(text in ran.stdout for text in [summary["verdict"], *(f["sentence"] for f in summary["findings"])])
