@@ -1,6 +1,6 @@
 """The two passes over the events. The first learns what no rank knows alone; the second yields segment tables."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 
 import numpy as np
 
@@ -106,8 +106,12 @@ class Survey:
         axis.check_size(self.job.size)
         return axis
 
-    def _linked(self, on_open: Callable[[Columns], object] = bool) -> Iterator[tuple[int, Block, Columns]]:
+    def _linked(
+        self, on_open: Callable[[Columns], object] = bool, groups: Container[int] | None = None
+    ) -> Iterator[tuple[int, Block, Columns]]:
         for group in self.job.own_groups:
+            if groups is not None and group not in groups:
+                continue
             linker = Linker(self.job.size)
             for pieces in self.job.blocks(group):
                 block = self._reader.read(group, pieces)
@@ -116,8 +120,8 @@ class Survey:
                 self._progress(sum(chunk.rows for _, _, chunks in pieces for chunk in chunks))
             on_open(linker.open)
 
-    def segments(self) -> Iterator[tuple[int, Block, Columns, Segments]]:
-        for group, block, transfers in self._linked():
+    def segments(self, groups: Container[int] | None = None) -> Iterator[tuple[int, Block, Columns, Segments]]:
+        for group, block, transfers in self._linked(groups=groups):
             correct(block, transfers, self.corrections)
             segments = cut(block, self.job)
             add_waits(segments[Category.COMM], block, transfers, self._arrivals, group, self.job)

@@ -20,6 +20,8 @@ COMMANDS = {
     "heatmap": "draw a result's heat files again: another span, format, or one row per host",
     "probe": "run fixed workloads on every rank, and name those that are slower than their peers",
     "compare": "say what got slower or faster between two probes, or two results",
+    "import": "turn a PyTorch profiler, rocprofv3 or OTF2 trace into a gvarp trace",
+    "export": "write some ranks and a span of a trace, with the findings, for Perfetto",
     "doctor": "say what can be traced on this machine, and how to get the rest",
     "inject": "disturb this machine for a set time, to see how that looks in a result",
     "kernels": "find the parameters that set how much work a GPU kernel does, for jsirun --kernel-params",

@@ -153,6 +153,13 @@ class TraceWriter:
             end_ns = int(ends[low:high].max(initial=merged[stop - 1]))
             self._write_events(ChunkKind.DEVICE, b"".join(parts), high - low, int(merged[first]), end_ns)
 
+    def suspend(self) -> None:
+        """Gives the file descriptor back until `resume`."""
+        self._file.close()
+
+    def resume(self) -> None:
+        self._file = self.path.open("ab")
+
     def close(self, state: str = "ended", pending: Iterable[Pending] = (), time_ns: int | None = None) -> None:
         """Writes the status, dated `time_ns` or else at the last event. Closing again does nothing."""
         if self._file.closed:

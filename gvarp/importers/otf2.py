@@ -1,0 +1,147 @@
+"""Reads an OTF2 archive, as Score-P writes them, through the official bindings."""
+
+import ctypes
+import io
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from ..errors import GvarpError
+from ..trace.definitions import Properties
+from ..trace.format import MAX_COUNTERS, MAX_RANKS
+from .otf2_events import Archive, Rank
+from .output import Output
+from .profile import MALFORMED
+
+try:
+    import _otf2
+    import otf2
+except ImportError as error:
+    raise GvarpError(
+        "Reading OTF2 needs its Python bindings. Install them with `pip install 'gvarp[otf2]'`."
+    ) from error
+
+_RANKS_AT_ONCE = 32  # each holds files and buffers, and each batch reads the definitions again
+_UNDEFINED = (1 << 64) - 1
+_ErrorCallback = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 4, ctypes.c_int, *[ctypes.c_void_p] * 2)
+
+
+def import_otf2(anchor: Path, directory: Path, run: str) -> None:
+    if anchor.suffix != ".otf2":
+        raise GvarpError(f"{anchor} is an OTF2 anchor file, which the library opens only as NAME.otf2. Rename it.")
+    with tqdm(desc="Reading", unit=" events", unit_scale=True, leave=False, disable=None) as bar, _errors_of(anchor):
+        first, size, calls = 0, 1, 0
+        while first < size:
+            with otf2.reader.open(str(anchor), batch_events=1000) as reader, ExitStack() as files:
+                definitions = reader.definitions
+                processes = _processes(definitions)
+                if not 0 < (size := len(processes)) <= MAX_RANKS:
+                    raise GvarpError(f"{anchor} has {size:,} processes, and gvarp takes 1 to {MAX_RANKS:,}.")
+                bar.total = sum(location.number_of_events for threads in processes for location in threads)
+                archive = _describe(definitions, processes)
+                ranks = []
+                for number in range(first, min(first + _RANKS_AT_ONCE, size)):
+                    output = Output(directory, _properties(definitions, archive, processes, number, run))
+                    files.callback(output.writer.close)
+                    ranks.append((Rank(archive, output), processes[number]))
+                _read_events(reader, ranks, anchor, bar)
+                for rank, _ in ranks:
+                    if any(location.type.name not in ("CPU_THREAD", "METRIC") for location in definitions.locations):
+                        rank.output.writer.warn("the OTF2 trace's GPU streams are left out.")
+                    rank.close()
+                    calls += rank.calls
+            first += _RANKS_AT_ONCE
+    if not calls:
+        raise GvarpError(f"{anchor} holds no MPI calls or regions. Record with SCOREP_ENABLE_TRACING=true.")
+
+
+@contextmanager
+def _errors_of(anchor: Path) -> Iterator[None]:
+    """The library and its bindings print each error at length before they raise it."""
+    quiet = _ErrorCallback(lambda _data, _file, _line, _function, code, _format, _arguments: code)
+    register = _otf2.Config.conf.lib.OTF2_Error_RegisterCallback
+    register.argtypes, register.restype = [ctypes.c_void_p] * 2, ctypes.c_void_p
+    previous = register(quiet, None)
+    try:
+        with redirect_stderr(io.StringIO()):
+            yield
+    except (_otf2.Error, otf2.error.Error, *MALFORMED) as error:
+        raise _damaged(anchor, getattr(error, "description", None) or "its records contradict each other") from error
+    finally:
+        register(previous, None)
+
+
+def _damaged(anchor: Path, problem: str) -> GvarpError:
+    return GvarpError(
+        f"The OTF2 archive {anchor} is incomplete or damaged ({problem}). Copy it again, with {anchor.stem}.def and "
+        f"the directory {anchor.stem}."
+    )
+
+
+def _processes(definitions: Any) -> list[list[Any]]:
+    """Each rank's threads. MPI's list of locations is in rank order; without one, the processes' own order counts."""
+    threads = defaultdict(list)
+    for location in definitions.locations:
+        if location.type == otf2.LocationType.CPU_THREAD:
+            threads[location.group].append(location)
+    for group in definitions.groups:
+        if group.group_type == otf2.GroupType.COMM_LOCATIONS and group.paradigm == otf2.Paradigm.MPI:
+            return [threads[location.group] for location in group.members]
+    return list(threads.values())
+
+
+def _describe(definitions: Any, processes: list[list[Any]]) -> Archive:
+    synchronous = (
+        metric
+        for metric in definitions.metrics
+        if getattr(metric, "occurrence", None) == otf2.MetricOccurrence.SYNCHRONOUS_STRICT
+    )
+    members = (member for metric in synchronous for member in metric.members)
+    names = dict.fromkeys(m.name for m in members if m.metric_mode == otf2.MetricMode.ACCUMULATED_START)
+    return Archive(
+        ticks_per_s=definitions.clock_properties.timer_resolution,
+        first_tick=definitions.clock_properties.global_offset,
+        rank_of={location: rank for rank, threads in enumerate(processes) for location in threads},
+        counters=sorted(names, key=lambda name: name != "PAPI_TOT_INS")[:MAX_COUNTERS],
+    )
+
+
+def _properties(definitions: Any, archive: Archive, processes: list[list[Any]], rank: int, run: str) -> Properties:
+    node = place = processes[rank][0].group.system_tree_parent
+    while node is not None and node.class_name != "node":
+        node = node.parent
+    host = node or place
+    date_ns = definitions.clock_properties.realtime_timestamp
+    return Properties(
+        host=host.name if host else "unknown",
+        unix_offset_ns=0 if date_ns == _UNDEFINED else date_ns,
+        clock="otf2",  # the library applies the archive's clock offsets
+        run=run,
+        rank=rank,
+        size=len(processes),
+        rank_source="import",
+        counters=archive.counters,
+    )
+
+
+def _read_events(reader: Any, ranks: list[tuple[Rank, list[Any]]], anchor: Path, bar: tqdm) -> None:
+    threads = {
+        location: rank.thread(number)
+        for rank, locations in ranks
+        for number, location in enumerate(locations)
+        if location.number_of_events
+    }
+    seen: Counter[Any] = Counter()
+    for location, event in reader.events(list(threads)) if threads else ():
+        seen[location] += 1
+        if seen[location] > location.number_of_events:  # past a cut, the library reads on in stale memory
+            break
+        threads[location].add(event)
+        bar.update()
+    for location in threads:
+        if seen[location] != location.number_of_events:
+            raise _damaged(anchor, f"{location.group.name} lacks some of its {location.number_of_events:,} events")
