@@ -25,6 +25,8 @@ class CommKernels:
         self._in_order = job.size == 2 or sizes == {job.size}
         by_name = [stable_hash("kernel", node.name) if _COLLECTIVE.search(node.name) else 0 for node in nodes]
         self._stand_in_comm = np.array(by_name) * self._in_order
+        # An import has matched what can be matched, and its one rank may be of a larger job.
+        self._imported = any(member.properties.rank_source == "import" for member in job.run.members.values())
         self.by_name: set[int] = set()  # the ranks that have kernels without a call
 
     def of(self, device: Columns) -> Columns:
@@ -32,6 +34,8 @@ class CommKernels:
         known: its time holds an unknown wait, so it must not be scored."""
         job = self._job
         kernels = take(device, job.nodes.kind[device["node"]] == Kind.COMM_KERNEL)
+        if self._imported:
+            return kernels
         role, comm, peer = (kernels[name] for name in ("role", "comm", "peer"))
         bare = (role == 0) & ~self._is_nccl_call[kernels["launch_node"]]
         self.by_name.update(np.unique(kernels["rank"][bare]).tolist())

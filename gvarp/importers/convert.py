@@ -141,7 +141,8 @@ class _Rank:
             self._lacks.add("grid")
         elif kind == Kind.COPY and not size:
             self._lacks.add("copy size")
-        if launch_node and abs(start_ns - enter_ns) < _MAX_LAUNCH_NS:
+        # In a thinned profile, a GPU that is busy with missing kernels would seem to delay the others.
+        if launch_node and not self._profile.thinned and abs(start_ns - enter_ns) < _MAX_LAUNCH_NS:
             launch = launch_node, start_ns - enter_ns, start_ns - exit_ns
         else:
             launch = 0, 0, 0
@@ -181,6 +182,8 @@ class _Rank:
     def _gaps(self) -> list[str]:
         """The same words on every rank, so that the analysis says each once."""
         profile, lacks = self._profile, set(self._lacks)
+        if profile.thinned:
+            lacks = lacks - {"launch"} | {"thinned"}
         if not profile.counts[Span.CALL] and "launch" in lacks:
             lacks ^= {"launch", "host"}
         if not any(isinstance(kind, Kind) for kind in profile.counts):
@@ -193,6 +196,8 @@ class _Rank:
 _GAPS = {
     "host": "the profile has no host calls or launch times, so a slow host and delays before kernels do not show. "
     "Record with ProfilerActivity.CPU, or with rocprofv3's --hip-runtime-trace.",
+    "thinned": "most events have been removed from the profile, so delays before GPU operations cannot be told, and "
+    "host segments hold work that is not known.",
     "device": "the profile has no GPU work, so only the host is analysed.",
     "launch": "the profile lacks the launches of some GPU operations, so delays before those do not show.",
     "grid": "the profile lacks the grids of some kernels, so those are told apart by name alone.",
@@ -200,7 +205,7 @@ _GAPS = {
     "bytes": "the profile lacks the sizes of some communication. PyTorch records them with record_shapes=True.",
     "communicator": "the profile names no communicator for some collectives, so those are matched across all ranks by "
     "operation, order and time.",
-    "operation": "the profile does not say with whom some communication was, so waiting in it is charged to nobody.",
-    "partner": "some communication is missing from the other ranks' profiles, so waiting in it is charged to nobody.",
+    "operation": "the profile does not say with whom some communication was, so it is not scored.",
+    "partner": "some communication is missing from the other ranks' profiles, so it is not scored.",
     "times": "some events of the profile are incomplete or have impossible times, and are left out.",
 }

@@ -13,13 +13,14 @@ from tqdm import tqdm
 from ..errors import GvarpError
 from ..trace.definitions import Properties
 from ..trace.format import MAX_COUNTERS, MAX_RANKS
-from .otf2_events import Archive, Rank
 from .output import Output
 from .profile import MALFORMED
 
 try:
     import _otf2
     import otf2
+
+    from .otf2_events import Archive, Rank
 except ImportError as error:
     raise GvarpError(
         "Reading OTF2 needs its Python bindings. Install them with `pip install 'gvarp[otf2]'`."
@@ -49,8 +50,9 @@ def import_otf2(anchor: Path, directory: Path, run: str) -> None:
                     files.callback(output.writer.close)
                     ranks.append((Rank(archive, output), processes[number]))
                 _read_events(reader, ranks, anchor, bar)
+                on_gpu = any(place.type == otf2.LocationType.ACCELERATOR_STREAM for place in definitions.locations)
                 for rank, _ in ranks:
-                    if any(location.type.name not in ("CPU_THREAD", "METRIC") for location in definitions.locations):
+                    if on_gpu:
                         rank.output.writer.warn("the OTF2 trace's GPU streams are left out.")
                     rank.close()
                     calls += rank.calls

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
 
+import otf2
+
 from ..trace.format import PEER_NONE, Kind, Role
 from .output import FLUSH_ROWS, Operation, Output, member_runs, region_name
 from .profile import count
@@ -67,7 +69,7 @@ class Rank:
         members = [rank for side in sides for rank in side]
         key = f"{comm._ref} {members[0]}"  # all ranks share the one definition of MPI_COMM_SELF
         peers = next((side for side in sides if own not in side), sides[0])
-        if groups[0].group_flags.value & 1:  # OTF2_GROUP_FLAG_GLOBAL_MEMBERS: events name the job's ranks
+        if groups[0].group_flags.value & otf2.GroupFlag.GLOBAL_MEMBERS.value:  # events name the job's ranks
             peers = sorted(set(self.archive.rank_of.values()))
         return _Comm(self.output.writer.comm(key, len(members), member_runs(members)), peers)
 
@@ -144,7 +146,7 @@ class Thread:
     _on_CallingContextEnter, _on_CallingContextLeave = _on_Enter, _on_Leave
 
     def _on_MeasurementOnOff(self, event: Any) -> None:
-        if event.measurement_mode.name == "OFF":
+        if event.measurement_mode == otf2.MeasurementMode.OFF:
             self._off_since_ns = self._now_ns
         elif self._off_since_ns is not None and not self.call:
             self._emit(_Call("(measurement off)", Kind.SETUP, self._off_since_ns, ()))

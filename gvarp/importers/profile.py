@@ -54,6 +54,7 @@ class Profile:
         self.names: dict[str, int] = {}
         self.counts: Counter[Kind | Span] = Counter()
         self.malformed = 0
+        self.thinned = False  # most events were taken out of it
         self.first_ns = _MAX_TIME_NS
         self.warnings: list[str] = []
         self._threads: dict[object, int] = {}

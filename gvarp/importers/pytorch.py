@@ -38,8 +38,18 @@ _ELEMENT_BYTES = {
 }
 
 
+class _Numbers:
+    """PyTorch numbers its operators and annotations consecutively, which shows whether some have been removed."""
+
+    seen, lowest, highest = 0, math.inf, -math.inf
+
+    def add(self, number: object) -> None:
+        if isinstance(number, int):
+            self.seen, self.lowest, self.highest = self.seen + 1, min(self.lowest, number), max(self.highest, number)
+
+
 def read_pytorch(path: Path, new_profile: Callable[[Path], Profile], progress: Progress) -> None:
-    profile, header = new_profile(path), {}
+    profile, header, numbers = new_profile(path), {}, _Numbers()
     profile.interpreted = True
     with profile.opened(), open_json(path, progress) as stream:
         for key in stream.keys():  # noqa: SIM118
@@ -47,13 +57,14 @@ def read_pytorch(path: Path, new_profile: Callable[[Path], Profile], progress: P
                 for event in stream.items():
                     try:
                         if event.get("ph") == "X":
-                            _add_event(profile, event)
+                            _add_event(profile, event, numbers)
                     except MALFORMED:
                         profile.malformed += 1
             elif key in _HEADER:
                 header[key] = stream.value()
             else:
                 stream.skip()
+    profile.thinned = 2 * numbers.seen < numbers.highest - numbers.lowest
     try:
         _describe(profile, {key: value for key, value in header.items() if value is not None})
     except MALFORMED as error:
@@ -83,7 +94,7 @@ def _nanoseconds(microseconds: Any) -> int:
     return round(microseconds * 1000)
 
 
-def _add_event(profile: Profile, event: dict[str, Any]) -> None:
+def _add_event(profile: Profile, event: dict[str, Any], numbers: _Numbers) -> None:
     category = (event.get("cat") or "").lower()
     on_device = _DEVICE_KINDS.get(category)
     if not (on_device or category in _RUNTIME or category in _OPERATORS or category == "user_annotation"):
@@ -106,6 +117,7 @@ def _add_event(profile: Profile, event: dict[str, Any]) -> None:
         )
         return
     thread = str(event["tid"])
+    numbers.add(args.get("Ev Idx"))
     if category in _RUNTIME or name.startswith("c10d::"):
         profile.pid = profile.pid or (count(event["pid"]) if isinstance(event.get("pid"), int) else 0)
         if call_kind(name):
