@@ -55,11 +55,15 @@ def _by_order(ours: Series, theirs: Series) -> Ints | None:
         spread_ns = np.abs(apart_ns - error_ns).mean()
         # One or two transfers fit at any shift, so they need the clocks to agree.
         if spread_ns <= tolerance_ns and (len(rows) > 2 or abs(error_ns) <= tolerance_ns):
-            # In a very regular program a whole step's shift fits as well; then the clocks decide.
-            candidates.append((spread_ns + abs(error_ns) / 100, shift))
+            candidates.append((spread_ns, abs(error_ns), shift))
     if not candidates:
         return None
-    places = np.arange(count) + min(candidates)[1]
+    # In a very regular program a whole step's shift fits as well. Then the clocks decide, or else the least shift.
+    fitting = [rest for spread_ns, *rest in candidates if spread_ns <= 2 * min(candidates)[0]]
+    error_ns, shift = min(fitting)
+    if error_ns > tolerance_ns:
+        shift = min((shift for _, shift in fitting), key=abs)
+    places = np.arange(count) + shift
     return np.where((places >= 0) & (places < their_count), places, -1)
 
 
