@@ -6,7 +6,7 @@ CFLAGS ?= -O2 -g
 VERSION ?= $(or $(shell sed -n 's/^VERSION = "\(.*\)"/\1/p' ../gvarp/version.py 2>/dev/null),unknown)
 
 COMPILE := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -fPIC -fvisibility=hidden -fno-semantic-interposition -fasynchronous-unwind-tables -pthread \
-           -I../gvarp/trace -I. -MMD -MP $(if $(filter 1,$(WERROR)),-Werror)
+           -I../gvarp/trace -I../gvarp -I. -MMD -MP $(if $(filter 1,$(WERROR)),-Werror)
 # Before glibc 2.34, threads and dlopen are separate parts of libc.
 LINK := -pthread -Wl,--as-needed -ldl
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from gvarp.doctor import mpi, tracer
+from gvarp.doctor import hip, mpi, tracer
 from gvarp.doctor.machine import Machine, Result, State
 
 __all__ = ["CHECKS", "Machine", "State"]
@@ -18,4 +18,5 @@ CHECKS: dict[str, Callable[[Machine], Result | None]] = {
     "MPI": mpi.launcher,
     "mpi4py": mpi.mpi4py,
     "self-trace": tracer.self_trace,
+    "HIP": hip.self_check,
 }
