@@ -2,7 +2,15 @@
  * signature. It has two GPUs, checks what a driver would, and logs each call to the file $STANDIN_LOG. */
 #include <cuda.h>
 
-#include "load_log.h"
+#include "log.h"
+
+/* Above 32 bits, so that an address passed as an int is caught. */
+#define HANDLE(number) ((void *)(0x7e0000000000 + (number)))
+#define DEVICE_MEMORY HANDLE(10)
+#define PINNED_MEMORY HANDLE(11)
+#define STREAM HANDLE(12)
+#define MODULE HANDLE(13)
+#define FUNCTION HANDLE(14)
 
 static int started, current = -1;
 static unsigned context_flags;

@@ -1,4 +1,4 @@
-/* What the GPU loads' two stand-ins share. */
+/* The stand-ins' log: the file $STANDIN_LOG, if that is set. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,16 +6,9 @@
 #include <time.h>
 #include <unistd.h>
 
-/* Above 32 bits, so that an address passed as an int is caught. */
-#define HANDLE(number) ((void *)(0x7e0000000000 + (number)))
-#define DEVICE_MEMORY HANDLE(10)
-#define PINNED_MEMORY HANDLE(11)
-#define STREAM HANDLE(12)
-#define MODULE HANDLE(13)
-#define FUNCTION HANDLE(14)
-
 /* Logs a line that begins with the monotonic time in seconds, and returns success. */
 __attribute__((format(printf, 1, 2))) static int note(const char *format, ...) {
+    if (!getenv("STANDIN_LOG")) return 0;
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     FILE *log = fopen(getenv("STANDIN_LOG"), "a");
