@@ -91,8 +91,8 @@ class Roctracer:
     def pool(
         self, receive: Callable[[Activity], object], buffer_bytes: int = BUFFER_BYTES
     ) -> Iterator[Callable[[], None]]:
-        """Meanwhile, `receive` gets each finished operation, on the pool's thread: when a buffer fills, when the yielded
-        function flushes it, and at the end. Wait for the device before the end."""
+        """Meanwhile, `receive` gets each finished operation, on the pool's thread: when a buffer fills, when the
+        yielded function flushes it, and at the end. Wait for the device before the end."""
 
         def on_buffer(begin: Any, end: Any, _argument: Any) -> None:
             offset_ns = self._clock_offset_ns()

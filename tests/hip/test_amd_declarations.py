@@ -15,7 +15,7 @@ PRELUDE = """
 #include <type_traits>
 #include "%s"
 #define SIZE(type, member) sizeof(((type *)0)->member)
-#define SAME(ours, a, theirs, b) static_assert(offsetof(ours, a) == offsetof(theirs, b) && SIZE(ours, a) == SIZE(theirs, b));
+#define SAME(A, a, B, b) static_assert(offsetof(A, a) == offsetof(B, b) && SIZE(A, a) == SIZE(B, b));
 template <class A, class B> constexpr bool alike() {
     if constexpr (std::is_void_v<A> || std::is_void_v<B>) return std::is_same_v<A, B>;
     else return sizeof(A) == sizeof(B) && std::is_pointer_v<A> == std::is_pointer_v<B>;

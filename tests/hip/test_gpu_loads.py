@@ -22,7 +22,9 @@ def cuda(vendor, tmp_path_factory):
 def inject(load, env, log):
     """The stand-in's log, as the lines before the window and those in it."""
     start_s = time.monotonic()
-    gvarp_cli("inject", load, "--device", 1, "--after", AFTER_S, "--duration", DURATION_S, env=env | {"STANDIN_LOG": log})
+    gvarp_cli(
+        "inject", load, "--device", 1, "--after", AFTER_S, "--duration", DURATION_S, env=env | {"STANDIN_LOG": log}
+    )
     lines = [line.split(" ", 1) for line in log.read_text().splitlines()]
     early = [text for time_s, text in lines if float(time_s) < start_s + AFTER_S]
     return early, [text for _, text in lines[len(early) :]]

@@ -24,7 +24,10 @@ def test_python_and_the_tracer_agree(check):
 
 @pytest.mark.parametrize(
     ("fault", "cause", "remedy"),
-    [("STANDIN_OTHER_VERSION", "interface 5.1", "ROCm 6 or 7"), ("STANDIN_REFUSE", "stand-in refuses", "one ROCm release")],
+    [
+        ("STANDIN_OTHER_VERSION", "interface 5.1", "ROCm 6 or 7"),
+        ("STANDIN_REFUSE", "stand-in refuses", "one ROCm release"),
+    ],
 )
 def test_a_fault_gets_its_cause_and_remedy(check, fault, cause, remedy):
     result = check(**{fault: 1})

@@ -109,7 +109,9 @@ def test_hip_that_python_opens_later(trace, rocm):
 def test_python_receives_the_same_records(trace, rocm, tmp_path, scenario):
     *_, device = trace(scenario)
     env = rocm.env | {"STANDIN_LOG": tmp_path / "log"}
-    calls, activities = json.loads(run(sys.executable, "-c", LISTEN, rocm.root / "program.so", scenario, env=env).stdout)
+    calls, activities = json.loads(
+        run(sys.executable, "-c", LISTEN, rocm.root / "program.so", scenario, env=env).stdout
+    )
     launches = {call["correlation"]: call for call in calls}
     for activity, row in zip(activities, device.to_dict("records"), strict=True):
         call = launches[activity["correlation"]]
@@ -157,7 +159,9 @@ def test_a_drifting_clock_is_aligned(trace, tmp_path):
     assert np.median(abs(device["start_ns"] - true_ns)) < 50_000
 
 
-@pytest.mark.parametrize(("slow", "other", "what"), [("accl_calc", "accl_memcpy", "kernel"), ("accl_memcpy", "accl_calc", "copy")])
+@pytest.mark.parametrize(
+    ("slow", "other", "what"), [("accl_calc", "accl_memcpy", "kernel"), ("accl_memcpy", "accl_calc", "copy")]
+)
 def test_a_slowdown_shows_in_its_own_heatmap_and_window(trace, tmp_path, slow, other, what):
     *_, device = trace("steps", env={"STANDIN_SLOW": f"{what} 0.7 1.4"})
     heat, summary = analyze(tmp_path)
@@ -195,7 +199,15 @@ def test_what_cannot_be_traced_gets_one_warning_and_runs(jsirun, rocm, tmp_path,
         (lib / "libroctracer64.so.4").unlink()
     elif fault == "old HIP":
         run("objcopy", "--localize-symbol=hipRegisterTracerCallback", rocm.root / "hip.o", tmp_path / "old.o")
-        run("g++", "-shared", tmp_path / "old.o", lib / "libhsa-runtime64.so.1", "-Wl,-rpath,$ORIGIN", "-o", lib / "libamdhip64.so")
+        run(
+            "g++",
+            "-shared",
+            tmp_path / "old.o",
+            lib / "libhsa-runtime64.so.1",
+            "-Wl,-rpath,$ORIGIN",
+            "-o",
+            lib / "libamdhip64.so",
+        )
     elif fault == "rocprof":
         env["LD_PRELOAD"] = lib / "librocprofiler-sdk-tool.so"
         run("cc", "-shared", "-xc", "/dev/null", "-o", env["LD_PRELOAD"])

@@ -40,7 +40,7 @@ static bool start() {
 
 struct Traced {
     uint32_t op;
-    hip_api_data_t data;
+    union { hip_api_data_t data; }; // it has no constructor
     // What the runtime does not fill is rubbish.
     explicit Traced(uint32_t id) : op(id) { memset((void *)&data, 0xa5, sizeof data), data.correlation_id = ++call_count; }
     void tell(activity_api_phase_t phase) { if (data.phase = phase, hook) hook(ACTIVITY_DOMAIN_HIP_API, op, &data); }
