@@ -125,13 +125,13 @@ void gv_cuda_on_call(void *unused, int domain, uint32_t id, const struct gv_cupt
         calls_in_flight--;
         return;
     }
-    struct gv_device_call call = {&traced->function, __builtin_return_address(0), .correlation = data->correlation};
+    struct gv_device_call call = {.function = &traced->function, .correlation = data->correlation};
+    /* The caller lies a dozen frames away, behind CUPTI, the driver and the runtime: even the plain site takes unwinding. */
+    if (gv_process.identity.backtrace) call.return_address = __builtin_return_address(0);
     if (traced->form >= KERNEL && traced->form <= KERNEL_EX) {
         call.kernel = gv_kernel_named(data->symbol_name);
         call.function = gv_kernel_launcher(call.kernel, call.function);
         if (gv_process.kernel_params) call.arguments = arguments_of(traced->form, data->parameters);
-        /* The kernel's name tells launches apart, and saves unwinding through CUPTI, the driver and the runtime. */
-        if (!gv_process.identity.backtrace) call.return_address = NULL;
     } else {
         call.bytes = bytes_of(traced->form, data->parameters);
     }

@@ -2,6 +2,9 @@
  * operation of a graph has come. Those whose ids share a bucket are chained, newest first. No side takes a lock. */
 #include "device/launches.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "core/calls.h"
 
 #define LAUNCHES (1 << 17) /* most of a second of the fastest launch loop, and records come five times a second */
@@ -30,6 +33,14 @@ static __thread struct {
 } current __attribute__((tls_model("initial-exec")));
 
 static struct slot *slot_of(uint64_t number) { return &slots[number % GV_LENGTH(slots)]; }
+
+void gv_prepare_launches(void) {
+#ifdef MADV_POPULATE_WRITE
+    uintptr_t page = sysconf(_SC_PAGESIZE);
+    madvise((void *)((uintptr_t)slots & -page), sizeof slots, MADV_POPULATE_WRITE);
+    madvise((void *)((uintptr_t)buckets & -page), sizeof buckets, MADV_POPULATE_WRITE);
+#endif
+}
 
 static uint64_t remember(const struct gv_launch *launch) {
     uint64_t number = atomic_fetch_add_explicit(&launch_count, 1, memory_order_relaxed) + 1;

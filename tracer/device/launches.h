@@ -20,6 +20,8 @@ struct gv_launch {
     bool has_parameters;
 };
 
+/* Takes the page faults of the ring, so that the launching thread need not. */
+void gv_prepare_launches(void);
 bool gv_find_launch(uint64_t correlation, struct gv_launch *launch);
 /* False if it has been overwritten. */
 bool gv_find_comm_operation(uint64_t number, struct gv_comm_operation *operation);

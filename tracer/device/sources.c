@@ -9,8 +9,8 @@
 #include "core/futex.h"
 #include "core/process.h"
 #include "core/thread.h"
-#include "device/device.h"
 #include "device/hooks.h"
+#include "device/launches.h"
 
 #define PERIOD_NS 200000000LL
 #define FLUSH_TIMEOUT_NS 2000000000LL
@@ -55,6 +55,7 @@ static bool poll_sources(bool sample) {
 
 static void *run(void *unused) {
     pthread_setname_np(pthread_self(), "gvarp-device");
+    gv_prepare_launches();
     for (bool goes_on = true; goes_on;) {
         gv_futex_wait(&flushes_asked, flushes_done, gv_clock_ns(CLOCK_MONOTONIC) + PERIOD_NS);
         uint32_t asked = flushes_asked;
