@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from gvarp.doctor import hip, mpi, tracer
+from gvarp.doctor import cuda, hip, mpi, tracer
 from gvarp.doctor.machine import Machine, Result, State
 
 __all__ = ["CHECKS", "Machine", "State"]
@@ -18,5 +18,8 @@ CHECKS: dict[str, Callable[[Machine], Result | None]] = {
     "MPI": mpi.launcher,
     "mpi4py": mpi.mpi4py,
     "self-trace": tracer.self_trace,
+    "CUPTI": cuda.cupti,
+    "NVML": cuda.nvml,
+    "CUDA trace": cuda.self_trace,
     "HIP": hip.self_check,
 }
