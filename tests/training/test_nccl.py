@@ -121,6 +121,10 @@ def test_a_static_nccl_on_two_ranks_is_matched_by_kernel_names(job):
     assert any("matched by their kernels' names" in warning for warning in trace.analyze().summary["warnings"])
 
 
+def test_replayed_kernels_are_matched_where_the_only_communicator_spans_the_job(job):
+    assert waits(*job("graph")) == [{0: 2, 1: 2, 3: 2}] * 20
+
+
 def test_a_static_nccl_that_may_have_subgroups_blames_nobody(job):
     trace, first_ns = job("steps", program="static", env=launched(4))
     summary = trace.analyze().summary

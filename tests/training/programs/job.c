@@ -97,5 +97,6 @@ int main(int argc, char **argv) {
     if (!strcmp(scenario, "subgroups")) subgroups(world, form);
     for (int turn = 0; !strcmp(scenario, "steps") && turn < 20; turn++)
         next_turn(1), ncclAllReduce(IN, OUT, 100, ncclFloat, ncclSum, world, STREAM);
+    for (int turn = 0; !strcmp(scenario, "graph") && turn < 20; turn++) next_turn(2), standin_replay();
     return ncclCommDestroy(world);
 }

@@ -17,6 +17,10 @@ static ncclComm_t *unwritten, made;
 
 void standin_schedule(int64_t start_ns, int64_t end_ns) { next_start_ns = start_ns, next_end_ns = end_ns; }
 
+void standin_replay(void) {
+    if (standin_kernel) standin_kernel("ncclDevKernel_AllReduce", next_start_ns, next_end_ns);
+}
+
 static ncclComm_t make(int size, int place) {
     ncclComm_t comm = malloc(sizeof *comm);
     *comm = (struct ncclComm){size, place};

@@ -45,3 +45,5 @@ ncclResult_t ncclGroupEnd(void);
 
 /* When the next kernel runs. */
 void standin_schedule(int64_t start_ns, int64_t end_ns);
+/* Runs an all-reduce kernel outside any call, as a CUDA graph does. */
+void standin_replay(void);
