@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..analysis.blocks import DEVICE_THREAD, Block
+from ..analysis.clocks import Clocks
 from ..analysis.names import Names
 from ..analysis.segments import Category
 from ..analysis.survey import Survey
@@ -64,9 +65,22 @@ class Timeline:
             self._add_regions(block)
             self._add_calls(block, on_call)
             self._add_device(block, on_call)
+        self._add_pending()
         for (rank, thread), regions in self._regions.items():
             # Without an end, Perfetto draws them as unfinished.
             self._begin_regions(rank, thread, [region for region in regions if region.start_ns <= self._last_ns])
+
+    def _add_pending(self) -> None:
+        """The calls in which a hung or killed rank was last seen."""
+        offsets_ns = Clocks(self._job).unix_offset_ns
+        for rank, process in self._job.processes.items():
+            for call in process.status.pending if self._wanted[rank] else ():
+                times_ns = np.array([call.enter_ns, max(call.enter_ns, process.end_ns)]) + offsets_ns[rank]
+                times_ns += self._survey.corrections.at(np.full(2, rank), times_ns)
+                start_ns, end_ns = self._since_start(times_ns).tolist()
+                if call.node in process.nodes and start_ns <= self._last_ns and end_ns >= self._first_ns:
+                    track, name = f"thread {call.thread} calls", process.nodes[call.node].name
+                    self._slice(rank, track, 2 * call.thread + 1, start_ns, end_ns, name, {"returned": "no"})
 
     def _call_columns(self, block: Block, transfers: Columns, comm: Columns) -> Columns:
         count = length(block.calls)

@@ -10,9 +10,12 @@ import pytest
 import gvarp
 from gvarp.cli.main import main
 from gvarp.simulate import Scenario, Slowdown, simulate
+from gvarp.trace.definitions import Properties
 from gvarp.trace.dump import tables
-from gvarp.trace.files import read_process
+from gvarp.trace.files import Pending, read_process
+from gvarp.trace.format import Kind
 from gvarp.trace.symbols import demangle
+from gvarp.trace.writer import TraceWriter
 from tests.importers.profiles import EPOCH_US, event, imported, kernel, training, write_profile
 from tests.support import need
 
@@ -116,6 +119,16 @@ def test_clocks_are_aligned_and_waits_name_the_late_rank(tmp_path):
     assert longest.arguments | {"grid": 0, "block": 0} == pytest.approx(
         {"bytes": 2000, "waited_ns": 8e6, "late_rank": 1, "grid": 0, "block": 0}, rel=0.01
     )
+
+
+def test_a_call_that_never_returned(tmp_path):
+    (tmp_path / "trace").mkdir()
+    writer = TraceWriter(tmp_path / "trace", Properties(rank=0, size=1, unix_offset_ns=10**18))
+    node = writer.node(Kind.COMM, "MPI_Recv")
+    writer.write_calls({"enter_ns": [100], "exit_ns": [200], "node": [node]})
+    writer.close("running", [Pending(0, node, 300, 0, -1)], time_ns=10**9 + 100)
+    calls = [s[2:] for s in export(tmp_path / "trace") if s.track == "thread 0 calls"]
+    assert calls == [("MPI_Recv", 0, 100, {}), ("MPI_Recv", 200, 10**9, {"returned": "no"})]
 
 
 def test_refusals_keep_the_earlier_file(gpu_trace, tmp_path, capsys):

@@ -60,7 +60,7 @@ def test_score_p_archives(tmp_path, name, size, calls, counters):
 
 
 def test_a_slowdown_planted_in_the_rocprofv3_trace_is_found(tmp_path):
-    """For two seconds kernels take twice as long, and everything after each one moves back by as much."""
+    """Training runs from 12.4 s on. For a second its kernels take twice as long, and what follows them moves back."""
     (source,) = (DATA / "rocprofv3").glob("*.json.gz")
     document = json.loads(gzip.decompress(source.read_bytes()))
     process = document["rocprofiler-sdk-tool"][0]
@@ -70,14 +70,14 @@ def test_a_slowdown_planted_in_the_rocprofv3_trace_is_found(tmp_path):
     for record in records:
         start_ns, end_ns = record["start_timestamp"], record["end_timestamp"]
         record["start_timestamp"] += added_ns
-        if 9e9 <= start_ns - zero_ns < 11e9 and "nccl" not in names[record["dispatch_info"]["kernel_id"]]:
+        if 13.2e9 <= start_ns - zero_ns < 14.2e9 and "nccl" not in names[record["dispatch_info"]["kernel_id"]]:
             added_ns += end_ns - start_ns
             slowed_s.append((record["start_timestamp"] - zero_ns) / 1e9)
         record["end_timestamp"] += added_ns
     (tmp_path / "slow.json").write_text(json.dumps(document))
     findings = analysed(tmp_path / "slow.json", tmp_path / "trace").summary["findings"]
     (finding,) = [finding for finding in findings if finding["performance"] < 0.7]
-    assert (finding["category"], finding["cause"]) == ("accl_calc", "gpu_slow")
+    assert (finding["category"], finding["ranks"]) == ("accl_calc", [0])
     assert (finding["start_s"], finding["end_s"]) == pytest.approx((slowed_s[0], slowed_s[-1]), abs=0.3)
     assert finding["performance"] == pytest.approx(0.5, abs=0.1)
     assert finding["lost_s"] == pytest.approx(added_ns / 1e9, rel=0.3)
