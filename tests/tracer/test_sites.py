@@ -48,3 +48,9 @@ def test_the_graph_names_the_callers(jsirun, program, tmp_path):
 def test_without_debug_information_functions_remain(jsirun, program, tmp_path):
     run(jsirun, "-o", tmp_path, program("callers", "-g0"))
     assert begins_by_stack(tmp_path) == {(("exchange", "", 0),): 8}
+
+
+def test_remembered_paths_never_stand_in_for_others(jsirun, program, tmp_path):
+    ran = run(jsirun, "-o", tmp_path, "--backtrace", program("paths"), env={"JSI_BACKTRACE_MAX_DEPTH": 3})
+    recorded = {(stack[1][0], stack[2][0]): count for stack, count in begins_by_stack(tmp_path).items()}
+    assert recorded == {(inner, outer): int(count) for inner, outer, count in map(str.split, ran.stdout.splitlines())}

@@ -7,6 +7,7 @@
 #include "core/definitions.h"
 #include "core/map.h"
 #include "core/modules.h"
+#include "core/paths.h"
 #include "core/process.h"
 #include "core/unwind.h"
 
@@ -101,6 +102,7 @@ static struct gv_site resolve(const struct gv_call *call, void *const *frames, i
 
 static void load_unwinder(void) {
     const char *unwinder = gv_load_unwinder();
+    gv_load_path_finder();
     if (!strcmp(unwinder, "none"))
         gv_warn("cannot read call stacks, so some call sites are merged. Install libunwind (libunwind.so.8).");
 }

@@ -2,6 +2,7 @@
 #pragma once
 #include "core/base.h"
 #include "core/nodes.h"
+#include "core/paths.h"
 #include "core/unwind.h"
 
 #define GV_SITE_CACHE_BITS 11
@@ -9,6 +10,7 @@
 struct gv_site_cache {
     struct gv_site by_address[1 << GV_SITE_CACHE_BITS], by_stack[1 << GV_SITE_CACHE_BITS];
     void *frames[GV_MAX_FRAMES];
+    struct gv_paths paths;
 };
 
 /* Inlined, because every frame of our own is one more to unwind. */
@@ -19,7 +21,9 @@ GV_INLINE uint32_t gv_node_at(struct gv_site_cache *cache, const struct gv_funct
     if (GV_UNLIKELY(site->key != key))
         *site = gv_find_site(key, &(struct gv_call){function, region, return_address}, NULL, 0, 0);
     if (site->node) return site->node;
-    for (;;) {
+    uint64_t path_key = gv_hash(key, (uintptr_t)__builtin_frame_address(0));
+    uint32_t node = gv_known_path(&cache->paths, path_key);
+    while (!node) {
         int error = errno, count = gv_unwind(cache->frames, site->frames);
         errno = error;
         uint64_t stack_key = gv_hash(key, site->frames);
@@ -28,7 +32,10 @@ GV_INLINE uint32_t gv_node_at(struct gv_site_cache *cache, const struct gv_funct
         if (GV_UNLIKELY(stack->key != stack_key))
             *stack = gv_find_site(stack_key, &(struct gv_call){function, region, return_address}, cache->frames, count,
                                   site->frames);
-        if (stack->node) return stack->node;
-        site->frames = stack->frames;
+        if ((node = stack->node))
+            gv_learn_path(&cache->paths, path_key, node, cache->frames, count, return_address);
+        else
+            site->frames = stack->frames;
     }
+    return node;
 }
