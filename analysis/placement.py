@@ -45,7 +45,8 @@ def shared_cores(scores: Scores, calc: Departures, observed: Observed, axis: Axi
     found = []
     if pinned:
         (host, cpus), ranks = next(iter(pinned.items()))
-        text = f"{rank_list(ranks).capitalize()} may run only on core{'s' * (len(cpus) > 1)} {number_list(cpus)} of {host}."
+        cores = f"core{'s' * (len(cpus) > 1)} {number_list(cpus)}"
+        text = f"{rank_list(ranks).capitalize()} may run only on {cores} of {host}."
         found.append(
             _whole_run(Category.CALC, [*pinned.values()], Cause("cpu_contention", True, text), held_ns, scores, axis)
         )

@@ -27,7 +27,7 @@ _WORDS = {
     ),
     "cpu_slow": (
         "The core{s} ran, but got less done.",
-        "Check the core's clock and temperature, and what shares its caches and memory bandwidth; run `gvarp probe` there.",
+        "Check the core's clock and temperature, and what shares its caches and memory; run `gvarp probe` there.",
     ),
     "blocked": (
         "{It} slept outside any traced call.",
@@ -169,7 +169,9 @@ def verdict(findings: list[Finding], sensitivity: dict[Category, float], axis: A
     if sure:
         lost_ns = job_lost_ns(sure, axis)
         count = "One slowdown" if len(sure) == 1 else f"{len(sure)} slowdowns"
-        return f"{count} cost the job {seconds(lost_ns)} of {seconds(axis.duration_ns)} ({lost_ns / max(axis.duration_ns, 1):.0%}).{hints}"
+        share = lost_ns / max(axis.duration_ns, 1)
+        percent = f"{share:.0%}" if share >= 0.01 else "under 1%"
+        return f"{count} cost the job {seconds(lost_ns)} of {seconds(axis.duration_ns)} ({percent}).{hints}"
     if not sensitivity or axis.bins < 5:
         return f"The run is too short, or repeats too little, to judge. Try a smaller --resolution.{hints}"
     category = Category.ACCL_CALC if Category.ACCL_CALC in sensitivity else min(sensitivity)

@@ -137,7 +137,7 @@ def report(disturbed: pd.DataFrame, clean: pd.DataFrame) -> None:
         alarms = clean["alarm"][clean["method"] == method]
         print(f"| {method} | {precision:.3f} | {recall:.3f} | {alarms.sum()} of {len(alarms)} |")
     print(
-        "\n| Cause | Runs | Found | Named right | Time lost within 15% | Job's loss within 15% |\n|---|---|---|---|---|---|"
+        "\n| Cause | Runs | Found | Named right | Time lost within 15% | Job's loss within 15% |\n" + "|---" * 6 + "|"
     )
     ours = disturbed[disturbed["method"] == "gvarp"]
     for cause, rows in [*ours.groupby("cause", sort=False), ("all", ours)]:

@@ -19,7 +19,7 @@ from gvarp.trace.writer import TraceWriter
 
 
 def replay(enter: np.ndarray, exit_: np.ndarray, added_ns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Arrays are by rank and call. The ranks make the same calls, and one that saw its peer arrive waits for it again."""
+    """Arrays are by rank and call. The ranks make the same calls; those that met in one meet there again."""
     enter_shift, exit_shift = np.zeros_like(enter), np.zeros_like(enter)
     for i in range(int(np.flatnonzero(added_ns.any(axis=0))[0]), enter.shape[1]):
         enter_shift[:, i] = exit_shift[:, i - 1] + added_ns[:, i]

@@ -101,7 +101,10 @@ def limited_link(trace: Path, jsirun: str) -> Window:
         qdisc = ["ip", "netns", "exec", near, "tc", "qdisc"]
         with subprocess.Popen([*command, jsirun, "-o", str(trace), "--", str(program), "4"]):
             time.sleep(2)
-            subprocess.run([*qdisc, *"add dev wire root tbf rate 400mbit burst 64kb latency 50ms".split()], check=True)
+            subprocess.run(
+                [*qdisc, *["add", "dev", "wire", "root", "tbf", "rate", "400mbit", "burst", "64kb", "latency", "50ms"]],
+                check=True,
+            )
             start_s = time.time()
             time.sleep(1.5)
             subprocess.run([*qdisc, "del", "dev", "wire", "root"], check=True)
