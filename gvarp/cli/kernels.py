@@ -44,12 +44,11 @@ def run(args: argparse.Namespace) -> int:
     if args.output and result.verdicts:
         _write(args.output, result.to_json())
     if result.verdicts or result.unanalyzed:
-        print(result.to_json() if args.json else "\n".join(_table(result)) + "\n", end="")
+        print(result.to_json() if args.json else "\n".join(_table(result)) + "\n", end="", flush=True)
+    if result.unanalyzed and not result.verdicts:
+        raise GvarpError("no kernel could be analysed")
     if not result.verdicts:
-        raise GvarpError(
-            "no kernel could be analysed" if result.unanalyzed else "found no kernel; a template must be instantiated"
-            if not result.warnings else "found no kernel"
-        )  # fmt: skip
+        raise GvarpError("found no kernel" + ("" if result.warnings else "; a template counts only if it is used"))
     return 0
 
 

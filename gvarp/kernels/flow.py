@@ -1,13 +1,15 @@
-"""A function's control flow: dominators, loops, and which branches decide between outcomes."""
+"""A function's control flow: its loops, and which branches decide between outcomes."""
 
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Set
+from functools import cached_property
 
+from .dominance import Graph
 from .program import Block, Budget
 
 Edge = tuple[int, int]
 
 
-class Flow:
+class Flow(Graph):
     """The graph of the reachable blocks. One block more than the function has, `exit`, follows every return."""
 
     def __init__(self, blocks: list[Block], budget: Budget) -> None:
@@ -16,14 +18,8 @@ class Flow:
         self.successors = [[self.exit] if block.returns else list(dict.fromkeys(block.successors)) for block in blocks]
         self.successors.append([])
         self._drop_traps()
-        self.order = self._reverse_postorder()
-        self.rank = {block: rank for rank, block in enumerate(self.order)}
-        self.predecessors: list[list[int]] = [[] for _ in self.successors]
-        for block in self.order:
-            for successor in self.successors[block]:
-                self.predecessors[successor].append(block)
-        self.dominator = self._dominators()
-        self._frontiers: dict[int, set[int]] | None = None
+        super().__init__(self.successors, 0, budget)
+        self._guards: dict[int, set[int]] = {}
 
     def _drop_traps(self) -> None:
         """A failed assertion leaves a loop too, but says nothing about the work in a run that goes on."""
@@ -39,62 +35,6 @@ class Flow:
                 self.successors[source].remove(trap)
                 if not self.successors[source]:
                     traps.append(source)
-
-    def _reverse_postorder(self) -> list[int]:
-        order, seen, stack = [], {0}, [(0, iter(self.successors[0]))]
-        while stack:
-            for successor in stack[-1][1]:
-                if successor not in seen:
-                    seen.add(successor)
-                    stack.append((successor, iter(self.successors[successor])))
-                    break
-            else:
-                order.append(stack.pop()[0])
-        return order[::-1]
-
-    def _dominators(self) -> dict[int, int]:
-        self.dominator = {0: 0}
-        changed = True
-        while changed:
-            changed = False
-            for block in self.order[1:]:
-                known = [source for source in self.predecessors[block] if source in self.dominator]
-                common = known[0]
-                for source in known[1:]:
-                    common = self.common_dominator(common, source)
-                if self.dominator.get(block) != common:
-                    self.dominator[block], changed = common, True
-        return self.dominator
-
-    def common_dominator(self, one: int, other: int) -> int:
-        steps = 1
-        while one != other:
-            steps += 1
-            if self.rank[one] > self.rank[other]:
-                one = self.dominator[one]
-            else:
-                other = self.dominator[other]
-        self.budget.spend(steps // 8 + 1)
-        return one
-
-    def joins(self, blocks: Iterable[int]) -> set[int]:
-        """Where values assigned in `blocks` meet others: the iterated dominance frontier."""
-        if self._frontiers is None:
-            self._frontiers = {block: set() for block in self.order}
-            for block in self.order:
-                for source in self.predecessors[block]:
-                    while source != self.dominator[block] and block not in self._frontiers[source]:
-                        self.budget.spend(1)
-                        self._frontiers[source].add(block)
-                        source = self.dominator[source]
-        found: set[int] = set()
-        pending = list(blocks)
-        while pending:
-            fresh = self._frontiers[pending.pop()] - found
-            self.budget.spend(1 + len(fresh))
-            found |= fresh
-            pending += fresh
-        return found
 
     def loop_branches(self) -> set[int] | None:
         """The blocks whose branch decides whether a loop goes on, or None if there is no loop."""
@@ -129,19 +69,18 @@ class Flow:
             if len(component) > 1 or root in self.successors[root]:
                 yield set(component)
 
-    def guards(self, block: int, goal: int) -> set[int]:
-        """The branches that decide whether `block` runs on the way to `goal`."""
-        if block not in self.rank or goal not in self.rank:
-            return set()
-        start = self.common_dominator(block, goal)
+    @cached_property
+    def _backwards(self) -> Graph:
+        """Dominance frontiers in the reversed graph are control dependences."""
+        return Graph(self.predecessors, self.exit, self.budget)
+
+    def guards(self, block: int, start: int) -> set[int]:
+        """The branches, from its dominator `start` on, that decide whether `block` runs."""
         if start == block:
             return set()
-        outcomes: dict[Edge, object] = {
-            (source, end): end for end in (block, goal) for source in self.predecessors[end]
-        }
-        if start == goal:  # `block` runs before `goal` only in an earlier turn of a loop
-            outcomes = {edge: end for edge, end in outcomes.items() if self.common_dominator(edge[0], goal) == goal}
-        return self.deciders(outcomes, start)
+        if block not in self._guards:
+            self._guards[block] = self._backwards.joins([block]) if block in self._backwards.rank else set()
+        return {branch for branch in self._guards[block] if self.common_dominator(branch, start) == start}
 
     def deciders(self, outcomes: Mapping[Edge, object], start: int, within: Set[int] | None = None) -> set[int]:
         """The branches, from `start` on, that decide which outcome is met first. Edges may share an outcome.
@@ -162,26 +101,32 @@ class Flow:
                     region.append(source)
         region.sort(key=self.rank.__getitem__, reverse=True)
 
-        def sides(block: int) -> list[int]:
-            return [
-                ends.get((block, successor)) or (reach.get(successor, 0) if successor != start else 0)
-                for successor in self.successors[block]
-            ]
-
+        # Of each block, the outcomes that it meets at once, and the blocks of the region that it goes on to.
+        direct = {block: [ends[block, to] for to in self.successors[block] if (block, to) in ends] for block in region}
+        onward = {
+            block: [to for to in self.successors[block] if to in reach and to != start and (block, to) not in ends]
+            for block in region
+        }
+        for (source, _), bit in ends.items():
+            reach[source] |= bit
         found: set[int] = set()
+        undecided = [block for block in region if len(direct[block]) + len(onward[block]) > 1]
         while True:
             changed = True
             while changed:
                 self.budget.spend(len(region))
                 changed = False
                 for block in region:
-                    before = reach[block]
-                    for side in sides(block):
-                        reach[block] |= side
-                    changed |= reach[block] != before
-            fresh = [block for block in region if block not in found and len(set(sides(block)) - {0}) > 1]
-            if not fresh:
+                    for successor in onward[block]:
+                        if reach[successor] & ~reach[block]:
+                            reach[block] |= reach[successor]
+                            changed = True
+            count = len(found)
+            for block in undecided:
+                if len({*direct[block], *[reach[successor] for successor in onward[block]]} - {0}) > 1:
+                    found.add(block)
+            if len(found) == count:
                 return found
-            for block in fresh:
-                reach[block] |= 1 << (len(bits) + len(found))
-                found.add(block)
+            for block in found.intersection(undecided):
+                reach[block] |= bits.setdefault(("branch", block), 1 << len(bits))
+            undecided = [block for block in undecided if block not in found]

@@ -21,8 +21,9 @@ _VARIABLE = re.compile(r"\.(shared|global|const)\s[^;=(){}]{1,4096}")
 _ALIAS = re.compile(rf"\.alias\s+({NAME})\s*,\s*({NAME})")
 _LEADER = re.compile(rf"\s*(?:([{{}}])|({NAME})\s*:(?!:))")
 _GUARDED = re.compile(rf"@\s*!?\s*({NAME})\s*")
-_CALL = re.compile(rf"call[.\w]*\s*(?:\(([^()]*)\)\s*,\s*)?({NAME})\s*(?:,\s*\(([^()]*)\))?")
+_CALL = re.compile(rf"\bcall(?:\.uni)?\b\s*(?:\(([^()]*)\)\s*,\s*)?({NAME})\s*(?:,\s*\(([^()]*)\))?")
 _JUMP = re.compile(rf"\b(?:call|brx)\b|\bbra(?:\.uni)?\s+({NAME})")
+_JUMP_OPERANDS = re.compile(r"(?:bra|brx)[^;]*")  # and those of .branchtargets
 _NOT_RETURNING = {"__assertfail", "__assert_fail"}
 
 
@@ -155,6 +156,7 @@ class _Builder:
         self._tables: dict[str, list[str]] = {}
         self._jumps: list[tuple[Block, int, list[str]]] = []
         self._last_label = ""
+        self._jumped_to = set(re.findall(NAME, " ".join(_JUMP_OPERANDS.findall(source.body))))
         for index, declaration in enumerate(_inputs(source)):
             self._emit(Instruction(Op.ARGUMENT, declaration.name, offset=index))
         self.blocks[0].instructions += self._stack.allocations()
@@ -200,7 +202,7 @@ class _Builder:
                 self._scope = len(self._parents) - 1
             elif leader[1]:
                 self._scope = self._parents[self._scope]
-            elif not leader[2].startswith(("$L__tmp", "Ltmp")):  # those only mark lines for the debugger
+            elif leader[2] in self._jumped_to:  # most others mark lines for the debugger
                 self._follow()
                 self._labels[self._scope, leader[2]] = len(self.blocks) - 1
                 self._last_label = leader[2]

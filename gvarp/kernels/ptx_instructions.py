@@ -47,7 +47,7 @@ def translate(statement: str) -> Sequence[Instruction]:
         if name == "mbarrier" or "[" not in statement:
             return _arithmetic(name, modifiers, groups)
         return _memory(name, modifiers, groups)
-    except IndexError:
+    except (IndexError, ValueError):  # too few operands
         raise UnreadableError(f"cannot read the PTX statement {statement[:80]!r}") from None
 
 

@@ -68,10 +68,16 @@ class Function:
         self._complete()
 
     def guards(self, block: int, goal: int) -> list[int]:
-        """The conditions that decide whether `block` runs on the way to `goal`. This may add nodes."""
+        """The conditions that decide whether `block` runs on the way to `goal`, or at all if there is no such block.
+
+        This may add nodes.
+        """
         if (block, goal) not in self._guards:
-            self._guards[block, goal] = self._conditions(self.flow.guards(block, goal))
-            self._complete()
+            start = self.flow.common_dominator(block, goal) if goal in self.flow.rank else 0
+            if (block, start) not in self._guards:
+                self._guards[block, start] = self._conditions(self.flow.guards(block, start))
+                self._complete()
+            self._guards[block, goal] = self._guards[block, start]
         return self._guards[block, goal]
 
     def schedule(self) -> list[int]:

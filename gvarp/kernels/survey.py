@@ -1,7 +1,10 @@
 """Analyses all the device code in some files, and merges what is found for each kernel."""
 
 import json
+import multiprocessing
 import os
+import signal
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -111,13 +114,23 @@ def _run(tasks: list[_Task], workers: int) -> Iterator[list[Outcome]]:
     if workers < 2:
         yield from map(_work, tasks)
         return
-    pool = ProcessPoolExecutor(workers)
+    pool = ProcessPoolExecutor(workers, initializer=_end_with_parent)
     try:
         yield from pool.map(_work, tasks)
     except BrokenProcessPool:
         raise GvarpError("a worker was killed, perhaps for lack of memory; use fewer cores, as with taskset") from None
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _end_with_parent() -> None:
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends a worker at once, and without a traceback
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _work(task: _Task) -> list[Outcome]:

@@ -6,16 +6,19 @@ regard to the order of stores. Device memory is not followed: what is read from 
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import and_
 
 from . import values as v
 from .program import LOOP, MAX_PARAMETER_BYTES, UNBOUNDED, Budget, Field, Module, Op, UnreadableError, Verdict
 from .ssa import Function, Node
 from .values import CLEAN, DATA, DEVICE, FROM_MEMORY, Span, Target, Value
 
-STEPS_PER_KERNEL = 20_000_000  # about half a minute; CUB's largest kernels take a fraction of it, also with -G
+STEPS_PER_KERNEL = 4_000_000  # about half a minute; CUB's kernels take a small part of it unless built with -G
 MAX_FRAMES = 4000  # further calls share one frame for each function, which loses precision and nothing else
 MAX_DEPTH = 150  # keeps the iteration within Python's stack
 POINTER_BYTES = 8
+ANYWHERE = -1  # as a goal, asks for all of a block's guards
 INDIRECT = "(a function pointer)"
 
 # The math libraries' few loops reduce an argument's range. They would make every operand of sin() critical.
@@ -32,6 +35,7 @@ class Frame:
     arguments: dict[int, Value] = field(default_factory=dict)
     values: dict[int, Value] = field(default_factory=dict)
     callees: dict[tuple[int, str], "Frame"] = field(default_factory=dict)
+    guards: int = 0  # what decides whether it is called
     running: bool = False
     last_round: int = -1
 
@@ -49,7 +53,8 @@ Site = tuple[Frame, int]
 @dataclass
 class Variable:
     cells: dict[Span, Value] = field(default_factory=dict)
-    writers: dict[Span, set[Site]] = field(default_factory=dict)
+    writers: dict[Span, dict[Site, int]] = field(default_factory=dict)  # with all that guards each store
+    guards: int = 0  # of all the stores
 
 
 class Analyzer:
@@ -241,10 +246,14 @@ class _Run:
             if value := v.read(variable.cells.items(), target.low, size):
                 value = self._note_field(value) if target.low == target.high else v.blurred(value)
                 taint = address.taint | address.base
-                for (start, length), writers in variable.writers.items():
+                # Most stores have no guard that the value lacks, and comparing sites is what costs time.
+                carried = reduce(and_, [part.taint for _, part in value.parts] or [value.taint])
+                for (start, length), writers in variable.writers.items() if variable.guards & ~carried else ():
                     if start < target.low + size and target.low < start + length:
-                        for writer in writers:
-                            taint |= self._guards(writer, site)
+                        self.budget.spend(len(writers) // 8)
+                        for writer, guards in writers.items():
+                            if guards & ~(carried | taint):
+                                taint |= self._guards(writer, site)
                 found = v.join(found, v.tainted(value, taint))
             elif self.settled:
                 found = v.join(found, v.tainted(CLEAN, address.taint | address.base))
@@ -255,13 +264,15 @@ class _Run:
             value = v.extract(value, 0, size)
         for target in v.moved(address.targets - {DEVICE}, offset, offset):
             variable = self.variables[target.variable]
+            guards = site[0].guards | self._conditions(*site, ANYWHERE)
             stored = v.tainted(value if target.low == target.high else v.blurred(value), address.taint | address.base)
             for span, part in v.pieces(stored, target.low, min(target.high - target.low + size, 2 * UNBOUNDED)):
                 self.budget.spend(1)
-                before, writers = variable.cells.get(span), variable.writers.setdefault(span, set())
+                before, writers = variable.cells.get(span), variable.writers.setdefault(span, {})
                 variable.cells[span] = v.join(before, part)
-                self.changed |= variable.cells[span] != before or site not in writers
-                writers.add(site)
+                self.changed |= variable.cells[span] != before or writers.get(site) != guards
+                writers[site] = guards
+            variable.guards |= guards
 
     def _guards(self, writer: Site, reader: Site) -> int:
         """What decides whether the store at `writer` happens before the load at `reader`."""
@@ -270,7 +281,7 @@ class _Run:
             return 0
         readers, taint = dict(reader[0].path(reader[1])), 0
         for frame, block in reversed(writer[0].path(writer[1])):
-            taint |= self._conditions(frame, block, readers.get(frame, frame.function.flow.exit))
+            taint |= self._conditions(frame, block, readers.get(frame, ANYWHERE))
             if frame in readers:
                 break
         return taint
@@ -279,7 +290,8 @@ class _Run:
         count = len(frame.function.nodes)
         conditions = frame.function.guards(block, goal)
         self.changed |= len(frame.function.nodes) != count
-        return self._influence(frame, conditions)
+        self.budget.spend(len(conditions) // 8)
+        return self._influence(frame, conditions) if conditions else 0
 
     def _call(self, frame: Frame, number: int, node: Node, args: list[Value]) -> Value | None:
         names, choice = [node.name], 0
@@ -303,6 +315,7 @@ class _Run:
     def _enter(self, caller: Frame, number: int, name: str, function: Function, args: list[Value]) -> Value | None:
         callee = caller.callees.get((number, name)) or self._frame(name, function)
         caller.callees[number, name] = callee
+        callee.guards |= caller.guards | self._conditions(*self.stack[-1], ANYWHERE)
         for index, value in enumerate(args):
             before = callee.arguments.get(index)
             callee.arguments[index] = v.join(before, value)
@@ -310,7 +323,7 @@ class _Run:
         if callee.running:  # recursion is a loop, and whatever guards the calls on the way round is its condition
             self.loops_run += 1
             for frame, block in reversed(self.stack):
-                self.critical |= self._conditions(frame, block, frame.function.flow.exit)
+                self.critical |= self._conditions(frame, block, ANYWHERE)
                 if frame is callee:
                     break
         elif callee.last_round != self.round:

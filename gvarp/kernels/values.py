@@ -45,7 +45,7 @@ def influence(values: Iterable[Value]) -> int:
 
 
 def tainted(value: Value, taint: int) -> Value:
-    if not taint:
+    if not taint or not (taint & ~value.taint or value.parts):
         return value
     parts = tuple((span, tainted(part, taint)) for span, part in value.parts)
     return Value(value.taint | taint, value.base, value.verbatim, value.constant, value.targets, parts)
@@ -57,6 +57,8 @@ def blurred(value: Value) -> Value:
 
 
 def moved(targets: frozenset[Target], low: int, high: int) -> frozenset[Target]:
+    if not low and not high:
+        return targets
     return frozenset(
         target if target == DEVICE else Target(target.variable, _sum(target.low, low), _sum(target.high, high))
         for target in targets
@@ -131,8 +133,8 @@ def read(parts: Iterable[Part], offset: int, size: int) -> Value | None:
     """The `size` bytes at `offset` among `parts`, or None if none lies there."""
     found: list[Part] = []
     for (start, length), value in parts:
-        low, high = max(start, offset), min(start + length, offset + size)
-        if low < high:
+        if start < offset + size and offset < start + length and length > 0 and size > 0:
+            low, high = max(start, offset), min(start + length, offset + size)
             if value.verbatim and high - low < length:
                 first = value.base & -value.base
                 skipped, count = min(low - start, value.base.bit_length()), min(high - low, value.base.bit_length())
