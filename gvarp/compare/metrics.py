@@ -34,6 +34,7 @@ class Metric:
     higher_is_better: bool = False
     slowest: str = ""  # for the slowest of several ranks or groups, which it is in the new run
     impact_percent: float | None = None  # for a segment, the time that its change adds, over the old run's duration
+    sigmas: float = SIGMAS
 
     @property
     def change_percent(self) -> float:
@@ -42,7 +43,7 @@ class Metric:
     @property
     def noise_percent(self) -> float:
         """The largest change in this one's direction that noise explains."""
-        margin = min(SIGMAS * math.hypot(self.old.noise, self.new.noise), 100)
+        margin = min(self.sigmas * math.hypot(self.old.noise, self.new.noise), 100)
         return abs(math.expm1(margin if self.new.value >= self.old.value else -margin)) * 100
 
     def verdict(self, threshold_percent: float) -> str:

@@ -1,14 +1,20 @@
 """Compares two probe files."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import UsageError
-from ..noise import spread
+from ..noise import SIGMAS, spread
+from ..probe.outliers import slow_rows
 from ..probe.words import hosts_text, ranks_text
 from .metrics import Comparison, Metric, Reading, differences
+
+# For all measurements together: among fifty, one is often three sigmas out by chance.
+_FALSE_ALARMS = 0.01
 
 
 class Measurement(NamedTuple):
@@ -16,6 +22,7 @@ class Measurement(NamedTuple):
     typical: Reading
     slowest: Reading
     who: str  # is the slowest; empty without peers
+    noise_among_peers: float | None = None  # if the slowest stands out from them
 
 
 class Probe(NamedTuple):
@@ -54,11 +61,22 @@ def _measurement(entry: dict[str, Any], peers: Sequence[Sequence[int]], hosts: S
     slowest = Reading(float(medians[row]), float(np.fmax(noises[row], typical.noise)))
     ranks = [int(rank) for rank in peers[row]]
     who = f"{ranks_text(ranks)} on {hosts_text(hosts[rank] for rank in ranks)}" if len(peers) > 1 else ""
-    return Measurement(unit, typical, slowest, who)
+    times = np.array(rows, np.float64)
+    complete = bool((np.isfinite(times) & (times > 0)).all())
+    outlier = slow_rows(1 / times if _is_rate(unit) else times).get(int(row)) if complete else None
+    return Measurement(unit, typical, slowest, who, outlier.noise if outlier else None)
 
 
 def _is_rate(unit: str) -> bool:
     return "/" in unit
+
+
+def _slowest(typical: Metric, before: Measurement, after: Measurement) -> Metric:
+    if after.noise_among_peers is None or before.noise_among_peers is not None:
+        return replace(typical, old=before.slowest, new=after.slowest, slowest=after.who)
+    # A new outlier's peers vouch for the machine, so what disturbed them all is no excuse for it.
+    old, new = before.slowest._replace(noise=0), after.slowest._replace(noise=after.noise_among_peers)
+    return replace(typical, old=old, new=new, slowest=after.who, sigmas=SIGMAS)
 
 
 def compare_probes(old: Probe, new: Probe) -> Comparison:
@@ -67,14 +85,16 @@ def compare_probes(old: Probe, new: Probe) -> Comparison:
         raise UsageError(
             "one probe ran on {} and the other on {}; give both one --device".format(*environment["device"])
         )
-    metrics = []
+    metrics, shared = [], old.measurements.keys() & new.measurements.keys()
+    sigmas = max(SIGMAS, -NormalDist().inv_cdf(_FALSE_ALARMS / max(len(shared), 1)))
     for name, before in old.measurements.items():
         if after := new.measurements.get(name):
             if before.unit != after.unit:
                 raise UsageError(f"{name} is in {before.unit} in one probe and in {after.unit} in the other; run again")
-            metrics.append(Metric(name, after.unit, before.typical, after.typical, _is_rate(after.unit)))
+            metric = Metric(name, after.unit, before.typical, after.typical, _is_rate(after.unit), sigmas=sigmas)
+            metrics.append(metric)
             if after.who:
-                metrics.append(Metric(name, after.unit, before.slowest, after.slowest, _is_rate(after.unit), after.who))
+                metrics.append(_slowest(metric, before, after))
     if not metrics:
         raise UsageError("the probes have no measurement in common; run both with the same tasks, sizes and ranks")
     only_old = [name for name in old.measurements if name not in new.measurements]

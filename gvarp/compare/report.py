@@ -77,7 +77,7 @@ def _row(metric: Metric, verdict: str) -> list[str]:
         *(_text(reading.value, ".3f" if reading.value >= 1 else "#.4g") for reading in (metric.old, metric.new)),
         metric.unit,
         _text(metric.change_percent, "+.3f", "%"),
-        _text(metric.noise_percent, ".1f", "%"),
+        ">999%" if metric.noise_percent > 999 else _text(metric.noise_percent, ".1f", "%"),
         *([] if metric.impact_percent is None else [_text(metric.impact_percent, "+.1f", "%")]),
         f"{metric.name} (slowest: {metric.slowest})" if metric.slowest else metric.name,
     ]

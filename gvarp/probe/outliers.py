@@ -2,26 +2,32 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..noise import SIGMAS, Floats, spread
 
 MIN_SLOWDOWN = 1.1  # healthy processors of one model differ by several percent
+_MIN_PEERS = 5  # for their spread to mean anything
 _MAD_TO_SIGMA = 1.4826
 
 
-def slow_rows(times: Floats) -> dict[int, float]:
-    """The rows of peers by rounds that stand out, and how many times as long each takes as the median peer.
+class Outlier(NamedTuple):
+    slowdown: float  # its time over the median peer's
+    noise: float  # of that ratio
+
+
+def slow_rows(times: Floats) -> dict[int, Outlier]:
+    """The rows of peers by rounds that stand out.
 
     A row is held against its peers in the same round, so that what disturbs them all cancels out.
     """
     slowdown, noise = spread(times / np.quantile(times, 0.5, axis=0, method="lower"))
     gap = np.log(slowdown)
-    among_peers = _MAD_TO_SIGMA * np.quantile(abs(gap), 0.5, method="lower")
+    among_peers = _MAD_TO_SIGMA * np.quantile(abs(gap), 0.5, method="lower") if len(gap) >= _MIN_PEERS else 0
     stands_out = (slowdown > MIN_SLOWDOWN) & (gap > SIGMAS * np.maximum(noise, among_peers))
-    return {int(row): float(slowdown[row]) for row in np.flatnonzero(stands_out)}
+    return {int(row): Outlier(float(slowdown[row]), float(noise[row])) for row in np.flatnonzero(stands_out)}
 
 
 def find_outliers(
@@ -36,9 +42,9 @@ def find_outliers(
         samples = np.array(measurement["samples"])
         if "group" in measurement:
             peers = [groups[measurement["group"]][index] for index in measurement["group_indices"]]
-            slow = {tuple(peers[row]): slowdown for row, slowdown in slow_rows(samples).items()}
+            slow = {tuple(peers[row]): outlier.slowdown for row, outlier in slow_rows(samples).items()}
         else:
-            rows = slow_rows(1 / samples)
+            rows = {rank: outlier.slowdown for rank, outlier in slow_rows(1 / samples).items()}
             whole = [host for host, n in Counter(hosts[rank] for rank in rows).items() if n == len(ranks_of[host])]
             slow = {tuple(ranks_of[host]): float(np.median([rows[r] for r in ranks_of[host]])) for host in whole}
             slow |= {(rank,): slowdown for rank, slowdown in rows.items() if hosts[rank] not in whole}

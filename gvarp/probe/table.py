@@ -32,12 +32,14 @@ def report_lines(record: dict[str, Any]) -> list[str]:
         lines.append(f"{len(outliers) - _MOST_OUTLIERS} more stand out; the file of -o has them all.")
     if not outliers:
         has_peers = any(len(entry["samples"]) > 1 for entry in measurements)
-        lines.append("No rank stands out from its peers." if has_peers else "There are no peers to compare.")
+        lines.append(
+            "No rank stands out from its peers." if has_peers else "Nothing measured has peers to stand out from."
+        )
     return lines
 
 
 def _number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 1000 else f"{value:#.4g}" if value >= 0.01 else f"{value:.5f}"
+    return f"{value:,.0f}" if value >= 1000 else f"{value:#.4g}" if value >= 0.001 else f"{value:.1e}"
 
 
 def _noise(entry: dict[str, Any]) -> str:

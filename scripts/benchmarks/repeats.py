@@ -125,7 +125,7 @@ def main() -> None:
     add = parser.add_argument
     add("--only", choices=experiments, action="append", help="may be repeated (default: all)")
     add("--repeats", type=int, default=10)
-    add("--duration", type=float, default=6, help="of each repeated probe, in seconds (default: 6)")
+    add("--duration", type=float, default=5, help="of each repeated probe, in seconds (default: 5)")
     add("--cores", type=core_list, default=sorted(os.sched_getaffinity(0)), help="the ranks take the first two")
     add("--keep", type=Path, metavar="DIR", help="a new directory, to keep the probes and results in")
     add("--mpiexec", default="mpiexec")

@@ -45,7 +45,7 @@ def test_the_check_takes_the_defined_result_and_no_other(task, members, size, da
         own.check()
 
 
-def test_a_wrong_product_is_caught(monkeypatch):
+def test_a_wrong_product_is_caught():
     work = local_workloads(Plan(tasks=("gemm",), precisions=("float32",)), Cpu(), [])[0].prepare()
     product = work.step()
     assert work.is_right()
@@ -63,7 +63,7 @@ def test_only_a_row_beyond_the_noise_stands_out(peers):
     assert slow_rows(times) == {}
     times[0] *= 0.5 if peers > 2 else 1  # a fast rank does not make the others slow
     times[1] *= 2
-    assert slow_rows(times) == {1: pytest.approx(2, rel=0.1)}
+    assert {row: found.slowdown for row, found in slow_rows(times).items()} == {1: pytest.approx(2, rel=0.1)}
     noisy = random.lognormal(0, 0.3, (peers, 12))
     noisy[1] *= 1.2
     assert slow_rows(noisy) == {}
