@@ -160,6 +160,7 @@ typedef int32_t gv_roctracer_get_timestamp(uint64_t *time_ns); /* 0 while HSA is
 
 /* ---- HIP ---- */
 
+typedef int32_t gv_hipRuntimeGetVersion(int *version);
 typedef const char *gv_hipKernelNameRef(const void *module_function);
 typedef const char *gv_hipKernelNameRefByPtr(const void *host_function, void *stream);
 

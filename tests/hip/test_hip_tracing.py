@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 
+from gvarp.rocm.declarations import AMD
 from gvarp.trace.dump import tables
 from gvarp.trace.files import read_process
 from gvarp.trace.format import Kind
@@ -133,12 +134,10 @@ def test_a_graph_counts_when_it_runs_and_polls_collapse(trace):
     assert 1 <= sum(calls["kind"] == Kind.POLL) < 200
 
 
-def test_failed_launches_and_forks_go_as_untraced_and_untimed_work_is_counted(trace, rocm, tmp_path):
+def test_failed_launches_and_forks_go_as_untraced_and_untimed_work_is_counted(trace, rocm):
     run(rocm.program, "mistakes")
-    *_, device = trace("mistakes")
-    assert list(device["name"]) == [WORK]
-    said = gvarp_cli("analyze", "-i", tmp_path / "trace", "-o", tmp_path / "result").stderr
-    assert "1 " in said and ("lost" in said or "missing" in said or "not recorded" in said)
+    _, process, _, device = trace("mistakes")
+    assert list(device["name"]) == [WORK] and process.status.lost_device_records == 1
 
 
 def test_threads_and_more_records_than_a_buffer_holds(trace, parameter_file):
@@ -153,7 +152,8 @@ def test_records_are_written_before_a_kill(trace):
 
 
 def test_a_drifting_clock_is_aligned(trace, tmp_path):
-    *_, device = trace("steps", env={"STANDIN_DRIFT": 0.01, "STANDIN_LOG": tmp_path / "log"})
+    done, *_, device = trace("steps", env={"STANDIN_DRIFT": 0.01, "STANDIN_LOG": tmp_path / "log"})
+    assert not done.stderr
     true_ns = np.loadtxt(tmp_path / "log", usecols=3, dtype=np.int64)
     # An offset alone, read at each flush, would be a millisecond off.
     assert np.median(abs(device["start_ns"] - true_ns)) < 50_000
@@ -175,6 +175,19 @@ def test_a_doubled_loop_count_is_not_variance_with_kernel_params(trace, paramete
     *_, device = trace("doubling", "--kernel-params", parameter_file)
     assert set(device["parameters"]) == {0, 1000, 2000}
     assert np.nanmedian(analyze(tmp_path)[0]["accl_calc"][12:]) > 0.9
+
+
+def test_the_programs_own_profiler_wins_and_the_user_is_told(trace, rocm):
+    # It ends as a profiler does, by turning off every callback.
+    script = f"""if True:
+        import ctypes, time
+        ctypes.CDLL({str(rocm.root / "program.so")!r}).scenario(b"graph")
+        time.sleep(1)
+        ctypes.CDLL("libroctracer64.so.4").roctracer_disable_domain_callback({AMD["ACTIVITY_DOMAIN_HIP_API"]})
+        time.sleep(1)
+    """
+    done, *_, device = trace(script, program=(sys.executable, "-c"))
+    assert done.stderr.count("took over roctracer") == 1 and len(device) == 12
 
 
 def test_without_accl_nothing_of_hip_is_recorded(jsirun, rocm, tmp_path):

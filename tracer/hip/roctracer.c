@@ -23,6 +23,13 @@ static const uint32_t activities[] = {GV_HIP_OP_ID_DISPATCH, GV_HIP_OP_ID_COPY};
 static void *pool;
 static struct gv_hip_clock hsa_clock;
 
+/* roctracer has one receiver per call, and replaces it without a word. So our own thread makes a harmless call now and
+ * then, to see whether we still hear of it. */
+static const char probe_name[] = "hipRuntimeGetVersion";
+static gv_hipRuntimeGetVersion *probe;
+static _Atomic uint64_t probes_heard;
+static bool displaced;
+
 static void on_call(uint32_t domain, uint32_t op, const void *given, void *traced) {
     (void)domain, (void)op;
     const struct gv_hip_api_data *data = given;
@@ -78,15 +85,33 @@ static void on_buffer(const char *begin, const char *end, void *unused) {
     }
 }
 
+static void on_probe(uint32_t domain, uint32_t op, const void *data, void *unused) {
+    (void)domain, (void)op, (void)data, (void)unused;
+    probes_heard++;
+}
+
+static void check_still_heard(void) {
+    if (displaced || !probe) return;
+    uint64_t before = probes_heard;
+    probe(&(int){0});
+    /* If none was ever heard, this runtime may simply not report that call. */
+    displaced = before && probes_heard == before;
+    if (displaced)
+        gv_warn("--accl: the program's own profiler took over roctracer, so later GPU work is not recorded. Turn it off for this run.");
+}
+
+static bool set_callback(bool on, const char *name, gv_api_callback *callback, const void *argument) {
+    uint32_t op;
+    if (roctracer.op_code(GV_ACTIVITY_DOMAIN_HIP_API, name, &op, NULL)) return false;
+    return !(on ? roctracer.enable_op_callback(GV_ACTIVITY_DOMAIN_HIP_API, op, callback, (void *)argument)
+                : roctracer.disable_op_callback(GV_ACTIVITY_DOMAIN_HIP_API, op));
+}
+
 /* Returns whether any call took it. */
 static bool set_callbacks(bool on) {
     bool any = false;
-    for (size_t i = 0; i < gv_hip_call_count; i++) {
-        uint32_t op;
-        if (roctracer.op_code(GV_ACTIVITY_DOMAIN_HIP_API, gv_hip_calls[i].function.name, &op, NULL)) continue;
-        any |= !(on ? roctracer.enable_op_callback(GV_ACTIVITY_DOMAIN_HIP_API, op, on_call, (void *)&gv_hip_calls[i])
-                    : roctracer.disable_op_callback(GV_ACTIVITY_DOMAIN_HIP_API, op));
-    }
+    set_callback(on, probe_name, on_probe, NULL);
+    for (size_t i = 0; i < gv_hip_call_count; i++) any |= set_callback(on, gv_hip_calls[i].function.name, on_call, &gv_hip_calls[i]);
     return any;
 }
 
@@ -104,7 +129,7 @@ static void disable(void) {
 
 static void flush(bool last) {
     /* roctracer's tables are destroyed at exit, after which HIP must not call into it. */
-    if (last) disable();
+    if (last && !displaced) disable();
     roctracer.flush_activity_expl(pool);
 }
 
@@ -133,7 +158,7 @@ static const char *refusal(void) {
 }
 
 const char *gv_roctracer_start(void *hip) {
-    static const struct gv_device_source source = {.flush = flush};
+    static const struct gv_device_source source = {.flush = flush, .sample = check_still_heard};
     /* roctracer would abort the program for want of it. */
     void *hook = dlsym(hip, "hipRegisterTracerCallback");
     if (!hook) return "this HIP runtime has no hipRegisterTracerCallback" HOST_ONLY "Use a newer ROCm.";
@@ -141,6 +166,7 @@ const char *gv_roctracer_start(void *hip) {
     if (!library) return "libroctracer64.so was not found" HOST_ONLY "Install ROCm's roctracer package, or set ROCM_PATH.";
     if (!bind_library(library)) return "this roctracer does not have interface 4.1" HOST_ONLY "Use the one of ROCm 6 or 7.";
     gv_hip_clock_update(&hsa_clock, read_clock_ns);
+    probe = dlsym(hip, probe_name);
     if (!open_pool()) return refusal();
     const char *problem = enable() ? NULL : refusal();
     if (problem || !gv_device_start(&source)) disable();

@@ -128,6 +128,7 @@ const char *hipKernelNameRefByPtr(const void *function, hipStream_t) { return ke
 const char *hipGetErrorString(hipError_t error) { return error == hipErrorNoDevice ? "no ROCm-capable device is detected" : "error"; }
 hipError_t hipGetLastError() { return hipSuccess; }
 hipError_t hipInit(unsigned flags) { API(hipInit); return hipSuccess; }
+hipError_t hipRuntimeGetVersion(int *runtimeVersion) { API(hipRuntimeGetVersion); return *runtimeVersion = HIP_VERSION, hipSuccess; }
 hipError_t hipGetDeviceCount(int *count) { API(hipGetDeviceCount); return *count = 2, hipSuccess; }
 hipError_t hipSetDevice(int device) { API(hipSetDevice); return current_device = device, hipSuccess; }
 hipError_t hipSetDeviceFlags(unsigned flags) { API(hipSetDeviceFlags); return flags == hipDeviceScheduleBlockingSync ? hipSuccess : hipErrorInvalidValue; }

@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
+#include <shared_mutex>
 #include <string>
 #include <thread>
 #include <vector>
@@ -52,8 +53,10 @@ static struct {
     void *argument;
 } callbacks[HIP_API_ID_LAST + 1];
 static Pool *pools[HIP_OP_ID_NUMBER];
+static std::shared_mutex tables;
 
 static void hook(uint32_t domain, uint32_t op, void *data) {
+    std::shared_lock held(tables);
     if (domain == ACTIVITY_DOMAIN_HIP_OPS && pools[op]) pools[op]->write(*(roctracer_record_t *)data);
     if (domain == ACTIVITY_DOMAIN_HIP_API && callbacks[op].function) callbacks[op].function(domain, op, data, callbacks[op].argument);
 }
@@ -72,6 +75,7 @@ roctracer_status_t roctracer_op_code(uint32_t domain, const char *name, uint32_t
 
 roctracer_status_t roctracer_enable_op_callback(activity_domain_t domain, uint32_t op, activity_rtapi_callback_t callback, void *argument) {
     if (domain != ACTIVITY_DOMAIN_HIP_API || op < HIP_API_ID_FIRST || op > HIP_API_ID_LAST) return status(false);
+    std::lock_guard held(tables);
     callbacks[op] = {callback, argument};
     hipRegisterTracerCallback(hook);
     return status(true);
@@ -81,8 +85,14 @@ roctracer_status_t roctracer_disable_op_callback(activity_domain_t domain, uint3
     return roctracer_enable_op_callback(domain, op, nullptr, nullptr);
 }
 
+roctracer_status_t roctracer_disable_domain_callback(activity_domain_t domain) {
+    for (uint32_t op = HIP_API_ID_FIRST; op <= HIP_API_ID_LAST; op++) roctracer_disable_op_callback(domain, op);
+    return status(true);
+}
+
 roctracer_status_t roctracer_enable_op_activity_expl(activity_domain_t domain, uint32_t op, roctracer_pool_t *pool) {
     if (domain != ACTIVITY_DOMAIN_HIP_OPS || op >= HIP_OP_ID_NUMBER || (pool && getenv("STANDIN_REFUSE"))) return status(false);
+    std::lock_guard held(tables);
     pools[op] = (Pool *)pool;
     hipRegisterTracerCallback(hook);
     return status(true);
