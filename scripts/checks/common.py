@@ -1,5 +1,6 @@
 """What the long checks share. They run from a checkout with the development tools installed, as the tests do."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -13,7 +14,9 @@ __all__ = ["FAMILIES", "ROOT", "build_tracer", "require_mpi", "run", "verdict"]
 
 
 def build_tracer(scratch: Path) -> Path:
-    """jsirun, in a build of its own that nothing replaces while the check runs."""
+    """jsirun, in a build that nothing replaces while the check runs. GVARP_BUILD_DIR names another."""
+    if build := os.environ.get("GVARP_BUILD_DIR"):
+        return Path(build).resolve() / "bin" / "jsirun"
     run("make", "-C", ROOT / "tracer", f"BUILD={scratch / 'build'}", timeout=900)
     return scratch / "build" / "bin" / "jsirun"
 

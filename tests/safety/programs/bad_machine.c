@@ -1,0 +1,25 @@
+/* Preloaded after the tracer. FAULT names what is wrong with this machine. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+static int has(const char *fault) { return getenv("FAULT") && !strcmp(getenv("FAULT"), fault); }
+
+ssize_t writev(int fd, const struct iovec *parts, int count) {
+    static int chunks;
+    ssize_t (*next)(int, const struct iovec *, int) = dlsym(RTLD_NEXT, "writev");
+    if (count == 2 && parts->iov_len >= 4 && !memcmp(parts->iov_base, "CHNK", 4) && ++chunks > 2) {
+        if (has("quota")) return errno = EDQUOT, -1;
+        while (has("stall") && access("resume", F_OK)) usleep(1000);
+    }
+    return next(fd, parts, count);
+}
+
+void *dlopen(const char *name, int flags) {
+    void *(*next)(const char *, int) = dlsym(RTLD_NEXT, "dlopen");
+    return has("no libunwind") && name && strstr(name, "libunwind") ? NULL : next(name, flags);
+}
