@@ -15,6 +15,7 @@ from .workloads import FIELDS
 QUANTILE_BITS = 5  # 32 bins an octave
 WORKLOAD_COLUMNS = tuple(f"field{i}" for i in range(max(map(len, FIELDS.values()))))
 AMOUNT_SCALE = 16  # amounts are added up as whole sixteenths
+AMOUNT_CARRY = 2.0**32  # in two columns: a long job's instructions or stated work overflow one
 
 
 def add_modes(table: Columns, category: Category) -> None:
@@ -28,7 +29,7 @@ class Cells:
     def __init__(self, axis: Axis, spool: Spool) -> None:
         self._axis, self._spool = axis, spool
         self._tickets: dict[int, list[tuple[Ticket, Ticket]]] = defaultdict(list)
-        self.workloads = Tally(["key"], ["count", "amount", "time_ns"])
+        self.workloads = Tally(["key"], ["count", "amount", "amount_carry", "time_ns"])
         self.durations = Tally(["key", "mode", "bin"], ["count"])
 
     def add(self, group_index: int, category: Category, table: Columns) -> None:
@@ -56,8 +57,9 @@ class Cells:
         for index, column in enumerate(WORKLOAD_COLUMNS):
             field = FIELDS[category][index] if index < len(FIELDS[category]) else ""
             workloads[column] = table[field][example].astype(np.int64) if field in table else np.zeros(len(kinds), int)
-        for name, scale in (("count", 1), ("amount", AMOUNT_SCALE), ("time_ns", 1)):
-            workloads[name] = np.rint(sums(cells["series"], cells[name], len(kinds)) * scale).astype(np.int64)
+        totals = {name: sums(cells["series"], cells[name], len(kinds)) for name in ("count", "amount", "time_ns")}
+        totals["amount_carry"], totals["amount"] = np.divmod(totals["amount"] * AMOUNT_SCALE, AMOUNT_CARRY)
+        workloads |= {name: np.rint(total).astype(np.int64) for name, total in totals.items()}
         self.workloads.add(workloads)
         self._count_durations(series, kind, table["time_ns"])
 

@@ -52,7 +52,7 @@ def make_clusters(workloads: Columns, nodes: Nodes, metrics: int) -> Clusters:
     cluster, labels = group(label)
     example = any_row(cluster, len(labels))
     table = take(workloads, example)
-    for name in ("count", "amount", "time_ns"):
+    for name in ("count", "amount", "amount_carry", "time_ns"):
         table[name] = integer_sums(cluster, workloads[name], len(labels))
 
     stated = is_calc & (_field(workloads, Category.CALC, "size") > 0)

@@ -180,8 +180,8 @@ def find_ending(
             if comm and ordinal is not None:
                 entered[position.rank, comm.key] = max(entered[position.rank, comm.key], ordinal + 1)
     stuck = [_judge(comm, ordinal, calls, positions, entered, job) for (comm, ordinal), calls in waiting.items()]
-    # A rank that is itself stuck only passes a delay on.
-    stuck.sort(key=lambda s: (all(positions[rank].stuck for rank in s.absent), not s.absent, -s.members))
+    # A rank that is itself stuck only passes a delay on, and a collective that lacks nobody comes last.
+    stuck.sort(key=lambda s: (np.mean([positions[rank].stuck for rank in s.absent] or 2), -s.members))
     return Ending(job, positions, stuck[:_MAX_COLLECTIVES])
 
 

@@ -59,6 +59,7 @@ class Job:
     notes: list[str]
     members: dict[int, Ints]  # of the communicators that state places, by key: each place's rank, or -1
     fully_matched: bool = True  # every rank's events are there, on one time axis
+    known_until_ns: Ints | None = None  # by rank, where some traces end before their process did
 
     def __post_init__(self) -> None:
         self.group_of = np.repeat(np.arange(len(self.groups)), [len(ranks) for ranks in self.groups])

@@ -12,7 +12,7 @@ from ..trace.format import Kind
 from ..version import VERSION
 from .baselines import Baselines
 from .bins import Axis
-from .cells import AMOUNT_SCALE, QUANTILE_BITS
+from .cells import AMOUNT_CARRY, AMOUNT_SCALE, QUANTILE_BITS
 from .modes import MODES
 from .names import Names
 from .normalize import Scores
@@ -74,7 +74,8 @@ def cluster_table(baselines: Baselines, durations: Columns, names: Names, paces:
     time_ns = sums(histogram["group"], histogram["count"] * log_bin_centre(histogram["bin"], QUANTILE_BITS), len(pace))
     units = np.flatnonzero(~np.isnan(pace))
     cluster, table = units // MODES, clusters.table
-    mean_amount = table["amount"][cluster] / AMOUNT_SCALE / table["count"][cluster]
+    amount = table["amount_carry"] * AMOUNT_CARRY + table["amount"]
+    mean_amount = amount[cluster] / AMOUNT_SCALE / table["count"][cluster]
     columns = {
         "category": [Category(category).label for category in table["category"][cluster]],
         "site": [names.cluster_site(clusters, index) for index in cluster.tolist()],

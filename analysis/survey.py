@@ -4,12 +4,14 @@ from collections.abc import Callable, Container, Iterator
 
 import numpy as np
 
-from ..trace.columns import Columns
+from ..trace.columns import Columns, Ints
+from ..trace.definitions import MAX_TIME_NS
+from ..trace.format import ChunkKind
 from .arrivals import Arrivals
 from .astg import Census
 from .bins import Axis, most_bins
 from .blocks import Block, BlockReader
-from .clocks import Clocks, correct
+from .clocks import Clocks, Corrections, correct
 from .gaps import describe_gaps, require_events
 from .hangs import find_ending
 from .job import Job
@@ -39,6 +41,21 @@ def recorded_span(job: Job, clocks: Clocks, team: Team) -> tuple[np.ndarray, np.
             )
     spans = np.array(sorted(span for share in team.share(own) for span in share))
     return spans[:, 0], spans[:, 1:] + clocks.unix_offset_ns[spans[:, :1]]
+
+
+def _known_until(job: Job, clocks: Clocks, corrections: Corrections, team: Team) -> Ints | None:
+    own = {}
+    for rank, process in job.processes.items():
+        if process.status.state != "ended":
+            ends_ns = [chunk.end_ns for chunk in process.chunks if chunk.kind == ChunkKind.HOST]
+            ends_ns += [process.status.time_ns] if process.status.state == "running" else []
+            own[rank] = max([process.properties.start_ns, *ends_ns]) + int(clocks.unix_offset_ns[rank])
+    cut_ns = {rank: time_ns for share in team.share(own) for rank, time_ns in share.items()}
+    if not cut_ns:
+        return None
+    until_ns, ranks, times_ns = np.full(job.size, MAX_TIME_NS), np.array([*cut_ns]), np.array([*cut_ns.values()])
+    until_ns[ranks] = times_ns + corrections.at(ranks, times_ns)
+    return until_ns
 
 
 def check_limits(job: Job, team: Team, resolution_ms: int) -> None:
@@ -80,6 +97,7 @@ class Survey:
         self.start_ns, self.end_ns = int(spans_ns.min()), int(spans_ns.max())
         self.run_time_ns = sum(np.diff(spans_ns).ravel().tolist())  # of all ranks together
         self._arrivals.deliver(team, self.corrections)
+        job.known_until_ns = _known_until(job, clocks, self.corrections, team)
         self.ending = tracker and find_ending(tracker, self._reader.with_holes, self.corrections, job, team)
 
         whole = all(team.share(self._reader.complete)) and len(job.run.members) == job.size

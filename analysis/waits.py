@@ -51,6 +51,11 @@ def add_waits(comm: Columns, block: Block, transfers: Columns, arrivals: Arrival
     flight_ns = np.minimum(_FLIGHT_NS + _FLIGHT_NS_PER_BYTE * size, _MAX_FLIGHT_NS)
     peer_host = job.host_index.take(transfers["peer"], mode="clip")
     is_remote = (transfers["peer"] >= 0) & (peer_host != job.host_index[transfers["rank"]]) & ~is_collective
+    unknown = (is_collective & ~in_time) | ((transfers["key"] == UNMATCHED) & (is_collective | is_remote))
+    if job.known_until_ns is not None:  # a peer whose trace has ended may have been late
+        peer_ns = job.known_until_ns.take(transfers["peer"], mode="clip")
+        is_message = (transfers["role"] <= Role.RECEIVE) & (transfers["peer"] >= 0)
+        unknown |= (is_collective & (exit_ns > job.known_until_ns.min())) | (is_message & (exit_ns > peer_ns))
     comm_shape = np.zeros(count, np.int64)
     comm_shape[call[is_collective]] = transfers["comm_shape"][is_collective]
     comm.update(
@@ -65,9 +70,7 @@ def add_waits(comm: Columns, block: Block, transfers: Columns, arrivals: Arrival
         asynchronous=any_of(transfers["post_ns"] < enter_ns),
         progressed=any_of((arrived_ns == ready_ns[call]) & (arrived_ns > peer["post_ns"])),
         overlapped=~any_of(in_time & (arrived_ns > enter_ns - flight_ns)),
-        unknown_wait=any_of(
-            (is_collective & ~in_time) | ((transfers["key"] == UNMATCHED) & (is_collective | is_remote))
-        ),
+        unknown_wait=any_of(unknown),
     )
 
 

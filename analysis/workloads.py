@@ -77,7 +77,7 @@ def _add_host_work(calc: Columns, block: Block, job: Job, metrics: Sequence[str]
         calc[field] = np.where(counts < 0, UNMEASURED, np.log1p(np.maximum(counts, 0)) / np.log(METRIC_STEP) + 0.5)
         calc[field] = calc[field].astype(np.int64)
         if field == METRICS[0]:
-            calc["amount"] = np.where(counts < 0, calc["amount"], counts + 1)
+            calc["amount"] = np.where(counts < 0, calc["amount"], counts + 1.0)
     if job.nodes.interpreted.any():
         # Every call of a Python program has the same native site, so its arguments must stand in for it.
         operations = block.operations

@@ -18,6 +18,7 @@ from .format import (
     FILE_MAGIC,
     FORMAT_VERSION,
     MAX_CHUNK_BYTES,
+    MAX_RANKS,
     MAX_TABLE_ROWS,
     ChunkKind,
 )
@@ -125,6 +126,10 @@ def read_process(path: str | Path, file_bytes: int | None = None) -> Process:
                     (statuses if chunk.kind == ChunkKind.STATUS else process.chunks).append(chunk)
             except Damaged as error:
                 process.note_damage(str(error))
+        if max(process.rank + 1, process.properties.size) > MAX_RANKS:
+            raise GvarpError(
+                f"{path} is of a job with more than {MAX_RANKS:,} ranks, gvarp's limit. Trace a smaller one."
+            )
         if not described:
             raise Unreadable(f"{path} is cut or damaged before it says which process wrote it")
         _check_properties(process)

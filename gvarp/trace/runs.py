@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..errors import GvarpError
 from .definitions import Properties
 from .files import Unreadable, read_process
-from .format import MAX_RANKS, SUFFIX
+from .format import SUFFIX
 
 # Hosts whose clocks disagree by more than this need a run id to be seen as one run.
 _CLOCK_SKEW_NS = 60 * 10**9
@@ -137,10 +137,6 @@ def read_members(paths: Iterable[str]) -> tuple[list[Member], list[str]]:
         except OSError as error:
             problems.append(f"{path} cannot be read ({error.strerror})")
             continue
-        if max(process.rank + 1, process.properties.size) > MAX_RANKS:
-            raise GvarpError(
-                f"{path} is of a job with more than {MAX_RANKS:,} ranks, gvarp's limit. Trace a smaller one."
-            )
         rows = sum(chunk.rows for chunk in process.chunks)
         ended, in_call = process.status.state == "ended", bool(process.status.pending)
         members.append(Member(path, process.properties, rows, process.end_ns, ended, process.file_bytes, in_call))

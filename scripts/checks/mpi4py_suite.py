@@ -53,7 +53,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", type=Path, metavar="SOURCE")
     parser.add_argument("--mpi", choices=FAMILIES, action="append")
-    parser.add_argument("--exclude", action="append", default=[], metavar="PATTERN", help="further test files to leave out")
+    parser.add_argument(
+        "--exclude", action="append", default=[], metavar="PATTERN", help="further test files to leave out"
+    )
     args = parser.parse_args()
     suite = [args.source.resolve() / "test/main.py", "-e", "|".join((*LEFT_OUT, *args.exclude))]
     checks = {}
@@ -65,10 +67,14 @@ def main() -> int:
             untraced = outcomes(mpi, scratch / f"{family}-untraced", [], suite)
             traced = outcomes(mpi, scratch / f"{family}-traced", [jsirun, "-o", trace], suite)
             differing = sorted({test for (_, test), _ in untraced.items() ^ traced.items()})
-            checks[f"{family}: {len(traced) // 2:,} tests a rank, of which {differing} differ"] = traced and not differing
+            checks[f"{family}: {len(traced) // 2:,} tests a rank, of which {differing} differ"] = (
+                traced and not differing
+            )
             summary, _ = analyse(trace, scratch / f"{family}-result")
             calls = sum(call["count"] for call in summary["calls"].values())
-            claim = f"{calls:,} calls of {len(summary['calls'])} functions analysed, with warnings {summary['warnings']}"
+            claim = (
+                f"{calls:,} calls of {len(summary['calls'])} functions analysed, with warnings {summary['warnings']}"
+            )
             checks[f"{family}: {claim}"] = summary["ranks"] == 2 and summary["ending"] is None
     return verdict(checks)
 

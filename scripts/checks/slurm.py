@@ -1,7 +1,7 @@
 """Traced jobs under srun, which a time limit of one minute kills: one at work on each MPI, and one that hangs.
 
-It starts a Slurm of one node in namespaces of its own, which end with it. It needs root, and Debian's slurmctld, slurmd,
-slurm-client, munge and iproute2.
+It starts a Slurm of one node in namespaces of its own, which end with it. It needs root, and Debian's slurmctld,
+slurmd, slurm-client, munge and iproute2.
 """
 
 import os

@@ -2,8 +2,8 @@
 
 import json
 import random
+import resource
 import shutil
-import tracemalloc
 import warnings
 import zlib
 from pathlib import Path
@@ -17,7 +17,7 @@ from gvarp.trace.columns import decode_tables, encode_table, layout
 from gvarp.trace.format import CHUNK_HEADER, FILE_HEADER, ChunkKind, Encoding
 
 HEADER = layout(CHUNK_HEADER)
-MAX_ALLOCATED_BYTES = 1 << 30  # the limit on bins allows a few grids of 100 MB
+MAX_GROWTH_KIB = 1 << 20  # the limit on bins allows a few grids of 100 MB
 NUMBERS = [0, 1, 2, 3, 7, 12, 13, 255, 65_000, 10**6, 2**31 - 1, 2**32, 10**13, 2**54, 2**61, 2**62 - 1, 2**63 - 1]
 VALUES = [None, True, "", "x" * 5000, "\ud800\0$\\", [], [[1]], [[0, 10**6, 10**17]], [[1, 2**61]], {}, 1.5, 2**80]
 
@@ -112,20 +112,18 @@ def spoil(data: bytes, seed: int) -> bytes:
 
 def analyse_strictly(trace: Path, write_to: Path | None = None) -> dict | gvarp.GvarpError:
     """The summary or a clear error. Anything else raises, and so do a warning of NumPy's and a huge allocation."""
-    tracemalloc.start()
+    before_kib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", RuntimeWarning)
             result = gvarp.open_trace(trace).analyze()
-            assert tracemalloc.get_traced_memory()[1] < MAX_ALLOCATED_BYTES
-            tracemalloc.stop()
             if write_to:
                 write_result(result, write_to, False, False)
     except gvarp.GvarpError as error:
         assert "\n" not in str(error)
         return error
     finally:
-        tracemalloc.stop()
+        assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before_kib < MAX_GROWTH_KIB
     json.dumps(result.summary, allow_nan=False)
     for values in result.heat.values():
         assert (np.isnan(values) | ((values > 0) & (values <= 1))).all()

@@ -14,9 +14,11 @@ import gvarp
 from gvarp.analysis import blocks, job, spool
 from gvarp.simulate import Scenario, simulate
 from gvarp.trace.columns import Damaged
+from gvarp.trace.definitions import Properties
 from gvarp.trace.events import read_events
 from gvarp.trace.files import Unreadable, read_process
-from gvarp.trace.format import FORMAT_VERSION, MAX_RANKS, ChunkKind
+from gvarp.trace.format import FORMAT_VERSION, MAX_RANKS, ChunkKind, Kind
+from gvarp.trace.writer import TraceWriter
 from tests.analysis.helpers import write_rank
 from tests.safety.hostile import analyse_strictly, put_together, take_apart, try_hostile, write_originals
 from tests.support import ROOT
@@ -122,6 +124,13 @@ def test_times_since_1970_keep_their_last_digit(tmp_path):
     comm = gvarp.open_trace(tmp_path).segments().query("category == 'comm'")
     assert comm["start_ns"].tolist() == [now_ns + 10 * i for i in range(4)]
     assert (comm["end_ns"] - comm["start_ns"]).tolist() == [3] * 4
+
+
+def test_stated_work_may_add_up_past_64_bits(tmp_path):
+    with TraceWriter(tmp_path, Properties(rank=0, size=1)) as writer:
+        times_ns, node = 10**6 * np.arange(100), writer.node(Kind.REGION, "region_end")
+        writer.write_calls({"enter_ns": times_ns, "exit_ns": times_ns, "node": node, "work": 2**62})
+    assert gvarp.open_trace(tmp_path).analyze().clusters["baseline_ns"].tolist() == [pytest.approx(10**6, rel=0.03)]
 
 
 def test_a_rank_with_damaged_events_has_nan_there_and_the_others_keep_their_values(originals, tmp_path):

@@ -73,7 +73,7 @@ def test_a_large_job_is_told_in_a_few_lines(tmp_path):
         "The job hangs: it made no progress from 0.2 s until the trace ends, 29.7 s later.",
         "ranks 700-701 (on node10) never entered the MPI_Barrier in which ranks 0-699, 702-1023 are stuck.",
         "ranks 700-701: last seen outside any traced call, after MPI_Allreduce, for 29.7 s.",
-        "ranks 0-699, 702-1023: last seen in MPI_Barrier for 29.7 s.",
+        "ranks 0-699, 702-1023 (1,022 in all): last seen in MPI_Barrier for 29.7 s.",
     ]
 
 

@@ -155,7 +155,9 @@ def test_a_launch_that_records_nothing_does_not_hide_the_run_before(mpi, jsirun,
 def test_hydra_jobs_on_several_hosts_have_a_run_id(mpi, jsirun, tmp_path):
     ids = []
     for name in "ab":
-        mpi.run(2, "-hosts", "127.0.0.1,127.0.0.2", jsirun, "-o", tmp_path / name, "sh", "-c", "[ $MPI_LOCALNRANKS = 1 ]")
+        mpi.run(
+            2, "-hosts", "127.0.0.1,127.0.0.2", jsirun, "-o", tmp_path / name, "sh", "-c", "[ $MPI_LOCALNRANKS = 1 ]"
+        )
         (run_id,) = {rank.process.properties.run for rank in read_ranks(tmp_path / name)}
         ids.append(run_id)
     assert ids[0] != ids[1] and all(run_id.startswith("hydra-") for run_id in ids)

@@ -37,6 +37,7 @@ def survey(job, team, *rest, real=pipeline.Survey):
     return real(job, team, *rest)
 
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 if when == "analysing":
     pipeline.Survey = survey
 elif when == "writing":
