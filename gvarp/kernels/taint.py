@@ -5,16 +5,16 @@ regard to the order of stores. Device memory is not followed: what is read from 
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from functools import reduce
 from operator import and_
 
 from . import values as v
+from .frames import Frame, Site, Variable
 from .program import LOOP, MAX_PARAMETER_BYTES, UNBOUNDED, Budget, Field, Module, Op, UnreadableError, Verdict
 from .ssa import Function, Node
-from .values import CLEAN, DATA, DEVICE, FROM_MEMORY, Span, Target, Value
+from .values import CLEAN, DATA, DEVICE, FROM_MEMORY, Target, Value
 
-STEPS_PER_KERNEL = 4_000_000  # about half a minute; CUB's kernels take a small part of it unless built with -G
+STEPS_PER_KERNEL = 4_000_000  # about a minute; CUB's kernels take a small part of it unless built with -G
 MAX_FRAMES = 4000  # further calls share one frame for each function, which loses precision and nothing else
 MAX_DEPTH = 150  # keeps the iteration within Python's stack
 POINTER_BYTES = 8
@@ -24,37 +24,6 @@ INDIRECT = "(a function pointer)"
 # The math libraries' few loops reduce an argument's range. They would make every operand of sin() critical.
 ARITHMETIC = ("__internal_", "__nv_", "__cuda_sm", "__ocml_", "__ockl_", "__nvvm_", "llvm.")
 SERVICES = {"vprintf", "printf", "malloc", "free", "__assertfail", "__assert_fail"}
-
-
-@dataclass(eq=False)
-class Frame:
-    function: Function
-    name: str
-    caller: "Frame | None"
-    call_block: int
-    arguments: dict[int, Value] = field(default_factory=dict)
-    values: dict[int, Value] = field(default_factory=dict)
-    callees: dict[tuple[int, str], "Frame"] = field(default_factory=dict)
-    guards: int = 0  # what decides whether it is called
-    running: bool = False
-    last_round: int = -1
-
-    def path(self, block: int) -> list["Site"]:
-        """The calls that lead to `block` of this frame, from the kernel's on, and then that block."""
-        sites = [(self, block)]
-        while (frame := sites[-1][0]).caller:
-            sites.append((frame.caller, frame.call_block))
-        return sites[::-1]
-
-
-Site = tuple[Frame, int]
-
-
-@dataclass
-class Variable:
-    cells: dict[Span, Value] = field(default_factory=dict)
-    writers: dict[Span, dict[Site, int]] = field(default_factory=dict)  # with all that guards each store
-    guards: int = 0  # of all the stores
 
 
 class Analyzer:

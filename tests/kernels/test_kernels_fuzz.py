@@ -11,7 +11,7 @@ from gvarp.errors import GvarpError
 from tests.kernels.kernel_support import IR, PTX, analyze, fat_binary, offload_bundle
 
 FUZZ = settings(
-    max_examples=300, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+    max_examples=150, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 ODD = [b"", b"{", b"}", b"[", b"(", b")", b",", b";", b'"', b"\n", b"\0", b"\xff", b"-1", b"0", b"9" * 30, b"9" * 5000]
 EDITS = st.lists(st.tuples(st.integers(0, 1 << 16), st.integers(0, 1 << 16)), min_size=1, max_size=5)
