@@ -73,8 +73,10 @@ def _handed_over(block: Block, job: Job, asleep_ns: Ints) -> np.ndarray:
     for rank in np.unique(threaded):
         rows = np.flatnonzero((calls["rank"] == rank) & on_host)
         enter_ns, gap_ns = calls["enter_ns"][rows], calls["gap_ns"][rows]
-        active_ns = np.sort(enter_ns[job.nodes.kind[calls["node"][rows]] != Kind.POLL])
-        overlapped = np.searchsorted(active_ns, enter_ns) > np.searchsorted(active_ns, enter_ns - gap_ns)
+        kind = job.nodes.kind[calls["node"][rows]]
+        # The end of a worker's communication counts too: it may have begun before the gap that waits for it.
+        active_ns = np.sort(np.append(enter_ns[kind != Kind.POLL], calls["exit_ns"][rows][kind == Kind.COMM]))
+        overlapped = np.searchsorted(active_ns, enter_ns) > np.searchsorted(active_ns, enter_ns - gap_ns, "right")
         sampled = (calls["rank"][block.samples["call"]] == rank).any()
         idle[rows] = overlapped & ((2 * asleep_ns[rows] > gap_ns) | ~sampled)
     return idle

@@ -67,6 +67,11 @@ def _read_profiles(format_: Format, paths: Sequence[Path], stage: Path, notes: l
         for path in paths:
             read(path, new_profile, bar.update)
     useful = [profile for profile in profiles if profile.counts.keys() - {Span.NOTE}]
+    if not useful and (broken := next((profile for profile in profiles if profile.malformed), None)):
+        raise GvarpError(
+            f"The events of {broken.source} lack names or times, or have text in place of numbers. "
+            "Give the file as the profiler wrote it."
+        )
     if not useful:
         raise GvarpError(
             f"{paths[0]} holds no kernels, copies, runtime calls, operators or annotations that gvarp can read. "

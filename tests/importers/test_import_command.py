@@ -31,6 +31,7 @@ BAD = {
     "binary": (bytes(range(256)), "no format that gvarp knows"),
     "rocpd": (b"SQLite format 3\0", "--output-format json"),
     "another tool's events": (json.dumps({"traceEvents": [event("v8", "gc", 1, 1)]}).encode(), "holds no kernels"),
+    "times as text": (json.dumps({"traceEvents": [kernel("k", "1", "2", 1)]}).encode(), "text in place of numbers"),
     "no events": (b'{"rocprofiler-sdk-tool": []}', "holds no kernels"),
     "deep": (b'{"traceEvents": [' + b"[" * 100_000, "nests deeper"),
     "rank": (b'{"distributedInfo": {"rank": 4, "world_size": 2},' + GOOD[1:], "impossible rank"),

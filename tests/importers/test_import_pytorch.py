@@ -46,6 +46,25 @@ def test_the_late_rank_is_blamed(tmp_path, options):
     assert np.nanmin(result.heat["comm"]) > 0.9
 
 
+def test_waiting_for_gloos_thread_is_not_computation(tmp_path):
+    events, start_us = ([], []), EPOCH_US
+    for step in range(300):
+        load_us = [8000, 8000 + 8000 * (120 <= step < 180)]
+        end_us = start_us + max(load_us) + 1000
+        for own, loaded_us in zip(events, start_us + np.array(load_us, object), strict=True):
+            own += [
+                event("user_annotation", f"ProfilerStep#{step}", start_us, end_us - start_us + 20),
+                event("user_annotation", "load", start_us, loaded_us - start_us),
+                event("cpu_op", "c10d::allreduce_", loaded_us + 5, 30),
+                event("user_annotation", "gloo:all_reduce", loaded_us + 20, end_us - loaded_us - 20, tid=2),
+            ]
+        start_us = end_us + 30
+    for rank in (0, 1):
+        write_profile(tmp_path / "in" / f"{rank}.json", events[rank], rank, host_name="h")
+    (finding,) = sure_findings(analysed(tmp_path / "in", tmp_path / "trace"))
+    assert (finding["category"], finding["ranks"], finding["sites"][0]["site"]) == ("calc", [1], "region load")
+
+
 def test_collectives_have_their_bytes_and_communicator(tmp_path):
     for process in imported(training(tmp_path / "in", steps=4), tmp_path / "trace"):
         rows = tables(process)["device"].query(f"kind == {Kind.COMM_KERNEL:d}")
