@@ -93,7 +93,7 @@ class Profile:
         start_ns: int,
         end_ns: int,
         thread: object,
-        correlation: int = 0,
+        correlation: int | None = 0,
         transfer: Transfer | None = None,
     ) -> None:
         self._check(start_ns, end_ns)
@@ -108,10 +108,10 @@ class Profile:
         name: str,
         start_ns: int,
         end_ns: int,
-        device: int,
+        device: int | None,
         stream: int,
-        correlation: int,
-        size: int = 0,
+        correlation: int | None,
+        size: int | None = 0,
         grid: Sequence[int] = NO_SHAPE,
         block: Sequence[int] = NO_SHAPE,
         transfer: Transfer | None = None,
