@@ -49,7 +49,7 @@ def _read(path: Path) -> Probe | Run:
 
 
 def _check_format(path: Path, content: dict[str, Any], known: int) -> None:
-    if content["format"] != known:
+    if str(content["format"]) not in (str(known), f"{known}.0"):
         raise UsageError(f"{path} has format {content['format']!r:.20}, and this gvarp reads {known}; upgrade gvarp")
 
 
