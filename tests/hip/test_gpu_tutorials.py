@@ -45,6 +45,13 @@ def test_the_solvers_counts_are_the_traces(settings, tmp_path, tutorial, options
     assert str(out / "variance" / "accl_calc.png") in said
 
 
+def test_ranks_on_one_gpu_are_found_and_the_binding_parts_them(settings, tmp_path):
+    run(EXAMPLES / "shared_gpu" / "run.sh", tmp_path, env=settings)
+    for name in ("alone", "shared", "bound"):
+        findings = json.loads((tmp_path / name / "variance" / "summary.json").read_text())["findings"]
+        assert any(finding["cause"] == "shared_gpu" for finding in findings) == (name == "shared")
+
+
 def test_without_a_gpu_a_tutorial_says_so(settings, tmp_path):
     done = run(EXAMPLES / "transfer" / "run.sh", tmp_path, env=settings | {"STANDIN_NO_GPU": 1}, check=False)
     assert done.returncode == 1 and "needs a GPU" in done.stderr

@@ -23,6 +23,7 @@ struct Operation {
 struct ihipGraph { std::vector<Operation> operations; };
 struct ihipModuleSymbol_t { const char *name; };
 
+static const int first_visible = getenv("HIP_VISIBLE_DEVICES") ? atoi(getenv("HIP_VISIBLE_DEVICES")) : 0;
 static Hook *hook;
 static std::mutex lock;
 static std::map<const void *, const char *> kernel_names;
@@ -69,7 +70,7 @@ static hipError_t queue(const Traced &call, hipStream_t stream, const Operation 
     record.correlation_id = call.data.correlation_id;
     record.begin_ns = standin_timestamp(start_ns), record.end_ns = standin_timestamp(busy_until_ns);
     if (operation.name && !strcmp(operation.name, "untimed")) record.begin_ns = record.end_ns = 0;
-    record.device_id = node_of(current_device), record.queue_id = (uintptr_t)stream & 0xff;
+    record.device_id = node_of(first_visible + current_device), record.queue_id = (uintptr_t)stream & 0xff;
     if (operation.op == HIP_OP_ID_DISPATCH) record.kernel_name = getenv("STANDIN_NO_NAMES") ? nullptr : operation.name;
     else record.bytes = operation.bytes;
     running.emplace_back(busy_until_ns, record);
