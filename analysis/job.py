@@ -86,7 +86,8 @@ class Job:
         first = rows = 0
         for last, chunk in enumerate(chunks, 1):
             rows += chunk.rows
-            if rows >= BLOCK_ROWS or last == len(chunks):
+            # The tracer writes its threads in turn. One turn stays together, so that they are seen side by side.
+            if last == len(chunks) or rows >= BLOCK_ROWS * (4 if chunks[last].thread > chunk.thread else 1):
                 yield [(rank, process, chunks[first:last])]
                 first, rows = last, 0
 

@@ -29,6 +29,8 @@ Segments = dict[Category, Columns]
 
 # An idle GPU starts an operation 3 to 10 us after its launch. Interference delays it by 100 us or more.
 _LAUNCH_LATENCY_NS = 20_000
+# Of a gap, from another thread's first call in it to its last. A small backward pass has this much; one copy has not.
+_TAKEN_OVER = 0.25
 
 
 def cut(block: Block, job: Job) -> Segments:
@@ -65,20 +67,33 @@ def _internal(block: Block, job: Job) -> Columns:
 
 
 def _handed_over(block: Block, job: Job, asleep_ns: Ints) -> np.ndarray:
-    """Gaps that a thread slept through while another thread of its process made calls, as in a backward pass."""
+    """Gaps that a thread slept through while another thread of its process worked, as in a backward pass.
+
+    A stray call of the other thread is not enough: a watchdog or a prefetcher must not hide a starved data loader.
+    """
     calls = block.calls
     idle = np.zeros(length(calls), bool)
     on_host = calls["thread"] != DEVICE_THREAD
     threaded = calls["rank"][changes(calls["thread"]) & ~changes(calls["rank"]) & on_host]
     for rank in np.unique(threaded):
         rows = np.flatnonzero((calls["rank"] == rank) & on_host)
-        enter_ns, gap_ns = calls["enter_ns"][rows], calls["gap_ns"][rows]
-        kind = job.nodes.kind[calls["node"][rows]]
-        # The end of a worker's communication counts too: it may have begun before the gap that waits for it.
-        active_ns = np.sort(np.append(enter_ns[kind != Kind.POLL], calls["exit_ns"][rows][kind == Kind.COMM]))
-        overlapped = np.searchsorted(active_ns, enter_ns) > np.searchsorted(active_ns, enter_ns - gap_ns, "right")
+        working = rows[~np.isin(job.nodes.kind, (Kind.POLL, Kind.WAIT, Kind.SETUP))[calls["node"][rows]]]
+        if not len(working):
+            continue
+        working = working[np.argsort(calls["enter_ns"][working], kind="stable")]
+        entered_ns, left_ns = calls["enter_ns"][working], np.maximum.accumulate(calls["exit_ns"][working])
+        end_ns, gap_ns = calls["enter_ns"][rows], calls["gap_ns"][rows]
+        start_ns = np.maximum(end_ns - gap_ns, entered_ns[0])  # what came before is in another block
+        first, stop = np.searchsorted(entered_ns, start_ns), np.searchsorted(entered_ns, end_ns)
+        worked_ns = (left_ns[stop - 1] - entered_ns.take(first, mode="clip")) * (stop > first)
+        # The end of a worker's communication is enough: it may have begun before the gap that waits for it.
+        ended_ns = np.sort(calls["exit_ns"][rows][job.nodes.kind[calls["node"][rows]] == Kind.COMM])
+        awaited = np.searchsorted(ended_ns, end_ns) > np.searchsorted(ended_ns, end_ns - gap_ns, "right")
         sampled = (calls["rank"][block.samples["call"]] == rank).any()
-        idle[rows] = overlapped & ((2 * asleep_ns[rows] > gap_ns) | ~sampled)
+        # A thread that never works, such as PyTorch's watchdog for NCCL, only sleeps between its queries.
+        watches = ~np.isin(calls["thread"][rows], np.unique(calls["thread"][working]))
+        relieved = watches | awaited | (worked_ns > _TAKEN_OVER * (end_ns - start_ns))
+        idle[rows] = relieved & ((2 * asleep_ns[rows] > gap_ns) | ~sampled)
     return idle
 
 
