@@ -34,6 +34,7 @@ lint: $(VENV)/.gvarp-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/python -m mypy
 	$(MAKE) -C tracer BUILD=../build/lint WERROR=1
+	$(BIN)/python gvarp/native/compiler.py build/lint -Werror
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
@@ -55,4 +56,4 @@ mpi: | $(BIN)/pip
 	then echo "No MPI with a compiler found; installing MPICH into $(VENV)."; $(PIP_INSTALL) mpich; fi
 
 clean:
-	rm -rf "$(OWN_VENV)" build tracer/build dist gvarp.egg-info
+	rm -rf "$(OWN_VENV)" build tracer/build gvarp/native/built dist gvarp.egg-info

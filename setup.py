@@ -1,11 +1,13 @@
-"""Builds the tracer with make and installs it as bin/jsirun and lib/libgvarp.so. The rest is in setup.cfg."""
+"""Builds the tracer as bin/jsirun and lib/libgvarp.so, and the analysis's C routines. The rest is in setup.cfg."""
 
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from setuptools import Distribution, setup
 from setuptools.command.bdist_wheel import bdist_wheel
+from setuptools.command.build_py import build_py
 from setuptools.errors import ExecError
 
 try:
@@ -26,6 +28,16 @@ class InstallTracer(install_data):
         super().run()
 
 
+class BuildRoutines(build_py):
+    def run(self) -> None:
+        super().run()
+        source = Path(__file__).parent
+        built = Path(source if self.editable_mode else self.build_lib, "gvarp/native/built")
+        shutil.rmtree(built, ignore_errors=True)
+        if subprocess.call([sys.executable, source / "gvarp/native/compiler.py", built]):
+            raise ExecError("the analysis's C routines did not build; see the message above (CC chooses the compiler)")
+
+
 class NativeDistribution(Distribution):
     def has_ext_modules(self) -> bool:
         return True
@@ -43,6 +55,6 @@ class PlatformWheel(bdist_wheel):
 
 setup(
     distclass=NativeDistribution,
-    cmdclass={"install_data": InstallTracer, "bdist_wheel": PlatformWheel},
+    cmdclass={"build_py": BuildRoutines, "install_data": InstallTracer, "bdist_wheel": PlatformWheel},
     data_files=[("bin", [f"{BUILD}/bin/jsirun"]), ("lib", [f"{BUILD}/lib/libgvarp.so"])],
 )

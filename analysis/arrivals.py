@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..native import call, lib
 from ..trace.columns import Columns, Ints
 from ..trace.format import Role
 from .blocks import Block
@@ -12,7 +13,7 @@ from .clocks import Corrections
 from .job import Job
 from .segments import off_cpu
 from .spool import Spool, Ticket
-from .tables import changes, concat, group, length, lookup, order_by, take
+from .tables import changes, concat, group, hash_slots, length, order_by, take
 from .team import Team
 from .transfers import UNMATCHED
 
@@ -90,8 +91,7 @@ class Arrivals:
         """
         count = length(transfers)
         found = {"post_ns": np.full(count, _LONG_AGO), "progress_ns": np.full(count, _LONG_AGO)}
-        found["rank"] = np.full(count, -1)
-        keyed, is_collective = transfers["key"] != UNMATCHED, transfers["role"] == Role.COLLECTIVE
+        found["rank"] = np.full(count, -1, np.int32)
         least_ns, most_ns = self._corrections.least_ns, self._corrections.most_ns
         messages = [
             self._aligned(self._spool.get(parcel.ticket))
@@ -102,17 +102,10 @@ class Arrivals:
         entries = [
             self._spool.get(p.ticket) for p in self._last_entries if p.first_ns <= last_ns and p.last_ns >= first_ns
         ]
-        for parts, wanted, flip in ((messages, keyed & ~is_collective, 1), (entries, keyed & is_collective, 0)):
-            rows = np.flatnonzero(wanted)
-            if not parts or not len(rows):
-                continue
-            records = concat(parts)
-            progress_ns = records["post_ns"] + (records["progress_ns"].astype(np.int64) if flip else 0)
-            near = np.flatnonzero((records["post_ns"] <= last_ns) & (progress_ns >= first_ns))
-            match = lookup(records["key"][near], transfers["key"][rows] ^ flip)
-            rows, match = rows[match >= 0], near[match[match >= 0]]
-            found["post_ns"][rows], found["progress_ns"][rows] = records["post_ns"][match], progress_ns[match]
-            found["rank"][rows] = records["rank"][match]
+        for entry in entries:
+            entry["progress_ns"] = np.zeros(length(entry), np.float32)
+        if records := concat(messages + entries):
+            call(lib.gv_find_peers, found, transfers, records, hash_slots(length(records)), first_ns, last_ns)
         return found
 
 
@@ -138,7 +131,7 @@ def _split(rows: Ints, labels: Ints) -> list[tuple[int, Ints]]:
     counts = np.bincount(labels - lowest)
     if len(counts) == 1:
         return [(lowest, rows)]
-    rows, ends = rows[order_by(labels - lowest, len(counts))], np.cumsum(counts)
+    rows, ends = rows[order_by(labels - lowest, counts)], np.cumsum(counts)
     return [(lowest + int(i), rows[ends[i] - counts[i] : ends[i]]) for i in np.flatnonzero(counts)]
 
 

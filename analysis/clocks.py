@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..native import call, lib
 from ..trace.columns import Columns, Ints
 from ..trace.format import Role
 from .blocks import Block
@@ -39,11 +40,10 @@ class Corrections:
     def at(self, ranks: Array, times_ns: Ints) -> Ints | int:
         if not self.needed:
             return 0
-        place = np.clip((times_ns - self.first_ns) / self.step_ns, 0, _KNOTS - 1.000001)
-        knot = place.astype(np.int64)
-        flat, values = self.clock_of[ranks] * _KNOTS + knot, self.values_ns.ravel()
-        low = values[flat]
-        return (low + (values[flat + 1] - low) * (place - knot)).astype(np.int64)
+        shifts_ns = np.empty(times_ns.shape, np.int64)
+        lines = self.clock_of, self.values_ns, _KNOTS, self.first_ns, self.step_ns
+        call(lib.gv_clock_shifts, np.broadcast_to(ranks, times_ns.shape), times_ns, times_ns.size, *lines, shifts_ns)
+        return shifts_ns
 
 
 class Clocks:

@@ -57,7 +57,7 @@ class Evidence:
         self._add_device(block, segments)
         size = self._job.size
         sent = take(transfers, (transfers["role"] == Role.SEND) & (transfers["key"] != UNMATCHED), ("rank", "peer"))
-        pairs = group(sent["peer"] * size + sent["rank"])[1]
+        pairs = group(sent["peer"].astype(np.int64) * size + sent["rank"])[1]
         self._peers.add({"rank": pairs % size, "peer": pairs // size})
 
     def _spread(self, ranks: Array, start_ns: Ints, end_ns: Ints, amounts: Columns) -> None:

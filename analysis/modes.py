@@ -20,7 +20,8 @@ TOLERANCE = 2.5
 
 def find_modes(table: Columns, series: Ints, count: int) -> Ints:
     """Each segment's mode; 0 is the ordinary one. `series` numbers the combinations of rank and key."""
-    order, sizes = order_by(series, count), np.bincount(series, minlength=count)
+    sizes = np.bincount(series, minlength=count)
+    order = order_by(series, sizes)
     own_ns = table["time_ns"] - table.get("delay_ns", 0)
     level = np.log2((np.maximum(own_ns, 1) / table["amount"]).astype(np.float32))[order]
     running = np.concatenate(([0], np.cumsum(level, dtype=np.float64)))

@@ -11,7 +11,7 @@ from ..trace.columns import Columns, Ints
 from ..trace.format import Kind
 from .blocks import DEVICE_THREAD, Block
 from .job import NO_NODE, Job
-from .tables import changes, length, take
+from .tables import changes, length, take, where
 
 
 class Category(IntEnum):
@@ -63,7 +63,7 @@ def _internal(block: Block, job: Job) -> Columns:
         "idle": _handed_over(block, job, asleep_ns) | _hides_communication(block, job),
     }
     known = kind != Kind.LOST
-    return take(table, known[calls["previous"]] & known[calls["node"]] & (calls["gap_ns"] > 0))
+    return where(table, known[calls["previous"]] & known[calls["node"]] & (calls["gap_ns"] > 0))
 
 
 def _handed_over(block: Block, job: Job, asleep_ns: Ints) -> np.ndarray:
@@ -108,10 +108,14 @@ def _hides_communication(block: Block, job: Job) -> np.ndarray:
 def _external(block: Block, job: Job) -> Columns:
     """Calls that communicate, or wait for something that does. Adds call."""
     kinds = (Kind.COMM, Kind.IO, Kind.POLL, Kind.WAIT, Kind.SETUP, Kind.COMM_KERNEL)
-    rows = np.flatnonzero(np.isin(job.nodes.kind, kinds)[block.calls["node"]])
-    calls = take(block.calls, rows, ("rank", "thread", "node", "enter_ns", "exit_ns"))
-    calls["start_ns"], calls["end_ns"] = calls.pop("enter_ns"), calls.pop("exit_ns")
-    return calls | {"call": rows, "previous": np.full(len(rows), NO_NODE)}
+    calls, count = block.calls, length(block.calls)
+    table = take(calls, slice(None), ("rank", "thread", "node")) | {
+        "start_ns": calls["enter_ns"],
+        "end_ns": calls["exit_ns"],
+        "call": np.arange(count),
+    }
+    table = where(table, np.isin(job.nodes.kind, kinds)[calls["node"]])
+    return table | {"previous": np.full(length(table), NO_NODE)}
 
 
 def _on_device(block: Block, job: Job) -> Segments:

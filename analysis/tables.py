@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
+from ..native import call, lib
 from ..trace.columns import Columns, Ints
 
 Floats = NDArray[np.float64]
@@ -25,6 +25,11 @@ def take(table: Columns, rows: Array | slice, names: Iterable[str] | None = None
     return {name: table[name][rows] for name in names or table}
 
 
+def where(table: Columns, wanted: NDArray[np.bool_]) -> Columns:
+    """Like `take`, but the result shares the table's arrays if every row is wanted."""
+    return dict(table) if wanted.all() else take(table, wanted)
+
+
 def concat(tables: Sequence[Columns]) -> Columns:
     tables = [table for table in tables if length(table)] or tables[:1]
     if len(tables) <= 1:
@@ -34,16 +39,25 @@ def concat(tables: Sequence[Columns]) -> Columns:
 
 def combine(*columns: Array | int) -> Ints:
     """A 64-bit key per row, equal for equal rows in every process, and otherwise different but by rare chance."""
-    key = np.asarray(columns[0]) * _MULTIPLIERS[:1]
-    for column, multiplier in zip(columns[1:], _MULTIPLIERS[1:, None], strict=False):
-        key = key + column * multiplier
+    key = np.zeros(np.broadcast_shapes((1,), *map(np.shape, columns)), np.int64)
+    for column, multiplier in zip(columns, _MULTIPLIERS[:, None], strict=False):
+        if np.ndim(column) or column:
+            key += column * multiplier
     return key
 
 
-def group(keys: Array) -> tuple[Ints, Array]:
+def hash_slots(keys: int) -> Columns:
+    """An empty hash table for the C routines, which this many keys fill at most half."""
+    if keys >= 1 << 31:
+        raise MemoryError
+    return {"row": np.zeros(2 << keys.bit_length(), np.int32)}
+
+
+def group(keys: Array) -> tuple[Ints, Ints]:
     """Each row's group, numbered in order of first appearance, and each group's key."""
-    codes, uniques = pd.factorize(keys, size_hint=1024)
-    return codes, uniques
+    codes, uniques = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
+    groups = call(lib.gv_group, keys, len(keys), hash_slots(len(keys)), codes, uniques)
+    return codes, uniques[:groups].copy()
 
 
 def group_dense(keys: Ints, limit: int) -> tuple[Ints, Ints]:
@@ -74,9 +88,11 @@ def integer_sums(codes: Array, values: Array, groups: int) -> Ints:
     return result
 
 
-def order_by(codes: Ints, groups: int) -> Ints:
-    """A stable order. NumPy sorts 16-bit numbers by radix, in linear time."""
-    return np.argsort(codes.astype(np.uint16) if groups <= 1 << 16 else codes, kind="stable")
+def order_by(codes: Ints, counts: Ints) -> Ints:
+    """A stable order, given the codes' `bincount`."""
+    order = np.empty(len(codes), np.int64)
+    call(lib.gv_order, codes, len(codes), starts_of(counts), order)
+    return order
 
 
 def starts_of(counts: Ints) -> Ints:
@@ -99,11 +115,9 @@ def changes(*columns: Array) -> NDArray[np.bool_]:
 
 def lookup(keys: Array, wanted: Array) -> Ints:
     """For each wanted key, a row of `keys` that holds it, or -1."""
-    index = pd.Index(keys, copy=False)
-    if index.is_unique:
-        return index.get_indexer(pd.Index(wanted, copy=False))
-    rows = np.flatnonzero(~index.duplicated())
-    return np.append(rows, -1)[lookup(keys[rows], wanted)]
+    found = np.empty(len(wanted), np.int64)
+    call(lib.gv_lookup, keys, len(keys), hash_slots(len(keys)), wanted, len(wanted), found)
+    return found
 
 
 def add_up(table: Columns, keys: Sequence[str], totals: Sequence[str]) -> Columns:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .format import COLUMN_HEADER, COLUMNS, MAX_TABLE_ROWS, TABLE_HEADER, Table
+from ..native import ffi, lib
+from .format import COLUMN_HEADER, COLUMNS, TABLE_HEADER, Table
 
 Ints = NDArray[np.int64]
 Columns = dict[str, NDArray[Any]]
@@ -67,54 +68,36 @@ def _encode_column(values: Ints) -> bytes:
     return _COLUMN.pack(low, len(rows), width, delta) + packed.tobytes() + exceptions
 
 
-def decode_tables(payload: bytes) -> dict[Table, Columns]:
+def raise_damage(problem: Any) -> None:
+    """For what a C routine that reads a chunk returns."""
+    if problem:
+        raise Damaged(ffi.string(problem).decode())
+
+
+class Payload:
+    """A chunk's tables. Their lengths are known at once, in `rows`, and their values after `decode`."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self.native = ffi.new("struct gv_payload *")
+        raise_damage(lib.gv_index_payload(self.native, data, len(data)))
+        self.rows = self.native.rows
+
+    def decode(self) -> None:
+        self._values = np.empty(self.native.words, np.int64)
+        self.native.values = ffi.from_buffer("int64_t *", self._values)
+        raise_damage(lib.gv_decode_payload(self.native, self._data))
+
+    def table(self, table: Table) -> Columns:
+        names, first, rows = COLUMNS[table], self.native.first[table], self.rows[table]
+        return dict(zip(names, self._values[first : first + len(names) * rows].reshape(len(names), rows), strict=True))
+
+
+def decode_tables(data: bytes) -> dict[Table, Columns]:
     """The known tables that the payload holds, each with all of its columns."""
-    size, padded = len(payload), payload + bytes(8)  # odd widths are read as overlapping 8-byte words
-    tables: dict[Table, Columns] = {}
-    at = 0
-    while at < size:
-        if at + _TABLE.size > size:
-            raise Damaged("a table header is cut")
-        table, count, rows = _TABLE.unpack_from(padded, at)
-        at += _TABLE.size
-        if rows > MAX_TABLE_ROWS or table in tables:
-            raise Damaged("a table is too long or repeated")
-        names = COLUMNS.get(table, ())
-        columns: Columns = {}
-        for index in range(count):
-            if at + _COLUMN.size > size:
-                raise Damaged("a column header is cut")
-            base, exceptions, width, delta = _COLUMN.unpack_from(padded, at)
-            start = at + _COLUMN.size
-            at = start + rows * width + exceptions * _EXCEPTION_BYTES
-            if width > 8 or at > size:
-                raise Damaged("a column is longer than its chunk")
-            if index < len(names):
-                values = _decode_column(padded, start, rows, base, exceptions, width)
-                columns[names[index]] = np.cumsum(values, out=values) if delta else values
-        if names:
-            tables[Table(table)] = columns | dict.fromkeys(names[count:], np.zeros(rows, np.int64))
-    return tables
-
-
-def _decode_column(data: bytes, start: int, rows: int, base: int, exceptions: int, width: int) -> Ints:
-    if width == 0:
-        values = np.full(rows, base, np.int64)
-    else:
-        if width in (1, 2, 4):
-            values = np.frombuffer(data, f"<u{width}", rows, start).astype(np.int64)
-        else:
-            words = np.ndarray((rows,), "<i8", data, start, (width,))
-            values = words & np.int64((1 << 8 * width) - 1 if width < 8 else -1)
-        if base:
-            values += base
-    if exceptions:
-        start += rows * width
-        where = np.frombuffer(data, "<u4", exceptions, start)
-        if where.max() >= rows:
-            raise Damaged("an exception lies outside its column")
-        values[where] = np.frombuffer(data, "<i8", exceptions, start + 4 * exceptions)
-    return values
+    payload = Payload(data)
+    payload.decode()
+    return {table: payload.table(table) for table in Table if payload.native.offset[table]}
 
 
 def empty_table(table: Table) -> Columns:

@@ -1,8 +1,11 @@
 """The events of one chunk, checked so that no index or time in them can lead astray."""
 
+from typing import Any
+
 import numpy as np
 
-from .columns import Columns, Damaged, Ints, decode_tables, empty_table
+from ..native import ffi, lib
+from .columns import Columns, Damaged, Ints, Payload, raise_damage
 from .files import Chunk, Process, read_payload
 from .format import MAX_RANKS, ChunkKind, Encoding, Role, Table
 
@@ -14,45 +17,41 @@ _MAX_SPAN_NS = 1 << 55  # a year
 
 def read_events(descriptor: int, process: Process, chunk: Chunk) -> dict[Table, Columns]:
     """All the tables of the chunk's kind. Calls gain `exit_ns`. Raises Damaged."""
+    payload = open_payload(descriptor, chunk)
+    if chunk.kind != ChunkKind.HOST:
+        return decode_device(payload, process, chunk)
+    decode_host(payload, process, chunk)
+    tables = {table: payload.table(table) for table in HOST_TABLES}
+    calls = tables[Table.CALLS]
+    calls["exit_ns"] = np.cumsum(calls["gap_ns"] + calls["duration_ns"]) + chunk.begin_ns
+    return tables
+
+
+def open_payload(descriptor: int, chunk: Chunk) -> Payload:
     if chunk.encoding != Encoding.COLUMNS:
         raise Damaged(f"a chunk has the unknown encoding {chunk.encoding}")
-    decoded = decode_tables(read_payload(descriptor, chunk))
-    on_host = chunk.kind == ChunkKind.HOST
-    tables = {table: decoded.get(table) or empty_table(table) for table in (HOST_TABLES if on_host else DEVICE_TABLES)}
-    (_check_host if on_host else _check_device)(tables, process, chunk)
+    return Payload(read_payload(descriptor, chunk))
+
+
+def decode_host(payload: Payload, process: Process, chunk: Chunk) -> Any:
+    """Decodes and checks the payload, and returns the chunk's header as the C routines take it."""
+    payload.decode()
+    fields = chunk.thread, chunk.rows, chunk.begin_ns, chunk.end_ns, chunk.first_operation, chunk.previous_node
+    header = ffi.new("struct gv_host_chunk *", fields)
+    raise_damage(lib.gv_check_host(payload.native, header, process.usable_nodes, process.usable_comms))
+    return header
+
+
+def decode_device(payload: Payload, process: Process, chunk: Chunk) -> dict[Table, Columns]:
+    payload.decode()
+    tables = {table: payload.table(table) for table in DEVICE_TABLES}
+    _check_device(tables, process, chunk)
     return tables
 
 
 def _require_within(values: Ints, low: int, high: int, what: str) -> None:
     if len(values) and not low <= values.min() <= values.max() <= high:
         raise Damaged(f"a chunk has an impossible {what}")
-
-
-def _check_host(tables: dict[Table, Columns], process: Process, chunk: Chunk) -> None:
-    calls, operations, samples = tables[Table.CALLS], tables[Table.OPERATIONS], tables[Table.SAMPLES]
-    rows, span_ns = len(calls["node"]), min(chunk.end_ns - chunk.begin_ns, _MAX_SPAN_NS)
-    nodes = process.usable_nodes
-    _require_within(calls["gap_ns"], 0, span_ns, "time")
-    _require_within(calls["duration_ns"], 0, span_ns, "time")
-    _require_within(calls["node"], 1, nodes, "call site")
-    _require_within(calls["operations"], 0, len(operations["role"]), "number of operations")
-    if rows != chunk.rows or chunk.previous_node > nodes or calls["operations"].sum() != len(operations["role"]):
-        raise Damaged("a chunk's tables contradict each other")
-    elapsed = np.cumsum(calls["gap_ns"] + calls["duration_ns"])
-    _require_within(elapsed, 0, span_ns, "time")
-    if rows and elapsed[-1] != chunk.end_ns - chunk.begin_ns:
-        raise Damaged("a chunk's calls do not add up to its time")
-    calls["exit_ns"] = elapsed + chunk.begin_ns
-    _require_within(operations["role"], min(Role), max(Role), "operation")
-    _require_within(operations["comm"], 0, process.usable_comms, "communicator")
-    _require_within(operations["peer"], -MAX_RANKS, max(MAX_RANKS, nodes), "peer")
-    _require_within(operations["bytes"], 0, _MAX_SPAN_NS, "size")
-    _require_within(samples["boundary"], 0, 2 * rows - 1, "sample")
-    _require_within(samples["span_ns"], 0, _MAX_SPAN_NS, "sample")
-    for column in ("cpu_ns", "queue_ns", "sleeps", "minor_faults", "major_faults"):
-        _require_within(samples[column], -_MAX_SPAN_NS, _MAX_SPAN_NS, "sample")
-    _require_within(operations["tag"][operations["role"] >= Role.POLLS], 0, _MAX_SPAN_NS, "number of calls")
-    _require_within(tables[Table.COUNTERS]["call"], 0, rows - 1, "counter row")
 
 
 def _check_device(tables: dict[Table, Columns], process: Process, chunk: Chunk) -> None:

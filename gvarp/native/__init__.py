@@ -1,0 +1,86 @@
+"""The loops over every event that NumPy would need many passes for. routines.h declares them.
+
+They allocate nothing and keep nothing. Only the decoder and its checks see a trace's own numbers as indices.
+"""
+
+import os
+import subprocess
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from cffi import FFI
+from numpy.typing import NDArray
+
+from ..errors import GvarpError
+from .compiler import BUILT, SOURCES, build, library_name
+
+_DTYPES = {"_Bool": "?", "int8_t": "i1", "int32_t": "i4", "int64_t": "i8", "float": "f4", "double": "f8"}
+
+
+def _library() -> Path:
+    """An installation has it. A checkout builds it on first use, in the user's cache if it is read-only."""
+    name = library_name()
+    places = (BUILT, Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "gvarp"))
+    for place in places:
+        if os.path.isfile(place / name):
+            return place / name
+    place = places[0] if os.access(BUILT if BUILT.exists() else SOURCES, os.W_OK) else places[1]
+    try:
+        build(place)
+    except (OSError, subprocess.CalledProcessError) as error:
+        reason = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else "the compiler failed"
+        raise GvarpError(
+            f"gvarp's C routines could not be built in {place} ({reason}). "
+            "Install a C compiler, or name one in CC, or install gvarp with pip."
+        ) from error
+    return place / name
+
+
+ffi: Any = FFI()
+ffi.cdef((SOURCES / "routines.h").read_text().replace("#pragma once", ""))
+lib: Any = ffi.dlopen(str(_library()))
+
+
+@cache
+def _dtypes(struct: Any) -> dict[str, str]:
+    return {name: _DTYPES[field.type.item.cname] for name, field in struct.fields if name != "rows"}
+
+
+def new_table(struct: str, rows: int) -> dict[str, NDArray[Any]]:
+    """Unset columns of the types that routines.h gives the table."""
+    return {name: np.empty(rows, dtype) for name, dtype in _dtypes(ffi.typeof(f"struct {struct}")).items()}
+
+
+class Arguments:
+    """Turns arrays and tables into what C takes, and keeps them alive.
+
+    An array of another type is copied, so one that C writes to must come from `new_table` or have the declared type.
+    """
+
+    def __init__(self) -> None:
+        self._alive: list[Any] = []
+
+    def convert(self, value: Any, ctype: Any) -> Any:
+        if ctype.kind != "pointer":
+            return value
+        if isinstance(value, np.ndarray):
+            array = np.ascontiguousarray(value, _DTYPES[ctype.item.cname])
+            self._alive.append(ffi.from_buffer(ctype, array))
+        elif isinstance(value, dict):
+            fields = {name: field.type for name, field in ctype.item.fields if name != "rows"}
+            (rows,) = {len(value[name]) for name in fields}
+            columns = {name: self.convert(value[name], column) for name, column in fields.items()}
+            self._alive.append(ffi.new(ctype, columns | {"rows": rows}))
+        else:
+            return value
+        return self._alive[-1]
+
+    def table(self, struct: str, table: dict[str, NDArray[Any]]) -> Any:
+        return self.convert(table, ffi.typeof(f"struct {struct} *"))
+
+
+def call(routine: Any, *values: Any) -> Any:
+    arguments = Arguments()
+    return routine(*(arguments.convert(*pair) for pair in zip(values, ffi.typeof(routine).args, strict=True)))

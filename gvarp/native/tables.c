@@ -1,0 +1,33 @@
+/* Grouping, looking up and ordering rows, in linear time. */
+#include "common.h"
+
+int64_t gv_group(const int64_t *keys, int64_t rows, struct slots *slots, int64_t *codes, int64_t *uniques)
+{
+    const struct slots table = *slots;
+    int64_t groups = 0;
+    for (int64_t i = 0; i < rows; i++) {
+        int32_t *slot = slot_of(table, uniques, keys[i]);
+        if (!*slot) {
+            uniques[groups++] = keys[i];
+            *slot = groups;
+        }
+        codes[i] = *slot - 1;
+    }
+    return groups;
+}
+
+void gv_lookup(const int64_t *keys, int64_t rows, struct slots *slots, const int64_t *wanted, int64_t count,
+               int64_t *found)
+{
+    const struct slots table = *slots;
+    for (int64_t i = rows; i > 0; i--) /* backwards, so that the first of equal keys stays */
+        *slot_of(table, keys, keys[i - 1]) = i;
+    for (int64_t i = 0; i < count; i++)
+        found[i] = *slot_of(table, keys, wanted[i]) - 1;
+}
+
+void gv_order(const int64_t *codes, int64_t rows, int64_t *starts, int64_t *order)
+{
+    for (int64_t i = 0; i < rows; i++)
+        order[starts[codes[i]]++] = i;
+}
