@@ -24,6 +24,8 @@ _MARKS = [(codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32"), (cod
 def device_code(path: Path, compiler: Compiler) -> list[Image]:
     with path.open("rb") as file:
         head = file.read(32)
+        if not head:
+            raise GvarpError(f"{path}: is empty; build or copy it again")
         if head.startswith(_BINARY_MAGICS):
             if not path.is_file():  # a pipe
                 return list(fatbin.images(head + file.read()))

@@ -119,7 +119,7 @@ def test_output_never_replaces_a_program(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"", "is not an executable"), (PTX[:-10], "cut short"), (IR[:-10], "cut short"), (b"\x7fELF", "no GPU code")],
+    [(b"", "is empty"), (PTX[:-10], "cut short"), (IR[:-10], "cut short"), (b"\x7fELF", "no GPU code")],
     ids=["empty", "cut ptx", "cut ir", "host only"],
 )
 def test_bad_input_gets_a_message(tmp_path, content, message):
