@@ -46,7 +46,6 @@ def main() -> None:
             subprocess.run(["nvcc", "-O2", HERE / "gpu_launches.cu", "-o", "launches"], cwd=folder, check=True)
             Path(folder, "kernels.json").write_text(json.dumps({"kernels": [EMPTY]}))
             more = {"--accl --kernel-params": [*traced, "--kernel-params", "kernels.json"]}
-            more["--accl --backtrace"] = [*traced, "--backtrace"]
             measure(variants | more, ["./launches"], "us_per_launch", args.rounds, folder)
         if args.only != "launches":
             subprocess.run([HERE.parents[1] / "examples/gpu/build.sh", "solver"], cwd=folder, check=True)
