@@ -96,7 +96,10 @@ def find_cause(category: Category, seen: Comparison, work: Work, counters: list[
 
 def _of_host(seen: Comparison, counters: list[str]) -> Cause:
     needed_ns = _EXPLAINS * seen.lost_ns
-    if seen.extra("queue_ns", "stolen_ns") > max(needed_ns, seen.extra("asleep_ns")):
+    held_ns, usual_ns = (of("queue_ns") + of("stolen_ns") for of in (seen.inside, seen.usual))
+    # On a core that is always crowded, more work also means more queueing.
+    crowding_ns = held_ns - usual_ns * max((seen.time_ns - held_ns) / max(seen.expected_ns - usual_ns, 1), 1)
+    if crowding_ns > max(needed_ns, seen.extra("asleep_ns")):
         if seen.extra("queue_ns") >= seen.extra("stolen_ns"):
             return Cause(
                 "cpu_contention", True, f"It was runnable but waited for a core for {seen.shares('queue_ns')}."
@@ -125,9 +128,9 @@ def _of_host(seen: Comparison, counters: list[str]) -> Cause:
     ghz, usual_ghz = seen.ratio("PAPI_TOT_CYC", "counted_ns")
     if ghz < _LOWER_CLOCK * usual_ghz:
         return Cause("cpu_slow", True, f"Its core ran at {ghz:.2f} GHz in place of {usual_ghz:.2f}.")
-    if seen.extra("queue_ns", "stolen_ns", "asleep_ns") > needed_ns:
+    if crowding_ns + seen.extra("asleep_ns") > needed_ns:
         return Cause("unknown", False, "It was partly asleep and partly waiting for a core.")
-    return Cause("cpu_slow", False, "It was on its core all that time, with no more sleep or page faults than usual.")
+    return Cause("cpu_slow", False, "It needed more CPU time, with no more sleep, queueing or page faults than usual.")
 
 
 def _of_communication(seen: Comparison, work: Work) -> Cause:

@@ -48,6 +48,8 @@ def job_delay_ns(suspect: Suspect, lost_ns: float, departures: Departures, wait_
     """The job loses what its slow ranks lost, less the waiting for others that they were spared."""
     rows = suspect.ranks[:: -(-len(suspect.ranks) // _SAMPLED_RANKS)]
     quiet, work_ns, waits_ns = departures.quiet[rows], departures.usual_ns[rows], wait_ns[rows]
-    waiting_per_work = float(waits_ns[quiet].sum()) / max(float(work_ns[quiet].sum()), 1)
+    # The median over time leaves out the stretches in which these ranks waited for another's trouble.
+    per_bin = (waits_ns * quiet).sum(axis=0)[quiet.any(axis=0)] / (work_ns * quiet).sum(axis=0)[quiet.any(axis=0)]
+    waiting_per_work = float(np.median(per_bin)) if len(per_bin) else 0.0
     spared_ns = waiting_per_work * work_ns[:, suspect.bins].sum() - waits_ns[:, suspect.bins].sum()
     return float(np.clip(lost_ns - spared_ns / len(rows), 0, min(1.25 * lost_ns, len(suspect.bins) * axis.width_ns)))

@@ -36,14 +36,16 @@ class Departures:
 
     def threshold(self, bins: Array | float) -> Floats:
         """The slowness that stands out if it lasts this long."""
-        sustained = max(LEAST_SLOWNESS, _SIGMAS * self.sustained_sigma)
-        # Noise comes in bursts, so a shorter spell must lose as much time in all, and more.
-        return sustained * np.maximum(SUSTAINED_BINS * self.scale / np.maximum(bins, self.scale), 1) ** 1.5
+        length = np.maximum(bins, self.scale) / (SUSTAINED_BINS * self.scale)
+        # Noise comes in bursts, so it averages out only so far, and a short spell must lose more time in all.
+        noise = _SIGMAS * self.sustained_sigma / np.sqrt(np.clip(length, 1, 6))
+        return np.maximum(LEAST_SLOWNESS, noise) / np.minimum(length, 1) ** 1.5
 
     def split(self, held_ns: Grid) -> tuple["Departures", "Departures"]:
-        """The part of the slowness that this measured time explains, beyond its usual amount, and the rest."""
-        rate = (held_ns * self.quiet).sum(axis=1) / np.maximum((self.usual_ns * self.quiet).sum(axis=1), 1)
-        explained_ns = np.maximum(np.minimum(held_ns - rate[:, None] * self.usual_ns, self.time_ns - self.usual_ns), 0)
+        """The part of the slowness that this measured time explains, beyond its usual share, and the rest."""
+        running_ns = np.maximum(self.time_ns - held_ns, 0)
+        rate = (held_ns * self.quiet).sum(axis=1) / np.maximum((running_ns * self.quiet).sum(axis=1), 1)
+        explained_ns = np.maximum(np.minimum(held_ns - rate[:, None] * running_ns, self.time_ns - self.usual_ns), 0)
         return self._with(self.usual_ns + explained_ns), self._with(self.time_ns - explained_ns)
 
     def _with(self, time_ns: Grid) -> "Departures":
@@ -120,7 +122,7 @@ def find_spells(departures: Departures) -> tuple[Columns, Columns]:
     slowness, scale = _across_gaps(departures), departures.scale
     before, after = np.pad(slowness, ((0, 0), (1, 0)))[:, :-1], np.pad(slowness, ((0, 0), (0, 1)))[:, 1:]
     steady = np.maximum(np.minimum(before, after), np.minimum(np.maximum(before, after), slowness))  # the median
-    floor = float(departures.threshold(SUSTAINED_BINS * scale)) / 2
+    floor = float(departures.threshold(2 * SUSTAINED_BINS * scale)) / 2
     labels, runs = runs_along_time(steady > floor, _BRIDGED_BINS * scale)
     # A window ends where it falls to half its own depth, so that milder noise beside it does not stretch it.
     depth = np.maximum(steady, 0).ravel()

@@ -28,7 +28,8 @@ _MOST_RANKS = 0.75  # when more move together, there are no peers left to vouch 
 _FAR_SLOWER = 0.7
 # Transfers are so short that losses of less than these shares of their window come and go in a healthy run.
 _COSTLY_SHARE, _COSTLY_LOCAL_SHARE = 0.02, 0.05
-_WARM_UP_SHARE = 0.2  # of the run
+_WARM_UP_SHARE, _WARM_UP_NS = 0.2, 10**9  # of the run, or this long in a short run
+_SURE_STALLS = 10  # fewer fall into step by chance, somewhere in a large job
 _MOST_SPLIT_HOSTS = 64
 
 
@@ -143,7 +144,8 @@ class Judge:
         scored = np.flatnonzero(self._departures[suspect.category].time_ns[suspect.ranks[0]])
         if not len(scored) or suspect.pattern not in (Pattern.WINDOW, Pattern.STALL):
             return False
-        until = scored[0] + _WARM_UP_SHARE * (scored[-1] - scored[0])
+        length = scored[-1] - scored[0]
+        until = scored[0] + max(_WARM_UP_SHARE * length, min(_WARM_UP_NS / self._axis.width_ns, 0.6 * length))
         alike = 2 * len(suspect.ranks) > self._job.size or cause.name == "memory" or suspect.bins[-1] < scored[0] + 5
         early = suspect.bins[0] <= scored[0] + 1 and suspect.bins[-1] < until
         return bool(early and alike and not cause.name.endswith("contention"))
@@ -176,7 +178,7 @@ class Judge:
             if doubtful or share < _COSTLY_SHARE or (whole_run and performance > _FAR_SLOWER):
                 return "low"
             return "medium" if whole_run or suspect.pattern == Pattern.STALL else "high"
-        if suspect.pattern == Pattern.STALL and not cause.observed:
+        if 0 < suspect.stalls < _SURE_STALLS and not cause.observed:
             return "low"
         own_doing = together and cause.name == "memory"  # a phase that allocates looks the same
         if work.proven > 0.5 or (cause.observed and not own_doing):

@@ -91,6 +91,8 @@ def _what(finding: Finding, axis: Axis) -> str:
     suspect, digits = finding.suspect, 1 if axis.resolution_ms >= 100 else 2 if axis.resolution_ms >= 10 else 3
     span = f"from {finding.start_ns / 1e9:.{digits}f} to {finding.end_ns / 1e9:.{digits}f} s"
     speed = "half speed" if abs(finding.performance - 0.5) < 0.025 else f"{max(finding.performance, 0.01):.0%} speed"
+    if finding.placed and finding.performance > 0.97:
+        return "are badly placed"
     if suspect.pattern == Pattern.PERIODIC:
         period = seconds((finding.end_ns - finding.start_ns - axis.width_ns) / (suspect.stalls - 1))
         return f"stalled for {seconds(finding.lost_ns / suspect.stalls)} every {period} {span}"

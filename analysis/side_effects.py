@@ -28,7 +28,8 @@ def _could_explain(first: Finding, second: Finding, hosts: Ints) -> bool:
         same_cause = first.cause.name == second.cause.name
         if one.pattern == Pattern.THROUGHOUT and other.pattern != Pattern.THROUGHOUT:
             # Taking turns is uneven by nature, but it hides nothing that has another cause.
-            return same_ranks and takes_turns and (second.cause.name in _TAKING_TURNS or not second.cause.observed)
+            mild = not second.cause.observed and second.performance > first.performance
+            return same_ranks and takes_turns and (second.cause.name in _TAKING_TURNS or mild)
         if other.category == Category.COMM:
             return same_cause or not second.cause.observed  # a slow transfer has two ends, and delays those after it
         if same_ranks:

@@ -98,13 +98,11 @@ def limited_link(trace: Path, jsirun: str) -> Window:
         options = f"--host 10.77.0.1,10.77.0.2 --bind-to none --mca plm_rsh_agent {agent} --mca btl self,tcp"
         options += " --mca btl_tcp_if_include wire --mca oob_tcp_if_include wire"
         command = ["ip", "netns", "exec", near, tool("mpirun"), "-n", "2", *options.split()]
+        limit = ["tbf", "rate", "400mbit", "burst", "64kb", "latency", "50ms"]
         qdisc = ["ip", "netns", "exec", near, "tc", "qdisc"]
         with subprocess.Popen([*command, jsirun, "-o", str(trace), "--", str(program), "4"]):
             time.sleep(2)
-            subprocess.run(
-                [*qdisc, *["add", "dev", "wire", "root", "tbf", "rate", "400mbit", "burst", "64kb", "latency", "50ms"]],
-                check=True,
-            )
+            subprocess.run([*qdisc, "add", "dev", "wire", "root", *limit], check=True)
             start_s = time.time()
             time.sleep(1.5)
             subprocess.run([*qdisc, "del", "dev", "wire", "root"], check=True)
