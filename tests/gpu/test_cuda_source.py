@@ -178,6 +178,11 @@ def test_without_cupti_the_program_runs_with_one_warning(play, variable, cause):
 
 
 @newest_only
+def test_a_library_may_start_cuda_in_its_constructor(play):
+    assert list(play("no_handlers", env={"EARLY_INIT": 1}).device["name"]) == ["last"]
+
+
+@newest_only
 def test_backtrace_gives_launches_their_sites(play, standin):
     nodes = play("kernels", "--backtrace").process.nodes.values()
     assert {node.stack[0].path for node in nodes if node.kind == Kind.LAUNCH} == {str(standin.program)}

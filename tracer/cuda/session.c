@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/clock.h"
+#include "core/process.h"
 #include "cuda/source.h"
 
 /* CUPTI returns a buffer only once all its operations have finished, so a GPU that is never idle needs small ones. */
@@ -36,6 +37,7 @@ static struct {
 static const int kinds[] = {GV_CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, GV_CUPTI_ACTIVITY_KIND_MEMCPY,
                             GV_CUPTI_ACTIVITY_KIND_MEMCPY2, GV_CUPTI_ACTIVITY_KIND_MEMSET};
 static void *subscriber;
+static bool called_early;
 static _Atomic enum { UNUSED, STARTING, TRACING, YIELDED } state;
 
 /* CUPTI could be given our clock, but would keep it for the next profiler. */
@@ -144,11 +146,17 @@ static bool start(void) {
 GV_EXPORT int InitializeInjection(void) {
     GV_PROTECT_CALLER;
     __typeof__(+state) before = UNUSED;
+    called_early = gv_state == GV_UNLOADED;
     if (!gv_device_wanted()) return 1;
     if (atomic_compare_exchange_strong(&state, &before, STARTING)) state = start() ? TRACING : UNUSED;
     else if (before == YIELDED)
         gv_device_unavailable("the program's own profiler holds CUPTI, so CUDA is not traced. Switch that profiler off.");
     return 1;
+}
+
+/* The constructors of the program's libraries run ahead of ours, and one of them may start CUDA. */
+__attribute__((constructor(102))) static void start_late(void) {
+    if (called_early) InitializeInjection();
 }
 
 void gv_cuda_yield(void) {

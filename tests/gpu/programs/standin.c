@@ -68,9 +68,14 @@ void standin_record(const void *record, size_t bytes) {
 }
 
 CUresult cuInit(unsigned flags) {
+    static int calls;
     const char *path = getenv("CUDA_INJECTION64_PATH");
-    if (path) ((int (*)(void))dlsym(dlopen(path, RTLD_NOW), "InitializeInjection"))();
+    if (path && !calls++) ((int (*)(void))dlsym(dlopen(path, RTLD_NOW), "InitializeInjection"))();
     return CUDA_SUCCESS;
+}
+
+__attribute__((constructor)) static void start_early(void) {
+    if (getenv("EARLY_INIT")) cuInit(0);
 }
 
 CUresult cuDriverGetVersion(int *version) { return *version = getenv("OLD_DRIVER") ? 11080 : CUDA_VERSION, CUDA_SUCCESS; }
