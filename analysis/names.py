@@ -1,5 +1,6 @@
 """Words for nodes, clusters and sets of ranks."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 
 from ..trace.format import Kind
@@ -9,6 +10,9 @@ from .job import Nodes
 from .segments import Category
 from .signatures import cluster_signatures
 from .workloads import GEOMETRY, LATENCY_BYTES, METRIC_STEP, METRICS, UNMEASURED
+
+# A static CUDA runtime and nvcc's launch stubs lie in the program's own file, so the tracer cannot skip them.
+_CUDA_RUNTIME = re.compile(r"libcudart_static_|__device_stub_|(__)?cuda(Launch|Mem|Graph|Stream|Event|Device|Free)")
 
 
 class Names:
@@ -27,7 +31,9 @@ class Names:
         return f"{node.name} of {demangle(node.detail)}" if node.detail else demangle(node.name)
 
     def site(self, index: int) -> str:
-        return next((self._frames[frame] for frame in self._nodes[index].stack), "")
+        stack = self._nodes[index].stack
+        own = [frame for frame in stack if not _CUDA_RUNTIME.match(self._locations[frame].function)]
+        return next((self._frames[frame] for frame in own or stack), "")
 
     def stack(self, index: int) -> str:
         return " < ".join(self._frames[frame] for frame in self._nodes[index].stack)

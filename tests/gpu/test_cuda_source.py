@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from gvarp import open_trace
 from gvarp.trace.dump import tables
 from gvarp.trace.format import Kind, Role
 from tests.gpu.standin import StandIn
@@ -183,9 +184,11 @@ def test_a_library_may_start_cuda_in_its_constructor(play):
 
 
 @newest_only
-def test_backtrace_gives_launches_their_sites(play, standin):
-    nodes = play("kernels", "--backtrace").process.nodes.values()
-    assert {node.stack[0].path for node in nodes if node.kind == Kind.LAUNCH} == {str(standin.program)}
+def test_backtrace_gives_a_launch_its_site_beyond_a_static_runtime(play, tmp_path):
+    play("no_handlers", "--backtrace")
+    graph = open_trace(tmp_path / "measurement").graph()
+    (site,) = [node["site"] for _, node in graph.nodes(data=True) if node["type"] == "host" and node["site"]]
+    assert site.startswith("launch+")
 
 
 @pytest.mark.parametrize("standin", [12], indirect=True)

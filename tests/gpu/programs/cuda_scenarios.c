@@ -18,7 +18,10 @@ static void ran(uint32_t id, const char *name) {
            .name = name, .gridX = 1, .gridY = 2, .gridZ = 3, .blockX = 4, .blockY = 5, .blockZ = 6, .contextId = 9);
 }
 
-static void launch(const char *name) { ran(CALL(cuLaunchKernel, name, .f = KERNEL_HANDLE), name); }
+/* Named like a function of the static runtime. */
+static uint32_t libcudart_static_0a1b(const char *name) { return CALL(cuLaunchKernel, name, .f = KERNEL_HANDLE); }
+
+static void launch(const char *name) { ran(libcudart_static_0a1b(name), name); }
 
 #define COPIED(type, activity, id, direction, from, to) \
     RECORD(type, .kind = CUPTI_ACTIVITY_KIND_##activity, .copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_##direction, .bytes = 4096, .streamId = 8, \
