@@ -78,7 +78,9 @@ def measure_apart(setting: str) -> dict[str, float]:
         said = subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=True).stdout
         if launcher:
             require_kernels(trace)
-    return json.loads(said.splitlines()[-1])
+    step_ms = json.loads(next(line for line in said.splitlines() if line.startswith("{")))  # NCCL may print too
+    print(setting, step_ms, file=sys.stderr)
+    return step_ms
 
 
 def require_kernels(trace: str) -> None:
