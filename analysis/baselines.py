@@ -62,10 +62,12 @@ def find_baselines(cells: Cells, clusters: Clusters, job: Job, team: Team) -> Ba
     typical = _across_ranks(team, paces, units)[0]
     for table in tables.values():
         own, peers = table["own_pace"], typical[table["unit"]]
-        seen = np.where(np.isnan(own), table["mean_pace"], own)
+        seen = np.where(np.isnan(own), table["median_pace"], own)
         comparable = proven[table["unit"]] | (seen < _MAX_UNPROVEN_RATIO * peers)
         table["pace"] = np.where(comparable & ~(own <= peers * _PACE_STEP), peers, own)
-        table["own_pace"] = np.where(np.isnan(own), table["pace"], own)
+        # Beating its peers for a while does not make a rank slow the rest of the time.
+        usual = np.fmax(own, np.fmin(peers, table["median_pace"]))
+        table["own_pace"] = np.where(np.isnan(own), table["pace"], usual)
     kept = ("slot", "unit", "own_pace", "pace")
     return Baselines({group: take(table, slice(None), kept) for group, table in tables.items()}, typical, clusters)
 
@@ -96,14 +98,14 @@ def _own_paces(table: Columns, series: Columns, cells: Columns, clusters: Cluste
     home = np.arange(length(table)) - table["slot"] % MODES + table["unit"] % MODES  # the row whose pace a row takes
     rows = np.searchsorted(table["slot"], _pair(series, clusters) * MODES + series["mode"])
     codes, homes = group_dense(home[rows], length(table))
-    best, mean = np.full((2, length(table)), np.nan)
-    best[homes], mean[homes] = sustained_pace(_in_order(cells, codes), len(homes))
+    best, median = np.full((2, length(table)), np.nan)
+    best[homes], median[homes] = sustained_pace(_in_order(cells, codes), len(homes))
     counts_once = (home == np.arange(len(home))) & ~np.isnan(best)
-    return table | {"own_pace": best[home], "mean_pace": mean[home], "counts_once": counts_once}
+    return table | {"own_pace": best[home], "median_pace": median[home], "counts_once": counts_once}
 
 
 def sustained_pace(cells: Columns, count: int) -> tuple[Floats, Floats]:
-    """Per series, the best sustained pace (nan with too few segments) and the mean pace."""
+    """Per series, the best sustained pace (nan with too few segments) and that of the median window."""
     series = cells["series"]
     totals = sums(series, cells["count"], count) + 0.01  # shares of a segment may not add up to quite 1
     windows = np.clip(totals // MIN_SEGMENTS, 1, _WINDOWS)
@@ -111,16 +113,16 @@ def sustained_pace(cells: Columns, count: int) -> tuple[Floats, Floats]:
     window = np.cumsum(changes(place)) - 1
     owner = series[changes(place)]
     segments, amount, time_ns = (sums(window, cells[name], len(owner)) for name in ("count", "amount", "time_ns"))
-    mean = sums(owner, time_ns, count) / sums(owner, amount, count)
 
     full = np.flatnonzero(segments >= (totals / windows / 2)[owner])
     full = full[np.lexsort(((time_ns / amount)[full], owner[full]))]
     owner, amount, time_ns = owner[full], amount[full], time_ns[full]
     sizes = np.bincount(owner, minlength=count)
-    low = (time_ns / amount)[np.cumsum(sizes) - sizes + ((sizes - 1) * _BEST_QUANTILE).astype(np.int64)]
+    places = [np.cumsum(sizes) - sizes + ((sizes - 1) * share).astype(np.int64) for share in (_BEST_QUANTILE, 0.5)]
+    low, median = (time_ns / amount)[places]
     level = (time_ns / amount <= (low * _PLATEAU)[owner]) & (time_ns / amount >= (low / _PLATEAU)[owner])
     best = sums(owner, time_ns * level, count) / sums(owner, amount * level, count)
-    return np.where(totals >= MIN_SEGMENTS, best, np.nan), mean
+    return np.where(totals >= MIN_SEGMENTS, best, np.nan), median
 
 
 def _across_ranks(team: Team, values: list[tuple[Ints, Array]], units: int) -> tuple[Floats, Floats]:

@@ -23,7 +23,7 @@ class Scores:
     covered_ns: int  # of the scored segments, waits included
     time_ns: Grid
     baseline_ns: Grid
-    own_baseline_ns: Grid  # as if no other rank were known
+    own_baseline_ns: Grid  # from the rank's own past, however slow that was
 
 
 def scored_cells(cells: Cells, baselines: Baselines, group: int) -> tuple[Columns, Columns]:
