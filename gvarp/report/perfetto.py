@@ -12,8 +12,8 @@ from typing import BinaryIO
 _PACKET, _TIMESTAMP, _SEQUENCE, _TRACK_EVENT, _INTERNED, _SEQUENCE_FLAGS, _TRACK_DESCRIPTOR = 1, 8, 10, 11, 12, 13, 60
 _ANNOTATIONS, _TYPE, _NAME_ID, _TRACK = 4, 9, 10, 11
 _UUID, _TRACK_NAME, _PARENT, _CHILD_ORDERING, _SIBLING_ORDER = 1, 2, 5, 11, 12
-_INT_VALUE, _STRING_VALUE, _ANNOTATION_NAME = 4, 6, 10
-_EVENT_NAMES, _ID, _TEXT = 2, 1, 2
+_INT_VALUE, _ANNOTATION_NAME, _STRING_ID = 4, 10, 17
+_EVENT_NAMES, _STRING_VALUES, _ID, _TEXT = 2, 29, 1, 2
 _SLICE_BEGIN, _SLICE_END = 1, 2
 _STATE_CLEARED, _NEEDS_STATE = 1, 2
 _EXPLICIT_ORDER = 3
@@ -47,9 +47,8 @@ def _text(field: int, text: str) -> bytes:
 
 
 @lru_cache(maxsize=1 << 12)
-def _annotation(name: str, value: int | str) -> bytes:
-    encoded = _text(_STRING_VALUE, value) if isinstance(value, str) else _number(_INT_VALUE, value)
-    return _nested(_ANNOTATIONS, _text(_ANNOTATION_NAME, name) + encoded)
+def _annotation(name: str, field: int, value: int) -> bytes:
+    return _nested(_ANNOTATIONS, _text(_ANNOTATION_NAME, name) + _number(field, value))
 
 
 @lru_cache(maxsize=1 << 12)
@@ -62,7 +61,8 @@ class PerfettoWriter:
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self._names: dict[str, int] = {}
+        self._ids: dict[tuple[int, str], int] = {}
+        self._new_texts = b""
         self._tracks = 0
         self.slices = 0
         self._trailer = _number(_SEQUENCE, 1) + _number(_SEQUENCE_FLAGS, _NEEDS_STATE)
@@ -76,18 +76,25 @@ class PerfettoWriter:
         return self._tracks
 
     def begin(self, track: int, time_ns: int, name: str, arguments: Arguments | None = None) -> None:
-        interned = b""
-        if name not in self._names:
-            self._names[name] = len(self._names) + 1
-            interned = _nested(_INTERNED, _nested(_EVENT_NAMES, _number(_ID, len(self._names)) + _text(_TEXT, name)))
-        event = _event(_SLICE_BEGIN, track, self._names[name])
-        if arguments:
-            event += b"".join(map(_annotation, arguments, arguments.values()))
+        event = _event(_SLICE_BEGIN, track, self._intern(_EVENT_NAMES, name))
+        for key, value in (arguments or {}).items():
+            if isinstance(value, str):
+                event += _annotation(key, _STRING_ID, self._intern(_STRING_VALUES, value))
+            else:
+                event += _annotation(key, _INT_VALUE, value)
+        interned, self._new_texts = self._new_texts and _nested(_INTERNED, self._new_texts), b""
         self._packet(_number(_TIMESTAMP, time_ns) + interned + _nested(_TRACK_EVENT, event))
         self.slices += 1
 
     def end(self, track: int, time_ns: int) -> None:
         self._packet(_number(_TIMESTAMP, time_ns) + _nested(_TRACK_EVENT, _event(_SLICE_END, track)))
+
+    def _intern(self, table: int, text: str) -> int:
+        """Kernel names run to thousands of characters, so each text is written once."""
+        if (table, text) not in self._ids:
+            self._ids[table, text] = len(self._ids) + 1
+            self._new_texts += _nested(table, _number(_ID, len(self._ids)) + _text(_TEXT, text))
+        return self._ids[table, text]
 
     def _packet(self, content: bytes) -> None:
         self._file.write(_nested(_PACKET, content + self._trailer))

@@ -39,6 +39,7 @@ def export(trace, *options):
     packets = Trace.FromString(path.read_bytes()).packet
     tracks = {p.track_descriptor.uuid: p.track_descriptor for p in packets if p.HasField("track_descriptor")}
     names = {name.iid: name.name for packet in packets for name in packet.interned_data.event_names}
+    texts = {t.iid: t.str.decode() for packet in packets for t in packet.interned_data.debug_annotation_string_values}
     begun, slices = defaultdict(list), []
     for packet in sorted((p for p in packets if p.HasField("track_event")), key=lambda packet: packet.timestamp):
         track = tracks[packet.track_event.track_uuid]
@@ -47,7 +48,7 @@ def export(trace, *options):
             continue
         assert packet.track_event.type == TrackEvent.TYPE_SLICE_END
         begin = begun[track.uuid].pop()
-        arguments = {a.name: getattr(a, a.WhichOneof("value")) for a in begin.track_event.debug_annotations}
+        arguments = {a.name: texts.get(a.string_value_iid, a.int_value) for a in begin.track_event.debug_annotations}
         rank, name = int(tracks[track.parent_uuid].name.split()[1]), names[begin.track_event.name_iid]
         slices.append(Slice(rank, track.name, name, begin.timestamp, packet.timestamp, arguments))
     assert not any(begun.values())
