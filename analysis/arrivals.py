@@ -1,11 +1,12 @@
 """When each transfer's peers arrived. Workers trade these compact records, and nothing else of their events."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from ..native import call, lib
+from ..native import call, lib, new_table
 from ..trace.columns import Columns, Ints
 from ..trace.format import Role
 from .blocks import Block
@@ -18,6 +19,7 @@ from .team import Team
 from .transfers import UNMATCHED
 
 _ROUND_ROWS = 1 << 20  # what a worker sends at once
+_PARCEL_ROWS = 1 << 14  # so that a block reads few records beyond its own time
 _WINDOW_BITS = 16  # collectives are settled in windows of this many per communicator
 _TIME_SLICE_NS = 500_000  # shorter preemptions may lie anywhere between two samples
 _LONG_AGO = np.iinfo(np.int64).min // 2
@@ -41,47 +43,51 @@ class Arrivals:
         self._last_entries: list[_Parcel] = []
 
     def post(self, block: Block, transfers: Columns) -> None:
-        keyed, is_collective = transfers["key"] != UNMATCHED, transfers["role"] == Role.COLLECTIVE
-        resumed_ns = _resumed_ns(block)[transfers["call"]]
+        keyed, is_collective = transfers["key"] != UNMATCHED, transfers["role"] == Role.COLLECTIVE.value
+        resumed_ns = _resumed_ns(block)
         rows = np.flatnonzero(keyed & ~is_collective)
-        for target, own in _split(rows, self._job.group_of[transfers["peer"][rows]]):
-            records = take(transfers, own, ("key", "post_ns", "rank"))
-            # Many libraries move a message only while its owner is inside MPI, so that moment counts too.
-            ended_ns = block.calls["enter_ns"][transfers["call"][own]]
-            ended_ns = np.where(resumed_ns[own] > records["post_ns"], resumed_ns[own], ended_ns)
-            records["progress_ns"] = (ended_ns - records["post_ns"]).astype(np.float32)
-            self._messages[target].append(self._wrap(records))
+        for target, own in _split(rows, self._job.group_of.take(transfers["peer"].take(rows))):
+            records = new_table("records", len(own))
+            call(lib.gv_make_records, records, transfers, own, block.calls["enter_ns"], resumed_ns)
+            self._messages[target] += self._wrap(records)
         rows = np.flatnonzero(keyed & is_collective)
         for window, own in _split(rows, transfers["ordinal"][rows] >> _WINDOW_BITS):
             entries = take(transfers, own, ("key", "post_ns", "rank"))
-            entries["post_ns"] = np.maximum(entries["post_ns"], resumed_ns[own])
+            entries["post_ns"] = np.maximum(entries["post_ns"], resumed_ns[transfers["call"][own]])
             self._entries[window].append(self._spool.put(entries))
 
-    def _wrap(self, records: Columns) -> _Parcel:
-        times_ns, ranks = records["post_ns"], records["rank"]
-        last_ns = int(times_ns.max()) + int(records["progress_ns"].max() if "progress_ns" in records else 0)
-        senders = slice(int(ranks.min()), int(ranks.max()) + 1)
-        return _Parcel(self._spool.put(records), len(ranks), int(times_ns.min()), last_ns, senders)
+    def _wrap(self, records: Columns) -> Iterator[_Parcel]:
+        for first in range(0, length(records), _PARCEL_ROWS):
+            part = take(records, slice(first, first + _PARCEL_ROWS))
+            times_ns, ranks = part["post_ns"], part["rank"]
+            last_ns = int(times_ns.max()) + int(part["progress_ns"].max())
+            senders = slice(int(ranks.min()), int(ranks.max()) + 1)
+            yield _Parcel(self._spool.put(part), len(ranks), int(times_ns.min()), last_ns, senders)
 
     def deliver(self, team: Team, corrections: Corrections) -> None:
         self._corrections = corrections
         away = [group for group in self._messages if self._job.owners[group] != team.index]
-        outgoing = [(group, parcel) for group in away for parcel in self._messages.pop(group)]
+        outgoing = [(group, parcel) for group in away for parcel in self._messages.pop(group)][::-1]
         while any(team.share(bool(outgoing))):
-            sacks: list[list[tuple[int, Columns]]] = [[] for _ in range(team.size)]
+            sacks: list[list[tuple[int, _Parcel]]] = [[] for _ in range(team.size)]
             rows = 0
             while outgoing and rows < _ROUND_ROWS:
                 target, parcel = outgoing.pop()
-                sacks[self._job.owners[target]].append((target, self._spool.get(parcel.ticket)))
+                sacks[self._job.owners[target]].append((target, parcel._replace(ticket=self._spool.pop(parcel.ticket))))
                 rows += parcel.rows
             for sack in team.exchange(sacks):
-                for target, records in sack:
-                    self._messages[target].append(self._wrap(records))
+                for target, parcel in sack:
+                    self._messages[target].append(parcel._replace(ticket=self._spool.put(parcel.ticket)))
         for window in sorted({window for windows in team.share(list(self._entries)) for window in windows}):
-            own = [_latest(self._aligned(self._spool.get(ticket))) for ticket in self._entries.pop(window, [])]
-            self._last_entries.append(self._wrap(_latest(concat(team.share(_latest(concat(own)))))))
+            own = [_latest(self._aligned(self._spool.pop(ticket))) for ticket in self._entries.pop(window, [])]
+            latest = _latest(concat(team.share(_latest(concat(own)))))
+            self._last_entries += self._wrap(latest | {"progress_ns": np.zeros(length(latest), np.float32)})
+        self._spans_ns = {group: _spans_ns(parcels, corrections) for group, parcels in self._messages.items()}
+        self._entry_spans_ns = _spans_ns(self._last_entries)
 
     def _aligned(self, records: Columns) -> Columns:
+        if not self._corrections.needed:
+            return records
         return records | {"post_ns": records["post_ns"] + self._corrections.at(records["rank"], records["post_ns"])}
 
     def find(self, group: int, transfers: Columns, first_ns: int, last_ns: int) -> Columns:
@@ -92,21 +98,24 @@ class Arrivals:
         count = length(transfers)
         found = {"post_ns": np.full(count, _LONG_AGO), "progress_ns": np.full(count, _LONG_AGO)}
         found["rank"] = np.full(count, -1, np.int32)
-        least_ns, most_ns = self._corrections.least_ns, self._corrections.most_ns
-        messages = [
-            self._aligned(self._spool.get(parcel.ticket))
-            for parcel in self._messages[group]
-            if parcel.first_ns + least_ns[parcel.senders].min() <= last_ns
-            and parcel.last_ns + most_ns[parcel.senders].max() >= first_ns
-        ]
-        entries = [
-            self._spool.get(p.ticket) for p in self._last_entries if p.first_ns <= last_ns and p.last_ns >= first_ns
-        ]
-        for entry in entries:
-            entry["progress_ns"] = np.zeros(length(entry), np.float32)
+
+        def near(parcels: list[_Parcel], spans_ns: Ints) -> list[Columns]:
+            rows = np.flatnonzero((spans_ns[:, 0] <= last_ns) & (spans_ns[:, 1] >= first_ns))
+            return [self._spool.get(parcels[row].ticket) for row in rows]
+
+        messages = near(self._messages[group], self._spans_ns[group]) if group in self._messages else []
+        messages, entries = [*map(self._aligned, messages)], near(self._last_entries, self._entry_spans_ns)
         if records := concat(messages + entries):
             call(lib.gv_find_peers, found, transfers, records, hash_slots(length(records)), first_ns, last_ns)
         return found
+
+
+def _spans_ns(parcels: list[_Parcel], corrections: Corrections | None = None) -> Ints:
+    """Each parcel's first and last time, widened by what its senders' clocks may need."""
+    spans_ns = np.array([(parcel.first_ns, parcel.last_ns) for parcel in parcels], np.int64).reshape(-1, 2)
+    if corrections and corrections.needed:
+        spans_ns += [(corrections.least_ns[p.senders].min(), corrections.most_ns[p.senders].max()) for p in parcels]
+    return spans_ns
 
 
 def _resumed_ns(block: Block) -> Ints:
@@ -128,9 +137,9 @@ def _split(rows: Ints, labels: Ints) -> list[tuple[int, Ints]]:
     if not len(rows):
         return []
     lowest = int(labels.min())
-    counts = np.bincount(labels - lowest)
-    if len(counts) == 1:
+    if lowest == labels.max():
         return [(lowest, rows)]
+    counts = np.bincount(labels - lowest)
     rows, ends = rows[order_by(labels - lowest, counts)], np.cumsum(counts)
     return [(lowest + int(i), rows[ends[i] - counts[i] : ends[i]]) for i in np.flatnonzero(counts)]
 

@@ -12,7 +12,7 @@ from ..trace.format import Kind, Role
 from .blocks import Block
 from .job import NO_NODE, Nodes
 from .names import Names
-from .tables import Array, Tally, group_dense, integer_sums, length, take
+from .tables import Array, Tally, length, take, totals_by
 from .team import Team
 
 _SOLID, _DASHED = 0, 1
@@ -49,17 +49,18 @@ class Census:
 
     def add(self, block: Block, transfers: Columns) -> None:
         calls, operations = block.calls, block.operations
-        self._count += np.bincount(calls["node"], minlength=len(self._nodes))
-        np.add.at(self._time_ns, calls["node"], calls["exit_ns"] - calls["enter_ns"])
+        nodes = totals_by(calls["node"], calls["exit_ns"] - calls["enter_ns"])
+        self._count[nodes["key"]] += nodes["count"]
+        self._time_ns[nodes["key"]] += nodes["total"]
         self._add_edges(_SOLID, calls["previous"], calls["node"], calls["gap_ns"])
         self.add_bytes(transfers)
         waited = np.flatnonzero(transfers["completed"] & (transfers["post_ns"] < calls["enter_ns"][transfers["call"]]))
         self._add_edges(_DASHED, calls["node"][transfers["call"][waited]], transfers["node"][waited], 0 * waited)
 
-        polls = take(operations, operations["role"] == Role.POLLS, ("call", "peer", "tag"))
+        polls = take(operations, operations["role"] == Role.POLLS.value, ("call", "peer", "tag"))
         np.subtract.at(self._count, calls["node"][np.unique(polls["call"])], 1)  # a run is no call of its own
         np.add.at(self._count, polls["peer"], polls["tag"])
-        for row in np.flatnonzero(operations["role"] == Role.LOST):
+        for row in np.flatnonzero(operations["role"] == Role.LOST.value):
             self.lost_calls[int(calls["rank"][operations["call"][row]])] += int(operations["tag"][row])
 
         device = take(block.device, block.device["grouped"] == 0, ("node", "launch_node", "duration_ns", "bytes"))
@@ -74,13 +75,13 @@ class Census:
 
     def _add_edges(self, style: int, source: Array, target: Array, time_ns: Array) -> None:
         size = len(self._nodes)
-        codes, pairs = group_dense(source * size + target, size * size)
+        pairs = totals_by(source * size + target, time_ns)
         edges = {
-            "style": np.full(len(pairs), style),
-            "source": pairs // size,
-            "target": pairs % size,
-            "count": np.bincount(codes, minlength=len(pairs)),
-            "time_ns": integer_sums(codes, time_ns, len(pairs)),
+            "style": np.full(length(pairs), style),
+            "source": pairs["key"] // size,
+            "target": pairs["key"] % size,
+            "count": pairs["count"],
+            "time_ns": pairs["total"],
         }
         self._edges.add(take(edges, edges["source"] != NO_NODE))
 

@@ -1,12 +1,15 @@
 """The time axis of the heatmaps, and how an interval is spread over its bins."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import GvarpError
+from ..native import call, ffi, lib
 from ..trace.columns import Ints
-from .tables import Array, Floats, places_within
+from .tables import Array, Floats, hash_slots
 
 MAX_BINS = 1_000_000
 MAX_CELLS = 64_000_000
@@ -14,6 +17,14 @@ MAX_CELLS = 64_000_000
 
 def most_bins(ranks: int) -> int:
     return min(MAX_BINS, MAX_CELLS // ranks)
+
+
+class Spread(NamedTuple):
+    """Cells, sorted by label and bin."""
+
+    label: Ints
+    bin: Ints
+    sums: Floats  # amounts by cells
 
 
 @dataclass(frozen=True)
@@ -43,30 +54,17 @@ class Axis:
                 f"{MAX_CELLS:,} cells. Use --resolution {needed_ms} or more."
             )
 
-    def bin_of(self, times_ns: Ints) -> Ints:
-        return np.clip((times_ns - self.start_ns) // self.width_ns, 0, self.bins - 1)
-
-
-class Spread:
-    """Intervals cut at the bin edges: first a piece for every interval, then the further pieces of the long ones."""
-
-    def __init__(self, axis: Axis, start_ns: Ints, end_ns: Ints) -> None:
-        first = axis.bin_of(start_ns)
-        further = axis.bin_of(end_ns - 1) - first
-        self._long = np.flatnonzero(further > 0)
-        further, start_ns, end_ns = further[self._long], start_ns[self._long], end_ns[self._long]
-        edge_ns = axis.start_ns + (first[self._long] + 1) * axis.width_ns
-        self._first_share = (edge_ns - start_ns) / (end_ns - start_ns)
-        owner, step = np.repeat(np.arange(len(further)), further), places_within(further)
-        self._rows = self._long[owner]
-        left_ns = end_ns[owner] - edge_ns[owner] - step * axis.width_ns
-        self._share = np.minimum(left_ns, axis.width_ns) / (end_ns - start_ns)[owner]
-        self.bin = np.concatenate((first, first[self._rows] + step + 1))
-
-    def repeat(self, labels: Array) -> Array:
-        return np.concatenate((labels, labels[self._rows]))
-
-    def divide(self, amounts: Array) -> Floats:
-        pieces = np.concatenate((amounts, amounts[self._rows] * self._share), dtype=np.float64)
-        pieces[self._long] *= self._first_share
-        return pieces
+    def spread(self, labels: Array, start_ns: Ints, end_ns: Ints, amounts: Sequence[Array | int]) -> Spread:
+        """Divides each interval's amounts among the bins that it covers, and sums them by label and bin."""
+        axis = ffi.new("struct axis *", (self.start_ns, self.width_ns, self.bins))
+        intervals = {"label": labels, "start_ns": start_ns, "end_ns": end_ns}
+        columns = np.empty((len(amounts), len(labels)))
+        for column, values in zip(columns, amounts, strict=True):
+            column[:] = values
+        cells, room = -1, len(labels) // 32 + 256
+        while cells < 0:
+            room *= 4
+            keys, sums = np.empty(room, np.int64), np.zeros((room, len(amounts)))
+            cells = call(lib.gv_spread, axis, intervals, columns, len(amounts), hash_slots(room), room, keys, sums)
+        order = np.argsort(keys[:cells], kind="stable")
+        return Spread(*np.divmod(keys[order], self.bins), sums[order].T)

@@ -5,11 +5,11 @@ from collections import defaultdict
 import numpy as np
 
 from ..trace.columns import Columns
-from .bins import Axis, Spread
+from .bins import Axis
 from .modes import MODES, find_modes
 from .segments import Category
 from .spool import Spool, Ticket
-from .tables import Tally, any_row, concat, group, group_dense, length, log_bin, sums, take
+from .tables import Tally, concat, group, length, log_bin, sums, take, totals_by
 from .workloads import FIELDS
 
 QUANTILE_BITS = 5  # 32 bins an octave
@@ -35,21 +35,16 @@ class Cells:
     def add(self, group_index: int, category: Category, table: Columns) -> None:
         if not length(table):
             return
-        kind, kinds = group_dense(table["series"] * MODES + table["mode"], (int(table["series"].max()) + 1) * MODES)
-        example = any_row(kind, len(kinds))
-        series = take(table, example, ("rank", "key", "mode"))
-        series["span_ns"] = sums(kind, table["end_ns"] - table["start_ns"], len(kinds))
+        kind = table["series"] * MODES + table["mode"]
+        spans = totals_by(kind, table["end_ns"] - table["start_ns"])
+        spans = take(spans, np.argsort(spans["key"]))
+        kinds, example = spans["key"], spans["row"]
+        series = take(table, example, ("rank", "key", "mode")) | {"span_ns": spans["total"].astype(np.float64)}
 
-        spread = Spread(self._axis, table["from_ns"], table["from_ns"] + table["time_ns"])
-        first_bin = int(spread.bin.min())
-        bins = int(spread.bin.max()) - first_bin + 1
-        cell, places = group_dense(spread.repeat(kind) * bins + (spread.bin - first_bin), len(kinds) * bins)
-        cells: Columns = {
-            "series": (places // bins).astype(np.int32),
-            "bin": (places % bins + first_bin).astype(np.int32),
-        }
-        for name, values in (("count", np.ones(len(kind))), ("amount", table["amount"]), ("time_ns", table["time_ns"])):
-            cells[name] = sums(cell, spread.divide(values), len(places)).astype(np.float32)
+        amounts = {"count": 1, "amount": table["amount"], "time_ns": table["time_ns"]}
+        spread = self._axis.spread(kind, table["from_ns"], table["from_ns"] + table["time_ns"], [*amounts.values()])
+        cells: Columns = dict(zip(amounts, spread.sums.astype(np.float32, order="C"), strict=True))
+        cells["series"], cells["bin"] = kinds.searchsorted(spread.label).astype(np.int32), spread.bin.astype(np.int32)
         self._tickets[group_index].append((self._spool.put(series), self._spool.put(cells)))
 
         workloads = take(table, example, ("key", "node", "previous"))
@@ -61,18 +56,13 @@ class Cells:
         totals["amount_carry"], totals["amount"] = np.divmod(totals["amount"] * AMOUNT_SCALE, AMOUNT_CARRY)
         workloads |= {name: np.rint(total).astype(np.int64) for name, total in totals.items()}
         self.workloads.add(workloads)
-        self._count_durations(series, kind, table["time_ns"])
+        self._count_durations(table)
 
-    def _count_durations(self, series: Columns, kind: np.ndarray, time_ns: np.ndarray) -> None:
-        code, keys = group(series["key"] + series["mode"])
-        bins = log_bin(time_ns, QUANTILE_BITS)
-        lowest = int(bins.min())
-        width = int(bins.max()) - lowest + 1
-        slot, slots = group_dense(code[kind] * width + (bins - lowest), len(keys) * width)
-        rows = any_row(code, len(keys))[slots // width]
-        self.durations.add(
-            take(series, rows, ("key", "mode")) | {"bin": slots % width + lowest, "count": np.bincount(slot)}
-        )
+    def _count_durations(self, table: Columns) -> None:
+        bins = log_bin(table["time_ns"], QUANTILE_BITS)
+        found = totals_by(table["key"] + (bins * MODES + table["mode"]), bins)
+        rows = found["row"]
+        self.durations.add(take(table, rows, ("key", "mode")) | {"bin": bins[rows], "count": found["count"]})
 
     def of(self, group_index: int) -> tuple[Columns, Columns]:
         """The group's series (rank, key, mode, span_ns) and their cells (series, bin, count, amount, time_ns)."""

@@ -65,12 +65,12 @@ class Clocks:
         self._init_ns: dict[int, int] = {}
 
     def observe(self, block: Block, transfers: Columns) -> None:
-        if self._count == 1:
+        if self._count == 1 or not self._speaks[block.ranks.start : block.ranks.stop].any():
             return
         calls = block.calls
         for row in np.flatnonzero(self._is_init[calls["node"]] & self._speaks[calls["rank"]]):
             self._init_ns[int(self.clock_of[calls["rank"][row]])] = int(calls["exit_ns"][row])
-        rows = np.flatnonzero((transfers["role"] == Role.COLLECTIVE) & self._speaks[transfers["rank"]])
+        rows = np.flatnonzero((transfers["role"] == Role.COLLECTIVE.value) & self._speaks[transfers["rank"]])
         own = take(transfers, rows, ("node", "key", "ordinal", "call", "post_ns", "rank"))
         stride = 1 << np.maximum(np.frexp(own["ordinal"])[1] - 1 - _SAMPLES_PER_OCTAVE_BITS, 0).astype(np.int64)
         blocking = calls["enter_ns"][own["call"]] == own["post_ns"]

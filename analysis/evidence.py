@@ -8,12 +8,12 @@ import numpy as np
 from ..trace.columns import Columns, Ints
 from ..trace.definitions import Device
 from ..trace.format import Role
-from .bins import Axis, Spread
+from .bins import Axis
 from .blocks import Block
 from .job import Job
 from .normalize import Grid
 from .segments import Category, Segments, off_cpu
-from .tables import Array, Tally, changes, combine, group, length, sums, take
+from .tables import Array, Tally, changes, combine, group, length, take
 from .team import Team
 from .transfers import UNMATCHED
 
@@ -56,17 +56,17 @@ class Evidence:
         self._add_waits(segments[Category.COMM])
         self._add_device(block, segments)
         size = self._job.size
-        sent = take(transfers, (transfers["role"] == Role.SEND) & (transfers["key"] != UNMATCHED), ("rank", "peer"))
+        sent = take(
+            transfers, (transfers["role"] == Role.SEND.value) & (transfers["key"] != UNMATCHED), ("rank", "peer")
+        )
         pairs = group(sent["peer"].astype(np.int64) * size + sent["rank"])[1]
         self._peers.add({"rank": pairs % size, "peer": pairs // size})
 
     def _spread(self, ranks: Array, start_ns: Ints, end_ns: Ints, amounts: Columns) -> None:
-        if len(ranks):
-            spread = Spread(self._axis, start_ns, end_ns)
-            cell = spread.repeat((ranks - self._ranks.start).astype(np.int64) * self._axis.bins) + spread.bin
-            for name, values in amounts.items():
-                if values.any():
-                    np.add.at(self._grids[name], cell, spread.divide(values).astype(np.float32))
+        if amounts := {name: values for name, values in amounts.items() if values.any()}:
+            spread = self._axis.spread(ranks - self._ranks.start, start_ns, end_ns, [*amounts.values()])
+            for name, values in zip(amounts, spread.sums, strict=True):
+                self._grids[name][spread.label * self._axis.bins + spread.bin] += values
 
     def _add_host(self, block: Block, calc: Columns) -> None:
         calls, samples = block.calls, block.samples
@@ -94,15 +94,14 @@ class Evidence:
         waits = take(comm, comm["late_rank"] >= 0, ("rank", "late_rank", "wait_from_ns", "ready_ns"))
         if not length(waits):
             return
-        spread = Spread(self._axis, waits["wait_from_ns"], waits["ready_ns"])
-        cell = spread.repeat((waits["rank"] - self._ranks.start).astype(np.int64) * self._axis.bins) + spread.bin
-        codes, keys = group(cell * self._job.size + spread.repeat(waits["late_rank"]))
-        wait_ns = sums(codes, spread.divide(waits["ready_ns"] - waits["wait_from_ns"]), len(keys)).astype(np.float32)
-        cell = keys // self._job.size
+        size, from_ns, ready_ns = self._job.size, waits["wait_from_ns"], waits["ready_ns"]
+        pairs = (waits["rank"] - self._ranks.start).astype(np.int64) * size + waits["late_rank"]
+        spread = self._axis.spread(pairs, from_ns, ready_ns, [ready_ns - from_ns])
+        cell, wait_ns = spread.label // size * self._axis.bins + spread.bin, spread.sums[0].astype(np.float32)
         np.add.at(self._grids["wait_ns"], cell, wait_ns)
         np.maximum.at(self._longest_ns, cell, wait_ns)
         longest = wait_ns == self._longest_ns[cell]
-        self._late_rank[cell[longest]] = keys[longest] % self._job.size
+        self._late_rank[cell[longest]] = spread.label[longest] % size
 
     def _add_device(self, block: Block, segments: Segments) -> None:
         used = set()

@@ -6,8 +6,9 @@ the program's own work if most ranks have it, all through the run; otherwise it 
 
 import numpy as np
 
+from ..native import call, lib
 from ..trace.columns import Columns, Ints
-from .tables import Array, Floats, order_by, starts_of, sums
+from .tables import Array, Floats, order_by, sums
 
 _NEIGHBOURS = 16  # on each side
 # Octaves above the neighbours at which each longer mode begins. Several keep a checkpoint apart from mere jitter.
@@ -22,15 +23,11 @@ def find_modes(table: Columns, series: Ints, count: int) -> Ints:
     """Each segment's mode; 0 is the ordinary one. `series` numbers the combinations of rank and key."""
     sizes = np.bincount(series, minlength=count)
     order = order_by(series, sizes)
-    own_ns = table["time_ns"] - table.get("delay_ns", 0)
-    level = np.log2((np.maximum(own_ns, 1) / table["amount"]).astype(np.float32))[order]
-    running = np.concatenate(([0], np.cumsum(level, dtype=np.float64)))
-    place, first = np.arange(len(order)), np.repeat(starts_of(sizes), sizes)
-    low = np.maximum(place - _NEIGHBOURS, first)
-    high = np.minimum(place + _NEIGHBOURS + 1, first + np.repeat(sizes, sizes))
-    excess = level - (running[high] - running[low]) / (high - low)
-    longer = np.flatnonzero(excess > _STEPS[0])
-    rows, excess = order[longer], excess[longer]
+    own_ns = table["time_ns"] - table["delay_ns"] if "delay_ns" in table else table["time_ns"]
+    level = np.log2((np.maximum(own_ns, 1) / table["amount"]).astype(np.float32)).take(order)
+    places, excess = np.empty(len(order), np.int64), np.empty(len(order))
+    longer = call(lib.gv_stand_out, level, sizes, len(sizes), _NEIGHBOURS, float(_STEPS[0]), places, excess)
+    rows, excess = order[places[:longer]], excess[:longer]
     if "preempted_ns" in table:  # time that the scheduler took is never work
         kept = 1 - table["preempted_ns"][rows] / own_ns[rows]
         excess = excess + np.log2(np.maximum(kept, 1e-9))

@@ -53,6 +53,12 @@ class Spool:
             offset += os.preadv(self._file.fileno(), [table[name].data], offset)
         return table
 
+    def pop(self, ticket: Ticket) -> Columns:
+        """For the last use of a ticket."""
+        if not isinstance(ticket, _OnDisk):
+            self._free_bytes += sum(column.nbytes for column in ticket.values())
+        return self.get(ticket)
+
     def close(self) -> None:
         if self._file:
             self._file.close()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..native import call, lib
+from ..native import call, lib, new_table
 from ..trace.columns import Columns, Ints
 
 Floats = NDArray[np.float64]
@@ -20,9 +20,11 @@ def length(table: Columns) -> int:
 
 
 def take(table: Columns, rows: Array | slice, names: Iterable[str] | None = None) -> Columns:
-    if isinstance(rows, np.ndarray) and rows.dtype == bool:
+    if isinstance(rows, slice):
+        return {name: table[name][rows] for name in names or table}
+    if rows.dtype == bool:
         rows = np.flatnonzero(rows)
-    return {name: table[name][rows] for name in names or table}
+    return {name: table[name].take(rows) for name in names or table}
 
 
 def where(table: Columns, wanted: NDArray[np.bool_]) -> Columns:
@@ -58,6 +60,14 @@ def group(keys: Array) -> tuple[Ints, Ints]:
     codes, uniques = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
     groups = call(lib.gv_group, keys, len(keys), hash_slots(len(keys)), codes, uniques)
     return codes, uniques[:groups].copy()
+
+
+def totals_by(keys: Ints, values: Ints) -> Columns:
+    """Per `key`, in order of first appearance: its `count` of rows, the `total` of their values, and its last `row`."""
+    assert len(keys) == len(values)
+    totals = new_table("totals", len(keys))
+    groups = call(lib.gv_totals, keys, values, len(keys), hash_slots(len(keys)), totals)
+    return {name: column[:groups].copy() for name, column in totals.items()}
 
 
 def group_dense(keys: Ints, limit: int) -> tuple[Ints, Ints]:
@@ -97,11 +107,6 @@ def order_by(codes: Ints, counts: Ints) -> Ints:
 
 def starts_of(counts: Ints) -> Ints:
     return np.cumsum(counts) - counts
-
-
-def places_within(counts: Ints) -> Ints:
-    """0, 1, 2, ... within each of consecutive groups of these sizes."""
-    return np.arange(counts.sum()) - np.repeat(starts_of(counts), counts)
 
 
 def changes(*columns: Array) -> NDArray[np.bool_]:

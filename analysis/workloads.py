@@ -41,7 +41,8 @@ def add_workloads(segments: Segments, block: Block, job: Job, metrics: Sequence[
 
     scored = np.isin(kind, (Kind.COMM, Kind.IO, Kind.COMM_KERNEL))[comm["node"]] & (comm["transfers"] > 0)
     scored &= ~comm["unknown_wait"] & (score_async | ~comm["asynchronous"])
-    comm = take(comm, scored)
+    kept = ("rank", "node", "previous", "start_ns", "end_ns", "ready_ns", "bytes", *FIELDS[Category.COMM])
+    comm = take(comm, scored, [name for name in kept if name in comm])
     comm["from_ns"] = np.maximum(comm["start_ns"], comm["ready_ns"])
 
     result = {Category.CALC: calc, Category.COMM: comm}

@@ -75,6 +75,28 @@ void gv_lookup(const int64_t *keys, int64_t rows, struct slots *slots, const int
                int64_t *found);
 void gv_order(const int64_t *codes, int64_t rows, int64_t *starts, int64_t *order);
 
+/* sums.c */
+
+struct totals {
+    int64_t rows;
+    int64_t *key, *count, *total, *row;
+};
+
+struct axis {
+    int64_t start_ns, width_ns, bins;
+};
+
+struct intervals {
+    int64_t rows;
+    int64_t *label, *start_ns, *end_ns;
+};
+
+int64_t gv_totals(const int64_t *keys, const int64_t *values, int64_t rows, struct slots *slots, struct totals *totals);
+int64_t gv_spread(const struct axis *axis, const struct intervals *intervals, const double *amounts, int64_t kinds,
+                  struct slots *slots, int64_t room, int64_t *keys, double *sums);
+int64_t gv_stand_out(const float *levels, const int64_t *sizes, int64_t series, int64_t neighbours, double threshold,
+                     int64_t *places, double *excesses);
+
 /* transfers.c */
 
 struct transfers {
@@ -121,11 +143,13 @@ struct waits {
 };
 
 #define GV_MAX_FLIGHT_NS 2000000
-#define GV_FLIGHT_NS 20000      /* a slow network's latency; a message takes 1 ns a byte on top of it */
+#define GV_FLIGHT_NS 20000     /* a slow network's latency; a message takes 1 ns a byte on top of it */
 #define GV_CLOCK_ERROR_NS 5000 /* aligned clocks agree to about this */
 
 void gv_clock_shifts(const int32_t *ranks, const int64_t *times_ns, int64_t rows, const int64_t *clock_of,
                      const double *values_ns, int64_t knots, int64_t first_ns, double step_ns, int64_t *shifts_ns);
+void gv_make_records(struct records *records, const struct transfers *transfers, const int64_t *rows,
+                     const int64_t *enter_ns, const int64_t *resumed_ns);
 void gv_find_peers(struct peers *peers, const struct transfers *transfers, const struct records *records,
                    struct slots *slots, int64_t first_ns, int64_t last_ns);
 void gv_find_waits(struct waits *waits, const struct calls *calls, const struct transfers *transfers,

@@ -15,6 +15,22 @@ void gv_clock_shifts(const int32_t *ranks, const int64_t *times_ns, int64_t rows
     }
 }
 
+/* A record for each of these rows of the transfers. The last two arguments are by call. */
+void gv_make_records(struct records *given, const struct transfers *given_transfers, const int64_t *rows,
+                     const int64_t *enter_ns, const int64_t *resumed_ns)
+{
+    const struct records records = *given; /* copies, which the compiler knows that no store changes */
+    const struct transfers transfers = *given_transfers;
+    for (int64_t i = 0; i < records.rows; i++) {
+        int64_t row = rows[i], call = transfers.call[row], post_ns = transfers.post_ns[row];
+        records.key[i] = transfers.key[row];
+        records.rank[i] = transfers.rank[row];
+        records.post_ns[i] = post_ns;
+        /* Many libraries move a message only while its owner is inside MPI, so that moment counts too. */
+        records.progress_ns[i] = (resumed_ns[call] > post_ns ? resumed_ns[call] : enter_ns[call]) - post_ns;
+    }
+}
+
 static inline int64_t progress_of(const struct records *records, int64_t row)
 {
     float after_ns = records->progress_ns[row];
@@ -25,7 +41,7 @@ static inline int64_t progress_of(const struct records *records, int64_t row)
 void gv_find_peers(struct peers *given, const struct transfers *transfers, const struct records *given_records,
                    struct slots *slots, int64_t first_ns, int64_t last_ns)
 {
-    const struct peers peers = *given; /* copies, which the compiler knows that no store changes */
+    const struct peers peers = *given;
     const struct records records = *given_records;
     const struct slots table = *slots;
     const int64_t *keys = transfers->key;
@@ -69,7 +85,8 @@ void gv_find_waits(struct waits *given, const struct calls *calls, const struct 
         bool latest = in_time & (arrived_ns >= ready_ns) & (arrived_ns > waits.wait_from_ns[call]);
         waits.ready_ns[call] = ready_ns = later ? arrived_ns : ready_ns;
         waits.late_rank[call] = latest ? peers.rank[i] : waits.late_rank[call];
-        waits.progressed[call] = (waits.progressed[call] & !later) | ((arrived_ns == ready_ns) & (arrived_ns > post_ns));
+        waits.progressed[call] &= !later;
+        waits.progressed[call] |= (arrived_ns == ready_ns) & (arrived_ns > post_ns);
 
         bool is_remote = !is_collective && peer >= 0 && host_of[least(peer, ranks - 1)] != host_of[rank];
         int64_t flight_ns = least(GV_FLIGHT_NS + transfers.bytes[i], GV_MAX_FLIGHT_NS);

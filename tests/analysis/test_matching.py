@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import gvarp
 from gvarp.analysis import job, spool
-from gvarp.analysis.bins import Axis, Spread
+from gvarp.analysis.bins import Axis
 from gvarp.simulate import Slowdown
 from gvarp.trace.format import PEER_ANY, TAG_ANY, Kind, Role
 from tests.analysis.helpers import write_rank
@@ -82,7 +82,7 @@ def test_small_blocks_and_a_spool_on_disk_change_no_wait(simulated, monkeypatch,
 @given(st.lists(st.tuples(st.integers(0, 9_000_000), st.integers(1, 9_000_000)), min_size=1, max_size=20))
 def test_spreading_gives_each_bin_exactly_its_overlap(intervals):
     start_ns, length_ns = np.array(intervals).T
-    spread = Spread(Axis(0, 18_000_000, 1), start_ns, start_ns + length_ns)
+    spread = Axis(0, 18_000_000, 1).spread(0 * start_ns, start_ns, start_ns + length_ns, [length_ns])
     edges = np.arange(19)[:, None] * 1_000_000
     overlap = np.clip(np.minimum(edges[1:], start_ns + length_ns) - np.maximum(edges[:-1], start_ns), 0, None)
-    assert np.bincount(spread.bin, spread.divide(length_ns), 18) == pytest.approx(overlap.sum(axis=1))
+    assert np.bincount(spread.bin, spread.sums[0], 18) == pytest.approx(overlap.sum(axis=1))
