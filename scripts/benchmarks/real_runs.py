@@ -51,9 +51,15 @@ def compiled(source: Path, work: Path) -> Path:
     return work / source.stem
 
 
+def melt_input(work: Path, steps: int) -> Path:
+    """LAMMPS's melt example, grown to 16,384 atoms."""
+    grown = MELT.read_text().replace("0 10 0 10 0 10", "0 16 0 16 0 16")
+    (work / "in.melt").write_text(re.sub(r"(?m)^run.*", f"run {steps}", grown))
+    return work / "in.melt"
+
+
 def lammps(trace: Path, jsirun: str, busy: bool) -> Window:
-    script = trace.parent / "in.melt"
-    script.write_text(re.sub(r"(?m)^run.*", "run 1500", MELT.read_text().replace("0 10 0 10 0 10", "0 16 0 16 0 16")))
+    script = melt_input(trace.parent, steps=1500)
     window = None
     with subprocess.Popen(traced(trace, jsirun, "lmp", "-in", script, "-log", "none", "-screen", "none")):
         if busy:
