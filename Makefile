@@ -14,20 +14,24 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 INSTALLED_FROM := setup.cfg setup.py gvarp/trace/format.h \
 	$(shell find tracer -path tracer/build -prune -o -type f -print)
 
-.PHONY: help demo test lint mpi clean
+.PHONY: help demo test sanitize lint mpi clean
 .NOTPARALLEL:
 
 help:
-	@echo "make demo   trace a small solver while a busy process disturbs one rank, and analyse it"
-	@echo "make test   run the tests (PYTEST_ARGS='-k heatmap' picks some)"
-	@echo "make lint   check style, types and C warnings"
-	@echo "make clean  remove what these built"
+	@echo "make demo      trace a small solver while a busy process disturbs one rank, and analyse it"
+	@echo "make test      run the tests (PYTEST_ARGS='-k heatmap' picks some)"
+	@echo "make sanitize  run the tracer's tests under the sanitizers"
+	@echo "make lint      check style, types and C warnings"
+	@echo "make clean     remove what these built"
 
 demo: $(VENV)/.gvarp mpi
 	@$(IN_VENV) examples/host_computation/run.sh build/demo
 
 test: $(VENV)/.gvarp-dev mpi
 	$(IN_VENV) python -m pytest $(PYTEST_ARGS)
+
+sanitize: $(VENV)/.gvarp-dev mpi
+	$(IN_VENV) PYTHON=python scripts/checks/sanitizers.sh
 
 lint: $(VENV)/.gvarp-dev
 	$(BIN)/ruff check .

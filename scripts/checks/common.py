@@ -29,5 +29,5 @@ def require_mpi(family: str, scratch: Path) -> Mpi:
 def verdict(checks: dict[str, object]) -> int:
     """Prints each check, and returns the exit code."""
     for claim, holds in checks.items():
-        print(f"{'ok    ' if holds else 'FAILED'} {claim}")
+        print(f"{'ok    ' if holds else 'FAILED'} {claim}", flush=True)
     return 0 if all(checks.values()) else 1

@@ -58,7 +58,7 @@ def main() -> int:
     )
     args = parser.parse_args()
     suite = [args.source.resolve() / "test/main.py", "-e", "|".join((*LEFT_OUT, *args.exclude))]
-    checks = {}
+    failed = 0
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         jsirun = build_tracer(scratch)
@@ -66,6 +66,7 @@ def main() -> int:
             mpi, trace = require_mpi(family, scratch), scratch / f"{family}-trace"
             untraced = outcomes(mpi, scratch / f"{family}-untraced", [], suite)
             traced = outcomes(mpi, scratch / f"{family}-traced", [jsirun, "-o", trace], suite)
+            checks = {}
             differing = sorted({test for (_, test), _ in untraced.items() ^ traced.items()})
             checks[f"{family}: {len(traced) // 2:,} tests a rank, of which {differing} differ"] = (
                 traced and not differing
@@ -76,7 +77,8 @@ def main() -> int:
                 f"{calls:,} calls of {len(summary['calls'])} functions analysed, with warnings {summary['warnings']}"
             )
             checks[f"{family}: {claim}"] = summary["ranks"] == 2 and summary["ending"] is None
-    return verdict(checks)
+            failed |= verdict(checks)
+    return failed
 
 
 if __name__ == "__main__":

@@ -9,8 +9,10 @@ int (*gv_unwind)(void **frames, int most);
 static const char *unwinder;
 
 static void load(void) {
+    /* libunwind frees a thread's cache after ThreadSanitizer has let go of that thread, which crashes it. */
+    bool thread_sanitizer = dlsym(RTLD_DEFAULT, "__tsan_init");
     /* Local scope, or libunwind would take over the program's C++ exceptions from libgcc. */
-    void *library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
+    void *library = thread_sanitizer ? NULL : dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
     void *frame;
     gv_unwind = library ? dlsym(library, "unw_backtrace") : NULL;
     unwinder = "libunwind";
