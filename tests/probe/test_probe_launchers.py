@@ -1,5 +1,6 @@
 """The probe as users start it, and as it fails."""
 
+import importlib.util
 import json
 import socket
 import sys
@@ -21,8 +22,6 @@ def errors(done):
 
 
 def need_torch():
-    import importlib.util
-
     need(importlib.util.find_spec("torch"), "PyTorch is not installed (pip install torch)")
 
 
