@@ -1,14 +1,14 @@
 """Which processes of a training job are its ranks."""
 
-import json
 import re
 import sys
 from importlib.util import find_spec
 
 import pytest
 
+import gvarp
 from gvarp.trace.runs import find_runs, list_files, read_members
-from tests.support import ROOT, gvarp_cli, need, run
+from tests.support import ROOT, need, run
 from tests.trace.test_runs import member
 from tests.training.conftest import PROGRAMS
 
@@ -51,19 +51,35 @@ def test_both_ways_to_start_give_two_ranks_and_stay_apart(jsirun, torchrun, tmp_
     assert [{rank: own.rows for rank, own in found.members.items()} for found in runs] == [{0: 4, 1: 4}] * 2
 
 
-def test_a_straggler_on_cpus_is_named_with_its_window(jsirun, torchrun, tmp_path):
-    options = ["--device", "cpu", "--batch", 32, "--hidden", 32, "--epochs", 7, "--slow-epoch", 4, "--stall-ms", 20]
-    train = [sys.executable, ROOT / "examples" / "training" / "train.py", *options, "--straggler", "loader"]
-    said = run(*torchrun, "--no-python", jsirun, "-o", tmp_path / "trace", "--", *train).stdout
-    gvarp_cli("analyze", "-i", tmp_path / "trace", "-o", tmp_path / "result", "--no-heatmap")
-    summary = json.loads((tmp_path / "result" / "summary.json").read_text())
-    start_s, end_s = (float(s) - summary["start_unix_s"] for s in re.search(r"time (\S+) to (\S+)", said).groups())
+@pytest.fixture
+def train(jsirun, torchrun, tmp_path):
+    """Runs the example with Gloo. Returns its findings, and when rank 1 says that it straggled."""
 
+    def with_straggler(straggler):
+        options = ["--device", "cpu", "--batch", 32, "--hidden", 32, "--epochs", 7, "--slow-epoch", 4, "--stall-ms", 20]
+        script = [sys.executable, ROOT / "examples" / "training" / "train.py", *options, "--straggler", straggler]
+        said = run(*torchrun, "--no-python", jsirun, "-o", tmp_path, "--", *script).stdout
+        summary = gvarp.open_trace(tmp_path).analyze().summary
+        window_s = [float(s) - summary["start_unix_s"] for s in re.search(r"time (\S+) to (\S+)", said).groups()]
+        return summary["findings"], *window_s
+
+    return with_straggler
+
+
+def test_a_starved_loader_on_cpus_is_named_with_its_window(train):
+    findings, start_s, end_s = train("loader")
     # Whatever else runs on this machine shows as contention, and is no concern here.
-    (finding,) = (finding for finding in summary["findings"] if finding["cause"] == "blocked")
+    (finding,) = (finding for finding in findings if finding["cause"] == "blocked")
     assert (finding["category"], finding["ranks"], finding["confidence"]) == ("calc", [1], "high")
     assert (finding["start_s"], finding["end_s"]) == pytest.approx((start_s, end_s), abs=0.25 * (end_s - start_s))
     assert "load" in finding["sites"][0]["site"]
     # Rank 0 waited out the same 2 s, which must not count as its own loss.
-    for other in summary["findings"]:
-        assert other["ranks"] != [0] or other["cause"] == "cpu_contention" or other["lost_s"] < 0.5
+    assert all(f["ranks"] != [0] or f["cause"] == "cpu_contention" or f["lost_s"] < 0.5 for f in findings)
+
+
+def test_garbage_collection_is_a_host_finding_on_its_rank(train):
+    findings, start_s, end_s = train("gc")
+    inside = [f for f in findings if f["pattern"] != "throughout" and f["start_s"] < end_s and f["end_s"] > start_s]
+    worst = max(inside, key=lambda finding: finding["lost_s"])
+    assert (worst["category"], worst["ranks"]) == ("calc", [1])
+    assert "load" in worst["sites"][0]["site"]
