@@ -72,6 +72,7 @@ _PINNED = (
     "Bind each rank to its own core (`mpirun --bind-to core`, `srun --cpu-bind=cores`), or start fewer.",
 )
 _STOLEN = ("The hypervisor took {its} core{s}.", "Use a machine or instance type with dedicated cores.")
+_IN_PYTHON = "In Python, garbage collection looks like this too; `gc.freeze()` after the set-up makes it cheap."
 _SITES = 3
 
 
@@ -108,6 +109,8 @@ def describe(finding: Finding, clusters: Clusters, names: Names, axis: Axis, job
     why, advice = _WORDS[cause.name]
     if cause.name == "cpu_contention":
         why, advice = _PINNED if finding.placed else _STOLEN if "steal time" in cause.evidence else (why, advice)
+    if cause.name == "cpu_slow" and not cause.observed and job.nodes.interpreted.any():
+        advice = f"{advice} {_IN_PYTHON}"
     one = len(suspect.ranks) == 1
     why = why.format(
         **(
