@@ -48,7 +48,8 @@ static struct gv_thread *create(size_t index) {
 #endif
     thread->ring.capacity = bytes / sizeof(struct gv_slot);
     thread->index = index;
-    return threads[index] = thread;
+    threads[index] = thread;
+    return thread;
 }
 
 /* A new thread carries on in an ended one's buffer, behind what is still unwritten there. */

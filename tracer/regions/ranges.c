@@ -42,7 +42,8 @@ static bool recurs(const char *name, const char *pattern) {
     if (admitted[slot] == hash) return true;
     /* Two slots, or two names that share one would keep each other out for good. */
     _Atomic uint64_t *one = &seen[hash >> (64 - MEMORY_BITS)], *other = &seen[hash % GV_LENGTH(seen)];
-    bool again = (atomic_exchange(one, hash) == hash) | (atomic_exchange(other, hash) == hash && one != other);
+    bool again = atomic_exchange(one, hash) == hash;
+    again |= atomic_exchange(other, hash) == hash && one != other;
     _Atomic uint32_t *count = &variants[gv_hash_text(0, pattern) >> (64 - MEMORY_BITS)];
     if (!again || *count >= MAX_VARIANTS) return false;
     ++*count;
