@@ -72,6 +72,6 @@ struct gv_clock_span gv_clock_span_at(int64_t tick) {
     const struct anchor *last = &anchors[anchor_count - 1];
     while (last > anchors + 1 && tick < last[-1].tick) last--;
     const struct anchor *first = last - 1;
-    return (struct gv_clock_span){first->tick, last->tick, first->ns,
-                                  (double)(last->ns - first->ns) / (last->tick - first->tick)};
+    double ns_per_tick = (double)(last->ns - first->ns) / (last->tick - first->tick);
+    return (struct gv_clock_span){first->tick, last->tick, first->ns, ns_per_tick * (INT64_C(1) << GV_CLOCK_FRACTION_BITS)};
 }

@@ -25,18 +25,24 @@ int64_t gv_ticks_in(int64_t duration_ns);
 
 /* The rest is the writer's alone. */
 
+#define GV_CLOCK_FRACTION_BITS 48
+
 /* The stretch between two readings of both clocks. */
 struct gv_clock_span {
     int64_t first_tick, last_tick, first_ns;
-    double ns_per_tick;
+    int64_t ns_per_tick; /* with GV_CLOCK_FRACTION_BITS after the point */
 };
 
 /* Reads both clocks, so that every tick up to now can be interpolated. */
 void gv_clock_anchor(void);
 struct gv_clock_span gv_clock_span_at(int64_t tick);
 
+GV_INLINE int64_t gv_ticks_to_ns(const struct gv_clock_span *span, int64_t ticks) {
+    return (__int128)ticks * span->ns_per_tick >> GV_CLOCK_FRACTION_BITS;
+}
+
 /* `span` caches the last look-up; it starts as zeros. */
 GV_INLINE int64_t gv_tick_to_ns(struct gv_clock_span *span, int64_t tick) {
     if (GV_UNLIKELY(tick < span->first_tick || tick > span->last_tick)) *span = gv_clock_span_at(tick);
-    return span->first_ns + (int64_t)((double)(tick - span->first_tick) * span->ns_per_tick);
+    return span->first_ns + gv_ticks_to_ns(span, tick - span->first_tick);
 }

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#define PROBES 48
+#define PROBES 32
 #define EXCEPTION_BYTES 12
 
 struct form {

@@ -91,7 +91,8 @@ static struct rows gather(struct gv_ring *ring, uint64_t head, uint32_t most_row
             add_operation(rows.operations++, (struct gv_operations){slot->detail, comm, values[0] >> 32, (int32_t)values[0],
                                                                     values[2], back, slot->small});
         } else if (slot->type == GV_SLOT_POLLS) {
-            int64_t inside_ns = values[1] * gv_clock_span_at(values[2]).ns_per_tick;
+            struct gv_clock_span then = gv_clock_span_at(values[2]);
+            int64_t inside_ns = gv_ticks_to_ns(&then, values[1]);
             add_operation(rows.operations++, (struct gv_operations){GV_ROLE_POLLS, comm, slot->small, values[0], inside_ns, back, 0});
         } else if (slot->type == GV_SLOT_SAMPLE) {
             add_sample(slot, rows.samples++, rows.calls);

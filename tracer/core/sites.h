@@ -16,7 +16,9 @@ struct gv_site_cache {
 /* Inlined, because every frame of our own is one more to unwind. */
 GV_INLINE uint32_t gv_node_at(struct gv_site_cache *cache, const struct gv_function *function, const char *region,
                               void *return_address) {
-    uint64_t key = gv_hash(gv_hash((uintptr_t)function, (uintptr_t)region << 16), (uintptr_t)return_address);
+    /* Three products side by side: nested hashes would hold up every call for twice as long. */
+    uint64_t key = (uintptr_t)function * 0x9e3779b97f4a7c15 + (uintptr_t)region * 0xd6e8feb86659fd93 +
+                   (uintptr_t)return_address * 0xa0761d6478bd642f;
     struct gv_site *site = &cache->by_address[key >> (64 - GV_SITE_CACHE_BITS)];
     if (GV_UNLIKELY(site->key != key))
         *site = gv_find_site(key, &(struct gv_call){function, region, return_address}, NULL, 0, 0);
