@@ -21,7 +21,7 @@ def run_with_workers(trace: Path, steps: Callable[[Team], T], workers: int | Non
     _keep_freed_memory()
     rank, size = launched_as()
     if size > 1:
-        world = mpi_world()
+        world = mpi_world(may_restart=True)
         if world is not None and world.size == size:
             return MpiTeam(world).run(steps)
         if rank:

@@ -1,23 +1,16 @@
 """How the ranks find each other under each launcher, and which of them form groups."""
 
-import contextlib
 import importlib.util
 import os
 import socket
-import sys
-import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 
 from ..errors import GvarpError
 from ..launch import launched_as, mpi_world
 from .backends import NEVER, Group, MpiGroup, TorchGroup, start_torch
 from .devices import Cpu
 from .plan import GROUPS
-
-_MPICH_NAME = "libmpi.so.12"
-_LINK_FOLDER = "GVARP_MPICH_LINK_FOLDER"
 
 
 def place_in_job() -> tuple[int, int]:
@@ -44,29 +37,13 @@ def join() -> Group:
 
 
 def _join_mpi(size: int, may_restart: bool = False) -> Group:
-    comm = mpi_world()
-    if folder := os.environ.pop(_LINK_FOLDER, None):
-        with contextlib.suppress(OSError):
-            Path(folder, _MPICH_NAME).unlink()
-            os.rmdir(folder)
-    elif comm is None and may_restart:
-        _restart_with_renamed_mpich()
+    comm = mpi_world(may_restart)
     if comm is None or comm.size != size:
         raise GvarpError(
             f"mpi4py cannot join this launcher's {size} ranks. Set MPI4PY_LIBMPI to the launcher's libmpi.so (see "
             "`gvarp doctor`), give srun the --mpi of your MPI, or set MASTER_ADDR and MASTER_PORT to use PyTorch."
         )
     return MpiGroup(comm)
-
-
-def _restart_with_renamed_mpich() -> None:
-    """Debian renames MPICH's library. mpi4py's wheel asks for the usual name, on a path that is fixed at start."""
-    renamed = sorted(Path("/usr/lib").glob("*/libmpich.so.12"))
-    if renamed and os.environ.get("MPI4PY_LIBMPI") == renamed[0].name:
-        folder = tempfile.mkdtemp(prefix="gvarp-")
-        Path(folder, _MPICH_NAME).symlink_to(renamed[0])
-        path = os.pathsep.join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), folder]))
-        os.execve(sys.executable, sys.orig_argv, {**os.environ, "LD_LIBRARY_PATH": path, _LINK_FOLDER: folder})
 
 
 def connect(world: Group, backend: str, device: Cpu, hosts: Sequence[str]) -> Group:

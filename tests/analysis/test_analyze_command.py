@@ -45,7 +45,8 @@ def test_forked_workers_write_the_same_bytes(done):
 
 
 def test_mpi_workers_write_the_same_bytes(done, mpi):
-    ran = mpi.run(2, *GVARP, "analyze", "-i", done / "trace", "-o", done / mpi.name)
+    plain = {"MPI4PY_MPIABI": None, "LD_LIBRARY_PATH": None} if mpi.launcher.suffix else {}  # as a Debian user has it
+    ran = mpi.run(2, *GVARP, "analyze", "-i", done / "trace", "-o", done / mpi.name, env=plain)
     assert "alone" not in ran.stderr
     assert contents(done / mpi.name) == contents(done / "alone")
 
