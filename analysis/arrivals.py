@@ -69,15 +69,17 @@ class Arrivals:
         away = [group for group in self._messages if self._job.owners[group] != team.index]
         outgoing = [(group, parcel) for group in away for parcel in self._messages.pop(group)][::-1]
         while any(team.share(bool(outgoing))):
-            sacks: list[list[tuple[int, _Parcel]]] = [[] for _ in range(team.size)]
+            sacks: list[list[tuple[int, _Parcel, Columns]]] = [[] for _ in range(team.size)]
             rows = 0
             while outgoing and rows < _ROUND_ROWS:
                 target, parcel = outgoing.pop()
-                sacks[self._job.owners[target]].append((target, parcel._replace(ticket=self._spool.pop(parcel.ticket))))
+                sacks[self._job.owners[target]].append(
+                    (target, parcel._replace(ticket={}), self._spool.pop(parcel.ticket))
+                )
                 rows += parcel.rows
             for sack in team.exchange(sacks):
-                for target, parcel in sack:
-                    self._messages[target].append(parcel._replace(ticket=self._spool.put(parcel.ticket)))
+                for target, parcel, records in sack:
+                    self._messages[target].append(parcel._replace(ticket=self._spool.put(records)))
         for window in sorted({window for windows in team.share(list(self._entries)) for window in windows}):
             own = [_latest(self._aligned(self._spool.pop(ticket))) for ticket in self._entries.pop(window, [])]
             latest = _latest(concat(team.share(_latest(concat(own)))))

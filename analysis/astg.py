@@ -1,10 +1,12 @@
 """The Asynchronous State Transition Graph, and the counts of calls that it is made of."""
 
+from __future__ import annotations
+
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import networkx as nx
 import numpy as np
 
 from ..trace.columns import Columns, Ints
@@ -14,6 +16,9 @@ from .job import NO_NODE, Nodes
 from .names import Names
 from .tables import Array, Tally, length, take, totals_by
 from .team import Team
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 _SOLID, _DASHED = 0, 1
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
@@ -93,6 +98,8 @@ class Census:
 def build_graph(totals: Totals, names: Names) -> nx.MultiDiGraph:
     """A node per call site or device operation. Solid edges are internal segments; dashed ones lead from a wait to
     the request that it completes, and from a launch to its kernel or copy."""
+    import networkx as nx  # slow, and only worker 0 needs it
+
     graph = nx.MultiDiGraph()
     for index in np.flatnonzero(totals.count).tolist():
         node = totals.nodes.all[index]

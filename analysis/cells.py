@@ -16,6 +16,7 @@ QUANTILE_BITS = 5  # 32 bins an octave
 WORKLOAD_COLUMNS = tuple(f"field{i}" for i in range(max(map(len, FIELDS.values()))))
 AMOUNT_SCALE = 16  # amounts are added up as whole sixteenths
 AMOUNT_CARRY = 2.0**32  # in two columns: a long job's instructions or stated work overflow one
+_SUMS = ("count", "amount", "time_ns")
 
 
 def add_modes(table: Columns, category: Category) -> None:
@@ -41,9 +42,9 @@ class Cells:
         kinds, example = spans["key"], spans["row"]
         series = take(table, example, ("rank", "key", "mode")) | {"span_ns": spans["total"].astype(np.float64)}
 
-        amounts = {"count": 1, "amount": table["amount"], "time_ns": table["time_ns"]}
-        spread = self._axis.spread(kind, table["from_ns"], table["from_ns"] + table["time_ns"], [*amounts.values()])
-        cells: Columns = dict(zip(amounts, spread.sums.astype(np.float32, order="C"), strict=True))
+        amounts = 1, table["amount"], table["time_ns"]
+        spread = self._axis.spread(kind, table["from_ns"], table["from_ns"] + table["time_ns"], amounts)
+        cells: Columns = dict(zip(_SUMS, spread.sums.astype(np.float32, order="C"), strict=True))
         cells["series"], cells["bin"] = kinds.searchsorted(spread.label).astype(np.int32), spread.bin.astype(np.int32)
         self._tickets[group_index].append((self._spool.put(series), self._spool.put(cells)))
 
@@ -52,7 +53,7 @@ class Cells:
         for index, column in enumerate(WORKLOAD_COLUMNS):
             field = FIELDS[category][index] if index < len(FIELDS[category]) else ""
             workloads[column] = table[field][example].astype(np.int64) if field in table else np.zeros(len(kinds), int)
-        totals = {name: sums(cells["series"], cells[name], len(kinds)) for name in ("count", "amount", "time_ns")}
+        totals = {name: sums(cells["series"], cells[name], len(kinds)) for name in _SUMS}
         totals["amount_carry"], totals["amount"] = np.divmod(totals["amount"] * AMOUNT_SCALE, AMOUNT_CARRY)
         workloads |= {name: np.rint(total).astype(np.int64) for name, total in totals.items()}
         self.workloads.add(workloads)

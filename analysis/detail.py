@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from .baselines import Baselines
 from .bins import Axis
@@ -18,6 +17,8 @@ _SMALLEST = 0.0001
 def write_detail_parts(
     directory: Path, blocks: Iterable[tuple[int, Segments]], baselines: Baselines, axis: Axis
 ) -> None:
+    import pandas as pd  # slow, and workers need it for nothing else
+
     for group, segments in blocks:
         for category, table in segments.items():
             if not length(table):

@@ -94,7 +94,10 @@ class Job:
 
 def open_job(directory: Path, run_id: str | None, team: Team) -> Job:
     paths = list_files(directory)
-    shares = team.share(read_members(paths[team.index :: team.size]))
+    # Names begin with the host, so a stretch of them is mostly the ranks that this worker gets, and is read only once.
+    first, end = (len(paths) * worker // team.size for worker in (team.index, team.index + 1))
+    read: dict[str, Process] = {}
+    shares = team.share(read_members(paths[first:end], read))
     problems = sorted(problem for _, problems in shares for problem in problems)
     members = [member for members, _ in shares for member in members]
     if not members:
@@ -115,7 +118,8 @@ def open_job(directory: Path, run_id: str | None, team: Team) -> Job:
     middles = np.cumsum(rows) - np.array(rows) / 2
     owners = (middles * team.size // (sum(rows) + 1)).astype(int).tolist()
     own = [group for group, owner in enumerate(owners) if owner == team.index]
-    processes = {r: _reopen(run.members[r]) for group in own for r in groups[group] if r in run.members}
+    own_members = {rank: run.members[rank] for group in own for rank in groups[group] if rank in run.members}
+    processes = {rank: read.get(member.path) or _reopen(member) for rank, member in own_members.items()}
     own_nodes = {node.key: node for process in processes.values() for node in process.nodes.values()}
     nodes = Nodes({key: node for share in team.share(own_nodes) for key, node in share.items()})
     host_index = np.unique(hosts, return_inverse=True)[1]

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
 from ..noise import spread
 from ..trace.columns import Columns, Ints
@@ -20,8 +19,8 @@ _NOISE_SCALE = 1000  # noise is added up in whole thousandths
 _MIN_SHARE = 0.5  # of the average rank's segments, for a rank to count as the slowest
 
 
-def measure_paces(signatures: Sequence[str], cells: Cells, clusters: Clusters, job: Job, team: Team) -> pd.DataFrame:
-    """On worker 0, which gives each cluster's signature, a row per cluster."""
+def measure_paces(signatures: Sequence[str], cells: Cells, clusters: Clusters, job: Job, team: Team) -> Columns:
+    """On worker 0, which gives each cluster's signature, a row per cluster; nan where there is no pace."""
     labels, code = np.unique(np.array(signatures, str), return_inverse=True)
     code, count = team.share((code, len(labels)))[0]
     tally = Tally(["signature"], ["ranks", "segments", "time_ns", "judged", "noise"])
@@ -33,22 +32,30 @@ def measure_paces(signatures: Sequence[str], cells: Cells, clusters: Clusters, j
         totals["time_ns"] = table["pace_ns"] * table["segments"]
         totals["noise"] = np.nan_to_num(table["noise"]) * judged * _NOISE_SCALE
         tally.add({"signature": table["signature"]} | {k: np.rint(v).astype(np.int64) for k, v in totals.items()})
-    total = pd.DataFrame(team.add_up(tally)).set_index("signature").reindex(range(count))
-    least = (total["segments"] / total["ranks"]).to_numpy() * _MIN_SHARE
+    total = _by_signature(team.add_up(tally), tally.totals, count)
+    least = total["segments"] / total["ranks"] * _MIN_SHARE
     own = _slowest([take(table, table["segments"] >= least[table["signature"]]) for table in tables])
-    found = _slowest(team.collect(own))
-    slowest = pd.DataFrame(found, columns=["signature", "rank", "pace_ns", "noise"], dtype=float)
-    slowest = slowest.set_index("signature").reindex(range(count))
-    columns = {
-        "signature": pd.Series(labels, dtype=object),
-        "ranks": total["ranks"].astype("Int64"),
-        "pace_ns": (total["time_ns"] / total["segments"]).round(1),
-        "noise": (total["noise"] / total["judged"] / _NOISE_SCALE).round(4),
-        "slowest_rank": slowest["rank"].astype("Int64"),
-        "slowest_pace_ns": slowest["pace_ns"].round(1),
-        "slowest_noise": slowest["noise"].round(4),
-    }
-    return pd.DataFrame(columns).reindex(code).reset_index(drop=True)
+    slowest = _by_signature(_slowest(team.collect(own)), ("rank", "pace_ns", "noise"), count)
+    if team.index:
+        return {}
+    with np.errstate(invalid="ignore"):
+        columns = {
+            "signature": labels.astype(object),
+            "ranks": total["ranks"],
+            "pace_ns": (total["time_ns"] / total["segments"]).round(1),
+            "noise": (total["noise"] / total["judged"] / _NOISE_SCALE).round(4),
+            "slowest_rank": slowest["rank"],
+            "slowest_pace_ns": slowest["pace_ns"].round(1),
+            "slowest_noise": slowest["noise"].round(4),
+        }
+    return take(columns, code)
+
+
+def _by_signature(table: Columns, names: Sequence[str], count: int) -> Columns:
+    result: Columns = {name: np.full(count, np.nan) for name in names}
+    for name in names if length(table) else ():
+        result[name][table["signature"]] = table[name]
+    return result
 
 
 def _per_rank(series: Columns, cells: Columns, clusters: Clusters, code: Ints, count: int) -> Columns:

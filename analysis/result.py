@@ -1,11 +1,11 @@
 """What an analysis found."""
 
-from dataclasses import dataclass
-from typing import Any
+from __future__ import annotations
 
-import networkx as nx
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
-import pandas as pd
 
 from ..trace.columns import Columns
 from ..trace.format import Kind
@@ -18,7 +18,11 @@ from .names import Names
 from .normalize import Scores
 from .segments import Category
 from .survey import Survey
-from .tables import add_up, histogram_quantile, integer_sums, log_bin_centre, sums
+from .tables import add_up, histogram_quantile, integer_sums, log_bin_centre, sums, take
+
+if TYPE_CHECKING:
+    import networkx as nx
+    import pandas as pd
 
 RESULT_FORMAT = 1
 _QUANTILES = {"p05_ns": 0.05, "p25_ns": 0.25, "median_ns": 0.5, "p75_ns": 0.75, "p95_ns": 0.95, "p99_ns": 0.99}
@@ -62,8 +66,10 @@ def summarize(
     }
 
 
-def cluster_table(baselines: Baselines, durations: Columns, names: Names, paces: pd.DataFrame) -> pd.DataFrame:
+def cluster_table(baselines: Baselines, durations: Columns, names: Names, paces: Columns) -> pd.DataFrame:
     """A row per cluster that has a baseline, and per longer mode of it that counts as work; the heaviest first."""
+    import pandas as pd  # slow, and only worker 0 needs it
+
     clusters, pace = baselines.clusters, baselines.typical_pace
     unit = clusters.of(durations["key"]) * MODES + durations["mode"]
     unit = np.where(np.isnan(pace[unit]), unit - unit % MODES, unit)
@@ -90,5 +96,6 @@ def cluster_table(baselines: Baselines, durations: Columns, names: Names, paces:
             histogram_quantile(histogram, len(pace), quantile, QUANTILE_BITS)[units].round().astype(np.int64)
         )
     columns["callers"] = [names.stack(node) for node in table["node"][cluster]]
-    frame = pd.DataFrame(columns).join(paces.iloc[cluster].reset_index(drop=True))
+    frame = pd.DataFrame(columns | take(paces, cluster))
+    frame = frame.astype({"signature": object, "ranks": "Int64", "slowest_rank": "Int64"})
     return frame.sort_values("total_ns", ascending=False, kind="stable", ignore_index=True)

@@ -1,6 +1,7 @@
 """Chooses the workers: the ranks of the MPI job that started the analysis, else as many processes as pay off."""
 
 import ctypes
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -13,12 +14,14 @@ from .team import MpiTeam, Team, run_forked
 
 T = TypeVar("T")
 
-_BYTES_PER_WORKER = 4 << 20  # about half a second's work
+_BYTES_PER_WORKER = 4 << 20  # about a tenth of a second's work
 _MAX_FORKED = 16  # beyond this, worker 0 passes on more than it computes
+_OBJECTS_PER_COLLECTION = 100_000  # imports and the index of chunks make many objects, and none is garbage
 
 
 def run_with_workers(trace: Path, steps: Callable[[Team], T], workers: int | None) -> T | None:
     _keep_freed_memory()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     rank, size = launched_as()
     if size > 1:
         world = mpi_world(may_restart=True)

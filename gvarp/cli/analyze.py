@@ -2,13 +2,16 @@
 
 import argparse
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import UsageError
 
 if TYPE_CHECKING:
+    from ..analysis.result import Result
     from ..analysis.team import Team
 
 EXIT_VARIANCE = 3
@@ -55,8 +58,14 @@ def _analyze(args: argparse.Namespace, team: "Team") -> int:
     from ..analysis.options import Options
     from ..analysis.pipeline import analyze
     from ..report.directory import check_target, publish, staging
-    from ..report.files import write_result
-    from ..report.terminal import printable, summary_lines
+
+    # Worker 1 imports and draws for the figures while worker 0 does the same for the other files.
+    drawn_apart = team.size > 1 and not args.no_heatmap
+    if team.index == 0:
+        from ..report.files import write_result
+        from ..report.terminal import printable, summary_lines
+    elif team.index == 1 and drawn_apart:
+        import_module("..report.figures", __package__)
 
     added = tuple(args.reference_metric_add)
     options = Options(args.run, args.resolution, args.reference_metric, added, not args.no_async_comm)
@@ -69,10 +78,11 @@ def _analyze(args: argparse.Namespace, team: "Team") -> int:
             check_target(args.output, args.force)
         stage = team.share(stage)[0]
         result = analyze(args.input, options, team, stage, progress=True)
+        figures = _have_drawn(result, team) if drawn_apart else None
         if result is None:
             return 0
         stage = stage or cleanup.enter_context(staging(args.output, args.force))
-        write_result(result, stage, not args.no_heatmap, args.enable_detail)
+        write_result(result, stage, not args.no_heatmap, args.enable_detail, figures)
         kept = publish(stage, args.output)
     notes = [f"a file that gvarp did not write was in the way, and is now {path}" for path in kept]
     for warning in result.summary["warnings"] + notes:
@@ -80,3 +90,17 @@ def _analyze(args: argparse.Namespace, team: "Team") -> int:
     print("\n".join(summary_lines(result, args.output)))
     varied = any(finding["confidence"] != "low" for finding in result.summary["findings"])
     return EXIT_VARIANCE if args.fail_on_variance and varied else 0
+
+
+def _have_drawn(result: "Result | None", team: "Team") -> Callable[[], dict[str, bytes]]:
+    """Worker 1 draws, and worker 0 gets a function that waits for the figures. They need not share a disk."""
+    order = result and (result.heat, result.hosts, result.summary)
+    order = team.exchange([order if worker == 1 else None for worker in range(team.size)])[0]
+    drawn = {}
+    if order:
+        from ..report.figures import draw_figures
+
+        drawn = draw_figures(*order)
+    if team.index:
+        team.collect(drawn)
+    return lambda: team.collect(drawn)[1]

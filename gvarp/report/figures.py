@@ -1,5 +1,6 @@
 """The heatmap of one category: a row per rank, a column per time bin, lighter where it ran slower."""
 
+import io
 import itertools
 import math
 import warnings
@@ -14,6 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from .grids import drawn_bins, mean_of_groups
 from .look import COLOURS, NO_DATA, TITLES
 
 DPI = 120
@@ -40,8 +42,18 @@ STYLE = {
 }
 
 
+def draw_figures(heat: Mapping[str, np.ndarray], hosts: Sequence[str], summary: Mapping[str, Any]) -> dict[str, bytes]:
+    """A result's PNG files, by name."""
+    files, bins = {}, drawn_bins(heat, summary)
+    for category, values in heat.items():
+        file = io.BytesIO()
+        draw_heatmap(file, category, values[:, :bins], range(len(hosts)), hosts, summary["resolution_ms"])
+        files[f"{category}.png"] = file.getvalue()
+    return files
+
+
 def draw_heatmap(
-    path: Path,
+    path: Path | io.BytesIO,
     category: str,
     values: np.ndarray,
     ranks: Sequence[int],
@@ -51,14 +63,14 @@ def draw_heatmap(
     start_ms: float = 0,
     node_level: bool = False,
 ) -> None:
-    """Draw `values` (ranks x bins, nan where there is no data) in the format that `path`'s suffix names.
+    """Draw `values` (ranks x bins, nan where there is no data) in the format that `path`'s suffix names, or PNG.
 
     `ranks` and `hosts` go with the rows; an unknown host is "". The first bin begins at `start_ms`.
     """
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = heatmap_figure(category, values, ranks, hosts, resolution_ms, start_ms, node_level)
-        figure.savefig(path, dpi=DPI)
+        figure.savefig(path, dpi=DPI, format=None if isinstance(path, Path) else "png")
 
 
 def heatmap_figure(
@@ -121,14 +133,6 @@ def heatmap_figure(
     return figure
 
 
-def drawn_bins(heat: Mapping[str, np.ndarray], summary: Mapping[str, Any]) -> int:
-    """All bins, less a last one that the run only reached into and that would show as a sliver of "no data"."""
-    bins = max(values.shape[1] for values in heat.values())
-    partial = bins > 1 and summary["duration_s"] * 1000 < (bins - 0.5) * summary["resolution_ms"]
-    sliver = any(np.isnan(values[:, -1]).all() and not np.isnan(values[:, -2:]).all() for values in heat.values())
-    return bins - (partial and sliver)
-
-
 def shrink(values: np.ndarray) -> tuple[np.ndarray, int, int]:
     """Merge cells until each has a pixel: the image, and the most rows and bins in one of its cells.
 
@@ -149,13 +153,6 @@ def mean_by_host(values: np.ndarray, hosts: Sequence[str]) -> tuple[list[str], n
     order = np.argsort(host_of_row, kind="stable")
     starts = np.searchsorted(host_of_row[order], np.arange(len(number)))
     return list(number), mean_of_groups(values[order], starts, axis=0)
-
-
-def mean_of_groups(values: np.ndarray, starts: np.ndarray, axis: int) -> np.ndarray:
-    known = ~np.isnan(values)
-    totals = np.add.reduceat(np.where(known, values, 0), starts, axis=axis)
-    counts = np.add.reduceat(known, starts, axis=axis, dtype=np.int32)
-    return np.divide(totals, counts, out=np.full_like(totals, np.nan), where=counts > 0)
 
 
 def _mark_ranks(axes: Axes, ranks: Sequence[int]) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from markupsafe import Markup
 
 from ..analysis.result import Result
-from .figures import drawn_bins, mean_of_groups
+from .grids import drawn_bins, mean_of_groups
 from .look import COLOURS, NO_DATA
 from .terminal import printable
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..errors import GvarpError
 from .definitions import Properties
-from .files import Unreadable, read_process
+from .files import Process, Unreadable, read_process
 from .format import SUFFIX
 
 # Hosts whose clocks disagree by more than this need a run id to be seen as one run.
@@ -123,8 +123,8 @@ def list_files(directory: Path) -> list[str]:
     return paths
 
 
-def read_members(paths: Iterable[str]) -> tuple[list[Member], list[str]]:
-    """The readable files, and what is wrong with the others."""
+def read_members(paths: Iterable[str], read: dict[str, Process] | None = None) -> tuple[list[Member], list[str]]:
+    """The readable files, and what is wrong with the others. Their processes go into `read`, by path."""
     members, problems = [], []
     for path in paths:
         try:
@@ -137,6 +137,8 @@ def read_members(paths: Iterable[str]) -> tuple[list[Member], list[str]]:
         except OSError as error:
             problems.append(f"{path} cannot be read ({error.strerror})")
             continue
+        if read is not None:
+            read[path] = process
         rows = sum(chunk.rows for chunk in process.chunks)
         ended, in_call = process.status.state == "ended", bool(process.status.pending)
         members.append(Member(path, process.properties, rows, process.end_ns, ended, process.file_bytes, in_call))

@@ -1,0 +1,78 @@
+"""The C routines against plain Python, and under the sanitizers on chunks that only their checksum vouches for."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gvarp.analysis.bins import Axis
+from gvarp.analysis.modes import find_modes
+from gvarp.analysis.tables import group, lookup, totals_by
+from gvarp.native import compiler
+from tests.support import ROOT, need, run
+
+KEYS = st.lists(st.integers(-3, 3) | st.integers(-(2**63), 2**63 - 1) | st.integers(0, 9).map(lambda n: n << 40))
+
+
+@given(KEYS, KEYS)
+def test_hashing_agrees_with_a_dict(keys, wanted):
+    array, distinct = np.array(keys, np.int64), list(dict.fromkeys(keys))
+    codes, uniques = group(array)
+    assert uniques.tolist() == distinct and uniques[codes].tolist() == keys
+    assert lookup(array, np.array(wanted + keys, np.int64)).tolist() == [
+        keys.index(key) if key in keys else -1 for key in wanted + keys
+    ]
+    totals = totals_by(array, np.arange(len(keys)))
+    assert dict(zip(totals["key"].tolist(), totals["count"].tolist(), strict=True)) == Counter(keys)
+    assert totals["total"].tolist() == [np.flatnonzero(array == key).sum() for key in distinct]
+    assert array[totals["row"]].tolist() == distinct
+
+
+def test_one_interval_may_cover_more_bins_than_there_was_room_for():
+    spread = Axis(0, 50_000_000_000, 1).spread(np.array([7]), np.array([0]), np.array([50_000_000_000]), [100_000])
+    assert set(spread.label) == {7} and spread.bin.tolist() == list(range(50_000))
+    assert spread.sums[0] == pytest.approx(2)
+
+
+def test_a_segment_is_compared_with_its_own_series_only():
+    series, time_ns = np.arange(200) % 2, np.tile([1000, 50_000], 100)
+    time_ns[[0, 101]] *= [2, 100]
+    mode = find_modes({"time_ns": time_ns, "amount": np.ones(200)}, series, 2)
+    assert {row: mode[row] for row in np.flatnonzero(mode)} == {0: 1, 101: 3}
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    for name in ("gvarp", "analysis"):
+        shutil.copytree(ROOT / name, tmp_path / name, symlinks=True, ignore=shutil.ignore_patterns("built"))
+    return tmp_path
+
+
+def test_a_checkout_without_a_compiler_says_what_it_needs(checkout):
+    env = os.environ | {"PYTHONPATH": str(checkout), "CC": "no-such-compiler", "XDG_CACHE_HOME": str(checkout)}
+    command = [sys.executable, "-m", "gvarp", "analyze", "-i", ROOT / "tests/samples/format1"]
+    done = subprocess.run(command, cwd=checkout, env=env, capture_output=True, text=True)
+    assert done.returncode == 1 and "Install a C compiler" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_scrambled_chunks_stay_within_memory(checkout):
+    runtime = run("cc", "-print-file-name=libasan.so").stdout.strip()
+    need(os.path.isabs(runtime), "the compiler has no address sanitizer")
+    compiler.build(
+        checkout / "gvarp/native/built", ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    )
+    env = {
+        "PYTHONPATH": str(checkout),
+        "LD_PRELOAD": runtime,
+        "ASAN_OPTIONS": "detect_leaks=0",
+        "PYTHONMALLOC": "malloc",
+    }
+    done = run(sys.executable, ROOT / "tests/native/scramble.py", 60, cwd=checkout, env=env, timeout=300)
+    skipped, read = map(int, done.stdout.split())
+    assert skipped >= 10 and read >= 10
