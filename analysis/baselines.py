@@ -20,6 +20,9 @@ _BEST_QUANTILE = 0.1
 _PLATEAU = 1.1
 # Where only a call site vouches for equal work, a rank this much slower than its peers has another job.
 _MAX_UNPROVEN_RATIO = 5
+# A mode that comes this often, and at least once in so many bins, would beat against the bins as false stalls.
+_HABIT_SEGMENTS, _HABIT_BINS = 16, 3
+_HABIT_SHARE = 0.2  # of the ordinary mode's time; less is jitter
 _PACE_BITS = 8
 _PACE_STEP = 1 + 2.0**-_PACE_BITS
 
@@ -43,7 +46,7 @@ def _pair(table: Columns, clusters: Clusters) -> Ints:
     return table["rank"].astype(np.int64) * len(clusters) + clusters.of(table["key"])
 
 
-def find_baselines(cells: Cells, clusters: Clusters, job: Job, team: Team) -> Baselines:
+def find_baselines(cells: Cells, clusters: Clusters, bins: int, job: Job, team: Team) -> Baselines:
     units = len(clusters) * MODES
     tables = {group: _shares(*cells.of(group), clusters) for group in job.own_groups}
     tables = {group: table for group, table in tables.items() if table}
@@ -54,6 +57,8 @@ def find_baselines(cells: Cells, clusters: Clusters, job: Job, team: Team) -> Ba
         is_work = (table["share"] <= TOLERANCE * usual_share[unit]) & (
             (ranks[unit] > 1) | (table["count"] >= MIN_SEGMENTS)
         )
+        often = (table["regular_share"] > _HABIT_SHARE) & (table["count"] >= max(_HABIT_SEGMENTS, bins / _HABIT_BINS))
+        table["habit_pace"] = _habit_paces(table, is_work, often & ~is_work, cells, group, clusters)
         table["unit"] = np.where(is_work, unit, unit - unit % MODES)
         tables[group] = take(_own_paces(table, *cells.of(group), clusters), table["count"] > 0)
 
@@ -67,9 +72,22 @@ def find_baselines(cells: Cells, clusters: Clusters, job: Job, team: Team) -> Ba
         table["pace"] = np.where(comparable & ~(own <= peers * _PACE_STEP), peers, own)
         # Beating its peers for a while does not make a rank slow the rest of the time.
         usual = np.fmax(own, np.fmin(peers, table["median_pace"]))
-        table["own_pace"] = np.where(np.isnan(own), table["pace"], usual)
+        usual = np.where(np.isnan(own), table["pace"], usual)
+        table["own_pace"] = np.where(np.isnan(table["habit_pace"]), usual, table["habit_pace"])
     kept = ("slot", "unit", "own_pace", "pace")
     return Baselines({group: take(table, slice(None), kept) for group, table in tables.items()}, typical, clusters)
+
+
+def _habit_paces(table: Columns, is_work: Array, habit: Array, cells: Cells, group: int, clusters: Clusters) -> Floats:
+    """A longer mode that only this rank has, all the time, is its usual state: it is slow throughout, not now and then.
+
+    Gives each mode of such a rank and cluster a pace of its own, and nan elsewhere.
+    """
+    if not habit.any():
+        return np.full(len(habit), np.nan)
+    unit = np.where(is_work | habit, table["unit"], table["unit"] - table["unit"] % MODES)
+    paces = _own_paces(table | {"unit": unit}, *cells.of(group), clusters)["own_pace"]
+    return np.where(habit.reshape(-1, MODES).any(axis=1).repeat(MODES), paces, np.nan)
 
 
 def _in_order(cells: Columns, series: Ints) -> Columns:

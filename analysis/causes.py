@@ -44,6 +44,7 @@ class Comparison:
         rows = suspect.ranks
         if suspect.pattern == Pattern.THROUGHOUT:
             rows = np.setdiff1d(np.arange(len(expected_ns)), rows)
+        self.it, self.was = ("It", "was") if len(suspect.ranks) == 1 else ("They", "were")
         self._rows = rows[:: -(-len(rows) // _REFERENCE_RANKS) or 1]
         self._reference = departures.quiet[self._rows]
         self.time_ns, self.expected_ns = self._sum(departures.time_ns), self._sum(expected_ns)
@@ -102,20 +103,22 @@ def _of_host(seen: Comparison, counters: list[str]) -> Cause:
     if crowding_ns > max(needed_ns, seen.extra("asleep_ns")):
         if seen.extra("queue_ns") >= seen.extra("stolen_ns"):
             return Cause(
-                "cpu_contention", True, f"It was runnable but waited for a core for {seen.shares('queue_ns')}."
+                "cpu_contention",
+                True,
+                f"{seen.it} {seen.was} runnable but waited for a core for {seen.shares('queue_ns')}.",
             )
-        text = f"It neither ran nor slept nor queued (steal time) for {seen.shares('stolen_ns')}."
+        text = f"{seen.it} neither ran nor slept nor queued (steal time) for {seen.shares('stolen_ns')}."
         return Cause("cpu_contention", True, text)
     faults = f"{seen.inside('minor_faults') + seen.inside('major_faults'):,.0f} page faults"
     if seen.extra("asleep_ns") > needed_ns:
-        asleep = f"It was asleep for {seen.shares('asleep_ns')}"
+        asleep = f"{seen.it} {seen.was} asleep for {seen.shares('asleep_ns')}"
         if seen.extra("major_faults") * 10_000_000 > seen.extra("asleep_ns"):  # no disk takes over 10 ms for a page
             return Cause("memory", True, f"{asleep}, with {seen.inside('major_faults'):,.0f} pages read from disk.")
         return Cause("blocked", True, f"{asleep}.")
     many = seen.inside("minor_faults") > _MORE * seen.usual("minor_faults")
     if many and seen.extra("minor_faults") * _FAULT_NS > 0.05 * seen.lost_ns:
         return Cause(
-            "memory", True, f"It had {faults}, where that work has {seen.usual('minor_faults'):,.0f} otherwise."
+            "memory", True, f"{seen.it} had {faults}, where that work has {seen.usual('minor_faults'):,.0f} otherwise."
         )
     for name in filter(_MISSES.search, counters):
         rate, usual = seen.ratio(name, "PAPI_TOT_INS")
@@ -127,15 +130,19 @@ def _of_host(seen: Comparison, counters: list[str]) -> Cause:
         return Cause("unknown", False, "The trace has no scheduler samples.")
     ghz, usual_ghz = seen.ratio("PAPI_TOT_CYC", "counted_ns")
     if ghz < _LOWER_CLOCK * usual_ghz:
-        return Cause("cpu_slow", True, f"Its core ran at {ghz:.2f} GHz in place of {usual_ghz:.2f}.")
+        return Cause("cpu_slow", True, f"The clock ran at {ghz:.2f} GHz in place of {usual_ghz:.2f}.")
     if crowding_ns + seen.extra("asleep_ns") > needed_ns:
-        return Cause("unknown", False, "It was partly asleep and partly waiting for a core.")
-    return Cause("cpu_slow", False, "It needed more CPU time, with no more sleep, queueing or page faults than usual.")
+        return Cause("unknown", False, f"{seen.it} {seen.was} partly asleep and partly waiting for a core.")
+    return Cause(
+        "cpu_slow", False, f"{seen.it} needed more CPU time, with no more sleep, queueing or page faults than usual."
+    )
 
 
 def _of_communication(seen: Comparison, work: Work) -> Cause:
     if seen.extra("preempted_ns") > _EXPLAINS * seen.lost_ns:
-        return Cause("cpu_contention", True, "It waited for a core inside its calls for about as long as they lost.")
+        return Cause(
+            "cpu_contention", True, f"{seen.it} waited for a core inside calls for about as long as those lost."
+        )
     if work.io > 0.5:
         return Cause("io", False, "File accesses of the same size took longer.")
     if work.remote > _REMOTE_SHARE:

@@ -21,6 +21,7 @@ from .normalize import Grid, Scores
 from .placement import shared_cores, shared_gpus
 from .segments import Category
 from .side_effects import without_echoes
+from .stalls import with_stalls_joined
 from .suspects import MATERIAL_SHARE, Pattern, Suspect, find_suspects, slow_throughout
 from .tables import take
 
@@ -106,8 +107,8 @@ class Judge:
             own = take(losses, losses["suspect"] == index)
             if finding := self._known[index] if index < len(self._known) else self._judge(suspect, own):
                 found.append(replace(finding, losses=own))
-        kept = map(self._with_cost, without_echoes(found, self._job.host_index))
-        return sorted(kept, key=lambda finding: -finding.lost_ns)
+        kept = [self._with_cost(finding) for finding in without_echoes(found, self._job.host_index)]
+        return sorted(with_stalls_joined(kept), key=lambda finding: -finding.lost_ns)
 
     def _judge(self, suspect: Suspect, losses: Columns) -> Finding | None:
         work = describe_work(losses, self._clusters, self._job.nodes)
@@ -185,7 +186,9 @@ class Judge:
             return "high"
         if whole_run:
             return "medium" if suspect.category == Category.ACCL_CALC and performance < _FAR_SLOWER else "low"
-        return "low" if together or work.isolated > 0.5 else "medium"
+        # More CPU time like clockwork is what a program's own output or rebalancing looks like.
+        own_beat = suspect.pattern == Pattern.PERIODIC and suspect.category == Category.CALC
+        return "low" if together or own_beat or work.isolated > 0.5 else "medium"
 
     def _with_cost(self, finding: Finding) -> Finding:
         suspect, wait_ns, lost_ns = finding.suspect, self._observed.grid("wait_ns"), finding.lost_ns

@@ -30,7 +30,8 @@ def _whole_run(
     lost_ns = min(max(time_ns - baseline_ns, float(held_ns[ranks].sum())), 0.999 * time_ns)
     suspect = Suspect(category, Pattern.THROUGHOUT, ranks, np.arange(axis.bins))
     if len(groups) > 1:
-        cause = cause._replace(evidence=f"{cause.evidence} The same holds for {len(groups) - 1} more groups of ranks.")
+        more = "one more group" if len(groups) == 2 else f"{len(groups) - 1:,} more groups"
+        cause = cause._replace(evidence=f"{cause.evidence} The same holds for {more} of ranks.")
     performance = 1 - lost_ns / max(time_ns, 1)
     return Finding(suspect, cause, "high", 0, axis.duration_ns, performance, lost_ns / len(ranks), placed=True)
 
@@ -54,7 +55,8 @@ def shared_cores(scores: Scores, calc: Departures, observed: Observed, axis: Axi
     share = (queue_ns * calc.quiet).sum(axis=1) / np.maximum((calc.time_ns * calc.quiet).sum(axis=1), 1)
     crowded = np.flatnonzero((share > _CROWDED_SHARE) & (calc.time_ns.sum(axis=1) > _BUSY_SHARE * axis.duration_ns))
     if others := np.setdiff1d(crowded, [rank for ranks in pinned.values() for rank in ranks]).tolist():
-        text = f"It was runnable but waited for a core for {min(share[others].mean(), 1):.0%} of the time."
+        subject = "It was" if len(others) == 1 else "They were"
+        text = f"{subject} runnable but waited for a core for {min(share[others].mean(), 1):.0%} of the time."
         found.append(_whole_run(Category.CALC, [others], Cause("cpu_contention", True, text), held_ns, scores, axis))
         found[-1].placed = False
     return found

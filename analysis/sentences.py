@@ -6,6 +6,7 @@ import numpy as np
 
 from .bins import Axis
 from .cluster import Clusters
+from .detect import SUSTAINED_BINS
 from .finding import Finding
 from .findings import Judge
 from .job import Job
@@ -74,10 +75,13 @@ _PINNED = (
 _STOLEN = ("The hypervisor took {its} core{s}.", "Use a machine or instance type with dedicated cores.")
 _IN_PYTHON = "In Python, garbage collection looks like this too; `gc.freeze()` after the set-up makes it cheap."
 _SITES = 3
+_JUDGED_BINS = 3 * SUSTAINED_BINS  # with fewer, a slowdown of a good part of the run can pass unseen
 
 
 def seconds(time_ns: float) -> str:
-    return f"{time_ns / 1e9:.1f} s" if time_ns >= 95e7 else f"{time_ns / 1e9:.2g} s"
+    if time_ns >= 95e7:
+        return f"{time_ns / 1e9:.1f} s"
+    return f"{time_ns / 1e9:.2g} s" if time_ns >= 1e6 else "under 0.001 s"
 
 
 def _who(finding: Finding, hosts: list[str], job: Job) -> str:
@@ -95,8 +99,9 @@ def _what(finding: Finding, axis: Axis) -> str:
     if finding.placed and finding.performance > 0.97:
         return "are badly placed"
     if suspect.pattern == Pattern.PERIODIC:
-        period = seconds((finding.end_ns - finding.start_ns - axis.width_ns) / (suspect.stalls - 1))
-        return f"stalled for {seconds(finding.lost_ns / suspect.stalls)} every {period} {span}"
+        each_ns = finding.lost_ns / suspect.stalls
+        period = seconds((finding.end_ns - finding.start_ns - max(each_ns, axis.width_ns)) / (suspect.stalls - 1))
+        return f"stalled for {seconds(each_ns)} every {period} {span}"
     if suspect.pattern == Pattern.STALL:
         times = f" {suspect.stalls} times" if suspect.stalls > 1 else ""
         return f"stalled{times} {span}, for {seconds(finding.lost_ns)}{' in all' if times else ''}"
@@ -109,7 +114,8 @@ def describe(finding: Finding, clusters: Clusters, names: Names, axis: Axis, job
     why, advice = _WORDS[cause.name]
     if cause.name == "cpu_contention":
         why, advice = _PINNED if finding.placed else _STOLEN if "steal time" in cause.evidence else (why, advice)
-    if cause.name == "cpu_slow" and not cause.observed and job.nodes.interpreted.any():
+    more_cpu_time = suspect.category == Category.CALC and cause.name in ("cpu_slow", "unknown") and not cause.observed
+    if more_cpu_time and job.nodes.interpreted.any():
         advice = f"{advice} {_IN_PYTHON}"
     one = len(suspect.ranks) == 1
     why = why.format(
@@ -119,7 +125,7 @@ def describe(finding: Finding, clusters: Clusters, names: Names, axis: Axis, job
             else {"It": "They", "it": "them", "its": "their", "s": "s"}
         )
     )
-    free = finding.job_lost_ns < 0.1 * finding.lost_ns
+    free = finding.job_lost_ns <= 0.1 * finding.lost_ns
     cost = "That hardly delayed the job." if free else f"It cost the job {seconds(finding.job_lost_ns)}."
     worst = np.argsort(-finding.losses["lost_ns"], kind="stable")[:_SITES]
     sites = [
@@ -177,13 +183,20 @@ def verdict(findings: list[Finding], sensitivity: dict[Category, float], axis: A
         share = lost_ns / max(axis.duration_ns, 1)
         percent = f"{share:.0%}" if share >= 0.01 else "under 1%"
         return f"{count} cost the job {seconds(lost_ns)} of {seconds(axis.duration_ns)} ({percent}).{hints}"
-    if not sensitivity or axis.bins < 5:
-        return f"The run is too short, or repeats too little, to judge. Try a smaller --resolution.{hints}"
+    if axis.bins < SUSTAINED_BINS:
+        return f"The run is too short to judge. Try a smaller --resolution.{hints}"
+    if not sensitivity:
+        return f"The run repeats too little to judge. Mark its steps with gvarp.region().{hints}"
+    if unsure:
+        count = "One finding has" if unsure == 1 else f"{unsure} findings have"
+        return f"No slowdown is certain. {count} low confidence."
     category = Category.ACCL_CALC if Category.ACCL_CALC in sensitivity else min(sensitivity)
     what = {Category.CALC: "computation", Category.COMM: "communication"}.get(category, "GPU work")
+    coarse = axis.bins < _JUDGED_BINS
     return (
-        f"No variance stands out{'' if unsure or not whole else ': the run looks healthy'}. A slowdown of {what} by "
-        f"{sensitivity[category]:.0%} for {seconds(5 * axis.width_ns)} would have shown.{hints}"
+        f"No variance stands out{': the run looks healthy' if whole and not coarse else ''}. A slowdown of {what} by "
+        f"{sensitivity[category]:.0%} for {seconds(SUSTAINED_BINS * axis.width_ns)} would have shown."
+        f"{' For shorter ones, try a smaller --resolution.' if coarse else ''}"
     )
 
 

@@ -16,6 +16,8 @@ from .tables import Array, changes, length, take
 MATERIAL_SHARE = 0.005
 _MATERIAL_STALL_SHARE = 0.005  # of the run, for a single stall
 _SAME_WINDOW = 0.6  # intersection over union
+# Of the others' loss. A rank that lost less, such as a master whose caches went cold in a wait, is another matter.
+_LIKE_LOSS = 0.15
 _MOST = 50  # per category and pattern
 _LEAST_STALLS = 6
 _REGULAR_SHARE = 0.8  # of the intervals between stalls, that are close to their median
@@ -44,9 +46,10 @@ class Suspect:
 def find_suspects(category: Category, departures: Departures, axis: Axis, hosts: Ints) -> list[Suspect]:
     windows, spikes = find_spells(departures)
     windows = take(windows, windows["lost_ns"] > MATERIAL_SHARE * (windows["stop"] - windows["first"]) * axis.width_ns)
+    alike = 0 if category == Category.COMM else _LIKE_LOSS  # the ends of a slow link lose very different amounts
     suspects = [
-        Suspect(category, Pattern.WINDOW, _recruit(ranks, bins, departures, hosts), bins)
-        for ranks, bins in same_windows(windows)
+        Suspect(category, Pattern.WINDOW, _recruit(ranks, bins, departures, hosts, alike), bins)
+        for ranks, bins in same_windows(windows, alike)
     ]
     periodic, spikes = _periodic(category, spikes, axis)
     least_ns = max(_MATERIAL_STALL_SHARE * axis.duration_ns, 0.8 * axis.width_ns)
@@ -55,27 +58,29 @@ def find_suspects(category: Category, departures: Departures, axis: Axis, hosts:
     return suspects + periodic + _recurring(category, stalls)
 
 
-def same_windows(spells: Columns) -> list[tuple[Ints, Ints]]:
+def same_windows(spells: Columns, alike: float = 0) -> list[tuple[Ints, Ints]]:
     """Ranks and bins of the spells that coincide, the costliest first."""
     spells, found = take(spells, np.argsort(-spells["lost_ns"], kind="stable")), []
     while length(spells) and len(found) < _MOST:
         first, stop = spells["first"], spells["stop"]
         shared = np.minimum(stop, stop[0]) - np.maximum(first, first[0])
         together = shared >= _SAME_WINDOW * (np.maximum(stop, stop[0]) - np.minimum(first, first[0]))
+        together &= spells["lost_ns"] >= alike * spells["lost_ns"][0]
         ranks, bins = np.unique(spells["rank"][together]), (int(np.median(a[together])) for a in (first, stop))
         found.append((ranks, np.arange(*bins)))
         spells = take(spells, ~together)
     return found
 
 
-def _recruit(ranks: Ints, bins: Ints, departures: Departures, hosts: Ints) -> Ints:
+def _recruit(ranks: Ints, bins: Ints, departures: Departures, hosts: Ints, alike: float) -> Ints:
     """Once the window is known, less evidence shows that a rank of the same host, or of a slow job, shared in it."""
     span = slice(bins[0], bins[-1] + 1)
     time_ns, usual_ns = departures.time_ns[:, span].sum(axis=1), departures.usual_ns[:, span].sum(axis=1)
     slowness = np.log((time_ns + 1) / (usual_ns + 1))
     near = np.isin(hosts, hosts[ranks]) | (len(ranks) > max(2, len(hosts) / 4))
     shared = near & (slowness > 0.6 * max(np.median(slowness[ranks]), departures.threshold(len(bins))))
-    return np.union1d(ranks, np.flatnonzero(shared))
+    lost_ns = time_ns - usual_ns
+    return np.union1d(ranks, np.flatnonzero(shared & (lost_ns >= alike * np.median(lost_ns[ranks]))))
 
 
 def _periodic(category: Category, spikes: Columns, axis: Axis) -> tuple[list[Suspect], Columns]:
@@ -90,8 +95,7 @@ def _periodic(category: Category, spikes: Columns, axis: Axis) -> tuple[list[Sus
         rows = first + np.flatnonzero(lost_ns > np.sort(lost_ns)[-_LEAST_STALLS] / 2)
         starts, stops = spikes["first"][rows], spikes["stop"][rows]
         gaps = np.diff(starts + stops) / 2
-        period = float(np.median(gaps))
-        regular = np.abs(gaps - period) <= max(0.1 * period, min(1, period / 5), 0.5)
+        period, regular = float(np.median(gaps)), _on_the_beat(gaps)
         material = spikes["lost_ns"][rows].sum() > 2 * MATERIAL_SHARE * (stops[-1] - starts[0]) * axis.width_ns
         if regular.mean() >= _REGULAR_SHARE and regular.sum() >= _LEAST_STALLS - 1 and material:
             beat = slice(np.flatnonzero(regular)[0], np.flatnonzero(regular)[-1] + 2)
@@ -107,6 +111,17 @@ def _periodic(category: Category, spikes: Columns, axis: Axis) -> tuple[list[Sus
             Suspect(category, Pattern.PERIODIC, np.array(ranks), np.unique(np.concatenate(bins)), max(stalls))
         )
     return suspects, take(spikes, left)
+
+
+def _on_the_beat(gaps: Array) -> Array:
+    period = float(np.median(gaps))
+    return np.abs(gaps - period) <= max(0.1 * period, min(1, period / 5), 0.5)
+
+
+def like_clockwork(bins: Ints) -> bool:
+    """Whether these bins of stalls are enough, and evenly spaced, to be called periodic."""
+    centres = [run.mean() for run in np.split(bins, np.flatnonzero(np.diff(bins) > 1) + 1)]
+    return len(centres) >= _LEAST_STALLS and bool(_on_the_beat(np.diff(centres)).all())
 
 
 def _recurring(category: Category, stalls: list[tuple[Ints, Ints]]) -> list[Suspect]:

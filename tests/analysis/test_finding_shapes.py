@@ -1,0 +1,104 @@
+"""Programs that the simulator lacks, written step by step so that every time is exact."""
+
+import numpy as np
+import pytest
+
+import gvarp
+from gvarp.trace.definitions import Properties
+from gvarp.trace.format import Kind, Role
+from gvarp.trace.writer import TraceWriter
+
+MS = 1_000_000
+
+
+def summary_of(directory, cpu_ms, asleep_ms=0, **options):
+    """Each step is work, then sleep, then an allreduce. The times are steps by ranks."""
+    (steps, size), random = cpu_ms.shape, np.random.default_rng(0)
+    cpu_ns = (cpu_ms * MS * random.uniform(1, 1.02, cpu_ms.shape)).astype(np.int64)
+    gap_ns = cpu_ns + np.int64(asleep_ms * MS)
+    exit_ns = np.concatenate(([0], np.cumsum(gap_ns.max(axis=1) + 2000)))
+    for rank in range(size):
+        properties = Properties(host="h", pid=1 + rank, clock="c", run="r", rank=rank, size=size, rank_source="mpi")
+        with TraceWriter(directory, properties) as writer:
+            world = writer.comm("world", size, [(0, size, 1)])
+            nodes = [writer.node(Kind.SETUP, "MPI_Init"), *[writer.node(Kind.COMM, "MPI_Allreduce")] * steps]
+            enter_ns = np.concatenate(([0], exit_ns[:-1] + gap_ns[:, rank]))
+            spans_ns = np.column_stack((gap_ns[:, rank], (exit_ns - enter_ns)[1:]))
+            asleep_ns = np.column_stack(((gap_ns - cpu_ns)[:, rank], np.zeros(steps)))
+            samples = {"span_ns": spans_ns, "cpu_ns": spans_ns - asleep_ns, "sleeps": asleep_ns > 0}
+            writer.write_calls(
+                {"enter_ns": enter_ns, "exit_ns": exit_ns, "node": nodes},
+                {"call": 1 + np.arange(steps), "comm": world, "role": Role.COLLECTIVE, "peer": -1, "bytes": 8},
+                {name: values.ravel() for name, values in samples.items()} | {"boundary": 2 + np.arange(2 * steps)},
+            )
+    return gvarp.open_trace(directory).analyze(**options).summary
+
+
+def steps_of(ms, steps=400):
+    return np.full((steps, 4), float(ms))
+
+
+def kind(finding):
+    return finding["ranks"], finding["pattern"], finding["cause"], finding["confidence"]
+
+
+@pytest.mark.parametrize("every", [2, 10])
+def test_a_longer_step_that_one_rank_takes_all_the_time_is_imbalance(tmp_path, every):
+    cpu_ms = steps_of(10)
+    cpu_ms[::every, 0] = 50
+    summary = summary_of(tmp_path, cpu_ms)
+    (finding,) = summary["findings"]
+    assert kind(finding) == ([0], "throughout", "imbalance", "low")
+    assert finding["lost_s"] == pytest.approx(400 / every * 0.04, rel=0.05)
+    assert summary["verdict"] == "No slowdown is certain. One finding has low confidence."
+
+
+def test_a_slowdown_still_shows_on_a_rank_with_such_steps(tmp_path):
+    cpu_ms = steps_of(10)
+    cpu_ms[::10, 0] = 50
+    cpu_ms[100:200, 0] *= 2
+    (finding,) = (f for f in summary_of(tmp_path, cpu_ms)["findings"] if f["confidence"] != "low")
+    assert kind(finding) == ([0], "window", "cpu_slow", "medium")
+    assert finding["lost_s"] == pytest.approx(1.4, rel=0.1)
+
+
+def test_more_cpu_time_like_clockwork_may_be_the_programs_own(tmp_path):
+    cpu_ms = steps_of(10, 800)
+    cpu_ms[25::50, 0] = 50
+    (finding,) = summary_of(tmp_path, cpu_ms)["findings"]
+    assert kind(finding) == ([0], "periodic", "unknown", "low")
+
+
+@pytest.mark.parametrize(
+    ("every", "pattern", "words"), [(100, "stall", "stalled 4 times"), (50, "periodic", "0.4 s every 0.9")]
+)
+def test_stalls_longer_than_a_bin_are_one_finding(tmp_path, every, pattern, words):
+    asleep_ms = steps_of(0)
+    asleep_ms[30::every, 0] = 400
+    (finding,) = summary_of(tmp_path, steps_of(10), asleep_ms)["findings"]
+    assert kind(finding) == ([0], pattern, "blocked", "high")
+    assert [finding["lost_s"], finding["job_lost_s"]] == pytest.approx([asleep_ms.sum() / 1000] * 2, rel=0.05)
+    assert words in finding["sentence"]
+
+
+def test_an_idle_rank_with_cold_caches_is_not_named_with_the_culprit(tmp_path):
+    cpu_ms, asleep_ms = steps_of(10), steps_of(0)
+    cpu_ms[:, 0] = 0.1
+    cpu_ms[100:200, 0], asleep_ms[100:200, 1] = 0.3, 10
+    (finding,) = summary_of(tmp_path, cpu_ms, asleep_ms)["findings"]
+    assert kind(finding) == ([1], "window", "blocked", "high")
+    assert finding["lost_s"] == pytest.approx(1, rel=0.05)
+
+
+def test_the_evidence_speaks_of_several_ranks_in_the_plural(tmp_path):
+    asleep_ms = steps_of(0)
+    asleep_ms[100:200, 1:3] = 10
+    (finding,) = summary_of(tmp_path, steps_of(10), asleep_ms)["findings"]
+    assert finding["evidence"].startswith("They were asleep for ")
+
+
+def test_a_run_of_few_bins_is_not_called_healthy(tmp_path):
+    cpu_ms = steps_of(10)
+    cpu_ms[100:200, 1] = 20
+    verdict = summary_of(tmp_path, cpu_ms, resolution_ms=1000)["verdict"]
+    assert "healthy" not in verdict and "--resolution" in verdict
