@@ -92,7 +92,7 @@ def _mood(summary: dict[str, Any]) -> str:
         return "slow"
     long_enough = summary["duration_s"] * 1000 > (SUSTAINED_BINS - 1) * summary["resolution_ms"]
     judged = long_enough and any(value is not None for value in summary["sensitivity"].values())
-    return "healthy" if judged and not summary["findings"] else "open"
+    return "healthy" if judged and not summary["findings"] and not summary.get("ending") else "open"
 
 
 def _date(unix_s: float) -> str:
