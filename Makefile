@@ -14,7 +14,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 INSTALLED_FROM := setup.cfg setup.py gvarp/trace/format.h \
 	$(shell find tracer -path tracer/build -prune -o -type f -print)
 
-.PHONY: help demo test sanitize lint mpi clean
+.PHONY: help benchmarks demo test sanitize lint mpi clean
 .NOTPARALLEL:
 
 help:
@@ -22,6 +22,7 @@ help:
 	@echo "make test      run the tests (PYTEST_ARGS='-k heatmap' picks some)"
 	@echo "make sanitize  run the tracer's tests under the sanitizers"
 	@echo "make lint      check style, types and C warnings"
+	@echo "make benchmarks  measure the tracer's overhead and the analysis's speed"
 	@echo "make clean     remove what these built"
 
 demo: $(VENV)/.gvarp mpi
@@ -32,6 +33,9 @@ test: $(VENV)/.gvarp-dev mpi
 
 sanitize: $(VENV)/.gvarp-dev mpi
 	$(IN_VENV) PYTHON=python scripts/checks/sanitizers.sh
+
+benchmarks: $(VENV)/.gvarp mpi
+	@$(IN_VENV) scripts/benchmarks/all.sh
 
 lint: $(VENV)/.gvarp-dev
 	$(BIN)/ruff check .
