@@ -113,7 +113,7 @@ def test_a_newer_format_names_both_versions(tmp_path):
 )
 def test_limits_are_refused_before_any_event_is_read(tmp_path, monkeypatch, size, end_s, remedy):
     write_rank(tmp_path, 0, [("MPI_Put", 0, end_s * 10**9, [])], size=size)
-    monkeypatch.delattr(blocks, "read_events")
+    monkeypatch.delattr(blocks.BlockReader, "read")
     with pytest.raises(gvarp.GvarpError, match=remedy):
         gvarp.open_trace(tmp_path).analyze()
 
