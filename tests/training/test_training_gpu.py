@@ -1,0 +1,55 @@
+"""NCCL ranks that share a real NVIDIA GPU."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+import gvarp
+from tests.support import ROOT, run
+from tests.training.conftest import PROGRAMS
+from tests.training.test_training_launch import LOOPBACK
+
+
+@pytest.fixture
+def on_the_gpu(jsirun, tmp_path):
+    if not Path("/dev/nvidiactl").exists() or not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("needs an NVIDIA GPU and a CUDA build of PyTorch")
+
+    def trace(ranks, *script):
+        torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", ranks, *LOOPBACK, "--no-python"]
+        env = {"NCCL_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": 0}
+        said = run(*torchrun, jsirun, "--accl", "-o", tmp_path, "--", sys.executable, *script, env=env).stdout
+        return gvarp.open_trace(tmp_path), said
+
+    return trace
+
+
+def check_the_starved_loader(trace, start_unix_s, end_unix_s):
+    summary = trace.analyze().summary
+    (finding,) = (finding for finding in summary["findings"] if finding["cause"] == "blocked")
+    assert (finding["category"], finding["ranks"]) == ("calc", [1])
+    window_s = [time_s - summary["start_unix_s"] for time_s in (start_unix_s, end_unix_s)]
+    assert [finding["start_s"], finding["end_s"]] == pytest.approx(window_s, abs=0.15)
+    assert "load" in finding["sites"][0]["site"]
+    assert finding["waiting_s"] > finding["lost_s"] / 2
+    assert not [other for other in summary["findings"] if other["ranks"] == [0] and other["confidence"] != "low"]
+    assert [other["ranks"] for other in summary["findings"] if other["cause"] == "shared_gpu"] == [[0, 1]]
+
+
+def test_a_starved_loader_is_named_with_its_window(on_the_gpu):
+    trace, said = on_the_gpu(2, ROOT / "examples" / "training" / "train.py", "--straggler", "loader")
+    check_the_starved_loader(trace, *map(float, re.search(r"time (\S+) to (\S+)", said).groups()))
+
+
+def check_the_turns(trace):
+    segments = trace.segments().sort_values("start_ns")
+    waited = segments[(segments["thread"] == -1) & (segments["wait_ns"] > 100e6)]
+    last = waited.tail(5)  # of the second round
+    assert sorted(zip(last["rank"], last["late_rank"], strict=True)) == [(0, 1), (0, 2), (1, 0), (2, 0), (2, 1)]
+    assert any("ring #" in site for site in segments["site"])
+
+
+def test_pytorch_s_subgroups_and_batches_wait_for_the_late_rank(on_the_gpu):
+    check_the_turns(on_the_gpu(3, PROGRAMS / "torch_nccl.py")[0])
