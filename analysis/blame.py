@@ -21,8 +21,8 @@ def charge_waits(wait_ns: Grid, late_rank: Grid) -> Grid:
 
 def _charge(wait_ns: Grid, late_rank: Grid) -> Grid:
     ranks, bins = wait_ns.shape
-    waits, own = wait_ns.ravel(), np.arange(wait_ns.size)
-    waited = late_rank.ravel() >= 0
+    waited = ((late_rank >= 0) & (late_rank != np.arange(ranks)[:, None])).ravel()
+    waits, own = wait_ns.ravel() * waited, np.arange(wait_ns.size)
     late = np.where(waited, late_rank.ravel().astype(np.int64) * bins + own % bins, own)
     relayed = waited & waited[late] & (waits[late] >= _RELAY_SHARE * waits)
     last = np.where(relayed, late, own)  # the waiter that stands nearest to the origin

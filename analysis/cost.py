@@ -52,4 +52,7 @@ def job_delay_ns(suspect: Suspect, lost_ns: float, departures: Departures, wait_
     per_bin = (waits_ns * quiet).sum(axis=0)[quiet.any(axis=0)] / (work_ns * quiet).sum(axis=0)[quiet.any(axis=0)]
     waiting_per_work = float(np.median(per_bin)) if len(per_bin) else 0.0
     spared_ns = waiting_per_work * work_ns[:, suspect.bins].sum() - waits_ns[:, suspect.bins].sum()
-    return float(np.clip(lost_ns - spared_ns / len(rows), 0, min(1.25 * lost_ns, len(suspect.bins) * axis.width_ns)))
+    # Ranks that lost less wait for the one that lost the most, which sets the job's pace.
+    worst_ns = (departures.time_ns[rows] - work_ns)[:, suspect.bins].sum(axis=1).max()
+    most_ns = min(max(1.25 * lost_ns, worst_ns), len(suspect.bins) * axis.width_ns)
+    return float(np.clip(lost_ns - spared_ns / len(rows), 0, most_ns))

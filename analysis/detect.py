@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from ..trace.columns import Columns
 from .normalize import Grid, Scores
-from .tables import Array, Floats, sums, take
+from .tables import Array, Floats, concat, sums, take
 
 # Slowness is the logarithm of time over baseline: 0.22 is a slowdown of 20%, and 0.69 half speed.
 LEAST_SLOWNESS = 0.18  # 16%: ordinary machines drift by less than that all the time
@@ -16,6 +16,7 @@ _SIGMAS = 5  # noise has heavier tails than a normal distribution, and a large j
 _MAD_TO_SIGMA = 1.4826
 _BRIDGED_BINS = 2
 _SHORTEST_WINDOW = 3  # in bins, or in segments if they are longer
+_SHORTEST_BESIDE = 8  # beside a deeper window, whose ragged edges are not a second one
 STALL_SLOWNESS = np.log(2)
 _NOISE_ROWS = 1024
 _ALONG_TIME = np.array([[0, 0, 0], [1, 1, 1], [0, 0, 0]])
@@ -129,18 +130,28 @@ def find_spells(departures: Departures) -> tuple[Columns, Columns]:
     count = len(runs["rank"]) + 1
     weight = sums(labels.ravel(), depth, count)
     half = np.minimum(sums(labels.ravel(), depth**2, count) / np.maximum(weight, 1e-9), 2 * STALL_SLOWNESS) / 2
-    labels, runs = runs_along_time((labels > 0) & (steady >= half[labels]), _BRIDGED_BINS * scale)
-    windows = _measure(departures, labels, runs)
-    count = len(runs["rank"]) + 1
+    slow, cores = labels > 0, runs_along_time((labels > 0) & (steady >= half[labels]), _BRIDGED_BINS * scale)
+    windows, in_window = _standing_out(departures, steady, *cores, _SHORTEST_WINDOW * scale)
+    # What was cut off is a window of its own if it lasts, as when a second disturbance comes during a milder one.
+    beside = runs_along_time(slow & (cores[0] == 0), 0)
+    milder, in_milder = _standing_out(departures, steady, *beside, _SHORTEST_BESIDE * scale)
+
+    in_window = ndimage.binary_dilation(in_window | in_milder, np.ones((1, 3), bool))
+    spiky = (departures.slowness > max(_SIGMAS * departures.sigma, LEAST_SLOWNESS / 2)) & ~in_window
+    return concat([windows, milder]), _measure(departures, *runs_along_time(spiky, 0))
+
+
+def _standing_out(
+    departures: Departures, steady: Grid, labels: Grid, runs: Columns, least_bins: int
+) -> tuple[Columns, Grid]:
+    """The runs that are long and slow enough, and their cells."""
+    windows, count = _measure(departures, labels, runs), len(runs["rank"]) + 1
     bins = sums(labels.ravel(), departures.telling.ravel(), count)[1:]
     needed = departures.threshold(windows["stop"] - windows["first"] + 0.5)
     # The median of three keeps one spike from carrying a window of noise.
     sustained = sums(labels.ravel(), steady.ravel(), count)[1:] / (windows["stop"] - windows["first"])
-    keep = (bins >= _SHORTEST_WINDOW * scale) & (np.minimum(windows["slowness"], sustained) > needed)
-
-    in_window = ndimage.binary_dilation(np.append(False, keep)[labels], np.ones((1, 3), bool))
-    spiky = (departures.slowness > max(_SIGMAS * departures.sigma, LEAST_SLOWNESS / 2)) & ~in_window
-    return take(windows, keep), _measure(departures, *runs_along_time(spiky, 0))
+    keep = (bins >= least_bins) & (np.minimum(windows["slowness"], sustained) > needed)
+    return take(windows, keep), np.append(False, keep)[labels]
 
 
 def _across_gaps(departures: Departures) -> Grid:

@@ -77,8 +77,9 @@ def analyze(
     summary = summarize(survey, axis, scores, metrics, survey.warnings + whereabouts + metric_warnings)
     summary["ending"] = ending.as_json(names, axis.start_ns) if ending else None
     headline = ending.headline(names, axis) if ending else ""
+    scored = sum(share or 0 for share in summary["coverage"].values())
     return Result(
-        summary=summary | conclusions(judge, judge.findings(losses), clusters, names, axis, job, headline),
+        summary=summary | conclusions(judge, judge.findings(losses), clusters, names, axis, job, headline, scored),
         hosts=job.hosts,
         heat={category.label: heat(score) for category, score in scores.items()},
         clusters=cluster_table(baselines, durations, names, paces),

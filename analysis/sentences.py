@@ -75,6 +75,7 @@ _PINNED = (
 _STOLEN = ("The hypervisor took {its} core{s}.", "Use a machine or instance type with dedicated cores.")
 _IN_PYTHON = "In Python, garbage collection looks like this too; `gc.freeze()` after the set-up makes it cheap."
 _SITES = 3
+_JUDGED_SHARE = 0.5  # of the ranks' time, for the run to be called healthy
 _JUDGED_BINS = 3 * SUSTAINED_BINS  # with fewer, a slowdown of a good part of the run can pass unseen
 
 
@@ -103,7 +104,7 @@ def _what(finding: Finding, axis: Axis) -> str:
         period = seconds((finding.end_ns - finding.start_ns - max(each_ns, axis.width_ns)) / (suspect.stalls - 1))
         return f"stalled for {seconds(each_ns)} every {period} {span}"
     if suspect.pattern == Pattern.STALL:
-        times = f" {suspect.stalls} times" if suspect.stalls > 1 else ""
+        times = {1: "", 2: " twice"}.get(suspect.stalls, f" {suspect.stalls} times")
         return f"stalled{times} {span}, for {seconds(finding.lost_ns)}{' in all' if times else ''}"
     return f"{_VERBS[suspect.category]} at {speed} {'throughout' if suspect.pattern == Pattern.THROUGHOUT else span}"
 
@@ -169,7 +170,8 @@ def job_lost_ns(findings: list[Finding], axis: Axis) -> float:
     return float(per_bin_ns.sum())
 
 
-def verdict(findings: list[Finding], sensitivity: dict[Category, float], axis: Axis, whole: bool = True) -> str:
+def verdict(findings: list[Finding], sensitivity: dict[Category, float], axis: Axis, whole: bool, scored: float) -> str:
+    """`scored` is the coverage of all categories together."""
     sure = [finding for finding in findings if finding.confidence != "low"]
     unsure = len(findings) - len(sure)
     hints = (
@@ -187,25 +189,34 @@ def verdict(findings: list[Finding], sensitivity: dict[Category, float], axis: A
         return f"The run is too short to judge. Try a smaller --resolution.{hints}"
     if not sensitivity:
         return f"The run repeats too little to judge. Mark its steps with gvarp.region().{hints}"
+    unseen = f" Only {scored:.0%} of the ranks' time could be scored." if scored < _JUDGED_SHARE else ""
     if unsure:
         count = "One finding has" if unsure == 1 else f"{unsure} findings have"
-        return f"No slowdown is certain. {count} low confidence."
+        return f"No slowdown is certain. {count} low confidence.{unseen}"
     category = Category.ACCL_CALC if Category.ACCL_CALC in sensitivity else min(sensitivity)
     what = {Category.CALC: "computation", Category.COMM: "communication"}.get(category, "GPU work")
     coarse = axis.bins < _JUDGED_BINS
+    healthy = ": the run looks healthy" if whole and not coarse and not unseen else ""
     return (
-        f"No variance stands out{': the run looks healthy' if whole and not coarse else ''}. A slowdown of {what} by "
+        f"No variance stands out{healthy}. A slowdown of {what} by "
         f"{sensitivity[category]:.0%} for {seconds(SUSTAINED_BINS * axis.width_ns)} would have shown."
-        f"{' For shorter ones, try a smaller --resolution.' if coarse else ''}"
+        f"{' For shorter ones, try a smaller --resolution.' if coarse else ''}{unseen}"
     )
 
 
 def conclusions(
-    judge: Judge, findings: list[Finding], clusters: Clusters, names: Names, axis: Axis, job: Job, ending: str = ""
+    judge: Judge,
+    findings: list[Finding],
+    clusters: Clusters,
+    names: Names,
+    axis: Axis,
+    job: Job,
+    ending: str,
+    scored: float,
 ) -> dict[str, Any]:
     sensitivity, charged_s = judge.sensitivity(), judge.charged_ns.sum(axis=1, dtype=float) / 1e9
     latest = [rank for rank in np.argsort(-charged_s, kind="stable")[:10].tolist() if charged_s[rank] > 0]
-    said = verdict(findings, sensitivity, axis, whole=not ending)
+    said = verdict(findings, sensitivity, axis, not ending, scored)
     if ending:
         said = f"{ending} Before that, {said[0].lower()}{said[1:]}" if job.rows(range(job.size)) else ending
     return {

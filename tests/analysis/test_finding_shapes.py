@@ -102,3 +102,24 @@ def test_a_run_of_few_bins_is_not_called_healthy(tmp_path):
     cpu_ms[100:200, 1] = 20
     verdict = summary_of(tmp_path, cpu_ms, resolution_ms=1000)["verdict"]
     assert "healthy" not in verdict and "--resolution" in verdict
+
+
+def test_a_deep_slowdown_does_not_hide_the_milder_one_around_it(tmp_path):
+    asleep_ms = steps_of(0, 600)
+    asleep_ms[100:400, 1], asleep_ms[200:230, 1] = 4, 30
+    summary = summary_of(tmp_path, steps_of(10, 600), asleep_ms)
+    assert [kind(finding) for finding in summary["findings"]] == [([1], "window", "blocked", "high")] * 3
+    assert summary["job_lost_s"] == pytest.approx(asleep_ms.sum() / 1000, rel=0.1)
+
+
+def test_the_job_loses_what_the_worst_rank_of_a_finding_lost(tmp_path):
+    asleep_ms = steps_of(0)
+    asleep_ms[100:200, 1:3] = 20, 5
+    assert summary_of(tmp_path, steps_of(10), asleep_ms)["job_lost_s"] == pytest.approx(2, rel=0.05)
+
+
+def test_a_run_that_is_mostly_unscored_is_not_called_healthy(tmp_path):
+    cpu_ms = steps_of(10, 100)
+    cpu_ms[0] = 3000
+    verdict = summary_of(tmp_path, cpu_ms)["verdict"]
+    assert "healthy" not in verdict and "Only 25% of the ranks' time" in verdict

@@ -111,6 +111,10 @@ def test_waiting_goes_back_along_a_chain_to_its_origin():
     assert charge_waits(waits, late)[:, 0].tolist() == [40, 0, 0, 0, 8, 0, 0]  # rank 4 hardly waited, and was late
 
 
+def test_a_rank_is_not_charged_for_its_own_waiting():
+    assert charge_waits(np.array([[5], [7]], np.float32), np.array([[0], [0]], np.int32))[:, 0].tolist() == [7, 0]
+
+
 @given(st.lists(st.tuples(st.integers(0, 7), st.integers(1, 99)), min_size=8, max_size=8))
 def test_all_waiting_for_others_is_charged_once(waits):
     late, wait_ns = np.array(waits).T
