@@ -75,8 +75,8 @@ _PINNED = (
 _STOLEN = ("The hypervisor took {its} core{s}.", "Use a machine or instance type with dedicated cores.")
 _IN_PYTHON = "In Python, garbage collection looks like this too; `gc.freeze()` after the set-up makes it cheap."
 _SITES = 3
-_JUDGED_SHARE = 0.5  # of the ranks' time, for the run to be called healthy
-_JUDGED_BINS = 3 * SUSTAINED_BINS  # with fewer, a slowdown of a good part of the run can pass unseen
+JUDGED_SHARE = 0.5  # of the ranks' time, for the run to be called healthy
+JUDGED_BINS = 3 * SUSTAINED_BINS  # with fewer, a slowdown of a good part of the run can pass unseen
 
 
 def seconds(time_ns: float) -> str:
@@ -189,13 +189,13 @@ def verdict(findings: list[Finding], sensitivity: dict[Category, float], axis: A
         return f"The run is too short to judge. Try a smaller --resolution.{hints}"
     if not sensitivity:
         return f"The run repeats too little to judge. Mark its steps with gvarp.region().{hints}"
-    unseen = f" Only {scored:.0%} of the ranks' time could be scored." if scored < _JUDGED_SHARE else ""
+    unseen = f" Only {scored:.0%} of the ranks' time could be scored." if scored < JUDGED_SHARE else ""
     if unsure:
         count = "One finding has" if unsure == 1 else f"{unsure} findings have"
         return f"No slowdown is certain. {count} low confidence.{unseen}"
     category = Category.ACCL_CALC if Category.ACCL_CALC in sensitivity else min(sensitivity)
     what = {Category.CALC: "computation", Category.COMM: "communication"}.get(category, "GPU work")
-    coarse = axis.bins < _JUDGED_BINS
+    coarse = axis.bins < JUDGED_BINS
     healthy = ": the run looks healthy" if whole and not coarse and not unseen else ""
     return (
         f"No variance stands out{healthy}. A slowdown of {what} by "

@@ -15,6 +15,7 @@ from markupsafe import Markup
 from ..analysis.detect import SUSTAINED_BINS
 from ..analysis.names import number_list
 from ..analysis.result import Result
+from ..analysis.sentences import JUDGED_BINS, JUDGED_SHARE
 from .html_paths import heaviest_device_work, heaviest_paths
 from .look import TITLES
 from .terminal import printable
@@ -90,8 +91,9 @@ def _visible(value: object) -> object:
 def _mood(summary: dict[str, Any]) -> str:
     if any(finding["confidence"] != "low" for finding in summary["findings"]):
         return "slow"
-    long_enough = summary["duration_s"] * 1000 > (SUSTAINED_BINS - 1) * summary["resolution_ms"]
-    judged = long_enough and any(value is not None for value in summary["sensitivity"].values())
+    long_enough = summary["duration_s"] * 1000 > (JUDGED_BINS - 1) * summary["resolution_ms"]
+    scored = sum(share or 0 for share in summary["coverage"].values()) >= JUDGED_SHARE
+    judged = long_enough and scored and any(value is not None for value in summary["sensitivity"].values())
     return "healthy" if judged and not summary["findings"] and not summary.get("ending") else "open"
 
 

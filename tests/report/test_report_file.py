@@ -71,7 +71,7 @@ def test_sure_findings_come_first_and_those_left_out_are_counted(written):
 
 @pytest.mark.parametrize(
     ("bins", "confidences", "mood"),
-    [(10, [], "healthy"), (2, [], "open"), (10, ["low"], "open"), (10, ["low", "medium"], "slow")],
+    [(20, [], "healthy"), (10, [], "open"), (20, ["low"], "open"), (10, ["low", "medium"], "slow")],
 )
 def test_only_a_run_that_was_judged_and_found_clean_is_green(written, bins, confidences, mood):
     findings = [finding([0], 0, 1, confidence=confidence) for confidence in confidences]
