@@ -72,7 +72,8 @@ def test_an_injection_shows_in_its_own_category_and_window(analysed, name, categ
     assert heat[BEFORE].mean() > 0.9 and heat[AFTER].mean() > 0.9
     for other in DEVICE_MAPS - {category}:
         assert np.nanmin(run.heat[other]) > 0.93
-    finding, *others = run.findings
+    (finding,) = [found for found in run.findings if found["category"] == category]
+    others = [found for found in run.findings if found is not finding]
     # The copying process really slowed the host's work too, to 0.67.
     side_effects = {("calc", "low")} if name == "transfer" else set()
     assert {(other["category"], other["confidence"]) for other in others} <= side_effects
