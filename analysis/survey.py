@@ -98,7 +98,7 @@ class Survey:
         self.run_time_ns = sum(np.diff(spans_ns).ravel().tolist())  # of all ranks together
         self._arrivals.deliver(team, self.corrections)
         job.known_until_ns = _known_until(job, clocks, self.corrections, team)
-        self.ending = tracker and find_ending(tracker, self._reader.with_holes, self.corrections, job, team)
+        self.ending = find_ending(tracker, self._reader.with_holes, self.corrections, job, team) if tracker else None
 
         whole = all(team.share(self._reader.complete)) and len(job.run.members) == job.size
         by_name = sorted(set().union(*team.share(self._reader.comm_kernels.by_name)))
