@@ -60,7 +60,8 @@ def find_suspects(category: Category, departures: Departures, axis: Axis, hosts:
 
 def same_windows(spells: Columns, alike: float = 0) -> list[tuple[Ints, Ints]]:
     """Ranks and bins of the spells that coincide, the costliest first."""
-    spells, found = take(spells, np.argsort(-spells["lost_ns"], kind="stable")), []
+    spells = take(spells, np.argsort(-spells["lost_ns"], kind="stable"))
+    found: list[tuple[Ints, Ints]] = []
     while length(spells) and len(found) < _MOST:
         first, stop = spells["first"], spells["stop"]
         shared = np.minimum(stop, stop[0]) - np.maximum(first, first[0])
@@ -106,9 +107,9 @@ def _periodic(category: Category, spikes: Columns, axis: Axis) -> tuple[list[Sus
             left[first:end] = False
     suspects = []
     for members in by_period.values():
-        ranks, bins, stalls = zip(*members, strict=True)
+        ranks, beats, stalls = zip(*members, strict=True)
         suspects.append(
-            Suspect(category, Pattern.PERIODIC, np.array(ranks), np.unique(np.concatenate(bins)), max(stalls))
+            Suspect(category, Pattern.PERIODIC, np.array(ranks), np.unique(np.concatenate(beats)), max(stalls))
         )
     return suspects, take(spikes, left)
 

@@ -154,7 +154,8 @@ class TorchGroup(Group):
             "gather": lambda: (dist.gather, send[0], list(receive) if is_root else None, root),
             "scatter": lambda: (dist.scatter, receive[0], list(send) if is_root else None, root),
         }
-        bound = partial(*calls[task](), group=self._handle)
+        function, *arguments = calls[task]()
+        bound = partial(function, *arguments, group=self._handle)
 
         def run() -> None:
             try:

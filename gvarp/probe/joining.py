@@ -29,7 +29,7 @@ def join() -> Group:
     rank, size = place_in_job()
     if size == 1:
         return Group()
-    by_mpirun = (rank, size) == launched_as() and {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"} & os.environ.keys()
+    by_mpirun = (rank, size) == launched_as() and bool({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"} & os.environ.keys())
     by_mpirun = by_mpirun and "TORCHELASTIC_RUN_ID" not in os.environ
     if not by_mpirun and _has_rendezvous() and importlib.util.find_spec("torch"):
         return start_torch(rank, size)
