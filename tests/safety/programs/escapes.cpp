@@ -39,6 +39,6 @@ int main(int argc, char **argv) {
         else if (way == 1) MPI_Barrier(MPI_COMM_WORLD);
         else deeper(2);
     }
-    std::puts("done");
+    std::fputs("done\n", stdout);
     return MPI_Finalize();
 }

@@ -48,6 +48,6 @@ int main(int argc, char **argv) {
     SCENARIO("_exit") _exit(0);
     SCENARIO("signal") usleep(1600000), raise(number);
     MPI_Barrier(WORLD);
-    printf("done\n");
+    fputs("done\n", stdout); /* one write: MPICH unbuffers stdout, and puts would interleave the ranks */
     return MPI_Finalize();
 }
