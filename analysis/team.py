@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 
 from ..errors import GvarpError
 from ..trace.columns import Columns
+from .parcels import Packed, pack_each, receive, send
 from .tables import Tally
 
 T = TypeVar("T")
@@ -40,8 +41,13 @@ class _Stopped(Exception):
 class Team:
     index, size = 0, 1
 
+    def _carry(self, packed: list[Packed]) -> list[Packed]:
+        return packed
+
     def _swap(self, parcels: list[Any]) -> list[Any]:
-        return parcels
+        own, parcels[self.index] = parcels[self.index], None
+        received = self._carry(pack_each(parcels))
+        return [own if worker == self.index else parcel.unpack() for worker, parcel in enumerate(received)]
 
     def exchange(self, parcels: Sequence[T]) -> list[T]:
         """Gives parcel i to worker i, and returns what each worker gave this one."""
@@ -84,10 +90,13 @@ class MpiTeam(Team):
     def __init__(self, world: Any) -> None:
         self._world, self.index, self.size = world, world.rank, world.size
 
-    def _swap(self, parcels: list[Any]) -> list[Any]:
-        own, parcels[self.index] = parcels[self.index], None
-        received: list[Any] = self._world.alltoall(parcels)
-        received[self.index] = own
+    def _carry(self, packed: list[Packed]) -> list[Packed]:
+        world = self._world
+        received = [Packed.room_for(label) for label in world.alltoall([parcel.label for parcel in packed])]
+        requests = [world.Irecv(array, worker) for worker, parcel in enumerate(received) for array in parcel.arrays]
+        requests += [world.Isend(array, worker) for worker, parcel in enumerate(packed) for array in parcel.arrays]
+        for request in requests:
+            request.Wait()
         return received
 
     def run(self, steps: Callable[[Team], T]) -> T:
@@ -104,24 +113,21 @@ class _ForkedTeam(Team):
     def __init__(self, index: int, size: int, pipes: list[Connection]) -> None:
         self.index, self.size, self._pipes = index, size, pipes
 
+    def _carry(self, packed: list[Packed]) -> list[Packed]:
+        if self.index:
+            send(self._pipes[0], packed)
+            return receive(self._pipes[0])
+        rows = [packed, *map(receive, self._pipes)]
+        for worker, pipe in enumerate(self._pipes, 1):
+            send(pipe, [row[worker] for row in rows])
+        return [row[0] for row in rows]
+
     def _swap(self, parcels: list[Any]) -> list[Any]:
-        own, parcels[self.index] = parcels[self.index], None
-        distinct = {id(parcel): parcel for parcel in parcels}
-        pickled = {key: pickle.dumps(parcel, 5) for key, parcel in distinct.items()}
-        packed = [pickled[id(parcel)] for parcel in parcels]
         try:
-            if self.index:
-                self._pipes[0].send(packed)
-                mine = self._pipes[0].recv()
-            else:
-                rows = [packed, *(pipe.recv() for pipe in self._pipes)]
-                for worker, pipe in enumerate(self._pipes, 1):
-                    pipe.send([row[worker] for row in rows])
-                mine = [row[0] for row in rows]
+            return super()._swap(parcels)
         except (EOFError, OSError):
             message = "A worker of the analysis was killed, most likely for lack of memory. Try --workers 1."
             return [_Failure(GvarpError(message))]
-        return [own if worker == self.index else pickle.loads(parcel) for worker, parcel in enumerate(mine)]
 
 
 def run_forked(size: int, steps: Callable[[Team], T]) -> T:

@@ -1,6 +1,9 @@
 """Find which ranks were slow, and when, in a trace. Runs alone, or under mpirun with the same result."""
 
 import argparse
+import atexit
+import gc
+import os
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -42,6 +45,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    # The analysis needs no BLAS, whose idle threads would spin on the other workers' cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    atexit.register(gc.freeze)  # the interpreter's last collections would walk every imported object
     from ..analysis.workers import launched_as, run_with_workers  # after parsing, so that --help is quick
 
     try:
