@@ -51,3 +51,15 @@ def test_threads_keep_their_requests_and_types_apart(any_mpi, jsirun, tmp_path):
     assert rank.totals()["MPI_Isend"] == (8000, 8000 * 18)
     links = [(row.request_thread, rank.posted(row).role) for row in rank.rows if row.role in ENDS]
     assert [role for thread, role in links if thread] == [Role.POST_COLLECTIVE] * 4
+
+
+def test_spinning_polls_are_counted_exactly_and_keep_their_pauses(any_mpi, jsirun, tmp_path):
+    (rank,), _ = trace(any_mpi, jsirun, tmp_path, 1, any_mpi.compile(PROGRAMS / "spins.c", "-O0"))
+    polls = rank.operations[rank.operations["role"] == Role.POLLS]
+    assert polls.groupby("peer", sort=False)["tag"].sum().tolist() == [150_000, 50_000, 50_000]
+    assert rank.transcript()[-2] == "MPI_Test: cancelled #5"
+    runs = rank.calls.loc[polls["call"].unique()]
+    assert len(runs) < 25_000
+    assert (polls.groupby("call")["bytes"].sum() <= 1.01 * (runs["exit_ns"] - runs["enter_ns"]) + 1000).all()
+    polls_before = polls.groupby("call")["tag"].sum().cumsum().shift(fill_value=0)
+    assert {50_000, 100_000} <= set(polls_before[runs["gap_ns"] >= 30e6])

@@ -16,6 +16,7 @@
 
 #define SAMPLE_NS 2000000 /* a sample takes about 3 us, and a time slice is a few ms */
 #define POLL_GAP_NS 20000 /* more than this between two polls is work, not waiting */
+#define QUICK_POLL_NS 2000 /* from poll to poll; beyond this, timing each costs under 3% */
 #define LONG_GAP_NS 50000 /* two system calls cost a few percent of a gap this long */
 
 _Atomic(enum gv_state) gv_state;
@@ -42,6 +43,7 @@ static bool start(void) {
     gv_clock_start();
     gv_process.sample_ticks = gv_ticks_in(SAMPLE_NS);
     gv_process.poll_gap_ticks = gv_ticks_in(POLL_GAP_NS);
+    gv_process.quick_poll_ticks = gv_ticks_in(QUICK_POLL_NS);
     gv_process.long_gap_ticks = gv_ticks_in(LONG_GAP_NS);
     if (!gv_output_create(placeholder)) return false;
     if (gv_process.identity.pmu) choose_counters();

@@ -14,7 +14,7 @@ struct gv_process {
     int stack_depth; /* 1 without --backtrace */
     const char *kernel_params; /* the file, or NULL */
     int64_t max_bytes;
-    int64_t sample_ticks, poll_gap_ticks, long_gap_ticks;
+    int64_t sample_ticks, poll_gap_ticks, quick_poll_ticks, long_gap_ticks;
     _Atomic bool main_thread_ended;
 };
 

@@ -13,6 +13,7 @@ void gv_close_polls(struct gv_thread *thread) {
     }
     thread->operations += thread->polls.count;
     thread->polls.count = 0;
+    thread->spin.open = false;
     gv_commit(thread, gv_poll_node(thread->polled[0].node), thread->polls.enter, thread->polls.exit);
 }
 

@@ -17,6 +17,15 @@ struct gv_run {
     int64_t count; /* distinct nodes of polls, or lost calls; 0 if no run is open */
 };
 
+/* The poll that the thread may be spinning on; see spin.h. */
+struct gv_spin {
+    bool open; /* the open run is of this poll alone, and quick enough */
+    const struct gv_function *function;
+    void *return_address, *frame;
+    uint32_t node, quick_polls;
+    int64_t poll_ticks; /* of the last one that was timed */
+};
+
 struct gv_thread {
     bool inside, losing;
     uint32_t number, node;
@@ -33,6 +42,7 @@ struct gv_thread {
     uintptr_t stack_low, stack_bytes;
 
     struct gv_run polls, lost;
+    struct gv_spin spin;
     struct gv_polled {
         uint32_t node;
         int64_t count, ticks;

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "call.h"
+#include "core/spin.h"
 
 static inline void call_begin(struct call *call, enum form form, bool large) {
     call->comm = NULL;
@@ -39,15 +40,42 @@ __attribute__((noinline)) static bool call_returned(struct call *call, int resul
     return result == 0;
 }
 
-__attribute__((noinline)) HOT static void call_leave(struct call *call) {
-    if (call->comm && call->comm != world_comm) comm_release(call->comm);
+static inline bool call_holds_comm(const struct call *call) { return call->comm && call->comm != world_comm; }
+
+static inline void call_release(struct call *call) {
+    if (call_holds_comm(call)) comm_release(call->comm);
     if (call->heap) free(call->heap);
+}
+
+__attribute__((noinline)) HOT static void call_leave(struct call *call) {
+    call_release(call);
     if (call->thread && call->found_nothing)
         gv_leave_failed_poll(call->thread);
     else if (call->thread)
         gv_leave(call->thread);
     if (call->flush) gv_flush();
     *call->errno_address = call->saved_errno;
+}
+
+/* Enters a poll, and returns whether the thread spins on it. */
+GV_INLINE bool poll_enter(struct call *call, const struct gv_function *function, void *site, void *frame) {
+    if ((call->thread = gv_enter_spin(function, site, frame, call->comm_id, call->peer))) {
+        gv_watch_frame(call->thread, frame, site);
+        return true;
+    }
+    call_enter(call, function, site, frame);
+    if (call->thread) gv_offer_spin(call->thread, function, site, frame);
+    return false;
+}
+
+GV_INLINE void poll_leave_spin(struct call *call) {
+    gv_watch_frame(call->thread, NULL, NULL);
+    if (GV_UNLIKELY(call->heap || call_holds_comm(call))) {
+        int saved_errno = errno;
+        call_release(call);
+        errno = saved_errno;
+    }
+    gv_leave_spin(call->thread);
 }
 
 /* clang-format off */
@@ -84,7 +112,18 @@ __attribute__((noinline)) HOT static void call_leave(struct call *call) {
         if (!real && !(real = library_resolve(&symbol_##id, spelling, site)))                           \
             return library_lacks(&symbol_##id);
 
+/* The two ways to pass a call on. */
+#define PASS_ON(arguments)                                                                              \
+    call_enter(c, &function, site, frame);                                                              \
+    int result = real arguments
+#define PASS_POLL_ON(arguments, found)                                                                  \
+    bool spins = poll_enter(c, &function, site, frame);                                                 \
+    int result = real arguments;                                                                        \
+    if (spins && result == 0 && !(found)) return poll_leave_spin(c), 0
+
 #define WRAP(id, name, kind, form, large, arguments, before, after, untraced)                           \
+    WRAP_WITH(PASS_ON(arguments), id, name, kind, form, large, arguments, before, after, untraced)
+#define WRAP_WITH(pass_on, id, name, kind, form, large, arguments, before, after, untraced)             \
     EXPORT_BOTH(id, arguments)                                                                          \
         static const struct gv_function function = {"MPI_" #name, GV_KIND_##kind, NULL};                \
         if (!mpi.family || gv_passing_through_at(frame)) {                                              \
@@ -94,8 +133,7 @@ __attribute__((noinline)) HOT static void call_leave(struct call *call) {
         struct call storage, *c = &storage;                                                             \
         call_begin(c, FORM_##form, large);                                                              \
         before;                                                                                         \
-        call_enter(c, &function, site, frame);                                                          \
-        int result = real arguments;                                                                    \
+        pass_on;                                                                                        \
         if (call_returned(c, result)) {                                                                 \
             after;                                                                                      \
         }                                                                                               \
@@ -113,6 +151,11 @@ __attribute__((noinline)) HOT static void call_leave(struct call *call) {
     WRAP(id, name, kind, IMMEDIATE, large, (LIST arguments, request), c->request = request; before, after, )
 #define PERSISTENT(id, name, kind, large, arguments, before, after)                                     \
     WRAP(id, name, kind, PERSISTENT, large, (LIST arguments, request), c->request = request; before, after, )
+
+/* A call that may find nothing. `after` runs only if `found` holds. */
+#define POLLING(name, kind, arguments, before, found, after)                                            \
+    WRAP_WITH(PASS_POLL_ON(arguments, found), name, name, kind, BLOCKING, false, arguments, before,     \
+              if (found) { after; } else c->found_nothing = true, )
 
 /* CALL_C also exports the large-count form, X_c, which is recorded as X. */
 #define CALL(form, name, kind, arguments, before, after) form(name, name, kind, false, arguments, before, after)
