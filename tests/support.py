@@ -1,6 +1,7 @@
 """What tests of every area share: skipping with a reason, and running commands."""
 
 import contextlib
+import lzma
 import os
 import shlex
 import signal
@@ -78,3 +79,10 @@ def _stop(process: subprocess.Popen) -> None:
         with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
             os.killpg(process.pid, signum)
             process.wait(3)
+
+
+def unpacked(stored: Path, trace: Path) -> Path:
+    """A stored trace, whose files are compressed."""
+    for packed in stored.iterdir():
+        (trace / packed.stem).write_bytes(lzma.decompress(packed.read_bytes()))
+    return trace

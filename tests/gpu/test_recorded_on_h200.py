@@ -6,7 +6,6 @@ disturbance's start are kept; `doubling` has --double-halfway and --kernel-param
 
 import functools
 import json
-import lzma
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,6 +17,7 @@ from gvarp.cli.main import main
 from gvarp.trace.dump import tables
 from gvarp.trace.files import read_process
 from gvarp.trace.format import Kind
+from tests.support import unpacked
 
 TRACES = Path(__file__).with_name("h200")
 DEVICE_MAPS = {"accl_calc", "accl_memcpy"}
@@ -28,9 +28,8 @@ BEFORE, DURING, AFTER = slice(10, 34), slice(37, 54), slice(57, 62)  # bins of 1
 def analysed(tmp_path_factory):
     @functools.cache
     def analyse(name):
-        trace, result = tmp_path_factory.mktemp(name), tmp_path_factory.mktemp("result") / "variance"
-        for packed in (TRACES / name).iterdir():
-            (trace / packed.stem).write_bytes(lzma.decompress(packed.read_bytes()))
+        trace = unpacked(TRACES / name, tmp_path_factory.mktemp(name))
+        result = tmp_path_factory.mktemp("result") / "variance"
         assert main(["analyze", "-i", str(trace), "-o", str(result)]) == 0
         heat = {
             category: np.loadtxt(result / f"{category}_heat.csv", delimiter=",", skiprows=1, ndmin=2)[0, 1:]

@@ -1,4 +1,4 @@
-"""NCCL ranks that share a real NVIDIA GPU."""
+"""NCCL ranks that share a real NVIDIA GPU: live where there is one, and from traces recorded on an H100."""
 
 import re
 import sys
@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 
 import gvarp
-from tests.support import ROOT, run
+from tests.support import ROOT, run, unpacked
 from tests.training.conftest import PROGRAMS
 from tests.training.test_training_launch import LOOPBACK
+
+RECORDED = Path(__file__).with_name("h100")
 
 
 @pytest.fixture
@@ -43,13 +45,24 @@ def test_a_starved_loader_is_named_with_its_window(on_the_gpu):
     check_the_starved_loader(trace, *map(float, re.search(r"time (\S+) to (\S+)", said).groups()))
 
 
+def test_the_recorded_starved_loader(tmp_path):
+    trace = gvarp.open_trace(unpacked(RECORDED / "loader", tmp_path))
+    check_the_starved_loader(trace, 1798187791.59, 1798187793.26)  # as the script printed
+
+
 def check_the_turns(trace):
     segments = trace.segments().sort_values("start_ns")
     waited = segments[(segments["thread"] == -1) & (segments["wait_ns"] > 100e6)]
     last = waited.tail(5)  # of the second round
-    assert sorted(zip(last["rank"], last["late_rank"], strict=True)) == [(0, 1), (0, 2), (1, 0), (2, 0), (2, 1)]
-    assert any("ring #" in site for site in segments["site"])
+    all_reduce, ring = [(0, 1), (2, 1)], [(1, 0)]  # rank 2's small send to rank 0 is buffered
+    subgroup = [(0, 2), (1, 0)]  # rank 1 is not in it, and waits in the next barrier
+    assert sorted(zip(last["rank"], last["late_rank"], strict=True)) == sorted(all_reduce + subgroup + ring)
+    assert "start of region ring #" in set(segments["name"])
 
 
 def test_pytorch_s_subgroups_and_batches_wait_for_the_late_rank(on_the_gpu):
     check_the_turns(on_the_gpu(3, PROGRAMS / "torch_nccl.py")[0])
+
+
+def test_the_recorded_subgroups_and_batches(tmp_path):
+    check_the_turns(gvarp.open_trace(unpacked(RECORDED / "turns", tmp_path)))
