@@ -21,6 +21,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 import gvarp
 from gvarp.api import Trace
 
@@ -124,13 +127,24 @@ CASES: dict[str, tuple[Callable[[Path, str], Window], str, list[int]]] = {
 }
 
 
+def heaviest_segments(trace: Trace, category: str) -> pd.DataFrame:
+    table = trace.segments()
+    table = table[table["category"] == category]
+    table["time_ns"] = table["end_ns"] - table["start_ns"] - table["wait_ns"]
+    total_ns = table.groupby(["node", "previous"], observed=True, dropna=False)["time_ns"].transform("sum")
+    return table[total_ns == total_ns.max()]
+
+
+def save_noise(folders: list[Path], path: Path) -> None:
+    """Each rank's force computations in turn, in us, twenty to a line."""
+    tables = [heaviest_segments(gvarp.open_trace(folder), "calc") for folder in folders]
+    steps_us = pd.concat(table.sort_values(["rank", "start_ns"]) for table in tables)["time_ns"].to_numpy() // 1000
+    np.savetxt(path, steps_us[: len(steps_us) // 20 * 20].reshape(-1, 20), "%d")
+
+
 def raw_speed(trace: Trace, start_unix_s: float, finding: dict[str, Any]) -> float:
     """From the segment times alone: the heaviest segment's mean outside the finding, over its mean inside."""
-    table = trace.segments()
-    table = table[table["category"] == finding["category"]]
-    table["time_ns"] = table["end_ns"] - table["start_ns"] - table["wait_ns"]
-    heaviest = table.groupby(["node", "previous"], observed=True, dropna=False)["time_ns"].transform("sum")
-    table = table[heaviest == heaviest.max()]
+    table = heaviest_segments(trace, finding["category"])
     own = table["rank"].isin(finding["ranks"])
     inside = own & (table["end_ns"] / 1e9 - start_unix_s).between(finding["start_s"], finding["end_s"])
     outside = ~own if finding["pattern"] == "throughout" else own & ~inside
@@ -169,6 +183,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=10)
     parser.add_argument("--work", type=Path, default=Path(tempfile.gettempdir()) / "gvarp-real-runs")
     parser.add_argument("--jsirun", default=shutil.which("jsirun") or str(ROOT / "tracer/build/bin/jsirun"))
+    parser.add_argument("--save-noise", type=Path, metavar="FILE", help="write four quiet runs' steps for accuracy.py")
     args = parser.parse_args()
     os.environ.update(MPI_SETTINGS)
     args.work.mkdir(parents=True, exist_ok=True)
@@ -182,6 +197,8 @@ def main() -> None:
             passed += judge(case, trace, json.loads(truth.read_text()))
         what = f"give {CASES[case][1]} in the right place" if CASES[case][1] else "have no medium or high finding"
         print(f"{case}: {passed} of {args.repeats} {what}", flush=True)
+    if args.save_noise:
+        save_noise(sorted(args.work.glob("quiet?"))[:4], args.save_noise)
 
 
 if __name__ == "__main__":
