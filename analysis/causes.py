@@ -29,10 +29,11 @@ class Cause(NamedTuple):
 class Work(NamedTuple):
     """Shares of a suspect's lost time."""
 
-    proven: float
-    remote: float
-    io: float
-    isolated: float  # in single segments far longer than their neighbours
+    proven: float = 0
+    remote: float = 0
+    io: float = 0
+    isolated: float = 0  # in single segments far longer than their neighbours
+    scant: float = 0  # in work that a rank did only once or twice in that time
 
 
 class Comparison:

@@ -14,8 +14,10 @@ LEAST_SLOWNESS = 0.18  # 16%: ordinary machines drift by less than that all the 
 SUSTAINED_BINS = 5
 _SIGMAS = 5  # noise has heavier tails than a normal distribution, and a large job has a million cells
 _MAD_TO_SIGMA = 1.4826
+_BURST_MARGIN = 3  # times the slowest rank's slowness, in the run's calmer times
+_DEEPEST_BURST = 0.3  # 26%: more is worth telling, however often it comes
 _BRIDGED_BINS = 2
-_SHORTEST_WINDOW = 3  # in bins, or in segments if they are longer
+SHORTEST_WINDOW = 3  # in bins, or in segments if they are longer
 _SHORTEST_BESIDE = 8  # beside a deeper window, whose ragged edges are not a second one
 STALL_SLOWNESS = np.log(2)
 _NOISE_ROWS = 1024
@@ -71,11 +73,22 @@ def find_departures(scores: Scores, scale: int) -> Departures:
     typical_ns = row_quantile(np.where(scores.time_ns > 0, scores.time_ns, np.nan), 0.5)
     level[scores.time_ns < 0.1 * typical_ns[:, None]] = np.nan
     sigma, sustained_sigma = _noise(level, scale)
-    quiet = level <= (row_quantile(level, 0.1) + np.clip(4 * sigma, 0.8 * LEAST_SLOWNESS, 0.4))[:, None]
+    quiet = level <= (_undisturbed(level) + np.clip(4 * sigma, 0.8 * LEAST_SLOWNESS, 0.4))[:, None]
     usual = row_quantile(np.where(quiet, level, np.nan), 0.5).astype(np.float32)[:, None]
     usual_ns = scores.own_baseline_ns * np.exp(usual)
     slowness, telling = np.nan_to_num(level - usual), ~np.isnan(level)
     return Departures(scores.time_ns, usual_ns, slowness, telling, quiet, scale, sigma, sustained_sigma)
+
+
+def best_levels(level: Grid) -> Floats:
+    return row_quantile(level, 0.1)
+
+
+def _undisturbed(level: Grid) -> Floats:
+    """Beating its peers for a while does not make it slow the rest of the time."""
+    best, seen = best_levels(level), ~np.isnan(level).all(axis=1)
+    of_peers = np.quantile(best[seen], 0.5, method="lower") if seen.any() else 0
+    return np.maximum(best, np.minimum(row_quantile(level, 0.5), of_peers))
 
 
 def _noise(level: Grid, scale: int) -> tuple[float, float]:
@@ -83,7 +96,15 @@ def _noise(level: Grid, scale: int) -> tuple[float, float]:
     sigma = _spread_of_steps(sample, 1, scale)
     # In a short run, the edges of a real slowdown would pass for slow noise.
     most = sigma * (2 if level.shape[1] > 12 * sustained else 1)
-    return sigma, min(_spread_of_steps(sample, sustained, sustained) or most, most)
+    sustained_sigma = min(_spread_of_steps(sample, sustained, sustained) or most, most)
+    return sigma, max(sustained_sigma, _bursts(level, sustained) / _SIGMAS)
+
+
+def _bursts(level: Grid, width: int) -> float:
+    """The slowness that bursts of noise reach somewhere in the job. It grows with the ranks, as the chances do."""
+    centred = np.nan_to_num(level - row_quantile(level, 0.5).astype(level.dtype)[:, None])
+    worst = ndimage.uniform_filter1d(centred, width, axis=1).max(axis=0)[~np.isnan(level).all(axis=0)]
+    return min(_BURST_MARGIN * float(np.quantile(worst, 0.25)), _DEEPEST_BURST) if len(worst) else 0.0
 
 
 def _spread_of_steps(level: Grid, width: int, lag: int) -> float:
@@ -131,7 +152,7 @@ def find_spells(departures: Departures) -> tuple[Columns, Columns]:
     weight = sums(labels.ravel(), depth, count)
     half = np.minimum(sums(labels.ravel(), depth**2, count) / np.maximum(weight, 1e-9), 2 * STALL_SLOWNESS) / 2
     slow, cores = labels > 0, runs_along_time((labels > 0) & (steady >= half[labels]), _BRIDGED_BINS * scale)
-    windows, in_window = _standing_out(departures, steady, *cores, _SHORTEST_WINDOW * scale)
+    windows, in_window = _standing_out(departures, steady, *cores, SHORTEST_WINDOW * scale)
     # What was cut off is a window of its own if it lasts, as when a second disturbance comes during a milder one.
     beside = runs_along_time(slow & (cores[0] == 0), 0)
     milder, in_milder = _standing_out(departures, steady, *beside, _SHORTEST_BESIDE * scale)

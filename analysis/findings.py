@@ -11,7 +11,7 @@ from .blocks import counter_names
 from .causes import Cause, Comparison, Work, find_cause
 from .cluster import Clusters
 from .cost import extent, job_delay_ns
-from .detect import SUSTAINED_BINS, Departures, find_departures
+from .detect import STALL_SLOWNESS, SUSTAINED_BINS, Departures, find_departures
 from .evidence import Observed
 from .finding import Finding
 from .job import Job
@@ -55,7 +55,10 @@ class Judge:
             self.suspects += [part for suspect in found for part in self._by_cause(suspect)]
 
     def _parts(self, category: Category, departures: Departures) -> tuple[Departures, ...]:
-        """Time in the run queue is measured, and far less noisy than the rest, so it is searched on its own."""
+        """Time in the run queue is far less noisy than the rest, and messages would hide slow files, so both are
+        searched on their own."""
+        if parts := self._scores[category].parts:
+            return tuple(find_departures(part, departures.scale) for part in parts)
         if category != Category.CALC:
             return (departures,)
         return departures.split(self._observed.grid("queue_ns") + self._observed.grid("stolen_ns"))
@@ -93,7 +96,7 @@ class Judge:
         parts: dict[str, list[Ints]] = {}
         for host in distinct:
             part = replace(suspect, ranks=suspect.ranks[hosts == host])
-            cause = find_cause(part.category, self._compare(part), Work(0, 0, 0, 0), self._counters)
+            cause = find_cause(part.category, self._compare(part), Work(), self._counters)
             parts.setdefault(cause.name, []).append(part.ranks)
         return [replace(suspect, ranks=np.sort(np.concatenate(ranks))) for ranks in parts.values()]
 
@@ -120,6 +123,8 @@ class Judge:
         is_local = suspect.category == Category.COMM and cause.name == "unknown"
         least = 0 if suspect.pattern == Pattern.STALL else _COSTLY_LOCAL_SHARE if is_local else MATERIAL_SHARE
         if share <= least or self._is_warm_up(suspect, cause) or self._is_checkpoint(suspect, cause, work):
+            return None
+        if self._is_jitter(suspect, cause, work):
             return None
         confidence = self._confidence(suspect, cause, work, measured.performance, share)
         if confidence == "low" and suspect.category in (Category.CALC, Category.ACCL_CALC) and not cause.observed:
@@ -150,6 +155,13 @@ class Judge:
         alike = 2 * len(suspect.ranks) > self._job.size or cause.name == "memory" or suspect.bins[-1] < scored[0] + 5
         early = suspect.bins[0] <= scored[0] + 1 and suspect.bins[-1] < until
         return bool(early and alike and not cause.name.endswith("contention"))
+
+    def _is_jitter(self, suspect: Suspect, cause: Cause, work: Work) -> bool:
+        """A long segment fills several bins but is one sample. Without evidence, it must be as slow as any stall."""
+        if suspect.pattern != Pattern.WINDOW or work.scant <= 0.5 or cause.observed:
+            return False
+        scores = self._scores[suspect.category]
+        return extent(suspect, scores.time_ns, scores.baseline_ns, self._axis).performance > np.exp(-STALL_SLOWNESS)
 
     def _is_checkpoint(self, suspect: Suspect, cause: Cause, work: Work) -> bool:
         """A few long segments, while most other ranks were neither in their usual work nor waiting."""

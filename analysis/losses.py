@@ -10,25 +10,26 @@ from .baselines import Baselines
 from .causes import Work
 from .cells import Cells
 from .cluster import Clusters
+from .detect import SHORTEST_WINDOW
 from .job import Job, Nodes
 from .modes import MODES
 from .normalize import scored_cells
 from .suspects import Pattern, Suspect
-from .tables import Tally, group_dense, sums, take
+from .tables import Tally, group, group_dense, sums, take
 from .team import Team
 
 _ISOLATED_MODE = 2  # at least five times as long as its neighbours
 
 
 def losses_by_cluster(suspects: Sequence[Suspect], cells: Cells, baselines: Baselines, job: Job, team: Team) -> Columns:
-    """A table of suspect (its index), cluster, lost_ns and isolated_ns. Worker 0 gives the suspects."""
+    """A table of suspect (its index), cluster, lost_ns, isolated_ns and scant_ns. Worker 0 gives the suspects."""
     suspects = team.share(suspects)[0]
-    tally = Tally(["suspect", "cluster"], ["lost_ns", "isolated_ns"])
+    tally = Tally(["suspect", "cluster"], ["lost_ns", "isolated_ns", "scant_ns"])
     involved = [set(job.group_of[suspect.ranks].tolist()) for suspect in suspects]
-    for group in baselines.tables.keys() & set().union(*involved):
-        table, ranks = scored_cells(cells, baselines, group)[1], job.groups[group]
+    for own_group in baselines.tables.keys() & set().union(*involved):
+        table, ranks = scored_cells(cells, baselines, own_group)[1], job.groups[own_group]
         for index, suspect in enumerate(suspects):
-            if group not in involved[index]:
+            if own_group not in involved[index]:
                 continue
             near = (
                 (table["category"] == suspect.category)
@@ -44,6 +45,9 @@ def losses_by_cluster(suspects: Sequence[Suspect], cells: Cells, baselines: Base
             )
             codes, clusters = group_dense(own["unit"] // MODES, len(baselines.clusters))
             totals = {"lost_ns": lost_ns, "isolated_ns": lost_ns * (own["mode"] >= _ISOLATED_MODE)}
+            series, found = group(own["unit"] * job.size + own["rank"])
+            segments = sums(series, own["count"], len(found))[series]
+            totals["scant_ns"] = lost_ns * (segments < SHORTEST_WINDOW - 0.5)
             totals = {name: sums(codes, values, len(clusters)).astype(np.int64) for name, values in totals.items()}
             tally.add({"suspect": np.full(len(clusters), index), "cluster": clusters} | totals)
     return team.add_up(tally)
@@ -56,4 +60,4 @@ def describe_work(losses: Columns, clusters: Clusters, nodes: Nodes) -> Work:
     proven, remote, io = (
         float(lost_ns[mask].sum() / total_ns) for mask in (clusters.proven[cluster], clusters.remote[cluster], is_io)
     )
-    return Work(proven, remote, io, float(losses["isolated_ns"].sum() / total_ns))
+    return Work(proven, remote, io, *(float(losses[name].sum() / total_ns) for name in ("isolated_ns", "scant_ns")))

@@ -56,7 +56,7 @@ class Names:
         kind, size = self._nodes[clusters.table["node"][cluster]].kind, fields["size"]
         parts = []
         if category == Category.CALC:
-            parts += [f"work {1 << size - 1} to {(1 << size) - 1}"] if size else []
+            parts += [f"work {1 << size - 1} to {(1 << size) - 1}" if size > 1 else "work 1"] if size else []
             steps = [(metric, fields[field]) for metric, field in zip(self._metrics, METRICS, strict=False)]
             parts += [f"{metric} about {METRIC_STEP**step - 1:.2g}" for metric, step in steps if step != UNMEASURED]
             parts += [f"arguments {fields['context'] & 0xFFFF:04x}"] if fields["context"] else []

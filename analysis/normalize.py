@@ -24,6 +24,7 @@ class Scores:
     time_ns: Grid
     baseline_ns: Grid
     own_baseline_ns: Grid  # from the rank's own past, however slow that was
+    parts: tuple["Scores", ...] = ()  # of communication with file I/O: the messages, and the files
 
 
 def scored_cells(cells: Cells, baselines: Baselines, group: int) -> tuple[Columns, Columns]:
@@ -44,12 +45,15 @@ def normalize(cells: Cells, baselines: Baselines, axis: Axis, job: Job, team: Te
     on_device = (job.nodes.kind >= Kind.KERNEL).any()
     categories = list(Category) if on_device else [Category.CALC, Category.COMM]
     names = ("time_ns", "baseline_ns", "own_baseline_ns")
+    is_io = job.nodes.kind[baselines.clusters.table["node"]] == Kind.IO
+    layers = len(categories) + int(is_io.any())  # file I/O is the last
     parts = []
     for group in baselines.tables:
         ranks = job.groups[group]
         series, table = scored_cells(cells, baselines, group)
-        shape = (len(categories), len(ranks), axis.bins)
-        place = (table["category"] * len(ranks) + (table["rank"] - ranks.start)) * axis.bins + table["bin"]
+        shape = (layers, len(ranks), axis.bins)
+        layer = np.where(is_io[table["unit"] // MODES], layers - 1, table["category"])
+        place = (layer * len(ranks) + (table["rank"] - ranks.start)) * axis.bins + table["bin"]
         grids = [sums(place, table[name], int(np.prod(shape))).astype(np.float32).reshape(shape) for name in names]
         covered_ns = sums(series["category"], series["span_ns"], len(categories)).astype(np.int64)
         if length(table):
@@ -57,7 +61,12 @@ def normalize(cells: Cells, baselines: Baselines, axis: Axis, job: Job, team: Te
     parts = [part for share in team.collect(parts) for part in share]
     if team.index:
         return {}
-    whole = np.zeros((len(names), len(categories), job.size, axis.bins), np.float32)
+    whole = np.zeros((len(names), layers, job.size, axis.bins), np.float32)
     for ranks, grids, _ in parts:
         whole[:, :, ranks.start : ranks.stop] = grids
-    return {c: Scores(sum(int(part[2][c]) for part in parts), *whole[:, c]) for c in categories}
+    scores = {c: Scores(sum(int(part[2][c]) for part in parts), *whole[:, c]) for c in categories}
+    if is_io.any():
+        comm, files = whole[:, Category.COMM], whole[:, -1]
+        scores[Category.COMM].parts = Scores(0, *comm.copy()), Scores(0, *files)
+        comm += files
+    return scores

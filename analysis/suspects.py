@@ -7,7 +7,7 @@ import numpy as np
 
 from ..trace.columns import Columns, Ints
 from .bins import Axis
-from .detect import LEAST_SLOWNESS, STALL_SLOWNESS, SUSTAINED_BINS, Departures, find_spells
+from .detect import LEAST_SLOWNESS, STALL_SLOWNESS, SUSTAINED_BINS, Departures, best_levels, find_spells
 from .normalize import Scores
 from .segments import Category
 from .tables import Array, changes, length, take
@@ -135,11 +135,12 @@ def _recurring(category: Category, stalls: list[tuple[Ints, Ints]]) -> list[Susp
 
 
 def slow_throughout(category: Category, scores: Scores, departures: Departures, axis: Axis) -> list[Suspect]:
-    """Ranks whose usual state is slower than their peers'."""
+    """Ranks that are slower than their peers even in their best times."""
     usual_ns, baseline_ns = (grid.sum(axis=1, dtype=float) for grid in (departures.usual_ns, scores.baseline_ns))
     slowness = np.log((usual_ns + 1) / (baseline_ns + 1))
+    slowness += best_levels(np.where(departures.telling, departures.slowness, np.nan))
     if baseline_ns.any():  # baselines come from the best times, which on a noisy machine are no rank's usual ones
-        slowness -= max(np.quantile(slowness[baseline_ns > 0], 0.5, method="lower"), 0)
+        slowness -= np.quantile(slowness[baseline_ns > 0], 0.5, method="lower")
     material = usual_ns - baseline_ns > MATERIAL_SHARE * axis.duration_ns
     ranks = np.flatnonzero((slowness > LEAST_SLOWNESS) & material)
     return [Suspect(category, Pattern.THROUGHOUT, ranks, np.arange(axis.bins))] if len(ranks) else []

@@ -123,3 +123,27 @@ def test_a_run_that_is_mostly_unscored_is_not_called_healthy(tmp_path):
     cpu_ms[0] = 3000
     verdict = summary_of(tmp_path, cpu_ms)["verdict"]
     assert "healthy" not in verdict and "Only 25% of the ranks' time" in verdict
+
+
+def test_a_rank_that_beats_its_peers_for_a_while_is_not_slow_otherwise(tmp_path):
+    cpu_ms = steps_of(10)
+    cpu_ms[150:230, 2] = 7.5
+    assert summary_of(tmp_path, cpu_ms)["findings"] == []
+
+
+@pytest.mark.parametrize(("factor", "found"), [(1.4, []), (3, [[1]])])
+def test_one_checkpoint_is_one_sample_however_many_bins_it_fills(tmp_path, factor, found):
+    cpu_ms = steps_of(10, 800)
+    cpu_ms[200::200] = 600
+    cpu_ms[400, 1] *= factor
+    assert [finding["ranks"] for finding in summary_of(tmp_path, cpu_ms)["findings"]] == found
+
+
+def test_bursts_that_come_all_over_a_large_job_are_its_noise(tmp_path):
+    cpu_ms = np.full((600, 64), 10.0)
+    for rank in range(1, 64):
+        cpu_ms[9 * rank : 9 * rank + 25, rank] *= 1.25
+    cpu_ms[300:340, 40:42] = [12.5, 20]
+    summary = summary_of(tmp_path, cpu_ms)
+    assert [finding["ranks"] for finding in summary["findings"]] == [[41]]
+    assert summary["sensitivity"]["calc"] > 0.2

@@ -130,3 +130,10 @@ def test_the_terminal_and_the_exit_code(simulated, tmp_path, slowdowns, code):
     summary = json.loads((tmp_path / "out" / "summary.json").read_text())
     assert ran.returncode == code
     assert all(text in ran.stdout for text in [summary["verdict"], *(f["sentence"] for f in summary["findings"])])
+
+
+@pytest.mark.parametrize("ranks", [[5], None])
+def test_slow_files_show_among_far_more_messages(tmp_path, ranks):
+    scenario = {"pattern": "pipeline", "step_s": 0.01, "steps": 400, "message_bytes": 4 << 20, "file_bytes": 4 << 20}
+    finding, planted, _ = only_finding(tmp_path, Slowdown("io", ranks, 1.5, 3, 0.6), **scenario)
+    assert (finding["cause"], finding["lost_s"]) == ("io", pytest.approx(planted.lost_s, rel=0.1))
