@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..trace.columns import Columns, Ints
+from ..trace.format import Kind
 from .cells import WORKLOAD_COLUMNS
 from .job import Nodes
 from .segments import Category
@@ -30,6 +31,9 @@ class Clusters:
 
     def of(self, keys: Ints) -> Ints:
         return self.cluster_of_key[np.searchsorted(self.keys, keys)]
+
+    def is_io(self, nodes: Nodes) -> np.ndarray:
+        return (self.table["category"] == Category.COMM) & (nodes.kind[self.table["node"]] == Kind.IO)
 
     def fields(self, cluster: int) -> dict[str, int]:
         names = FIELDS[Category(self.table["category"][cluster])]

@@ -150,7 +150,9 @@ def find_spells(departures: Departures) -> tuple[Columns, Columns]:
     depth = np.maximum(steady, 0).ravel()
     count = len(runs["rank"]) + 1
     weight = sums(labels.ravel(), depth, count)
-    half = np.minimum(sums(labels.ravel(), depth**2, count) / np.maximum(weight, 1e-9), 2 * STALL_SLOWNESS) / 2
+    deepest = sums(labels.ravel(), depth**2, count) / np.maximum(weight, 1e-9)
+    np.maximum.at(deepest, labels.ravel(), ndimage.minimum_filter1d(steady, SUSTAINED_BINS * scale, axis=1).ravel())
+    half = np.minimum(deepest, 2 * STALL_SLOWNESS) / 2
     slow, cores = labels > 0, runs_along_time((labels > 0) & (steady >= half[labels]), _BRIDGED_BINS * scale)
     windows, in_window = _standing_out(departures, steady, *cores, SHORTEST_WINDOW * scale)
     # What was cut off is a window of its own if it lasts, as when a second disturbance comes during a milder one.

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..trace.columns import Columns
-from ..trace.format import Kind
 from .baselines import Baselines
 from .causes import Work
 from .cells import Cells
@@ -56,7 +55,7 @@ def losses_by_cluster(suspects: Sequence[Suspect], cells: Cells, baselines: Base
 def describe_work(losses: Columns, clusters: Clusters, nodes: Nodes) -> Work:
     cluster, lost_ns = losses["cluster"], np.maximum(losses["lost_ns"], 0)
     total_ns = max(int(lost_ns.sum()), 1)
-    is_io = nodes.kind[clusters.table["node"][cluster]] == Kind.IO
+    is_io = clusters.is_io(nodes)[cluster]
     proven, remote, io = (
         float(lost_ns[mask].sum() / total_ns) for mask in (clusters.proven[cluster], clusters.remote[cluster], is_io)
     )

@@ -45,7 +45,7 @@ def normalize(cells: Cells, baselines: Baselines, axis: Axis, job: Job, team: Te
     on_device = (job.nodes.kind >= Kind.KERNEL).any()
     categories = list(Category) if on_device else [Category.CALC, Category.COMM]
     names = ("time_ns", "baseline_ns", "own_baseline_ns")
-    is_io = job.nodes.kind[baselines.clusters.table["node"]] == Kind.IO
+    is_io = baselines.clusters.is_io(job.nodes)
     layers = len(categories) + int(is_io.any())  # file I/O is the last
     parts = []
     for group in baselines.tables:

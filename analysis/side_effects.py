@@ -8,6 +8,7 @@ from .segments import Category
 from .suspects import Pattern
 
 _COVERED = 0.6  # of an echo's window, by the findings that explain it
+_MILD, _SHARPER = 0.7, 0.8  # of full speed, and of the mild one's
 _TAKING_TURNS = ("cpu_contention", "gpu_contention", "shared_gpu")
 
 
@@ -32,6 +33,9 @@ def _could_explain(first: Finding, second: Finding, hosts: Ints) -> bool:
             return same_ranks and takes_turns and (second.cause.name in _TAKING_TURNS or mild)
         if other.category == Category.COMM:
             return same_cause or not second.cause.observed  # a slow transfer has two ends, and delays those after it
+        sharper = first.performance > _MILD and second.performance < _SHARPER * first.performance
+        if sharper and one.pattern == other.pattern == Pattern.WINDOW:
+            return False  # a long, mild slowdown does not explain a sharp one within it
         if same_ranks:
             return same_cause or first.placed or not second.cause.observed
         # A rank that waits a lot comes back to cold caches.

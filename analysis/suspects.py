@@ -7,7 +7,7 @@ import numpy as np
 
 from ..trace.columns import Columns, Ints
 from .bins import Axis
-from .detect import LEAST_SLOWNESS, STALL_SLOWNESS, SUSTAINED_BINS, Departures, best_levels, find_spells
+from .detect import LEAST_SLOWNESS, STALL_SLOWNESS, SUSTAINED_BINS, Departures, best_levels, find_spells, row_quantile
 from .normalize import Scores
 from .segments import Category
 from .tables import Array, changes, length, take
@@ -18,6 +18,7 @@ _MATERIAL_STALL_SHARE = 0.005  # of the run, for a single stall
 _SAME_WINDOW = 0.6  # intersection over union
 # Of the others' loss. A rank that lost less, such as a master whose caches went cold in a wait, is another matter.
 _LIKE_LOSS = 0.15
+_LIKE_DEPTH = 0.45  # of their slowness: a busy host drifts by 20% while one rank runs at half speed
 _MOST = 50  # per category and pattern
 _LEAST_STALLS = 6
 _REGULAR_SHARE = 0.8  # of the intervals between stalls, that are close to their median
@@ -66,7 +67,9 @@ def same_windows(spells: Columns, alike: float = 0) -> list[tuple[Ints, Ints]]:
         first, stop = spells["first"], spells["stop"]
         shared = np.minimum(stop, stop[0]) - np.maximum(first, first[0])
         together = shared >= _SAME_WINDOW * (np.maximum(stop, stop[0]) - np.minimum(first, first[0]))
-        together &= spells["lost_ns"] >= alike * spells["lost_ns"][0]
+        if alike:
+            together &= spells["lost_ns"] >= alike * spells["lost_ns"][0]
+            together &= spells["slowness"] >= _LIKE_DEPTH * spells["slowness"][0]
         ranks, bins = np.unique(spells["rank"][together]), (int(np.median(a[together])) for a in (first, stop))
         found.append((ranks, np.arange(*bins)))
         spells = take(spells, ~together)
@@ -77,7 +80,9 @@ def _recruit(ranks: Ints, bins: Ints, departures: Departures, hosts: Ints, alike
     """Once the window is known, less evidence shows that a rank of the same host, or of a slow job, shared in it."""
     span = slice(bins[0], bins[-1] + 1)
     time_ns, usual_ns = departures.time_ns[:, span].sum(axis=1), departures.usual_ns[:, span].sum(axis=1)
-    slowness = np.log((time_ns + 1) / (usual_ns + 1))
+    # The median keeps a rank's own, shorter trouble from passing for a share in this one.
+    typical = row_quantile(np.where(departures.telling[:, span], departures.slowness[:, span], np.nan), 0.5)
+    slowness = np.minimum(np.log((time_ns + 1) / (usual_ns + 1)), typical)
     near = np.isin(hosts, hosts[ranks]) | (len(ranks) > max(2, len(hosts) / 4))
     shared = near & (slowness > 0.6 * max(np.median(slowness[ranks]), departures.threshold(len(bins))))
     lost_ns = time_ns - usual_ns

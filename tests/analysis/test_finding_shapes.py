@@ -147,3 +147,15 @@ def test_bursts_that_come_all_over_a_large_job_are_its_noise(tmp_path):
     summary = summary_of(tmp_path, cpu_ms)
     assert [finding["ranks"] for finding in summary["findings"]] == [[41]]
     assert summary["sensitivity"]["calc"] > 0.2
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_a_sharp_slowdown_is_not_lost_in_a_long_mild_one(tmp_path, rank):
+    cpu_ms = steps_of(10, 900)
+    cpu_ms[100:700, 0] *= 1.3
+    cpu_ms[300:340, rank] *= 2
+    findings = summary_of(tmp_path, cpu_ms)["findings"]
+    sharp, *mild = sorted(findings, key=lambda finding: finding["performance"])
+    assert (sharp["ranks"], sharp["start_s"]) == ([rank], pytest.approx(3.64, abs=0.1))
+    assert sharp["performance"] == pytest.approx(0.5 if rank else 0.5 / 1.3, abs=0.03)
+    assert {tuple(finding["ranks"]) for finding in mild} == {(0,)}

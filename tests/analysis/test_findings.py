@@ -32,6 +32,7 @@ def only_finding(tmp_path, slowdown, **scenario):
         ("cpu_slow", [0], {"counters": True}, "high"),
         ("blocked", [5], {"mode_every": 10, "checkpoint_every": 700}, "high"),
         ("memory", HOST, {}, "high"),
+        ("memory", [5], {"pattern": "gpu", "file_bytes": 4 << 20}, "high"),
         ("network", HOST, {"message_bytes": 4 << 20}, "high"),
         ("io", None, {"file_bytes": 4 << 20}, "high"),
         ("gpu_contention", [5], {"pattern": "gpu"}, "high"),
