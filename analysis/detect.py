@@ -49,7 +49,12 @@ class Departures:
         running_ns = np.maximum(self.time_ns - held_ns, 0)
         rate = (held_ns * self.quiet).sum(axis=1) / np.maximum((running_ns * self.quiet).sum(axis=1), 1)
         explained_ns = np.maximum(np.minimum(held_ns - rate[:, None] * running_ns, self.time_ns - self.usual_ns), 0)
-        return self._with(self.usual_ns + explained_ns), self._with(self.time_ns - explained_ns)
+        # A milder slowdown must not run through the explained one, or it would take that one's cause and cost.
+        dominant = explained_ns > np.maximum(
+            self.time_ns - self.usual_ns - explained_ns, LEAST_SLOWNESS * self.usual_ns
+        )
+        rest_ns = np.where(dominant, self.usual_ns, self.time_ns - explained_ns)
+        return self._with(self.usual_ns + explained_ns), self._with(rest_ns)
 
     def _with(self, time_ns: Grid) -> "Departures":
         with np.errstate(divide="ignore", invalid="ignore"):

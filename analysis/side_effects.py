@@ -9,6 +9,7 @@ from .suspects import Pattern
 
 _COVERED = 0.6  # of an echo's window, by the findings that explain it
 _MILD, _SHARPER = 0.7, 0.8  # of full speed, and of the mild one's
+_COVERED_BY_PREEMPTION = 0.1
 _TAKING_TURNS = ("cpu_contention", "gpu_contention", "shared_gpu")
 
 
@@ -16,7 +17,10 @@ def without_echoes(findings: list[Finding], hosts: Ints) -> list[Finding]:
     kept: list[Finding] = []
     for finding in sorted(findings, key=lambda f: (not f.placed, f.suspect.category == Category.COMM, -f.lost_ns)):
         bins = [other.suspect.bins[:, None] + [-1, 0, 1] for other in kept if _could_explain(other, finding, hosts)]
-        if finding.placed or not bins or np.isin(finding.suspect.bins, np.concatenate(bins)).mean() < _COVERED:
+        covered = np.isin(finding.suspect.bins, np.concatenate(bins)).mean() if bins else 0
+        # Preemption dwarfs a transfer's own time, so a part of a window is enough to give all of it that cause.
+        preempted = finding.suspect.category == Category.COMM and finding.cause.name == "cpu_contention"
+        if finding.placed or covered < (_COVERED_BY_PREEMPTION if preempted else _COVERED):
             kept.append(finding)
     return kept
 

@@ -52,10 +52,5 @@ trap 'exit 130' INT TERM
 wait "$injector"
 trap - EXIT
 
+echo "In $out/variance/calc.png, look for the light block in rank $slow's row."
 variance_analysis -i "$out/trace" -o "$out/variance" --force
-
-echo
-echo "The pictures (lighter is slower):"
-echo "  $out/variance/calc.png    look for the light block in rank $slow's row"
-if [ -e "$out/variance/comm.png" ]; then echo "  $out/variance/comm.png"; fi
-if [ -e "$out/variance/report.html" ]; then echo "The report: $out/variance/report.html"; fi

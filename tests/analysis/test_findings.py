@@ -7,6 +7,11 @@ from hypothesis import strategies as st
 
 import gvarp
 from gvarp.analysis.blame import charge_waits
+from gvarp.analysis.causes import Cause
+from gvarp.analysis.finding import Finding
+from gvarp.analysis.segments import Category
+from gvarp.analysis.side_effects import without_echoes
+from gvarp.analysis.suspects import Pattern, Suspect
 from gvarp.simulate import Scenario, Slowdown, simulate
 from gvarp.trace.format import Role
 from tests.analysis.helpers import write_rank
@@ -138,3 +143,22 @@ def test_slow_files_show_among_far_more_messages(tmp_path, ranks):
     scenario = {"pattern": "pipeline", "step_s": 0.01, "steps": 400, "message_bytes": 4 << 20, "file_bytes": 4 << 20}
     finding, planted, _ = only_finding(tmp_path, Slowdown("io", ranks, 1.5, 3, 0.6), **scenario)
     assert (finding["cause"], finding["lost_s"]) == ("io", pytest.approx(planted.lost_s, rel=0.1))
+
+
+def test_contention_keeps_its_own_window_within_a_milder_slowdown(tmp_path):
+    slowdowns = [Slowdown("cpu_slow", [1], 0.8, 6.5, 0.77), Slowdown("cpu_contention", [1], 2.5, 5, 0.5)]
+    simulate(tmp_path, Scenario(ranks=2, steps=1200, slowdowns=slowdowns))
+    findings = gvarp.open_trace(tmp_path).analyze().summary["findings"]
+    (contention,) = (finding for finding in findings if finding["cause"] == "cpu_contention")
+    assert (contention["start_s"], contention["end_s"]) == pytest.approx((2.5, 5), abs=0.15)
+    assert {finding["cause"] for finding in findings} == {"cpu_contention", "cpu_slow"}
+
+
+@pytest.mark.parametrize(("first", "kept"), [(25, 1), (75, 2)])
+def test_preempted_transfers_around_a_contention_are_its_echo(first, kept):
+    def contention(category, bins, lost_ns):
+        suspect = Suspect(category, Pattern.WINDOW, np.array([1]), bins)
+        return Finding(suspect, Cause("cpu_contention", True, ""), "high", 0, 0, 0.5, lost_ns)
+
+    found = [contention(Category.CALC, np.arange(40, 70), 15e8), contention(Category.COMM, np.arange(first, 100), 6e7)]
+    assert len(without_echoes(found, np.zeros(2, int))) == kept
