@@ -90,7 +90,7 @@ def best_levels(level: Grid) -> Floats:
 
 
 def _undisturbed(level: Grid) -> Floats:
-    """Beating its peers for a while does not make it slow the rest of the time."""
+    """Each rank's best level, unless it beat its peers there: that does not make it slow the rest of the time."""
     best, seen = best_levels(level), ~np.isnan(level).all(axis=1)
     of_peers = np.quantile(best[seen], 0.5, method="lower") if seen.any() else 0
     return np.maximum(best, np.minimum(row_quantile(level, 0.5), of_peers))

@@ -78,15 +78,15 @@ def same_windows(spells: Columns, alike: float = 0) -> list[tuple[Ints, Ints]]:
 
 def _recruit(ranks: Ints, bins: Ints, departures: Departures, hosts: Ints, alike: float) -> Ints:
     """Once the window is known, less evidence shows that a rank of the same host, or of a slow job, shared in it."""
-    span = slice(bins[0], bins[-1] + 1)
-    time_ns, usual_ns = departures.time_ns[:, span].sum(axis=1), departures.usual_ns[:, span].sum(axis=1)
+    near = np.flatnonzero(np.isin(hosts, hosts[ranks]) | (len(ranks) > max(2, len(hosts) / 4)))
+    cells, known = (near, slice(bins[0], bins[-1] + 1)), np.isin(near, ranks)
+    time_ns, usual_ns = departures.time_ns[cells].sum(axis=1), departures.usual_ns[cells].sum(axis=1)
     # The median keeps a rank's own, shorter trouble from passing for a share in this one.
-    typical = row_quantile(np.where(departures.telling[:, span], departures.slowness[:, span], np.nan), 0.5)
+    typical = row_quantile(np.where(departures.telling[cells], departures.slowness[cells], np.nan), 0.5)
     slowness = np.minimum(np.log((time_ns + 1) / (usual_ns + 1)), typical)
-    near = np.isin(hosts, hosts[ranks]) | (len(ranks) > max(2, len(hosts) / 4))
-    shared = near & (slowness > 0.6 * max(np.median(slowness[ranks]), departures.threshold(len(bins))))
+    shared = slowness > 0.6 * max(np.median(slowness[known]), departures.threshold(len(bins)))
     lost_ns = time_ns - usual_ns
-    return np.union1d(ranks, np.flatnonzero(shared & (lost_ns >= alike * np.median(lost_ns[ranks]))))
+    return np.union1d(ranks, near[shared & (lost_ns >= alike * np.median(lost_ns[known]))])
 
 
 def _periodic(category: Category, spikes: Columns, axis: Axis) -> tuple[list[Suspect], Columns]:
