@@ -53,6 +53,19 @@ def test_threads_keep_their_requests_and_types_apart(any_mpi, jsirun, tmp_path):
     assert [role for thread, role in links if thread] == [Role.POST_COLLECTIVE] * 4
 
 
+def assert_polls_fit_in_their_runs(rank):
+    inside_ns = rank.operations[rank.operations["role"] == Role.POLLS].groupby("call")["bytes"].sum()
+    runs = rank.calls.loc[inside_ns.index]
+    # The margin is for turning ticks into nanoseconds, which is done apart for the two.
+    assert (inside_ns - 1.01 * (runs["exit_ns"] - runs["enter_ns"])).max() <= 100
+
+
+def test_no_poll_of_a_short_spin_is_timed_twice(any_mpi, jsirun, tmp_path):
+    (rank,), _ = trace(any_mpi, jsirun, tmp_path, 1, any_mpi.compile(PROGRAMS / "short_spins.c", "-O0"))
+    assert rank.operations.query(f"role == {Role.POLLS.value}")["tag"].sum() == 12_000
+    assert_polls_fit_in_their_runs(rank)
+
+
 def test_spinning_polls_are_counted_exactly_and_keep_their_pauses(any_mpi, jsirun, tmp_path):
     (rank,), _ = trace(any_mpi, jsirun, tmp_path, 1, any_mpi.compile(PROGRAMS / "spins.c", "-O0"))
     polls = rank.operations[rank.operations["role"] == Role.POLLS]
@@ -60,6 +73,6 @@ def test_spinning_polls_are_counted_exactly_and_keep_their_pauses(any_mpi, jsiru
     assert rank.transcript()[-2] == "MPI_Test: cancelled #5"
     runs = rank.calls.loc[polls["call"].unique()]
     assert len(runs) < 25_000
-    assert (polls.groupby("call")["bytes"].sum() <= 1.01 * (runs["exit_ns"] - runs["enter_ns"]) + 1000).all()
+    assert_polls_fit_in_their_runs(rank)
     polls_before = polls.groupby("call")["tag"].sum().cumsum().shift(fill_value=0)
     assert {50_000, 100_000} <= set(polls_before[runs["gap_ns"] >= 30e6])

@@ -28,7 +28,6 @@ GV_INLINE struct gv_thread *gv_enter_spin(const struct gv_function *function, vo
         if (GV_UNLIKELY((uint64_t)since > (uint64_t)gv_process.poll_gap_ticks)) {
             spin->quick_polls = 0;
         } else if (now < thread->sample_due) {
-            thread->polled[0].ticks += since < spin->poll_ticks ? since : spin->poll_ticks;
             thread->enter = now;
             thread->counting = false;
             GV_STORE(thread->ring.pending.comm, comm, release);
@@ -45,6 +44,9 @@ GV_INLINE struct gv_thread *gv_enter_spin(const struct gv_function *function, vo
 GV_INLINE void gv_leave_spin(struct gv_thread *thread) {
     GV_STORE(thread->ring.pending.enter, 0, release);
     thread->polled[0].count++;
+    /* The run now ends at this poll's entry, and the time inside it must not grow by more than the run does. */
+    int64_t grown = thread->enter - thread->polls.exit;
+    thread->polled[0].ticks += grown < thread->spin.poll_ticks ? grown : thread->spin.poll_ticks;
     thread->polls.exit = thread->exit = thread->enter;
     atomic_signal_fence(memory_order_seq_cst);
     thread->inside = false;
