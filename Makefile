@@ -16,6 +16,8 @@ INSTALLED_FROM := setup.cfg setup.py gvarp/trace/format.h \
 
 .PHONY: help benchmarks demo test sanitize lint mpi clean
 .NOTPARALLEL:
+# The tests start Python a thousand times, and only what they import is compiled, once.
+unexport PYTHONDONTWRITEBYTECODE
 
 help:
 	@echo "make demo      trace a small solver while a busy process disturbs one rank, and analyse it"
@@ -29,7 +31,7 @@ demo: $(VENV)/.gvarp mpi
 	@$(IN_VENV) examples/host_computation/run.sh build/demo
 
 test: $(VENV)/.gvarp-dev mpi
-	$(IN_VENV) python -m pytest $(PYTEST_ARGS)
+	$(IN_VENV) python -m pytest -n 2 --dist loadfile $(PYTEST_ARGS)
 
 sanitize: $(VENV)/.gvarp-dev mpi
 	$(IN_VENV) PYTHON=python scripts/checks/sanitizers.sh
@@ -41,7 +43,7 @@ lint: $(VENV)/.gvarp-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/python -m mypy
-	$(MAKE) -C tracer BUILD=../build/lint WERROR=1
+	$(MAKE) -j2 -C tracer BUILD=../build/lint WERROR=1
 	$(BIN)/python gvarp/native/compiler.py build/lint -Werror
 
 $(BIN)/pip:
@@ -54,7 +56,7 @@ $(VENV)/.gvarp: $(INSTALLED_FROM) | $(BIN)/pip
 
 $(VENV)/.gvarp-dev: $(INSTALLED_FROM) | $(BIN)/pip
 	@echo "Installing gvarp and the development tools into $(VENV); the first time takes a minute or two."
-	$(PIP_INSTALL) --editable '.[dev]'
+	$(PIP_INSTALL) --no-compile --editable '.[dev]'
 	@touch $@ $(VENV)/.gvarp
 
 # An mpicc without its headers is no use, so ask it for mpi.h.

@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.mpi_family import FAMILIES, Mpi, find_mpi
 from tests.support import ROOT, need, run
+from tests.turns import locked, turn_of
 
 # The same examples on every run, and no verdict that depends on the machine's speed.
 settings.register_profile(
@@ -19,12 +20,19 @@ settings.register_profile(
 settings.load_profile("gvarp")
 
 
+@pytest.hookimpl(wrapper=True, tryfirst=True)  # first, so that the wait is no part of a test's time limit
+def pytest_runtest_protocol(item: pytest.Item):
+    with turn_of(item):
+        return (yield)
+
+
 @pytest.fixture(scope="session")
-def jsirun() -> Path:
+def jsirun(pytestconfig: pytest.Config) -> Path:
     """The launcher, freshly built. GVARP_BUILD_DIR names a finished build to use instead, such as a sanitizer's."""
     if build := os.environ.get("GVARP_BUILD_DIR"):
         return Path(build).resolve() / "bin" / "jsirun"
-    run("make", "-j2", "-C", ROOT / "tracer", timeout=300)
+    with locked(pytestconfig, "build"):
+        run("make", "-j2", "-C", ROOT / "tracer", timeout=300)
     return ROOT / "tracer" / "build" / "bin" / "jsirun"
 
 

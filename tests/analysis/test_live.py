@@ -17,6 +17,7 @@ def traced_heat(mpi, jsirun, trace, *arguments):
     return result.heat["calc"], times_s
 
 
+@pytest.mark.alone
 def test_one_rank_at_half_speed_for_a_while(mpi, jsirun, tmp_path):
     heat, times_s = traced_heat(mpi, jsirun, tmp_path, 3, 1, 1, 2)
     inside, outside = abs(times_s - 1.5) < 0.4, abs(times_s - 1.5) > 0.6
@@ -25,6 +26,7 @@ def test_one_rank_at_half_speed_for_a_while(mpi, jsirun, tmp_path):
     assert np.median(heat[0, inside]) > 0.92
 
 
+@pytest.mark.alone
 def test_all_ranks_slow_for_the_first_three_quarters(mpi, jsirun, tmp_path):
     heat, times_s = traced_heat(mpi, jsirun, tmp_path, 4, -1, 0, 3)
     assert np.nanmedian(heat[:, times_s < 2.9], axis=1) == pytest.approx(0.5, abs=0.05)

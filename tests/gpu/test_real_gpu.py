@@ -63,6 +63,7 @@ def test_every_operation_is_recorded_once_with_its_launch(jsirun, tmp_path, runt
     assert sorted(gpu.uuid for gpu in process.devices.values()) == sorted(listed)
 
 
+@pytest.mark.alone
 def test_a_killed_program_with_a_full_queue_leaves_all_but_its_end(jsirun, tmp_path):
     run("timeout", "--foreground", "-sKILL", 8, jsirun, "--accl", build(tmp_path), "forever", cwd=tmp_path, check=False)
     found = tables(only_process(tmp_path / "measurement"))

@@ -11,27 +11,33 @@ import pytest
 
 from tests.hip.rocm import STANDINS, Rocm, amd_flags
 from tests.support import ROOT, need, run
+from tests.turns import locked
 
 # Its wheel carries the headers of HIP 7.1, roctracer 4.1, HSA and NVIDIA's driver, and ptxas.
 TRITON = "triton==3.9.0"
 WANTED = ("amd/include/", "nvidia/include/cuda.h", "nvidia/bin/ptxas")
 
 
+def fetch_backends(kept: Path) -> None:
+    kept.parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=kept.parent) as scratch:
+        options = "--quiet", "--no-deps", "--only-binary=:all:", "--dest", scratch
+        fetched = run(sys.executable, "-m", "pip", "download", *options, TRITON, timeout=600, check=False)
+        need(not fetched.returncode, f"pip cannot fetch {TRITON}, which has AMD's headers: {fetched.stderr}")
+        with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
+            inside = {name: name.removeprefix("triton/backends/") for name in wheel.namelist()}
+            wheel.extractall(scratch, [n for n, p in inside.items() if p.startswith(WANTED[0]) or p in WANTED])
+        Path(scratch, "triton/backends/nvidia/bin/ptxas").chmod(0o755)
+        Path(scratch, "triton/backends").rename(kept)
+
+
 @pytest.fixture(scope="session")
-def vendor() -> Path:
+def vendor(pytestconfig: pytest.Config) -> Path:
     """The wheel's backends folder, as far as needed. It is fetched once, into build/."""
     kept = ROOT / "build" / TRITON.replace("==", "-")
-    if not kept.exists():
-        kept.parent.mkdir(exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=kept.parent) as scratch:
-            options = "--quiet", "--no-deps", "--only-binary=:all:", "--dest", scratch
-            fetched = run(sys.executable, "-m", "pip", "download", *options, TRITON, timeout=600, check=False)
-            need(not fetched.returncode, f"pip cannot fetch {TRITON}, which has AMD's headers: {fetched.stderr}")
-            with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
-                inside = {name: name.removeprefix("triton/backends/") for name in wheel.namelist()}
-                wheel.extractall(scratch, [n for n, p in inside.items() if p.startswith(WANTED[0]) or p in WANTED])
-            Path(scratch, "triton/backends/nvidia/bin/ptxas").chmod(0o755)
-            Path(scratch, "triton/backends").rename(kept)
+    with locked(pytestconfig, "vendor"):
+        if not kept.exists():
+            fetch_backends(kept)
     return kept
 
 

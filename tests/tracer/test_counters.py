@@ -37,6 +37,7 @@ def test_the_counters_that_work_are_kept(jsirun, program, tmp_path, software_eve
         assert counters[clock][1] < 0.05e9 < 0.18e9 < counters[clock][3]
 
 
+@pytest.mark.alone
 def test_more_work_is_not_variance_and_slower_work_is(jsirun, program, tmp_path, software_events):
     began_s = float(run(jsirun, "-o", tmp_path, "--events", FAULTS, program("faults")).stdout)
     recorded = region_tables(only_process(tmp_path))

@@ -40,6 +40,7 @@ def check_the_starved_loader(trace, start_unix_s, end_unix_s):
     assert [other["ranks"] for other in summary["findings"] if other["cause"] == "shared_gpu"] == [[0, 1]]
 
 
+@pytest.mark.alone
 def test_a_starved_loader_is_named_with_its_window(on_the_gpu):
     trace, said = on_the_gpu(2, ROOT / "examples" / "training" / "train.py", "--straggler", "loader")
     check_the_starved_loader(trace, *map(float, re.search(r"time (\S+) to (\S+)", said).groups()))
@@ -60,6 +61,7 @@ def check_the_turns(trace):
     assert "start of region ring #" in set(segments["name"])
 
 
+@pytest.mark.alone
 def test_pytorch_s_subgroups_and_batches_wait_for_the_late_rank(on_the_gpu):
     check_the_turns(on_the_gpu(3, PROGRAMS / "torch_nccl.py")[0])
 

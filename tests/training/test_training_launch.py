@@ -66,6 +66,7 @@ def train(jsirun, torchrun, tmp_path):
     return with_straggler
 
 
+@pytest.mark.alone
 def test_a_starved_loader_on_cpus_is_named_with_its_window(train):
     findings, start_s, end_s = train("loader")
     # Whatever else runs on this machine shows as contention, and is no concern here.
@@ -77,6 +78,7 @@ def test_a_starved_loader_on_cpus_is_named_with_its_window(train):
     assert all(f["ranks"] != [0] or f["cause"] == "cpu_contention" or f["lost_s"] < 0.5 for f in findings)
 
 
+@pytest.mark.alone
 def test_garbage_collection_is_a_host_finding_on_its_rank(train):
     findings, start_s, end_s = train("gc")
     inside = [f for f in findings if f["pattern"] != "throughout" and f["start_s"] < end_s and f["end_s"] > start_s]
