@@ -50,6 +50,7 @@ class Comparison:
         self._reference = departures.quiet[self._rows]
         self.time_ns, self.expected_ns = self._sum(departures.time_ns), self._sum(expected_ns)
         self.lost_ns = max(self.time_ns - self.expected_ns, 1)
+        self._taken, self._expected = departures.time_ns, expected_ns
         self._scale = self.expected_ns / max(float((expected_ns[self._rows] * self._reference).sum()), 1)
 
     def _sum(self, grid: np.ndarray) -> float:
@@ -66,6 +67,15 @@ class Comparison:
 
     def extra(self, *names: str) -> float:
         return sum(self.inside(name) - self.usual(name) for name in names)
+
+    def could_hold_up(self, name: str) -> bool:
+        """Whether, bin by bin, there was enough of this time for the rank that lost the most. One rank's can hold up
+        all the others, but none in another bin."""
+        if name not in self._grids:
+            return False
+        worst_ns = np.maximum(((self._taken[self._cells] - self._expected[self._cells]) * self._quiet).max(axis=0), 0)
+        held_ns = (self._grids[name][self._cells] * self._quiet).sum(axis=0)
+        return bool(np.minimum(held_ns, worst_ns).sum() > _EXPLAINS * worst_ns.sum())
 
     def ratio(self, name: str, per: str) -> tuple[float, float]:
         """Inside and usually; nan where unknown."""
@@ -140,7 +150,8 @@ def _of_host(seen: Comparison, counters: list[str]) -> Cause:
 
 
 def _of_communication(seen: Comparison, work: Work) -> Cause:
-    if seen.extra("preempted_ns") > _EXPLAINS * seen.lost_ns:
+    # Preemption while a call only waits costs nothing, so its sum alone proves little.
+    if seen.extra("preempted_ns") > _EXPLAINS * seen.lost_ns and seen.could_hold_up("preempted_ns"):
         return Cause(
             "cpu_contention", True, f"{seen.it} waited for a core inside calls for about as long as those lost."
         )

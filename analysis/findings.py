@@ -137,7 +137,8 @@ class Judge:
         lost_ns = (time_ns[:, suspect.bins] - expected_ns[:, suspect.bins]).sum(axis=1)
         preempted_ns = self._observed.grid("preempted_ns")[suspect.cells].sum(axis=1)
         preempted = replace(suspect, ranks=suspect.ranks[preempted_ns >= preempted_ns.max() / 2])
-        if find_cause(Category.COMM, self._compare(preempted), work, self._counters).name == "cpu_contention":
+        cause = find_cause(Category.COMM, self._compare(preempted), work, self._counters)
+        if cause.name == "cpu_contention" and self._compare(suspect).could_hold_up("preempted_ns"):
             return preempted
         if work.io > 0.5:
             return suspect
