@@ -1,6 +1,6 @@
 """Operations on tables, which are dicts of equally long arrays: a DataFrame's overhead would dominate small blocks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from ..trace.columns import Columns, Ints
 Floats = NDArray[np.float64]
 Array = NDArray[Any]
 
+_FEW_KEYS = 4000
 _MULTIPLIERS = np.random.Generator(np.random.PCG64(1)).bit_generator.random_raw(32).view(np.int64) | 1
 
 
@@ -55,10 +56,19 @@ def hash_slots(keys: int) -> Columns:
     return {"row": np.zeros(2 << keys.bit_length(), np.int32)}
 
 
+def growing_slots(most: int, known: int = 0) -> Iterator[Columns]:
+    """Hash tables to try in turn. Most columns have few different keys, and a small table stays in the cache."""
+    if known + _FEW_KEYS < most:
+        yield hash_slots(known + _FEW_KEYS)
+    yield hash_slots(most)
+
+
 def group(keys: Array) -> tuple[Ints, Ints]:
     """Each row's group, numbered in order of first appearance, and each group's key."""
     codes, uniques = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
-    groups = call(lib.gv_group, keys, len(keys), hash_slots(len(keys)), codes, uniques)
+    for slots in growing_slots(len(keys)):
+        if (groups := call(lib.gv_group, keys, len(keys), slots, codes, uniques)) >= 0:
+            break
     return codes, uniques[:groups].copy()
 
 
@@ -66,7 +76,9 @@ def totals_by(keys: Ints, values: Ints) -> Columns:
     """Per `key`, in order of first appearance: its `count` of rows, the `total` of their values, and its last `row`."""
     assert len(keys) == len(values)
     totals = new_table("totals", len(keys))
-    groups = call(lib.gv_totals, keys, values, len(keys), hash_slots(len(keys)), totals)
+    for slots in growing_slots(len(keys)):
+        if (groups := call(lib.gv_totals, keys, values, len(keys), slots, totals)) >= 0:
+            break
     return {name: column[:groups].copy() for name, column in totals.items()}
 
 

@@ -6,7 +6,7 @@ from ..native import call, lib, new_table
 from ..trace.columns import Columns, Ints
 from ..trace.format import Role
 from .blocks import Block
-from .tables import changes, combine, hash_slots, length, lookup, take
+from .tables import changes, combine, growing_slots, length, lookup, take
 
 # Programs that never complete their requests must not make the analysis grow with the run.
 _MAX_OPEN_REQUESTS = 1 << 18
@@ -54,8 +54,10 @@ class Linker:
         if np.count_nonzero(changes(block.calls["thread"])) > 1:
             rows = rows[np.argsort(begun["post_ns"][rows], kind="stable")]
         known, channels = length(self._channels), _extended("channels", self._channels, len(rows))
-        slots = hash_slots(length(channels))
-        known = call(lib.gv_give_keys, begun, rows, len(rows), self._ranks, channels, known, slots)
+        for slots in growing_slots(length(channels), known):
+            known = call(lib.gv_give_keys, begun, rows, len(rows), self._ranks, channels, known, slots)
+            if 2 * known < length(slots):
+                break
         self._channels = take(channels, slice(known))
 
 

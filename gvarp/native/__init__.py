@@ -44,13 +44,18 @@ lib: Any = ffi.dlopen(str(_library()))
 
 
 @cache
-def _dtypes(struct: Any) -> dict[str, str]:
-    return {name: _DTYPES[field.type.item.cname] for name, field in struct.fields if name != "rows"}
+def _columns(struct: Any) -> dict[str, Any]:
+    return {name: field.type for name, field in struct.fields if name != "rows"}
+
+
+@cache
+def _dtype(pointer: Any) -> np.dtype[Any]:
+    return np.dtype(_DTYPES[pointer.item.cname])
 
 
 def new_table(struct: str, rows: int) -> dict[str, NDArray[Any]]:
     """Unset columns of the types that routines.h gives the table."""
-    return {name: np.empty(rows, dtype) for name, dtype in _dtypes(ffi.typeof(f"struct {struct}")).items()}
+    return {name: np.empty(rows, _dtype(column)) for name, column in _columns(ffi.typeof(f"struct {struct}")).items()}
 
 
 class Arguments:
@@ -63,13 +68,10 @@ class Arguments:
         self._alive: list[Any] = []
 
     def convert(self, value: Any, ctype: Any) -> Any:
-        if ctype.kind != "pointer":
-            return value
         if isinstance(value, np.ndarray):
-            array = np.ascontiguousarray(value, _DTYPES[ctype.item.cname])
-            self._alive.append(ffi.from_buffer(ctype, array))
+            self._alive.append(ffi.from_buffer(ctype, np.ascontiguousarray(value, _dtype(ctype))))
         elif isinstance(value, dict):
-            fields = {name: field.type for name, field in ctype.item.fields if name != "rows"}
+            fields = _columns(ctype.item)
             (rows,) = {len(value[name]) for name in fields}
             columns = {name: self.convert(value[name], column) for name, column in fields.items()}
             self._alive.append(ffi.new(ctype, columns | {"rows": rows}))

@@ -24,6 +24,8 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the decoder reads the
 static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
 
+static inline bool is_full(struct slots slots, int64_t keys) { return 2 * keys >= slots.rows; }
+
 /* The slot that holds the key's row in `keys`, plus 1, or else the empty one where that belongs. */
 static inline int32_t *slot_of(struct slots slots, const int64_t *keys, int64_t key)
 {

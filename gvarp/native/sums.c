@@ -1,7 +1,7 @@
 /* Sums over rows: by key, by label and bin, and over each segment's neighbours. */
 #include "common.h"
 
-/* `totals` has room for every row. Returns how many keys there are. */
+/* `totals` has room for every row. Returns how many keys there are, or -1 if the slots are too few. */
 int64_t gv_totals(const int64_t *keys, const int64_t *values, int64_t rows, struct slots *slots, struct totals *given)
 {
     const struct totals totals = *given; /* copies, which the compiler knows that no store changes */
@@ -10,6 +10,8 @@ int64_t gv_totals(const int64_t *keys, const int64_t *values, int64_t rows, stru
     for (int64_t i = 0; i < rows; i++) {
         int32_t *slot = slot_of(table, totals.key, keys[i]);
         if (!*slot) {
+            if (is_full(table, groups))
+                return -1;
             totals.key[groups] = keys[i];
             totals.count[groups] = totals.total[groups] = 0;
             *slot = ++groups;

@@ -1,6 +1,7 @@
 /* Grouping, looking up and ordering rows, in linear time. */
 #include "common.h"
 
+/* Returns how many groups there are, or -1 if the slots are too few. */
 int64_t gv_group(const int64_t *keys, int64_t rows, struct slots *slots, int64_t *codes, int64_t *uniques)
 {
     const struct slots table = *slots;
@@ -8,6 +9,8 @@ int64_t gv_group(const int64_t *keys, int64_t rows, struct slots *slots, int64_t
     for (int64_t i = 0; i < rows; i++) {
         int32_t *slot = slot_of(table, uniques, keys[i]);
         if (!*slot) {
+            if (is_full(table, groups))
+                return -1;
             uniques[groups++] = keys[i];
             *slot = groups;
         }

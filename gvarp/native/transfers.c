@@ -76,7 +76,8 @@ void gv_end_transfers(struct transfers *transfers, const struct operations *oper
 }
 
 /* MPI keeps the order within a channel, so the n-th send meets the n-th receive. `channels` holds `known` ones and
- * has room for `count` more. Returns how many it holds then. */
+ * has room for `count` more. Returns how many it holds then. It stops when the slots are full, and a call with more of
+ * them goes on from there. */
 int64_t gv_give_keys(struct transfers *given, const int64_t *order, int64_t count, int64_t ranks,
                      struct channels *channels, int64_t known, struct slots *slots)
 {
@@ -99,6 +100,8 @@ int64_t gv_give_keys(struct transfers *given, const int64_t *order, int64_t coun
         int64_t own_end = channel + rank * 4 + role;
         int32_t *slot = slot_of(table, keys, own_end);
         if (!*slot) {
+            if (is_full(table, known))
+                break;
             keys[known] = own_end;
             counts[known++] = 0;
             *slot = known;

@@ -32,6 +32,15 @@ def test_messages_match_by_tag_and_order_with_wildcards_resolved_at_completion(t
     assert gvarp.open_trace(tmp_path).analyze().summary["calls"]["MPI_Irecv"] == {"count": 2, "bytes": 16}
 
 
+def test_messages_match_on_thousands_of_channels(tmp_path):
+    tags = list(enumerate([*range(3000)] * 2))
+    for rank, role, late_ns in ((0, Role.SEND, 500), (1, Role.RECEIVE, 0)):
+        operation = {"role": role, "peer": 1 - rank, "bytes": 8}
+        calls = [("MPI_Call", 1000 * i + late_ns, 1000 * i + 900, [operation | {"tag": tag}]) for i, tag in tags]
+        write_rank(tmp_path, rank, calls)
+    assert waits(tmp_path, 1) == [("MPI_Call", 500, 0)] * len(tags)
+
+
 def test_a_collective_waits_for_its_last_member_only_if_it_stayed_that_long(tmp_path):
     for rank, (enter_ns, exit_ns) in enumerate([(0, 90_000), (10_000, 11_000), (70_000, 90_000)]):
         write_rank(tmp_path, rank, [("MPI_Reduce", enter_ns, exit_ns, [{"role": Role.COLLECTIVE}])], size=3)

@@ -34,6 +34,14 @@ def test_hashing_agrees_with_a_dict(keys, wanted):
     assert array[totals["row"]].tolist() == distinct
 
 
+@pytest.mark.parametrize("distinct", [4096, 4097, 20_000])
+def test_more_keys_than_the_first_hash_table_holds(distinct):
+    keys = np.tile(np.random.default_rng(1).permutation(distinct), 3)
+    codes, uniques = group(keys)
+    assert uniques.tolist() == keys[:distinct].tolist() and (uniques[codes] == keys).all()
+    assert totals_by(keys, keys)["total"].tolist() == (3 * uniques).tolist()
+
+
 def test_one_interval_may_cover_more_bins_than_there_was_room_for():
     spread = Axis(0, 50_000_000_000, 1).spread(np.array([7]), np.array([0]), np.array([50_000_000_000]), [100_000])
     assert set(spread.label) == {7} and spread.bin.tolist() == list(range(50_000))
