@@ -7,8 +7,10 @@ import numpy as np
 from ..trace.columns import Columns, Ints
 from .cells import Cells
 from .cluster import Clusters
+from .evidence import Evidence
 from .job import Job
 from .modes import MODES, TOLERANCE, mode_shares, progress
+from .phases import paces_in_phases
 from .tables import Array, Floats, Tally, changes, group_dense, histogram_quantile, length, log_bin, sums, take
 from .team import Team
 
@@ -46,7 +48,7 @@ def _pair(table: Columns, clusters: Clusters) -> Ints:
     return table["rank"].astype(np.int64) * len(clusters) + clusters.of(table["key"])
 
 
-def find_baselines(cells: Cells, clusters: Clusters, bins: int, job: Job, team: Team) -> Baselines:
+def find_baselines(cells: Cells, evidence: Evidence, clusters: Clusters, bins: int, job: Job, team: Team) -> Baselines:
     units = len(clusters) * MODES
     tables = {group: _shares(*cells.of(group), clusters) for group in job.own_groups}
     tables = {group: table for group, table in tables.items() if table}
@@ -60,7 +62,10 @@ def find_baselines(cells: Cells, clusters: Clusters, bins: int, job: Job, team: 
         often = (table["regular_share"] > _HABIT_SHARE) & (table["count"] >= max(_HABIT_SEGMENTS, bins / _HABIT_BINS))
         table["habit_pace"] = _habit_paces(table, is_work, often & ~is_work, cells, group, clusters)
         table["unit"] = np.where(is_work, unit, unit - unit % MODES)
-        tables[group] = take(_own_paces(table, *cells.of(group), clusters), table["count"] > 0)
+        series, own_cells = cells.of(group)
+        table = _own_paces(table, series, own_cells, clusters)
+        table["running_pace"] = _running_paces(table, series, own_cells, evidence, clusters)
+        tables[group] = take(table, table["count"] > 0)
 
     paces = [(t["unit"][t["counts_once"]], t["own_pace"][t["counts_once"]]) for t in tables.values()]
     proven = np.repeat(clusters.proven, MODES)
@@ -72,6 +77,7 @@ def find_baselines(cells: Cells, clusters: Clusters, bins: int, job: Job, team: 
         table["pace"] = np.where(comparable & ~(own <= peers * _PACE_STEP), peers, own)
         # Beating its peers for a while does not make a rank slow the rest of the time.
         usual = np.fmax(own, np.fmin(peers, table["median_pace"]))
+        usual = paces_in_phases(table | {"own_pace": usual}, np.where(comparable, peers, np.nan), clusters, bins)
         usual = np.where(np.isnan(own), table["pace"], usual)
         table["own_pace"] = np.where(np.isnan(table["habit_pace"]), usual, table["habit_pace"])
     kept = ("slot", "unit", "own_pace", "pace")
@@ -88,6 +94,14 @@ def _habit_paces(table: Columns, is_work: Array, habit: Array, cells: Cells, gro
     unit = np.where(is_work | habit, table["unit"], table["unit"] - table["unit"] % MODES)
     paces = _own_paces(table | {"unit": unit}, *cells.of(group), clusters)["own_pace"]
     return np.where(habit.reshape(-1, MODES).any(axis=1).repeat(MODES), paces, np.nan)
+
+
+def _running_paces(table: Columns, series: Columns, cells: Columns, evidence: Evidence, clusters: Clusters) -> Floats:
+    """The paces without the time that the ranks' computation waited for a core."""
+    running = 1 - evidence.preempted_share(series["rank"][cells["series"]], cells["bin"])
+    if running.min() * _PLATEAU > 1:
+        return table["own_pace"]
+    return _own_paces(table, series, cells | {"time_ns": cells["time_ns"] * running}, clusters)["own_pace"]
 
 
 def _in_order(cells: Columns, series: Ints) -> Columns:
@@ -116,10 +130,15 @@ def _own_paces(table: Columns, series: Columns, cells: Columns, clusters: Cluste
     home = np.arange(length(table)) - table["slot"] % MODES + table["unit"] % MODES  # the row whose pace a row takes
     rows = np.searchsorted(table["slot"], _pair(series, clusters) * MODES + series["mode"])
     codes, homes = group_dense(home[rows], length(table))
-    best, median = np.full((2, length(table)), np.nan)
-    best[homes], median[homes] = sustained_pace(_in_order(cells, codes), len(homes))
-    counts_once = (home == np.arange(len(home))) & ~np.isnan(best)
-    return table | {"own_pace": best[home], "median_pace": median[home], "counts_once": counts_once}
+    cells = _in_order(cells, codes)
+    first = np.flatnonzero(changes(cells["series"]))
+    found = dict(zip(("own_pace", "median_pace"), sustained_pace(cells, len(homes)), strict=True))
+    found["time_ns"] = sums(cells["series"], cells["time_ns"], len(homes))
+    found["life_bins"] = np.maximum.reduceat(cells["bin"], first) - cells["bin"][first] + 1
+    place = np.full(length(table), len(homes))
+    place[homes] = np.arange(len(homes))
+    found = {name: np.append(values, np.nan)[place[home]] for name, values in found.items()}
+    return table | found | {"counts_once": (home == np.arange(len(home))) & ~np.isnan(found["own_pace"])}
 
 
 def sustained_pace(cells: Columns, count: int) -> tuple[Floats, Floats]:

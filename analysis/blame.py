@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .normalize import Grid
+from .tables import Grid
 
 # A late rank that itself waited this share of the time only passed the delay on.
 _RELAY_SHARE = 0.5

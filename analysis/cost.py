@@ -6,8 +6,8 @@ import numpy as np
 
 from .bins import Axis
 from .detect import Departures
-from .normalize import Grid
 from .suspects import Pattern, Suspect
+from .tables import Grid
 
 _SAMPLED_RANKS = 256
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import ndimage
 
 from ..trace.columns import Columns
-from .normalize import Grid, Scores
-from .tables import Array, Floats, concat, sums, take
+from .normalize import Scores
+from .tables import Array, Floats, Grid, concat, sums, take
 
 # Slowness is the logarithm of time over baseline: 0.22 is a slowdown of 20%, and 0.69 half speed.
 LEAST_SLOWNESS = 0.18  # 16%: ordinary machines drift by less than that all the time

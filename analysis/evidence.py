@@ -11,14 +11,14 @@ from ..trace.format import Role
 from .bins import Axis
 from .blocks import Block
 from .job import Job
-from .normalize import Grid
 from .segments import Category, Segments, off_cpu
-from .tables import Array, Tally, changes, combine, group, length, take
+from .tables import Array, Grid, Tally, changes, combine, group, length, take
 from .team import Team
 from .transfers import UNMATCHED
 
 # NVML's reasons for a lower clock, without "idle" and the settings that hold for the whole run.
 THROTTLES = {0x4: "power cap", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
+_MOST_PREEMPTED = 0.99  # a pace must not be 0
 
 
 @dataclass
@@ -121,6 +121,15 @@ class Evidence:
         for bit, word in THROTTLES.items():
             amounts[word] = amounts.get(word, False) | (samples["throttle_reasons"] & bit > 0)
         self._spread(samples["rank"], samples["time_ns"], samples["time_ns"], amounts)
+
+    def preempted_share(self, ranks: Array, bins: Array) -> Array:
+        """Of the computation in these cells, which are this worker's own."""
+        cells = (ranks.astype(np.int64) - self._ranks.start) * self._axis.bins + bins
+        queue_ns, stolen_ns, sampled_ns = (
+            self._grids[name][cells] if name in self._grids else np.zeros(len(cells))
+            for name in ("queue_ns", "stolen_ns", "sampled_ns")
+        )
+        return np.minimum((queue_ns + stolen_ns) / np.maximum(sampled_ns, 1), _MOST_PREEMPTED)
 
     def collect(self, team: Team) -> Observed:
         """Whole on worker 0."""

@@ -17,13 +17,13 @@ from .finding import Finding
 from .job import Job
 from .links import behind_the_link
 from .losses import describe_work
-from .normalize import Grid, Scores
+from .normalize import Scores
 from .placement import shared_cores, shared_gpus
 from .segments import Category
 from .side_effects import without_echoes
 from .stalls import with_stalls_joined
 from .suspects import MATERIAL_SHARE, Pattern, Suspect, find_suspects, slow_throughout
-from .tables import take
+from .tables import Grid, take
 
 _MOST_RANKS = 0.75  # when more move together, there are no peers left to vouch for anything
 _FAR_SLOWER = 0.7

@@ -12,10 +12,8 @@ from .cells import Cells
 from .job import Job
 from .modes import MODES
 from .segments import Category
-from .tables import length, sums, take
+from .tables import Grid, length, sums, take
 from .team import Team
-
-Grid = np.ndarray  # ranks by bins
 
 
 @dataclass

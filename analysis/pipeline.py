@@ -58,7 +58,7 @@ def analyze(
                 cells.add(group, category, table)
         clusters = make_clusters(team.add_up(cells.workloads), job.nodes, len(metrics))
         durations = team.add_up(cells.durations)
-        baselines = find_baselines(cells, clusters, axis.bins, job, team)
+        baselines = find_baselines(cells, evidence, clusters, axis.bins, job, team)
         if detail_dir:
             write_detail_parts(detail_dir, scorable(), baselines, axis)
         scores = normalize(cells, baselines, axis, job, team)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .normalize import Grid, Scores
+from .normalize import Scores
+from .tables import Grid
 
 _WEIGHTS = (0.6, 0.3)  # of the bins one and two away
 # Neighbours that differ by much more than this ratio's logarithm lie across a step, and are not mixed in.

@@ -11,6 +11,7 @@ from ..trace.columns import Columns, Ints
 
 Floats = NDArray[np.float64]
 Array = NDArray[Any]
+Grid = np.ndarray  # ranks by bins
 
 _FEW_KEYS = 4000
 _MULTIPLIERS = np.random.Generator(np.random.PCG64(1)).bit_generator.random_raw(32).view(np.int64) | 1
