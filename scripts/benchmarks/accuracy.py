@@ -149,7 +149,7 @@ def report(disturbed: pd.DataFrame, clean: pd.DataFrame) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--runs", type=int, default=200, help="disturbed ones, and as many clean ones")
+    parser.add_argument("--runs", type=int, default=600, help="disturbed ones, and as many clean ones")
     parser.add_argument("--first-seed", type=int, default=30_000)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--raw-noise", action="store_true", help="keep the real runs' slow periods in the noise")
