@@ -15,6 +15,7 @@ from .segments import Category, Segments, off_cpu
 from .tables import Array, Grid, Tally, changes, combine, group, length, take
 from .team import Team
 from .transfers import UNMATCHED
+from .wakeups import ends_a_long_call
 
 # NVML's reasons for a lower clock, without "idle" and the settings that hold for the whole run.
 THROTTLES = {0x4: "power cap", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
@@ -75,10 +76,16 @@ class Evidence:
         call, at_return = samples["call"], samples["at_return"] > 0
         enter_ns, exit_ns, rank = calls["enter_ns"][call], calls["exit_ns"][call], calls["rank"][call]
         end_ns = np.where(at_return, exit_ns, enter_ns)
-        in_call = at_return & (2 * (exit_ns - enter_ns) > samples["span_ns"])
+        in_call = ends_a_long_call(block)
         amounts = off_cpu(samples) | take(samples, slice(None), ("minor_faults", "major_faults"))
         amounts["sampled_ns"] = samples["span_ns"]
         preempted_ns = amounts["queue_ns"] + amounts["stolen_ns"]
+        if "delay_ns" in calc:
+            late_ns = np.zeros(length(calls) + 1, np.int64)
+            late_ns[calc["call"]] = calc["delay_ns"] * ~calc["idle"]
+            late_ns = late_ns[call + 1] * in_call
+            late = {name: amounts[name] / np.maximum(preempted_ns, 1) * late_ns for name in ("queue_ns", "stolen_ns")}
+            self._spread(rank, exit_ns - late_ns, exit_ns, late | {"sampled_ns": late_ns})
         outside = ~in_call & (at_return | busy[call])
         amounts = {name: values * outside for name, values in amounts.items()} | {
             "preempted_ns": preempted_ns * in_call

@@ -33,6 +33,8 @@ class Nodes:
         self._index = {node.key: index for index, node in enumerate(self.all)}
         self.kind = np.array([node.kind for node in self.all], np.int8)
         self.interpreted = np.array([node.interpreted for node in self.all])
+        of_mpi = np.array([node.name.startswith("MPI_") for node in self.all])
+        self.calls_device = np.isin(self.kind, (Kind.WAIT, Kind.LAUNCH)) & ~of_mpi
 
     def __len__(self) -> int:
         return len(self.all)

@@ -36,7 +36,7 @@ def add_workloads(segments: Segments, block: Block, job: Job, metrics: Sequence[
     kind = job.nodes.kind
     calc, comm = segments[Category.CALC], segments[Category.COMM]
     calc = take(calc, ~calc["idle"]) if calc["idle"].any() else dict(calc)
-    calc["from_ns"] = calc["start_ns"]
+    calc["from_ns"] = calc["start_ns"] - calc["delay_ns"] if "delay_ns" in calc else calc["start_ns"]
     _add_host_work(calc, block, job, metrics)
 
     scored = np.isin(kind, (Kind.COMM, Kind.IO, Kind.COMM_KERNEL))[comm["node"]] & (comm["transfers"] > 0)
