@@ -8,7 +8,7 @@ from .modes import MODES
 from .segments import Category
 from .tables import Floats, starts_of, sums
 
-_PHASE_SHARE = 0.5  # of the run; a rank that is slow in longer-lived work is slow throughout
+_PHASE_SHARE = 2 / 3  # of the run, as half of it takes at half speed; a rank that is slow for longer is so throughout
 _BEHIND = 1.1  # less is the luck of two baselines
 
 
@@ -26,7 +26,9 @@ def paces_in_phases(table: Columns, peers: Floats, clusters: Clusters, bins: int
         return own
     codes = np.unique(rank[rows] * len(Category) + category[rows], return_inverse=True)[1]
     expected = np.full(len(own), np.inf)
-    weights = (table["time_ns"] * table["counts_once"])[rows]
+    weights = (table["time_ns"] * table["counts_once"] / ratio)[
+        rows
+    ]  # at the peers' pace, or slow work would weigh more
     expected[rows] = peers[rows] * np.maximum(_weighted_medians(codes, ratio[rows], weights), 1)[codes]
     vouched = np.where(proven, 0, np.where(category == Category.CALC, table["running_pace"], own))
     lowered = np.maximum(expected, vouched)

@@ -27,6 +27,13 @@ def test_peers_show_it_where_more_work_cannot_explain_it(analysed, cause, scenar
     assert finding["lost_s"] == pytest.approx(truth.slowdowns[0].lost_s, rel=0.1)
 
 
+def test_a_phase_that_takes_most_of_the_time_only_because_it_is_slow(analysed):
+    slowdown = Slowdown("cpu_contention", [5], 1.5, 4.5, 0.7)
+    result, truth = analysed(ranks=16, steps=400, step_s=0.01, message_bytes=4 << 20, phases=3, slowdowns=[slowdown])
+    (finding,) = result.summary["findings"]
+    assert finding["lost_s"] == pytest.approx(truth.slowdowns[0].lost_s, rel=0.1)
+
+
 def test_a_longer_phase_that_nothing_vouches_for_may_be_more_work(analysed):
     result, _ = analysed(**PHASES, counters=False, slowdowns=[Slowdown("cpu_slow", [1], 3.5, 7, 0.6)])
     (finding,) = result.summary["findings"]  # the part of the last phase, which the rank also ran at full speed
