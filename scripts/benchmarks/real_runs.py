@@ -1,10 +1,11 @@
 """The findings of real two-rank runs, with and without a known disturbance. Wants Open MPI and two quiet cores.
 
 busy       LAMMPS, with a busy process on rank 1's core for 5 s
-quiet      LAMMPS, undisturbed; each finding is checked against the raw segment times
+quiet      LAMMPS, undisturbed
 sleep      a program in which rank 1 sleeps for a while
 network    a ping-pong between two network namespaces whose link is rate-limited for a while (needs root and iproute2)
 
+Each finding that was not planted is checked against the raw segment times.
 Traces stay in the work directory, and are only analysed again on the next call.
 """
 
@@ -142,13 +143,17 @@ def save_noise(folders: list[Path], path: Path) -> None:
     np.savetxt(path, steps_us[: len(steps_us) // 20 * 20].reshape(-1, 20), "%d")
 
 
-def raw_speed(trace: Trace, start_unix_s: float, finding: dict[str, Any]) -> float:
-    """From the segment times alone: the heaviest segment's mean outside the finding, over its mean inside."""
+def raw_speed(trace: Trace, summary: dict[str, Any], finding: dict[str, Any]) -> float:
+    """From the segment times alone: the heaviest segment's mean outside all findings, over its mean in this one."""
     table = heaviest_segments(trace, finding["category"])
-    own = table["rank"].isin(finding["ranks"])
-    inside = own & (table["end_ns"] / 1e9 - start_unix_s).between(finding["start_s"], finding["end_s"])
-    outside = ~own if finding["pattern"] == "throughout" else own & ~inside
-    return float(table["time_ns"][outside].mean() / table["time_ns"][inside].mean())
+    end_s, own = table["end_ns"] / 1e9 - summary["start_unix_s"], table["rank"].isin(finding["ranks"])
+
+    def within(one: dict[str, Any]) -> pd.Series:
+        return table["rank"].isin(one["ranks"]) & end_s.between(one["start_s"], one["end_s"])
+
+    windows = [within(other) for other in summary["findings"] if other["pattern"] != "throughout"]
+    outside = (~own if finding["pattern"] == "throughout" else own) & ~np.any(windows, axis=0)
+    return float(table["time_ns"][outside].mean() / table["time_ns"][within(finding)].mean())
 
 
 def judge(case: str, folder: Path, window: Window) -> bool:
@@ -171,8 +176,8 @@ def judge(case: str, folder: Path, window: Window) -> bool:
                 and set(finding["ranks"]) - set(ranks)
             ):
                 blamed_victim, line = True, f"{line}: another rank, in the planted window"
-        else:
-            line += f" (raw {raw_speed(trace, summary['start_unix_s'], finding):.2f}): {finding['evidence'][:70]}"
+        if "the planted one" not in line:
+            line += f" (raw {raw_speed(trace, summary, finding):.2f}): {finding['evidence'][:70]}"
         print(f"  {folder.name}: {line}")
     return found and not blamed_victim if window else all(f["confidence"] == "low" for f in summary["findings"])
 
