@@ -12,11 +12,11 @@ from ..trace.format import Role
 from .blocks import Block
 from .clocks import Corrections
 from .job import Job
-from .segments import off_cpu
 from .spool import Spool, Ticket
 from .tables import changes, concat, group, hash_slots, length, order_by, take
 from .team import Team
 from .transfers import UNMATCHED
+from .wakeups import preempted
 
 _ROUND_ROWS = 1 << 20  # what a worker sends at once
 _PARCEL_ROWS = 1 << 14  # so that a block reads few records beyond its own time
@@ -53,7 +53,8 @@ class Arrivals:
         rows = np.flatnonzero(keyed & is_collective)
         for window, own in _split(rows, transfers["ordinal"][rows] >> _WINDOW_BITS):
             entries = take(transfers, own, ("key", "post_ns", "rank"))
-            entries["post_ns"] = np.maximum(entries["post_ns"], resumed_ns[transfers["call"][own]])
+            resumed_after_ns = resumed_ns[transfers["call"][own]] - entries["post_ns"]
+            entries["progress_ns"] = np.maximum(resumed_after_ns, 0).astype(np.float32)
             self._entries[window].append(self._spool.put(entries))
 
     def _wrap(self, records: Columns) -> Iterator[_Parcel]:
@@ -83,7 +84,7 @@ class Arrivals:
         for window in sorted({window for windows in team.share(list(self._entries)) for window in windows}):
             own = [_latest(self._aligned(self._spool.pop(ticket))) for ticket in self._entries.pop(window, [])]
             latest = _latest(concat(team.share(_latest(concat(own)))))
-            self._last_entries += self._wrap(latest | {"progress_ns": np.zeros(length(latest), np.float32)})
+            self._last_entries += self._wrap(latest | {"progress_ns": latest["progress_ns"].astype(np.float32)})
         self._spans_ns = {group: _spans_ns(parcels, corrections) for group, parcels in self._messages.items()}
         self._entry_spans_ns = _spans_ns(self._last_entries)
 
@@ -93,8 +94,9 @@ class Arrivals:
         return records | {"post_ns": records["post_ns"] + self._corrections.at(records["rank"], records["post_ns"])}
 
     def find(self, group: int, transfers: Columns, first_ns: int, last_ns: int) -> Columns:
-        """Per transfer, `post_ns`, `progress_ns` and `rank` of its peer, or of a collective's last member.
+        """Per transfer, `post_ns`, `progress_ns` and `rank` of its peer.
 
+        For a collective, they are when its last member entered, when the last had a core to go on, and which that was.
         Peers that arrived outside the given span may be reported as having arrived long ago.
         """
         count = length(transfers)
@@ -122,8 +124,7 @@ def _spans_ns(parcels: list[_Parcel], corrections: Corrections | None = None) ->
 
 def _resumed_ns(block: Block) -> Ints:
     """Per call, the earliest that its thread can last have got its core back. Until then it held up its peers."""
-    calls, off = block.calls, off_cpu(block.samples)
-    preempted_ns = off["queue_ns"] + off["stolen_ns"]
+    calls, preempted_ns = block.calls, preempted(block.samples)
     slices = np.flatnonzero(preempted_ns > _TIME_SLICE_NS)
     resumed_ns = np.full(length(calls), _LONG_AGO)
     if not len(slices):
@@ -147,12 +148,14 @@ def _split(rows: Ints, labels: Ints) -> list[tuple[int, Ints]]:
 
 
 def _latest(entries: Columns) -> Columns:
-    """Each collective's last entry; on a tie, the highest rank's."""
+    """Each collective's last entry, how much later its last member had a core, and which; on a tie, the highest."""
     if not length(entries):
         return entries
     codes, keys = group(entries["key"])
-    post_ns, rank = np.full(len(keys), _LONG_AGO), np.zeros(len(keys), np.int32)
+    able_ns = entries["post_ns"] + entries["progress_ns"].astype(np.int64)
+    (post_ns, last_ns), rank = np.full((2, len(keys)), _LONG_AGO), np.zeros(len(keys), np.int32)
     np.maximum.at(post_ns, codes, entries["post_ns"])
-    is_last = np.flatnonzero(entries["post_ns"] == post_ns[codes])
+    np.maximum.at(last_ns, codes, able_ns)
+    is_last = np.flatnonzero(able_ns == last_ns[codes])
     np.maximum.at(rank, codes[is_last], entries["rank"][is_last].astype(np.int32))
-    return {"key": keys, "post_ns": post_ns, "rank": rank}
+    return {"key": keys, "post_ns": post_ns, "rank": rank, "progress_ns": last_ns - post_ns}

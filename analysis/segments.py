@@ -12,7 +12,6 @@ from ..trace.format import Kind
 from .blocks import DEVICE_THREAD, Block
 from .job import NO_NODE, Job
 from .tables import changes, length, take, where
-from .wakeups import late_starts_ns
 
 
 class Category(IntEnum):
@@ -47,7 +46,7 @@ def off_cpu(samples: Columns) -> Columns:
 
 
 def _internal(block: Block, job: Job) -> Columns:
-    """From each call's return to the next call. Adds call, stated_work, preempted_ns, idle; with a GPU, delay_ns."""
+    """From each call's return to the next call. Adds call, stated_work, preempted_ns and idle."""
     calls, kind = block.calls, job.nodes.kind
     preempted_ns, asleep_ns = np.zeros((2, length(calls)), np.int64)
     samples = take(block.samples, block.samples["at_return"] == 0)
@@ -63,9 +62,6 @@ def _internal(block: Block, job: Job) -> Columns:
         "preempted_ns": preempted_ns,
         "idle": _handed_over(block, job, asleep_ns) | _hides_communication(block, job),
     }
-    if length(block.device) and length(calls):
-        off = off_cpu(block.samples)
-        table["delay_ns"] = late_starts_ns(block, job, off["queue_ns"] + off["stolen_ns"])
     known = kind != Kind.LOST
     return where(table, known[calls["previous"]] & known[calls["node"]] & (calls["gap_ns"] > 0))
 

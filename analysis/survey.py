@@ -22,7 +22,8 @@ from .spool import Spool
 from .tables import length
 from .team import Team
 from .transfers import Linker
-from .waits import add_waits
+from .waits import add_waits, find_peers
+from .wakeups import add_late_starts
 
 Progress = Callable[[int], object]  # told how many rows were just read
 _SHOWN_HANG_NS = 60_000_000_000  # or as long as the job had run, if that is more
@@ -142,7 +143,9 @@ class Survey:
         for group, block, transfers in self._linked(groups=groups):
             correct(block, transfers, self.corrections)
             segments = cut(block, self.job)
-            add_waits(segments[Category.COMM], block, transfers, self._arrivals, group, self.job)
+            peers = find_peers(block, transfers, self._arrivals, group)
+            add_waits(segments[Category.COMM], block, transfers, peers, self.job)
+            add_late_starts(segments[Category.CALC], block, transfers, peers, self.job)
             if self.ending and self.ending.hung:  # polling for what never comes is not work at full speed
                 calc = segments[Category.CALC]
                 calc["idle"] = calc["idle"] | (calc["start_ns"] >= self.ending.progress_ns)

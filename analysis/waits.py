@@ -11,16 +11,20 @@ from .job import Job
 from .tables import changes, length, take
 
 
-def add_waits(comm: Columns, block: Block, transfers: Columns, arrivals: Arrivals, group: int, job: Job) -> None:
+def find_peers(block: Block, transfers: Columns, arrivals: Arrivals, group: int) -> Columns:
+    calls = block.calls
+    first_ns, last_ns = (int(calls["enter_ns"].min()), int(calls["exit_ns"].max())) if length(calls) else (0, 0)
+    return arrivals.find(group, transfers, first_ns - lib.GV_MAX_FLIGHT_NS, last_ns + lib.GV_CLOCK_ERROR_NS)
+
+
+def add_waits(comm: Columns, block: Block, transfers: Columns, peers: Columns, job: Job) -> None:
     """Adds what each call completed (transfers, bytes, remote, comm_shape, root, asynchronous) and how it waited.
 
     It waited from wait_from_ns to ready_ns for late_rank. It is `progressed` if that moment is the peer's own wait
     and not its post, `overlapped` if its messages had time to arrive before it began, and has an `unknown_wait` if
-    its peer is not known, or it left a collective that was not yet full.
+    its peer is not known, it left a collective that was not yet full, or a member held that up for want of a core.
     """
     calls, count = block.calls, length(block.calls)
-    first_ns, last_ns = (int(calls["enter_ns"].min()), int(calls["exit_ns"].max())) if count else (0, 0)
-    peers = arrivals.find(group, transfers, first_ns - lib.GV_MAX_FLIGHT_NS, last_ns + lib.GV_CLOCK_ERROR_NS)
     waits, wait_from_ns = new_table("waits", count), _start_of_polling(calls, job)
     without_wait = {"wait_from_ns": wait_from_ns, "ready_ns": wait_from_ns, "late_rank": -1, "overlapped": True}
     for name, column in waits.items():

@@ -1,11 +1,18 @@
-"""A rank that has no core when its GPU is done goes on late. That counts against its next computation."""
+"""A rank that has no core when its GPU is done, or its collective full, begins its next computation late."""
 
 import numpy as np
 
-from ..trace.columns import Ints
+from ..trace.columns import Columns, Ints
+from ..trace.format import Role
 from .blocks import Block
 from .job import Job
-from .tables import changes, length, take
+from .segments import off_cpu
+from .tables import changes, length, lookup, take
+
+
+def preempted(samples: Columns) -> Ints:
+    off = off_cpu(samples)
+    return off["queue_ns"] + off["stolen_ns"]
 
 
 def ends_a_long_call(block: Block) -> np.ndarray:
@@ -15,18 +22,40 @@ def ends_a_long_call(block: Block) -> np.ndarray:
     return (samples["at_return"] > 0) & (2 * took_ns > samples["span_ns"])
 
 
-def late_starts_ns(block: Block, job: Job, preempted_ns: Ints) -> Ints:
-    """Per call, how much later the gap before it began for want of a core. `preempted_ns` is by sample."""
-    calls, device, call = block.calls, block.device, block.samples["call"]
-    followed = np.append(~changes(calls["rank"], calls["thread"])[1:], False)
-    wanted = ends_a_long_call(block) & (preempted_ns > 0) & followed[call] & job.nodes.calls_device[calls["node"][call]]
-    held = take(calls, call[wanted], ("rank", "enter_ns", "exit_ns"))
-    held |= {"call": call[wanted], "preempted_ns": preempted_ns[wanted]}
-    late_ns = np.zeros(length(calls), np.int64)
+def add_late_starts(calc: Columns, block: Block, transfers: Columns, peers: Columns, job: Job) -> None:
+    """Adds `delay_ns` if any segment has one: how much later it began for want of a core."""
+    calls, preempted_ns = block.calls, preempted(block.samples)
+    rows = np.flatnonzero(ends_a_long_call(block) & (preempted_ns > 0))
+    if not len(rows):
+        return
+    call = block.samples["call"][rows]
+    held = take(calls, call, ("rank", "node", "enter_ns", "exit_ns")) | {"call": call}
+    held["preempted_ns"] = np.minimum(preempted_ns[rows], held["exit_ns"] - held["enter_ns"])
+    late_ns = np.maximum(_after_the_device(held, block.device, job), _after_the_members(held, transfers, peers))
+    if late_ns.any():
+        delay_ns = np.zeros(length(calls) + 1, np.int64)
+        delay_ns[call + 1] = late_ns
+        calc["delay_ns"] = (delay_ns[:-1] * ~changes(calls["rank"], calls["thread"]))[calc["call"]]
+
+
+def _after_the_device(held: Columns, device: Columns, job: Job) -> Ints:
+    late_ns, exit_ns = np.zeros(length(held), np.int64), held["exit_ns"]
     for rank in np.intersect1d(held["rank"], device["rank"]):
         ends_ns = np.sort((device["start_ns"] + device["duration_ns"])[device["rank"] == rank])
         # What a call before or after these operations waited for may be in another block.
-        own = take(held, (held["rank"] == rank) & (held["exit_ns"] > ends_ns[0]) & (held["exit_ns"] < ends_ns[-1]))
-        done_ns = np.maximum(ends_ns[np.searchsorted(ends_ns, own["exit_ns"], "right") - 1], own["enter_ns"])
-        late_ns[own["call"] + 1] = np.minimum(own["preempted_ns"], own["exit_ns"] - done_ns)
+        within = (held["rank"] == rank) & (exit_ns > ends_ns[0]) & (exit_ns < ends_ns[-1])
+        own = np.flatnonzero(within & job.nodes.calls_device[held["node"]])
+        done_ns = ends_ns[np.searchsorted(ends_ns, exit_ns[own], "right") - 1]
+        late_ns[own] = np.minimum(held["preempted_ns"][own], exit_ns[own] - done_ns)
+    return late_ns
+
+
+def _after_the_members(held: Columns, transfers: Columns, peers: Columns) -> Ints:
+    """What does not fit into the wait for the last member. Such a collective is not scored, so nothing counts twice."""
+    rows = np.flatnonzero((transfers["role"] == Role.COLLECTIVE.value) & (peers["progress_ns"] > peers["post_ns"]))
+    found = lookup(transfers["call"][rows], held["call"])
+    own = np.flatnonzero(found >= 0)
+    waited_ns = np.maximum(peers["post_ns"][rows[found[own]]] - held["enter_ns"][own], 0)
+    late_ns = np.zeros(length(held), np.int64)
+    late_ns[own] = np.maximum(held["preempted_ns"][own] - waited_ns, 0)
     return late_ns

@@ -1,4 +1,4 @@
-"""A rank that loses its core while it waits for its GPU loses only the time by which it returns late."""
+"""A rank that loses its core while it waits loses only the time by which it returns late."""
 
 import numpy as np
 import pytest
@@ -55,3 +55,13 @@ def test_mild_contention_shows_in_a_job_that_mostly_waits_for_its_gpu(analysed):
     (finding,) = result.summary["findings"]
     assert (finding["ranks"], finding["category"], finding["cause"]) == ([5], "calc", "cpu_contention")
     assert finding["lost_s"] == pytest.approx(truth.slowdowns[0].lost_s, rel=0.15)
+
+
+@pytest.mark.parametrize(("ranks", "tolerance"), [([5], 0.05), (range(4, 8), 0.15)])
+@pytest.mark.parametrize("seed", range(3))
+def test_collectives_that_contention_held_up_add_to_its_cost_and_set_no_pace(analysed, ranks, tolerance, seed):
+    job = {"ranks": 8, "pattern": "collective", "steps": 400, "step_s": 0.01, "message_bytes": 4 << 20, "seed": seed}
+    result, truth = analysed(**job, slowdowns=[Slowdown("cpu_contention", ranks, 1.5, 4.5, 0.45)])
+    (finding,) = result.summary["findings"]
+    assert (finding["ranks"], finding["cause"]) == (list(ranks), "cpu_contention")
+    assert finding["lost_s"] == pytest.approx(truth.slowdowns[0].lost_s, rel=tolerance)
