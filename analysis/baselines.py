@@ -77,8 +77,9 @@ def find_baselines(cells: Cells, evidence: Evidence, clusters: Clusters, bins: i
         table["pace"] = np.where(comparable & ~(own <= peers * _PACE_STEP), peers, own)
         # Beating its peers for a while does not make a rank slow the rest of the time.
         usual = np.fmax(own, np.fmin(peers, table["median_pace"]))
-        usual = paces_in_phases(table | {"own_pace": usual}, np.where(comparable, peers, np.nan), clusters, bins)
-        usual = np.where(np.isnan(own), table["pace"], usual)
+        lowered = paces_in_phases(table, peers, clusters, bins)
+        table["pace"] = np.fmin(table["pace"], lowered)
+        usual = np.where(np.isnan(own), table["pace"], np.fmin(usual, lowered))
         table["own_pace"] = np.where(np.isnan(table["habit_pace"]), usual, table["habit_pace"])
     kept = ("slot", "unit", "own_pace", "pace")
     return Baselines({group: take(table, slice(None), kept) for group, table in tables.items()}, typical, clusters)
@@ -101,7 +102,12 @@ def _running_paces(table: Columns, series: Columns, cells: Columns, evidence: Ev
     running = 1 - evidence.preempted_share(series["rank"][cells["series"]], cells["bin"])
     if running.min() * _PLATEAU > 1:
         return table["own_pace"]
-    return _own_paces(table, series, cells | {"time_ns": cells["time_ns"] * running}, clusters)["own_pace"]
+    direct, least_crowding = (
+        _own_paces(table, series, cells | {"time_ns": time_ns}, clusters)["own_pace"]
+        for time_ns in (cells["time_ns"] * running, cells["amount"] / running)
+    )
+    # A bin's share is not each cluster's. The second bound keeps the pace of one that also ran undisturbed.
+    return np.maximum(direct, table["own_pace"] / least_crowding)
 
 
 def _in_order(cells: Columns, series: Ints) -> Columns:

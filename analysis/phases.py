@@ -1,4 +1,4 @@
-"""A rank that is slow for a whole phase has no better past in that phase's clusters. Its peers stand in for one."""
+"""A rank that is slow for a whole phase has no better past in that phase's clusters. Other evidence stands in."""
 
 import numpy as np
 
@@ -13,26 +13,29 @@ _BEHIND = 1.1  # less is the luck of two baselines
 
 
 def paces_in_phases(table: Columns, peers: Floats, clusters: Clusters, bins: int) -> Floats:
-    """`own_pace`, lowered to the peers' where more work cannot be what a rank's phase took longer for.
+    """A lower pace than `own_pace` where more work cannot be what a rank's phase took longer for; elsewhere nan.
 
-    That holds for proven work, and otherwise for the time that the rank waited for a core. A rank that is behind its
-    peers in most of its work keeps that ratio.
+    That is its peers' pace at proven work, or its own without the time that it waited for a core.
     """
     own, (rank, unit) = table["own_pace"], np.divmod(table["slot"], len(clusters) * MODES)
     category, proven = clusters.table["category"][unit // MODES], clusters.proven[unit // MODES]
-    ratio = own / peers
-    rows = np.flatnonzero(np.isin(category, (Category.CALC, Category.ACCL_CALC)) & ~np.isnan(ratio))
+    on_host, owner = category == Category.CALC, rank * len(Category) + category
+    by_peers = _as_usual(table, np.where(on_host | (category == Category.ACCL_CALC), peers, np.nan), owner)
+    by_scheduler = _as_usual(table, np.where(on_host, table["running_pace"], np.nan), owner)
+    lowered = np.fmin(np.where(proven, by_peers, np.nan), by_scheduler)
+    return np.where((table["life_bins"] <= _PHASE_SHARE * bins) & (own > _BEHIND * lowered), lowered, np.nan)
+
+
+def _as_usual(table: Columns, reference: Floats, owner: Ints) -> Floats:
+    """The reference paces, times the ratio by which their owner is behind them in most of its work."""
+    ratio = table["own_pace"] / reference
+    rows = np.flatnonzero(~np.isnan(ratio))
     if not (ratio[rows] > _BEHIND).any():
-        return own
-    codes = np.unique(rank[rows] * len(Category) + category[rows], return_inverse=True)[1]
-    expected = np.full(len(own), np.inf)
-    weights = (table["time_ns"] * table["counts_once"] / ratio)[
-        rows
-    ]  # at the peers' pace, or slow work would weigh more
-    expected[rows] = peers[rows] * np.maximum(_weighted_medians(codes, ratio[rows], weights), 1)[codes]
-    vouched = np.where(proven, 0, np.where(category == Category.CALC, table["running_pace"], own))
-    lowered = np.maximum(expected, vouched)
-    return np.where((table["life_bins"] <= _PHASE_SHARE * bins) & (own > _BEHIND * lowered), lowered, own)
+        return reference
+    codes, expected = np.unique(owner[rows], return_inverse=True)[1], reference.copy()
+    weights = (table["time_ns"] * table["counts_once"] / ratio)[rows]  # or slow work would weigh more
+    expected[rows] *= np.maximum(_weighted_medians(codes, ratio[rows], weights), 1)[codes]
+    return expected
 
 
 def _weighted_medians(codes: Ints, values: Floats, weights: Floats) -> Floats:

@@ -19,12 +19,20 @@ PHASES = {"ranks": 8, "steps": 1000, "step_s": 0.01, "phases": 10}
         ("gpu_slow", {"pattern": "gpu", "phases": 5}),
     ],
 )
-def test_peers_show_it_where_more_work_cannot_explain_it(analysed, cause, scenario):
+def test_it_shows_where_more_work_cannot_explain_it(analysed, cause, scenario):
     result, truth = analysed(**PHASES | scenario, slowdowns=[Slowdown(cause, [1], 3.5, 8.5, 0.6)])
     (finding,) = result.summary["findings"]
     assert (finding["ranks"], finding["cause"], finding["confidence"]) == ([1], cause, "high")
     assert (finding["start_s"], finding["end_s"]) == pytest.approx((3.5, 8.5), abs=0.15)
     assert finding["lost_s"] == pytest.approx(truth.slowdowns[0].lost_s, rel=0.1)
+
+
+def test_the_scheduler_shows_it_when_all_ranks_share_it(analysed):
+    result, truth = analysed(**PHASES, slowdowns=[Slowdown("cpu_contention", None, 3.5, 8.5, 0.6)])
+    (finding,) = result.summary["findings"]
+    assert (finding["start_s"], finding["end_s"]) == pytest.approx((3.5, 8.5), abs=0.15)
+    assert finding["lost_s"] == pytest.approx(truth.slowdowns[0].lost_s, rel=0.1)
+    assert result.heat["calc"][:, 37:83].mean() == pytest.approx(0.6, abs=0.05)
 
 
 def test_a_phase_that_takes_most_of_the_time_only_because_it_is_slow(analysed):
