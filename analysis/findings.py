@@ -110,7 +110,7 @@ class Judge:
             own = take(losses, losses["suspect"] == index)
             if finding := self._known[index] if index < len(self._known) else self._judge(suspect, own):
                 found.append(replace(finding, losses=own))
-        kept = [self._with_cost(finding) for finding in without_echoes(found, self._job.host_index)]
+        kept = [self._with_cost(finding) for finding in without_echoes(self._warmed_up(found), self._job.host_index)]
         return sorted(with_stalls_joined(kept), key=lambda finding: -finding.lost_ns)
 
     def _judge(self, suspect: Suspect, losses: Columns) -> Finding | None:
@@ -122,7 +122,7 @@ class Judge:
         share = measured.lost_ns / max(measured.end_ns - measured.start_ns, 1)
         is_local = suspect.category == Category.COMM and cause.name == "unknown"
         least = 0 if suspect.pattern == Pattern.STALL else _COSTLY_LOCAL_SHARE if is_local else MATERIAL_SHARE
-        if share <= least or self._is_warm_up(suspect, cause) or self._is_checkpoint(suspect, cause, work):
+        if share <= least or self._is_checkpoint(suspect, cause, work):
             return None
         if self._is_jitter(suspect, cause, work):
             return None
@@ -146,7 +146,16 @@ class Judge:
             suspect, ranks=behind_the_link(suspect.ranks, lost_ns, self._observed.peers, self._job.host_index)
         )
 
-    def _is_warm_up(self, suspect: Suspect, cause: Cause) -> bool:
+    def _warmed_up(self, found: list[Finding]) -> list[Finding]:
+        """Without the warm-up. Ranks that start a little later than the others are in it too."""
+        cold = [finding for finding in found if self._is_warm_up(finding.suspect, finding.cause)]
+
+        def cold_until(cause: Cause) -> int:
+            return max((int(other.suspect.bins[-1]) for other in cold if other.cause.name == cause.name), default=0)
+
+        return [f for f in found if not self._is_warm_up(f.suspect, f.cause, cold_until(f.cause))]
+
+    def _is_warm_up(self, suspect: Suspect, cause: Cause, cold_until: int = 0) -> bool:
         """Caches, pages and connections are cold at first, on all ranks alike."""
         scored = np.flatnonzero(self._departures[suspect.category].time_ns[suspect.ranks[0]])
         if not len(scored) or suspect.pattern not in (Pattern.WINDOW, Pattern.STALL):
@@ -154,7 +163,7 @@ class Judge:
         length = scored[-1] - scored[0]
         until = scored[0] + max(_WARM_UP_SHARE * length, min(_WARM_UP_NS / self._axis.width_ns, 0.6 * length))
         alike = 2 * len(suspect.ranks) > self._job.size or cause.name == "memory" or suspect.bins[-1] < scored[0] + 5
-        early = suspect.bins[0] <= scored[0] + 1 and suspect.bins[-1] < until
+        early = suspect.bins[0] <= max(scored[0] + 1, cold_until) and suspect.bins[-1] < until
         return bool(early and alike and not cause.name.endswith("contention"))
 
     def _is_jitter(self, suspect: Suspect, cause: Cause, work: Work) -> bool:

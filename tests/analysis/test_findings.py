@@ -1,4 +1,5 @@
 import json
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from gvarp.analysis.suspects import Pattern, Suspect
 from gvarp.simulate import Scenario, Slowdown, simulate
 from gvarp.trace.format import Role
 from tests.analysis.helpers import write_rank
-from tests.support import gvarp_cli
+from tests.support import ROOT, gvarp_cli
 
 HOST = range(4, 8)
 
@@ -54,6 +55,19 @@ def test_each_cause_is_named_with_its_ranks_window_and_cost(tmp_path, cause, ran
     assert finding["lost_s"] == pytest.approx(planted.lost_s, rel=0.1)
     assert summary["job_lost_s"] == pytest.approx(planted.job_lost_s, abs=0.15 * planted.lost_s)
     assert finding["sites"][0]["site"] in finding["evidence"]
+
+
+def test_a_host_whose_warm_up_shows_late_in_real_noise_is_still_warming_up(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts/benchmarks")
+    simulate(tmp_path, import_module("accuracy").clean_scenario(40626, raw_noise=False))
+    assert gvarp.open_trace(tmp_path).analyze().summary["findings"] == []
+
+
+@pytest.mark.parametrize(("cause", "start_s"), [("memory", 0.6), ("blocked", 0.3)])
+def test_warm_up_hides_nothing_after_it_or_of_another_cause(analysed, cause, start_s):
+    slowdown = Slowdown(cause, HOST, start_s, start_s + 0.6, 0.3)
+    result, _ = analysed(ranks=16, steps=600, step_s=0.01, warmup_steps=28, slowdowns=[slowdown])
+    assert [finding["cause"] for finding in result.summary["findings"]] == [cause]
 
 
 def test_the_sentence_and_the_waiting_name_the_culprit(tmp_path):
