@@ -2,7 +2,7 @@
 
 A finding is right if its category is the planted one and both its ranks and its window overlap the planted ones by an
 intersection over union of 0.7. Every other finding counts against precision, whatever its confidence, except a low
-one of `imbalance` in a run that has imbalance. Seeds below 30,000 were used for tuning.
+one of `imbalance` in a run that has imbalance. Seeds below 50,000 were used for tuning.
 
 lammps_steps_us.txt holds the real noise: the force computation's time in each step of undisturbed LAMMPS runs, as
 `real_runs.py --save-noise` writes it.
@@ -150,7 +150,7 @@ def report(disturbed: pd.DataFrame, clean: pd.DataFrame) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--runs", type=int, default=600, help="disturbed ones, and as many clean ones")
-    parser.add_argument("--first-seed", type=int, default=30_000)
+    parser.add_argument("--first-seed", type=int, default=50_000)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--raw-noise", action="store_true", help="keep the real runs' slow periods in the noise")
     parser.add_argument("--no-original", action="store_true")

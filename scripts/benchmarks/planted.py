@@ -74,7 +74,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("traces", nargs="+", type=Path)
     parser.add_argument("--each", type=int, default=5, help="slowdowns per trace")
-    parser.add_argument("--first-seed", type=int, default=30_000)
+    parser.add_argument("--first-seed", type=int, default=50_000)
     args = parser.parse_args()
     rows = [plant(trace, args.first_seed + i) for i, trace in enumerate(args.traces * args.each)]
     print("| Slowdown | Planted | Found | Time lost within 15% |\n|---|---|---|---|")
