@@ -12,11 +12,11 @@ from ..trace.format import Role
 from .blocks import Block
 from .clocks import Corrections
 from .job import Job
+from .segments import off_cpu
 from .spool import Spool, Ticket
 from .tables import changes, concat, group, hash_slots, length, order_by, take
 from .team import Team
 from .transfers import UNMATCHED
-from .wakeups import preempted
 
 _ROUND_ROWS = 1 << 20  # what a worker sends at once
 _PARCEL_ROWS = 1 << 14  # so that a block reads few records beyond its own time
@@ -124,7 +124,7 @@ def _spans_ns(parcels: list[_Parcel], corrections: Corrections | None = None) ->
 
 def _resumed_ns(block: Block) -> Ints:
     """Per call, the earliest that its thread can last have got its core back. Until then it held up its peers."""
-    calls, preempted_ns = block.calls, preempted(block.samples)
+    calls, preempted_ns = block.calls, off_cpu(block.samples)["preempted_ns"]
     slices = np.flatnonzero(preempted_ns > _TIME_SLICE_NS)
     resumed_ns = np.full(length(calls), _LONG_AGO)
     if not len(slices):

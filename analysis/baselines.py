@@ -138,13 +138,14 @@ def _own_paces(table: Columns, series: Columns, cells: Columns, clusters: Cluste
     codes, homes = group_dense(home[rows], length(table))
     cells = _in_order(cells, codes)
     first = np.flatnonzero(changes(cells["series"]))
-    found = dict(zip(("own_pace", "median_pace"), sustained_pace(cells, len(homes)), strict=True))
-    found["time_ns"] = sums(cells["series"], cells["time_ns"], len(homes))
-    found["life_bins"] = np.maximum.reduceat(cells["bin"], first) - cells["bin"][first] + 1
-    place = np.full(length(table), len(homes))
-    place[homes] = np.arange(len(homes))
-    found = {name: np.append(values, np.nan)[place[home]] for name, values in found.items()}
-    return table | found | {"counts_once": (home == np.arange(len(home))) & ~np.isnan(found["own_pace"])}
+    found = np.full((4, length(table)), np.nan)
+    found[:, homes] = (
+        *sustained_pace(cells, len(homes)),
+        sums(cells["series"], cells["time_ns"], len(homes)),
+        np.maximum.reduceat(cells["bin"], first) - cells["bin"][first] + 1,
+    )
+    table = table | dict(zip(("own_pace", "median_pace", "time_ns", "life_bins"), found[:, home], strict=True))
+    return table | {"counts_once": (home == np.arange(len(home))) & ~np.isnan(table["own_pace"])}
 
 
 def sustained_pace(cells: Columns, count: int) -> tuple[Floats, Floats]:

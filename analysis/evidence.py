@@ -79,7 +79,7 @@ class Evidence:
         in_call = ends_a_long_call(block)
         amounts = off_cpu(samples) | take(samples, slice(None), ("minor_faults", "major_faults"))
         amounts["sampled_ns"] = samples["span_ns"]
-        preempted_ns = amounts["queue_ns"] + amounts["stolen_ns"]
+        preempted_ns = amounts.pop("preempted_ns")
         if "delay_ns" in calc:
             late_ns = np.zeros(length(calls) + 1, np.int64)
             late_ns[calc["call"]] = calc["delay_ns"] * ~calc["idle"]

@@ -42,7 +42,8 @@ def off_cpu(samples: Columns) -> Columns:
     queue_ns = np.maximum(samples["queue_ns"], 0)
     rest_ns = np.maximum(samples["span_ns"] - samples["cpu_ns"] - queue_ns, 0)
     asleep_ns = rest_ns * (samples["sleeps"] > 0)
-    return {"queue_ns": queue_ns, "asleep_ns": asleep_ns, "stolen_ns": rest_ns - asleep_ns}
+    stolen_ns = rest_ns - asleep_ns
+    return {"queue_ns": queue_ns, "asleep_ns": asleep_ns, "stolen_ns": stolen_ns, "preempted_ns": queue_ns + stolen_ns}
 
 
 def _internal(block: Block, job: Job) -> Columns:
@@ -52,7 +53,7 @@ def _internal(block: Block, job: Job) -> Columns:
     samples = take(block.samples, block.samples["at_return"] == 0)
     off = off_cpu(samples)
     # A segment long enough to hold a time slice always ends with a sample, so that is where the slice was.
-    preempted_ns[samples["call"]] = off["queue_ns"] + off["stolen_ns"]
+    preempted_ns[samples["call"]] = off["preempted_ns"]
     asleep_ns[samples["call"]] = off["asleep_ns"]
     table = take(calls, slice(None), ("rank", "thread", "node", "previous")) | {
         "start_ns": calls["enter_ns"] - calls["gap_ns"],

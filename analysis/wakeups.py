@@ -10,11 +10,6 @@ from .segments import off_cpu
 from .tables import changes, length, lookup, take
 
 
-def preempted(samples: Columns) -> Ints:
-    off = off_cpu(samples)
-    return off["queue_ns"] + off["stolen_ns"]
-
-
 def ends_a_long_call(block: Block) -> np.ndarray:
     """Per sample, whether most of its span lies in the call at whose return it was taken."""
     samples, call = block.samples, block.samples["call"]
@@ -24,7 +19,7 @@ def ends_a_long_call(block: Block) -> np.ndarray:
 
 def add_late_starts(calc: Columns, block: Block, transfers: Columns, peers: Columns, job: Job) -> None:
     """Adds `delay_ns` if any segment has one: how much later it began for want of a core."""
-    calls, preempted_ns = block.calls, preempted(block.samples)
+    calls, preempted_ns = block.calls, off_cpu(block.samples)["preempted_ns"]
     rows = np.flatnonzero(ends_a_long_call(block) & (preempted_ns > 0))
     if not len(rows):
         return

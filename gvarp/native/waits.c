@@ -96,7 +96,7 @@ void gv_find_waits(struct waits *given, const struct calls *calls, const struct 
         waits.root[call] |= is_collective & (peer == rank);
         waits.asynchronous[call] |= transfers.post_ns[i] < enter_ns;
         waits.overlapped[call] &= !(in_time & (arrived_ns > enter_ns - flight_ns));
-        waits.unknown_wait[call] |=
-            (is_collective & (!in_time | (progress_ns > post_ns))) | ((transfers.key[i] == UNMATCHED) & (is_collective | is_remote));
+        waits.unknown_wait[call] |= (is_collective & (!in_time | (progress_ns > post_ns))) |
+                                    ((transfers.key[i] == UNMATCHED) & (is_collective | is_remote));
     }
 }
