@@ -43,6 +43,7 @@ lint: $(VENV)/.gvarp-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/python -m mypy
+	$(BIN)/lint-imports --no-cache
 	$(MAKE) -j2 -C tracer BUILD=../build/lint WERROR=1
 	$(BIN)/python gvarp/native/compiler.py build/lint -Werror
 

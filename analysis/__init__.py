@@ -1,1 +1,1 @@
-"""The method, one stage per file; pipeline.py runs them in order."""
+"""The method, one package per step; pipeline.py runs them in order."""

@@ -6,28 +6,28 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from .astg import build_graph
-from .baselines import find_baselines
-from .blocks import counter_names
-from .cells import Cells, add_modes
-from .cluster import make_clusters
-from .detail import write_detail_parts
-from .evidence import Evidence
-from .findings import Judge
-from .job import Job, open_job
-from .losses import losses_by_cluster
-from .names import Names
-from .normalize import normalize
-from .options import Options
-from .paces import measure_paces
-from .result import Result, cluster_table, summarize
-from .segments import Segments
-from .sentences import conclusions
-from .smooth import heat
-from .spool import Spool
-from .survey import Survey, check_limits
-from .team import Team
-from .workloads import add_workloads
+from .base.options import Options
+from .base.scratch import Scratch
+from .base.team import Team
+from .clusters.cells import Cells, add_modes
+from .clusters.cluster import make_clusters
+from .clusters.names import ClusterNames
+from .clusters.survey import Survey, check_limits
+from .explain.findings import Judge
+from .explain.losses import losses_by_cluster
+from .explain.sentences import conclusions
+from .output.detail import write_detail_parts
+from .output.result import Result, cluster_table, summarize
+from .read.blocks import counter_names
+from .read.job import Job, open_job
+from .scores.baselines import find_baselines
+from .scores.evidence import Evidence
+from .scores.normalize import normalize
+from .scores.paces import measure_paces
+from .scores.smooth import heat
+from .segments.category import Segments
+from .segments.graph import build_graph
+from .segments.workloads import add_workloads
 
 
 def analyze(
@@ -39,8 +39,8 @@ def analyze(
     asked = any(member.properties.options.get("pmu") for member in job.run.members.values())
     metrics, metric_warnings = options.metrics(counter_names(job), asked)
 
-    with closing(Spool()) as spool, _progress_bar(job, 3 if detail_dir else 2, progress and team.index == 0) as bar:
-        survey = Survey(job, team, spool, bar.update)
+    with closing(Scratch()) as scratch, _progress_bar(job, 3 if detail_dir else 2, progress and team.index == 0) as bar:
+        survey = Survey(job, team, scratch, bar.update)
         axis = survey.axis(options.resolution_ms)
 
         def scorable(evidence: Evidence | None = None) -> Iterator[tuple[int, Segments]]:
@@ -52,7 +52,7 @@ def analyze(
                     add_modes(table, category)
                 yield group, segments
 
-        cells, evidence = Cells(axis, spool), Evidence(axis, job)
+        cells, evidence = Cells(axis, scratch), Evidence(axis, job)
         for group, segments in scorable(evidence):
             for category, table in segments.items():
                 cells.add(group, category, table)
@@ -65,7 +65,7 @@ def analyze(
         observed = evidence.collect(team)
         judge = None if team.index else Judge(scores, observed, clusters, axis, job)
         losses = losses_by_cluster(judge.suspects if judge else [], cells, baselines, job, team)
-        names = None if team.index else Names(job.nodes, metrics)
+        names = None if team.index else ClusterNames(job.nodes, metrics)
         paces = measure_paces(names.signatures(clusters) if names else [], cells, clusters, job, team)
     if not judge or not names:
         return None

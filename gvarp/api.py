@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 
 from .analysis import pipeline
-from .analysis.astg import build_graph
-from .analysis.job import open_job
-from .analysis.names import Names
-from .analysis.options import DEFAULT_METRIC, Options
-from .analysis.result import Result
-from .analysis.spool import Spool
-from .analysis.survey import Survey
-from .analysis.tables import length
-from .analysis.team import Team
+from .analysis.base.options import DEFAULT_METRIC, Options
+from .analysis.base.scratch import Scratch
+from .analysis.base.tables import length
+from .analysis.base.team import Team
+from .analysis.clusters.survey import Survey
+from .analysis.output.result import Result
+from .analysis.read.job import open_job
+from .analysis.read.names import Names
+from .analysis.segments.graph import build_graph
 
 _OPTIONAL_COLUMNS = {"bytes": 0, "late_rank": -1, "delay_ns": 0}
 
@@ -44,8 +44,8 @@ class Trace:
         wanted = np.arange(self._job.size) if ranks is None else list(ranks)
         names = Names(self._job.nodes)
         frames = []
-        with closing(Spool()) as spool:
-            for *_, segments in Survey(self._job, Team(), spool).segments():
+        with closing(Scratch()) as scratch:
+            for *_, segments in Survey(self._job, Team(), scratch).segments():
                 for category, table in segments.items():
                     columns = {
                         name: table[name] for name in ("rank", "thread", "start_ns", "end_ns", "node", "previous")
@@ -67,8 +67,8 @@ class Trace:
 
     def graph(self) -> nx.MultiDiGraph:
         """The state transition graph, as in astg.graphml."""
-        with closing(Spool()) as spool:
-            return build_graph(Survey(self._job, Team(), spool).totals, Names(self._job.nodes))
+        with closing(Scratch()) as scratch:
+            return build_graph(Survey(self._job, Team(), scratch).totals, Names(self._job.nodes))
 
     def analyze(
         self,

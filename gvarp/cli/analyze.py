@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 from ..errors import UsageError
 
 if TYPE_CHECKING:
-    from ..analysis.result import Result
-    from ..analysis.team import Team
+    from ..analysis.base.team import Team
+    from ..analysis.output.result import Result
 
 EXIT_VARIANCE = 3
 
@@ -48,7 +48,10 @@ def run(args: argparse.Namespace) -> int:
     # The analysis needs no BLAS, whose idle threads would spin on the other workers' cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     atexit.register(gc.freeze)  # the interpreter's last collections would walk every imported object
-    from ..analysis.workers import launched_as, run_with_workers  # after parsing, so that --help is quick
+    from ..analysis.base.workers import (
+        launched_as,  # after parsing, so that --help is quick
+        run_with_workers,
+    )
 
     try:
         if args.workers is not None and not 1 <= args.workers <= 256:
@@ -61,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _analyze(args: argparse.Namespace, team: "Team") -> int:
-    from ..analysis.options import Options
+    from ..analysis.base.options import Options
     from ..analysis.pipeline import analyze
     from ..report.directory import check_target, publish, staging
 

@@ -39,19 +39,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..analysis.job import open_job  # after parsing, so that --help is quick
-    from ..analysis.names import rank_list
-    from ..analysis.options import Options
+    from ..analysis.base.options import Options
+    from ..analysis.base.scratch import Scratch
+    from ..analysis.base.team import Team
+    from ..analysis.base.words import rank_list
+    from ..analysis.clusters.survey import Survey
     from ..analysis.pipeline import analyze
-    from ..analysis.spool import Spool
-    from ..analysis.survey import Survey
-    from ..analysis.team import Team
+    from ..analysis.read.job import open_job  # after parsing, so that --help is quick
     from ..report.perfetto import PerfettoWriter
     from ..report.terminal import printable
     from ..report.timeline import Timeline
 
     summary = _read_summary(args.result) if args.result else None
-    with _new_file(args.output, args.force) as file, closing(Spool()) as spool:
+    with _new_file(args.output, args.force) as file, closing(Scratch()) as scratch:
         try:
             job = open_job(args.input, args.run or (summary["run"] if summary else None), Team())
         except GvarpError:
@@ -64,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
             raise GvarpError(
                 f"The trace has no rank {empty[0]}. Choose --ranks from its {rank_list(list(job.run.members))}."
             )
-        survey = Survey(job, Team(), spool)
+        survey = Survey(job, Team(), scratch)
         duration_ms = (survey.end_ns - survey.start_ns) / 1e6
         if args.start > duration_ms:
             raise GvarpError(

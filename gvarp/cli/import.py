@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..analysis.names import rank_list  # after parsing, so that --help is quick
+    from ..analysis.base.words import rank_list  # after parsing, so that --help is quick
     from ..importers.job import import_trace
     from ..report.terminal import printable
     from ..trace.files import read_process

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..analysis.result import RESULT_FORMAT
+from ..analysis.output.result import RESULT_FORMAT
 from ..errors import GvarpError, UsageError
 from ..probe import FORMAT as PROBE_FORMAT
 from ..probe import KIND as PROBE_KIND

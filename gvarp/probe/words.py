@@ -11,7 +11,7 @@ def size_text(size: int) -> str:
 
 
 def ranks_text(ranks: Iterable[int]) -> str:
-    from ..analysis.names import rank_list  # with pandas, which only the rank that reports should pay for
+    from ..analysis.base.words import rank_list  # with pandas, which only the rank that reports should pay for
 
     return rank_list(set(ranks))
 

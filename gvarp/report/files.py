@@ -7,8 +7,8 @@ from pathlib import Path
 import networkx as nx
 import pandas as pd  # now, while worker 1 imports matplotlib
 
-from ..analysis.detail import join_detail_parts
-from ..analysis.result import Result
+from ..analysis.output.detail import join_detail_parts
+from ..analysis.output.result import Result
 from .directory import SUMMARY
 from .heat_csv import text_cell, write_heat, write_hosts
 from .html import write_report

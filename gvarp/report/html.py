@@ -12,10 +12,10 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from ..analysis.detect import SUSTAINED_BINS
-from ..analysis.names import number_list
-from ..analysis.result import Result
-from ..analysis.sentences import JUDGED_BINS, JUDGED_SHARE
+from ..analysis.base.words import number_list
+from ..analysis.detect.departures import SUSTAINED_BINS
+from ..analysis.explain.sentences import JUDGED_BINS, JUDGED_SHARE
+from ..analysis.output.result import Result
 from .html_paths import heaviest_device_work, heaviest_paths
 from .look import TITLES
 from .terminal import printable

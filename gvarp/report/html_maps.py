@@ -11,7 +11,7 @@ import matplotlib
 import numpy as np
 from markupsafe import Markup
 
-from ..analysis.result import Result
+from ..analysis.output.result import Result
 from .grids import drawn_bins, mean_of_groups
 from .look import COLOURS, NO_DATA
 from .terminal import printable

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..analysis.result import Result
+from ..analysis.output.result import Result
 
 _MOST_FINDINGS = 3
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ..analysis.blocks import DEVICE_THREAD, Block
-from ..analysis.clocks import Clocks
-from ..analysis.names import Names
-from ..analysis.segments import Category
-from ..analysis.survey import Survey
-from ..analysis.tables import integer_sums, length
-from ..analysis.workloads import GEOMETRY
+from ..analysis.base.tables import integer_sums, length
+from ..analysis.clusters.survey import Survey
+from ..analysis.read.blocks import DEVICE_THREAD, Block
+from ..analysis.read.clocks import Clocks
+from ..analysis.read.names import Names
+from ..analysis.segments.category import Category
+from ..analysis.segments.workloads import GEOMETRY
 from ..trace.columns import Columns, Ints
 from ..trace.format import Kind
 from .perfetto import Arguments, PerfettoWriter

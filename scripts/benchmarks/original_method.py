@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gvarp.analysis.detect import runs_along_time
-from gvarp.analysis.suspects import same_windows
+from gvarp.analysis.detect.departures import runs_along_time
+from gvarp.analysis.detect.suspects import same_windows
 from gvarp.api import Trace
 
 THRESHOLDS = {f"original, below {value:.1f}": value for value in np.arange(0.1, 0.95, 0.1)}

@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gvarp
-from gvarp.analysis.blame import charge_waits
-from gvarp.analysis.causes import Cause
-from gvarp.analysis.finding import Finding
-from gvarp.analysis.segments import Category
-from gvarp.analysis.side_effects import without_echoes
-from gvarp.analysis.suspects import Pattern, Suspect
+from gvarp.analysis.detect.suspects import Pattern, Suspect
+from gvarp.analysis.explain.blame import charge_waits
+from gvarp.analysis.explain.causes import Cause
+from gvarp.analysis.explain.finding import Finding
+from gvarp.analysis.explain.side_effects import without_echoes
+from gvarp.analysis.segments.category import Category
 from gvarp.simulate import Scenario, Slowdown, simulate
 from gvarp.trace.format import Role
 from tests.analysis.helpers import write_rank

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gvarp
-from gvarp.analysis import job, spool
-from gvarp.analysis.bins import Axis
+from gvarp.analysis.base import scratch
+from gvarp.analysis.base.bins import Axis
+from gvarp.analysis.read import job
 from gvarp.simulate import Slowdown
 from gvarp.trace.format import PEER_ANY, TAG_ANY, Kind, Role
 from tests.analysis.helpers import write_rank
@@ -84,7 +85,7 @@ def test_small_blocks_and_a_spool_on_disk_change_no_wait(simulated, monkeypatch,
     directory, _ = simulated(ranks=4, ranks_per_host=2, pattern=pattern, slowdowns=[Slowdown("cpu_slow", [1], 1, 3)])
     whole = gvarp.open_trace(directory).segments()
     monkeypatch.setattr(job, "BLOCK_ROWS", 100)
-    monkeypatch.setattr(spool, "MEMORY_BYTES", 0)
+    monkeypatch.setattr(scratch, "MEMORY_BYTES", 0)
     assert gvarp.open_trace(directory).segments().equals(whole)
 
 

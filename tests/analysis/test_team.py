@@ -3,7 +3,7 @@ import sys
 import numpy as np
 import pytest
 
-from gvarp.analysis.team import run_forked
+from gvarp.analysis.base.team import run_forked
 from tests.support import ROOT
 
 SIZES = (0, 10, 4095, 4096, 300_000)  # of 8 bytes each: on both sides of the size at which arrays travel apart
@@ -29,7 +29,7 @@ def test_arrays_of_any_size_and_layout_reach_each_forked_worker(workers):
 
 
 def test_arrays_of_any_size_and_layout_reach_each_rank(mpi):
-    program = f"import {__name__} as t, gvarp.analysis.workers as w; w.run_with_workers(None, t.report, 1)"
+    program = f"import {__name__} as t, gvarp.analysis.base.workers as w; w.run_with_workers(None, t.report, 1)"
     assert mpi.run(3, sys.executable, "-c", program, cwd=ROOT).stdout == "[3, 3, 3]\n"
 
 

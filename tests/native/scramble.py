@@ -7,14 +7,14 @@ import random
 import sys
 from pathlib import Path
 
-from gvarp.analysis.bins import Axis
-from gvarp.analysis.cells import Cells, add_modes
-from gvarp.analysis.evidence import Evidence
-from gvarp.analysis.job import open_job
-from gvarp.analysis.spool import Spool
-from gvarp.analysis.survey import Survey
-from gvarp.analysis.team import Team
-from gvarp.analysis.workloads import add_workloads
+from gvarp.analysis.base.bins import Axis
+from gvarp.analysis.base.scratch import Scratch
+from gvarp.analysis.base.team import Team
+from gvarp.analysis.clusters.cells import Cells, add_modes
+from gvarp.analysis.clusters.survey import Survey
+from gvarp.analysis.read.job import open_job
+from gvarp.analysis.scores.evidence import Evidence
+from gvarp.analysis.segments.workloads import add_workloads
 from gvarp.simulate import Scenario, simulate
 from gvarp.trace import events
 from gvarp.trace.files import read_payload
@@ -39,9 +39,9 @@ events.read_payload, rounds, damaged = scrambled, int(sys.argv[1]), 0
 for seed in range(rounds):
     job = jobs[seed % 4 == 0]
     chunks = [chunk for process in job.processes.values() for chunk in process.chunks]
-    survey = Survey(job, Team(), Spool())
+    survey = Survey(job, Team(), Scratch())
     axis = Axis(survey.start_ns, survey.end_ns, 10)
-    cells, evidence = Cells(axis, Spool()), Evidence(axis, job)
+    cells, evidence = Cells(axis, Scratch()), Evidence(axis, job)
     for group, block, transfers, segments in survey.segments():
         evidence.add(block, transfers, segments)
         for category, table in add_workloads(segments, block, job, [], True).items():

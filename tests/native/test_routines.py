@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gvarp.analysis.bins import Axis
-from gvarp.analysis.modes import find_modes
-from gvarp.analysis.tables import group, lookup, totals_by
+from gvarp.analysis.base.bins import Axis
+from gvarp.analysis.base.tables import group, lookup, totals_by
+from gvarp.analysis.clusters.modes import find_modes
 from gvarp.native import compiler
 from tests.support import ROOT, need, run
 

@@ -4,7 +4,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from gvarp.analysis.result import Result
+from gvarp.analysis.output.result import Result
 from gvarp.report.look import TITLES
 
 

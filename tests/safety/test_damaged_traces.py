@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gvarp
-from gvarp.analysis import blocks, job, spool
+from gvarp.analysis.base import scratch
+from gvarp.analysis.read import blocks, job
 from gvarp.simulate import Scenario, simulate
 from gvarp.trace.columns import Damaged
 from gvarp.trace.definitions import Properties
@@ -143,7 +144,7 @@ def test_a_rank_with_damaged_events_has_nan_there_and_the_others_keep_their_valu
 
 
 def test_memory_does_not_grow_with_the_number_of_calls(tmp_path, monkeypatch):
-    monkeypatch.setattr(spool, "MEMORY_BYTES", 0)
+    monkeypatch.setattr(scratch, "MEMORY_BYTES", 0)
     monkeypatch.setattr(job, "BLOCK_ROWS", 1 << 14)
     peaks = []
     for steps in (8_000, 32_000):  # both with chunks of about 10,000 calls

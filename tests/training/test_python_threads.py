@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gvarp
-from gvarp.analysis import job
+from gvarp.analysis.read import job
 from gvarp.trace.definitions import Properties
 from gvarp.trace.format import Kind
 from gvarp.trace.writer import TraceWriter

@@ -1,0 +1,53 @@
+"""Chooses the workers: the ranks of the MPI job that started the analysis, else as many processes as pay off."""
+
+import ctypes
+import gc
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from ...launch import launched_as, mpi_world
+from ...trace.runs import list_files
+from .team import MpiTeam, Team, run_forked
+
+T = TypeVar("T")
+
+_BYTES_PER_WORKER = 4 << 20  # about a tenth of a second's work
+_MAX_FORKED = 16  # beyond this, worker 0 passes on more than it computes
+_OBJECTS_PER_COLLECTION = 100_000  # imports and the index of chunks make many objects, and none is garbage
+
+
+def run_with_workers(trace: Path, steps: Callable[[Team], T], workers: int | None) -> T | None:
+    _keep_freed_memory()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    rank, size = launched_as()
+    if size > 1:
+        world = mpi_world(may_restart=True)
+        if world is not None and world.size == size:
+            return MpiTeam(world).run(steps)
+        if rank:
+            return None
+        print("mpi4py cannot join this launcher's job, so rank 0 analyses alone. See `gvarp doctor`.", file=sys.stderr)
+    if workers is None:
+        files = list_files(trace)
+        sample = files[:: max(1, len(files) // 64)]
+        worth = sum(_size(path) for path in sample) * len(files) // len(sample) // _BYTES_PER_WORKER
+        workers = max(1, min(len(os.sched_getaffinity(0)), len(files), worth, _MAX_FORKED))
+    return run_forked(workers, steps)
+
+
+def _size(path: str) -> int:
+    try:
+        return os.stat(path).st_size
+    except OSError:  # a starting job replaces its files; the reader reports any other cause
+        return 0
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands each block's arrays back to the kernel, and faulting them in again took a third of the time."""
+    trim_threshold, mmap_threshold = -1, -3
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(trim_threshold, 256 << 20)
+        mallopt(mmap_threshold, 32 << 20)

@@ -1,0 +1,1 @@
+"""From segments to sums per cluster of fixed workload."""

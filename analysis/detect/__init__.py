@@ -1,0 +1,1 @@
+"""Where and when ranks were slower than the run's noise explains."""

@@ -1,0 +1,1 @@
+"""How an unfinished job stands: where its ranks are, and who waits for whom."""

@@ -1,0 +1,101 @@
+"""What an analysis found."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...trace.columns import Columns
+from ...trace.format import Kind
+from ...version import VERSION
+from ..base.bins import Axis
+from ..base.tables import add_up, histogram_quantile, integer_sums, log_bin_centre, sums, take
+from ..clusters.cells import AMOUNT_CARRY, AMOUNT_SCALE, QUANTILE_BITS
+from ..clusters.modes import MODES
+from ..clusters.names import ClusterNames
+from ..clusters.survey import Survey
+from ..scores.baselines import Baselines
+from ..scores.normalize import Scores
+from ..segments.category import Category
+
+if TYPE_CHECKING:
+    import networkx as nx
+    import pandas as pd
+
+RESULT_FORMAT = 1
+_QUANTILES = {"p05_ns": 0.05, "p25_ns": 0.25, "median_ns": 0.5, "p75_ns": 0.75, "p95_ns": 0.95, "p99_ns": 0.99}
+
+
+@dataclass(frozen=True)
+class Result:
+    summary: dict[str, Any]
+    """What summary.json holds."""
+    hosts: list[str]
+    """By rank."""
+    heat: dict[str, np.ndarray]
+    """Per category, ranks by bins: 1 is full speed, nan is no evidence."""
+    clusters: pd.DataFrame
+    """What clusters.csv holds."""
+    graph: nx.MultiDiGraph
+    """The state transition graph."""
+
+
+def summarize(
+    survey: Survey, axis: Axis, scores: dict[Category, Scores], metrics: list[str], warnings: list[str]
+) -> dict[str, Any]:
+    job, totals = survey.job, survey.totals
+    coverage = {c: round(min(score.covered_ns / max(survey.run_time_ns, 1), 1), 4) for c, score in scores.items()}
+    return {
+        "format": RESULT_FORMAT,
+        "gvarp": VERSION,
+        "run": job.run.id,
+        "command": job.run.members[min(job.run.members)].properties.command,
+        "mpi": job.run.members[min(job.run.members)].properties.mpi,
+        "start_unix_s": axis.start_ns / 1e9,
+        "duration_s": axis.duration_ns / 1e9,
+        "resolution_ms": axis.resolution_ms,
+        "ranks": job.size,
+        "kernels": totals.of_kind(Kind.KERNEL, Kind.COMM_KERNEL),
+        "copies": totals.of_kind(Kind.COPY),
+        "calls": totals.calls(),
+        "workload_metrics": metrics,
+        "coverage": {category.label: coverage.get(category) for category in Category},
+        "warnings": warnings,
+    }
+
+
+def cluster_table(baselines: Baselines, durations: Columns, names: ClusterNames, paces: Columns) -> pd.DataFrame:
+    """A row per cluster that has a baseline, and per longer mode of it that counts as work; the heaviest first."""
+    import pandas as pd  # slow, and only worker 0 needs it
+
+    clusters, pace = baselines.clusters, baselines.typical_pace
+    unit = clusters.of(durations["key"]) * MODES + durations["mode"]
+    unit = np.where(np.isnan(pace[unit]), unit - unit % MODES, unit)
+    histogram = add_up(
+        {"group": unit, "bin": durations["bin"], "count": durations["count"]}, ["group", "bin"], ["count"]
+    )
+    count = integer_sums(histogram["group"], histogram["count"], len(pace))
+    time_ns = sums(histogram["group"], histogram["count"] * log_bin_centre(histogram["bin"], QUANTILE_BITS), len(pace))
+    units = np.flatnonzero(~np.isnan(pace))
+    cluster, table = units // MODES, clusters.table
+    amount = table["amount_carry"] * AMOUNT_CARRY + table["amount"]
+    mean_amount = amount[cluster] / AMOUNT_SCALE / table["count"][cluster]
+    columns = {
+        "category": [Category(category).label for category in table["category"][cluster]],
+        "site": [names.cluster_site(clusters, index) for index in cluster.tolist()],
+        "workload": [names.workload(clusters, index) for index in cluster.tolist()],
+        "mode": units % MODES,
+        "count": count[units],
+        "total_ns": time_ns[units].round().astype(np.int64),
+        "baseline_ns": (pace[units] * mean_amount).round().astype(np.int64),
+    }
+    for name, quantile in _QUANTILES.items():
+        columns[name] = (
+            histogram_quantile(histogram, len(pace), quantile, QUANTILE_BITS)[units].round().astype(np.int64)
+        )
+    columns["callers"] = [names.stack(node) for node in table["node"][cluster]]
+    frame = pd.DataFrame(columns | take(paces, cluster))
+    frame = frame.astype({"signature": object, "ranks": "Int64", "slowest_rank": "Int64"})
+    return frame.sort_values("total_ns", ascending=False, kind="stable", ignore_index=True)

@@ -1,0 +1,1 @@
+"""From trace files to events on one clock, and names for what they refer to."""

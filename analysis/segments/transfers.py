@@ -1,0 +1,78 @@
+"""Joins each request to its completion, and gives each message and collective a key that its peers derive too."""
+
+import numpy as np
+
+from ...native import call, lib, new_table
+from ...trace.columns import Columns, Ints
+from ...trace.format import Role
+from ..base.tables import changes, combine, growing_slots, length, lookup, take
+from ..read.blocks import Block
+
+# Programs that never complete their requests must not make the analysis grow with the run.
+_MAX_OPEN_REQUESTS = 1 << 18
+UNMATCHED = 0
+
+
+class Linker:
+    """Takes the blocks of one group in time order, and carries open requests and message counts between them.
+
+    A transfer has: rank, role (send, receive, collective or other), comm, comm_shape, peer, tag, bytes, id, node and
+    post_ns of the call that began it, `call` (the block's row of the call that ended it), `completed` (whether that
+    call waited for it), `key` and `ordinal` (its place among those of its channel).
+    """
+
+    def __init__(self, ranks: int) -> None:
+        self._ranks = ranks
+        self.open: Columns = {}
+        self._channels = new_table("channels", 0)
+
+    def link(self, block: Block) -> Columns:
+        """The transfers that end in this block."""
+        operations, carried = block.operations, length(self.open)
+        begun = _extended("transfers", self.open, int(np.count_nonzero(operations["role"] <= Role.POST_OTHER.value)))
+        scratch, missed = np.empty((2, length(operations)), np.int64)
+        misses = call(lib.gv_begin_transfers, begun, carried, block.calls, operations, scratch, missed)
+        if misses:
+            _end_elsewhere(begun, block, missed[:misses])
+        self._give_keys(begun, block)
+
+        is_open = begun["call"] < 0
+        rows = np.flatnonzero(is_open)
+        self.open = take(begun, rows[-_MAX_OPEN_REQUESTS:])
+        if not len(rows):
+            return begun
+        # The open ones are mostly the last ones, so few others need to move up.
+        moved = rows[0] + np.flatnonzero(~is_open[rows[0] :])
+        for column in begun.values():
+            column[rows[0] : rows[0] + len(moved)] = column[moved]
+        return take(begun, slice(rows[0] + len(moved)))
+
+    def _give_keys(self, begun: Columns, block: Block) -> None:
+        rows = np.arange(length(begun))
+        for rank in block.trusted_until_ns.keys() & block.ranks:
+            rows = rows[(begun["rank"][rows] != rank) | (begun["post_ns"][rows] < block.trusted_until_ns[rank])]
+        if np.count_nonzero(changes(block.calls["thread"])) > 1:
+            rows = rows[np.argsort(begun["post_ns"][rows], kind="stable")]
+        known, channels = length(self._channels), _extended("channels", self._channels, len(rows))
+        for slots in growing_slots(length(channels), known):
+            known = call(lib.gv_give_keys, begun, rows, len(rows), self._ranks, channels, known, slots)
+            if 2 * known < length(slots):
+                break
+        self._channels = take(channels, slice(known))
+
+
+def _extended(struct: str, table: Columns, rows: int) -> Columns:
+    """The table, with this many unset rows after its own."""
+    result = new_table(struct, length(table) + rows)
+    for name, column in table.items():
+        result[name][: len(column)] = column
+    return result
+
+
+def _end_elsewhere(begun: Columns, block: Block, ends: Ints) -> None:
+    """Ends the requests that another thread posted, or an earlier block."""
+    operations, rows = block.operations, np.flatnonzero(begun["call"] < 0)
+    wanted = combine(operations["request"][ends], block.calls["rank"][operations["call"][ends]])
+    found = lookup(combine(begun["id"][rows], begun["rank"][rows]), wanted)
+    posts = rows[found[found >= 0]]
+    call(lib.gv_end_transfers, begun, operations, posts, ends[found >= 0], len(posts))

@@ -1,0 +1,56 @@
+"""A rank that has no core when its GPU is done, or its collective full, begins its next computation late."""
+
+import numpy as np
+
+from ...trace.columns import Columns, Ints
+from ...trace.format import Role
+from ..base.tables import changes, length, lookup, take
+from ..read.blocks import Block
+from ..read.job import Job
+from .host import off_cpu
+
+
+def ends_a_long_call(block: Block) -> np.ndarray:
+    """Per sample, whether most of its span lies in the call at whose return it was taken."""
+    samples, call = block.samples, block.samples["call"]
+    took_ns = block.calls["exit_ns"][call] - block.calls["enter_ns"][call]
+    return (samples["at_return"] > 0) & (2 * took_ns > samples["span_ns"])
+
+
+def add_late_starts(calc: Columns, block: Block, transfers: Columns, peers: Columns, job: Job) -> None:
+    """Adds `delay_ns` if any segment has one: how much later it began for want of a core."""
+    calls, preempted_ns = block.calls, off_cpu(block.samples)["preempted_ns"]
+    rows = np.flatnonzero(ends_a_long_call(block) & (preempted_ns > 0))
+    if not len(rows):
+        return
+    call = block.samples["call"][rows]
+    held = take(calls, call, ("rank", "node", "enter_ns", "exit_ns")) | {"call": call}
+    held["preempted_ns"] = np.minimum(preempted_ns[rows], held["exit_ns"] - held["enter_ns"])
+    late_ns = np.maximum(_after_the_device(held, block.device, job), _after_the_members(held, transfers, peers))
+    if late_ns.any():
+        delay_ns = np.zeros(length(calls) + 1, np.int64)
+        delay_ns[call + 1] = late_ns
+        calc["delay_ns"] = (delay_ns[:-1] * ~changes(calls["rank"], calls["thread"]))[calc["call"]]
+
+
+def _after_the_device(held: Columns, device: Columns, job: Job) -> Ints:
+    late_ns, exit_ns = np.zeros(length(held), np.int64), held["exit_ns"]
+    for rank in np.intersect1d(held["rank"], device["rank"]):
+        ends_ns = np.sort((device["start_ns"] + device["duration_ns"])[device["rank"] == rank])
+        # What a call before or after these operations waited for may be in another block.
+        within = (held["rank"] == rank) & (exit_ns > ends_ns[0]) & (exit_ns < ends_ns[-1])
+        own = np.flatnonzero(within & job.nodes.calls_device[held["node"]])
+        done_ns = ends_ns[np.searchsorted(ends_ns, exit_ns[own], "right") - 1]
+        late_ns[own] = np.minimum(held["preempted_ns"][own], exit_ns[own] - done_ns)
+    return late_ns
+
+
+def _after_the_members(held: Columns, transfers: Columns, peers: Columns) -> Ints:
+    """What does not fit into the wait for the last member. Such a collective is not scored, so nothing counts twice."""
+    rows = np.flatnonzero((transfers["role"] == Role.COLLECTIVE.value) & (peers["progress_ns"] > peers["post_ns"]))
+    found = lookup(transfers["call"][rows], held["call"])
+    own = np.flatnonzero(found >= 0)
+    waited_ns = np.maximum(peers["post_ns"][rows[found[own]]] - held["enter_ns"][own], 0)
+    late_ns = np.zeros(length(held), np.int64)
+    late_ns[own] = np.maximum(held["preempted_ns"][own] - waited_ns, 0)
+    return late_ns
