@@ -60,7 +60,9 @@ static const char *check_samples(const struct gv_payload *payload)
     const int64_t *amounts[] = {SAMPLES(payload, cpu_ns), SAMPLES(payload, queue_ns), SAMPLES(payload, sleeps),
                                 SAMPLES(payload, minor_faults), SAMPLES(payload, major_faults)};
     bool sound = within(SAMPLES(payload, boundary), rows, 0, 2 * calls - 1) &&
-                 within(SAMPLES(payload, span_ns), rows, 0, MAX_SPAN_NS);
+                 within(SAMPLES(payload, span_ns), rows, 0, MAX_SPAN_NS) &&
+                 within(SAMPLES(payload, reference_ps), rows, 0, MAX_SPAN_NS) &&
+                 within(SAMPLES(payload, chain_ps), rows, 0, MAX_SPAN_NS);
     for (size_t i = 0; i < sizeof amounts / sizeof *amounts; i++)
         sound &= within(amounts[i], rows, -MAX_SPAN_NS, MAX_SPAN_NS);
     if (!sound)

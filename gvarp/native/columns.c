@@ -10,6 +10,10 @@ static const int64_t known_columns[GV_TABLES] = {
     [GV_TABLE_COUNTERS] = sizeof(struct gv_counters) / 8,
     [GV_TABLE_DEVICE] = sizeof(struct gv_device) / 8,
     [GV_TABLE_DEVICE_SAMPLES] = sizeof(struct gv_device_samples) / 8,
+    [GV_TABLE_THREAD_SAMPLES] = sizeof(struct gv_thread_samples) / 8,
+    [GV_TABLE_PROCESS_SAMPLES] = sizeof(struct gv_process_samples) / 8,
+    [GV_TABLE_INTRUDERS] = sizeof(struct gv_intruders) / 8,
+    [GV_TABLE_ACTIVITIES] = sizeof(struct gv_activities) / 8,
 };
 
 static int64_t column_bytes(struct gv_column_header header, int64_t rows)

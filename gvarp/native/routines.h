@@ -4,7 +4,7 @@
 
 /* columns.c and checks.c. A result that is not NULL says how the chunk is damaged. */
 
-#define GV_TABLES 7
+#define GV_TABLES 11
 
 struct gv_payload {
     int64_t rows[GV_TABLES];    /* by enum gv_table */

@@ -22,6 +22,12 @@ class Frame(NamedTuple):
     offset: int
 
 
+class PythonFrame(NamedTuple):
+    function: str
+    file: str
+    line: int
+
+
 class Node(NamedTuple):
     key: int  # equal in every process that runs the same code, whatever its load addresses
     kind: Kind
@@ -31,6 +37,7 @@ class Node(NamedTuple):
     region: str = ""
     interpreted: bool = False
     parameters: str = ""
+    python_stack: tuple[PythonFrame, ...] = ()
 
 
 class Comm(NamedTuple):
@@ -47,6 +54,14 @@ class Device(NamedTuple):
     uuid: str
     pci: str
     name: str
+
+
+class Task(NamedTuple):
+    """A process that took a core. Its pid is 0 where the user may not see it, or it had ended."""
+
+    pid: int
+    name: str
+    own: bool  # it belongs to this job
 
 
 @dataclass
@@ -66,6 +81,7 @@ class Properties:
     counters: list[str] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
     mpi: str = ""
+    evidence: list[str] = field(default_factory=list)  # what was watched; all else is unknown
 
 
 def stable_hash(*parts: object) -> int:
@@ -95,14 +111,24 @@ def _text(record: dict[str, Any], key: str) -> str:
     return checked(record.get(key, ""), str)
 
 
+def python_stack_of(record: dict[str, Any]) -> tuple[PythonFrame, ...]:
+    frames = [checked(frame, list) for frame in checked(record.get("python_stack", []), list)]
+    if any(len(frame) != len(PythonFrame._fields) for frame in frames):
+        raise Damaged("a Python stack is incomplete")
+    return tuple(PythonFrame(checked(name, str), checked(file, str), checked(line, int)) for name, file, line in frames)
+
+
 @lru_cache(maxsize=1 << 14)
 def _node(line: bytes, stack: tuple[Frame, ...]) -> Node:
     record = parse_line(line)
     kind = Kind(record["kind"])
     name, detail, region = _text(record, "name"), _text(record, "detail"), _text(record, "region")
+    python_stack = python_stack_of(record)
     sites = [(frame.build_id or os.path.basename(frame.path), frame.offset) for frame in stack]
+    sites += [(f"{frame.function} {os.path.basename(frame.file)}", frame.line) for frame in python_stack]
     key = stable_hash(int(kind), name, detail, region, sites)
-    return Node(key, kind, name, stack, detail, region, bool(record.get("interpreted")), _text(record, "parameters"))
+    interpreted, parameters = bool(record.get("interpreted")), _text(record, "parameters")
+    return Node(key, kind, name, stack, detail, region, interpreted, parameters, python_stack)
 
 
 @lru_cache(maxsize=1 << 10)
@@ -124,6 +150,8 @@ class Definitions:
     nodes: dict[int, Node] = field(default_factory=dict)
     comms: dict[int, Comm] = field(default_factory=dict)
     devices: dict[int, Device] = field(default_factory=dict)
+    tasks: dict[int, Task] = field(default_factory=dict)
+    labels: dict[int, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
     def read(self, payload: bytes) -> None:
@@ -146,6 +174,11 @@ class Definitions:
                 self.comms[checked(record["id"], int)] = _comm(line)
             case "device":
                 self.devices[checked(record["id"], int)] = Device(*(_text(record, key) for key in Device._fields))
+            case "task":
+                task = Task(checked(record["pid"], int), _text(record, "name"), bool(record.get("own")))
+                self.tasks[checked(record["id"], int)] = task
+            case "label":
+                self.labels[checked(record["id"], int)] = _text(record, "text")
             case "warning":
                 self.warnings.append(_text(record, "text"))
             case "process":

@@ -4,22 +4,24 @@ import numpy as np
 import pandas as pd
 
 from .columns import empty_table
+from .definitions import Task
 from .events import read_events
 from .files import Process
 from .format import ChunkKind, Table
 
 
 def tables(process: Process) -> dict[str, pd.DataFrame]:
-    """DataFrames `calls`, `operations`, `samples`, `counters`, `device` and `device_samples`.
+    """DataFrames `calls`, `operations`, `samples`, and one for each other table of the format.
 
     Beyond the format's columns, host tables have `thread`; calls have `enter_ns`, `exit_ns`, `name` and `kind`;
     operations, samples and counters have `call`, a row of `calls`; operations have `number` and their call's `name`;
-    device rows have `name` and `kind`.
+    device rows have `name` and `kind`; intruders have their task's `pid`, `name` and `own`; activities and thread
+    samples have their label's `text`.
     """
     parts: dict[Table, list[pd.DataFrame]] = {table: [] for table in Table}
     first_call = 0
     with open(process.path, "rb") as file:
-        for chunk in process.chunks:
+        for chunk in (*process.chunks, *process.evidence_chunks):
             events = {t: pd.DataFrame(columns) for t, columns in read_events(file.fileno(), process, chunk).items()}
             if chunk.kind == ChunkKind.HOST:
                 operations = events[Table.OPERATIONS]
@@ -42,4 +44,9 @@ def tables(process: Process) -> dict[str, pd.DataFrame]:
         frame["name"] = frame["node"].map({i: node.name for i, node in process.nodes.items()})
         frame["kind"] = frame["node"].map({i: int(node.kind) for i, node in process.nodes.items()})
     result["operations"]["name"] = calls["name"].to_numpy()[result["operations"]["call"].to_numpy()]
+    for field in Task._fields:
+        values = {i: getattr(task, field) for i, task in process.tasks.items()}
+        result["intruders"][field] = result["intruders"]["task"].map(values)
+    for frame in (result["activities"], result["thread_samples"]):
+        frame["text"] = frame["label"].map({0: ""} | process.labels)
     return result

@@ -7,17 +7,21 @@ import numpy as np
 from ..native import ffi, lib
 from .columns import Columns, Damaged, Ints, Payload, raise_damage
 from .files import Chunk, Process, read_payload
-from .format import MAX_RANKS, ChunkKind, Encoding, Role, Table
+from .format import MAX_RANKS, Activity, ChunkKind, Encoding, Role, Table
 
 HOST_TABLES = (Table.CALLS, Table.OPERATIONS, Table.SAMPLES, Table.COUNTERS)
 DEVICE_TABLES = (Table.DEVICE, Table.DEVICE_SAMPLES)
+EVIDENCE_TABLES = (Table.THREAD_SAMPLES, Table.PROCESS_SAMPLES, Table.INTRUDERS, Table.ACTIVITIES)
 
 _MAX_SPAN_NS = 1 << 55  # a year
+_MAX_ID = (1 << 31) - 1  # of a thread or a core
 
 
 def read_events(descriptor: int, process: Process, chunk: Chunk) -> dict[Table, Columns]:
     """All the tables of the chunk's kind. Calls gain `exit_ns`. Raises Damaged."""
     payload = open_payload(descriptor, chunk)
+    if chunk.kind == ChunkKind.EVIDENCE:
+        return decode_evidence(payload, process, chunk)
     if chunk.kind != ChunkKind.HOST:
         return decode_device(payload, process, chunk)
     decode_host(payload, process, chunk)
@@ -49,6 +53,13 @@ def decode_device(payload: Payload, process: Process, chunk: Chunk) -> dict[Tabl
     return tables
 
 
+def decode_evidence(payload: Payload, process: Process, chunk: Chunk) -> dict[Table, Columns]:
+    payload.decode()
+    tables = {table: payload.table(table) for table in EVIDENCE_TABLES}
+    _check_evidence(tables, process, chunk)
+    return tables
+
+
 def _require_within(values: Ints, low: int, high: int, what: str) -> None:
     if len(values) and not low <= values.min() <= values.max() <= high:
         raise Damaged(f"a chunk has an impossible {what}")
@@ -70,3 +81,32 @@ def _check_device(tables: dict[Table, Columns], process: Process, chunk: Chunk) 
     for column in ("launch_enter_ns", "launch_exit_ns"):
         _require_within(device[column][device["launch_node"] > 0], -_MAX_SPAN_NS, _MAX_SPAN_NS, "time")
     _require_within(tables[Table.DEVICE_SAMPLES]["time_ns"], chunk.begin_ns, chunk.end_ns, "time")
+
+
+def _check_evidence(tables: dict[Table, Columns], process: Process, chunk: Chunk) -> None:
+    if sum(len(next(iter(columns.values()))) for columns in tables.values()) != chunk.rows:
+        raise Damaged("a chunk's tables contradict each other")
+    times, spans = (chunk.begin_ns, chunk.end_ns), (0, min(chunk.end_ns - chunk.begin_ns, _MAX_SPAN_NS))
+    ranges = {
+        **dict.fromkeys(("time_ns", "start_ns"), times),
+        **dict.fromkeys(("span_ns", "duration_ns", "busy_ns"), spans),
+        **dict.fromkeys(("tid", "thread", "cpu", "allowed"), (-1, _MAX_ID)),
+        "task": (1, process.usable_tasks),
+        "label": (0, process.usable_labels),
+        "node": (0, process.usable_nodes),
+        "kind": (min(Activity), max(Activity)),
+    }
+    for columns in tables.values():
+        for name, values in columns.items():
+            _require_within(values, *ranges.get(name, (-1, _MAX_SPAN_NS)), f"`{name}`")
+        for edge_ns in span_edges(columns):
+            _require_within(edge_ns, *times, "time")
+    activities = tables[Table.ACTIVITIES]
+    _require_within(activities["duration_ns"] - activities["busy_ns"], *spans, "`busy_ns`")
+
+
+def span_edges(evidence: Columns) -> tuple[Ints, Ints]:
+    """When each row of an evidence table begins and ends."""
+    if "start_ns" in evidence:
+        return evidence["start_ns"], evidence["start_ns"] + evidence["duration_ns"]
+    return evidence["time_ns"] - evidence["span_ns"], evidence["time_ns"]

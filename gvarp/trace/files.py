@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..errors import GvarpError
 from .columns import Damaged, layout
-from .definitions import MAX_TIME_NS, Definitions, checked, parse_line
+from .definitions import MAX_TIME_NS, Definitions, PythonFrame, checked, parse_line, python_stack_of
 from .format import (
     CHUNK_HEADER,
     CHUNK_MAGIC,
@@ -59,6 +59,7 @@ class Pending(NamedTuple):
     enter_ns: int
     comm: int
     peer: int
+    python_stack: tuple[PythonFrame, ...] = ()
 
 
 class Status(NamedTuple):
@@ -66,12 +67,15 @@ class Status(NamedTuple):
     time_ns: int = 0
     pending: tuple[Pending, ...] = ()
     lost_device_records: int = 0
+    python_stack: tuple[PythonFrame, ...] = ()
 
 
 @dataclass
 class Process(Definitions):
     path: Path = Path()
-    chunks: list[Chunk] = field(default_factory=list)
+    version: int = FORMAT_VERSION
+    chunks: list[Chunk] = field(default_factory=list)  # of host and device events
+    evidence_chunks: list[Chunk] = field(default_factory=list)
     status: Status = Status()
     damage: list[str] = field(default_factory=list)
     first_gap: int | None = None  # how many of `chunks` come before the first that is missing
@@ -84,7 +88,8 @@ class Process(Definitions):
     @property
     def end_ns(self) -> int:
         """The last time at which the process is known to have lived."""
-        return max(self.properties.start_ns, self.status.time_ns, *(chunk.end_ns for chunk in self.chunks))
+        ends_ns = (chunk.end_ns for chunk in (*self.chunks, *self.evidence_chunks))
+        return max(self.properties.start_ns, self.status.time_ns, *ends_ns)
 
     @cached_property
     def usable_nodes(self) -> int:
@@ -93,6 +98,14 @@ class Process(Definitions):
     @cached_property
     def usable_comms(self) -> int:
         return _defined_up_to(self.comms)
+
+    @cached_property
+    def usable_tasks(self) -> int:
+        return _defined_up_to(self.tasks)
+
+    @cached_property
+    def usable_labels(self) -> int:
+        return _defined_up_to(self.labels)
 
     def note_damage(self, what: str) -> None:
         self.damage.append(what)
@@ -112,7 +125,7 @@ def read_process(path: str | Path, file_bytes: int | None = None) -> Process:
         descriptor = file.fileno()
         size = os.fstat(descriptor).st_size
         process.file_bytes = size if file_bytes is None else min(size, file_bytes)
-        _check_file_header(os.pread(descriptor, _FILE.size, 0), process.path)
+        process.version = _check_file_header(os.pread(descriptor, _FILE.size, 0), process.path)
         described = False
         statuses: list[Chunk] = []
         ends_ns: dict[int, int] = {}  # by thread
@@ -124,6 +137,9 @@ def read_process(path: str | Path, file_bytes: int | None = None) -> Process:
                 elif chunk.kind in (ChunkKind.STATUS, ChunkKind.HOST, ChunkKind.DEVICE):
                     _check_place(chunk, process, ends_ns)
                     (statuses if chunk.kind == ChunkKind.STATUS else process.chunks).append(chunk)
+                elif chunk.kind == ChunkKind.EVIDENCE:
+                    _check_place(chunk, process, ends_ns)
+                    process.evidence_chunks.append(chunk)
             except Damaged as error:
                 process.note_damage(str(error))
         if max(process.rank + 1, process.properties.size) > MAX_RANKS:
@@ -171,7 +187,8 @@ def read_payload(descriptor: int, chunk: Chunk) -> bytes:
     return payload
 
 
-def _check_file_header(header: bytes, path: Path) -> None:
+def _check_file_header(header: bytes, path: Path) -> int:
+    """Returns the format's version."""
     if len(header) < _FILE.size:
         raise Unreadable(f"{path} is empty or cut at its start")
     magic, version, crc = _FILE.unpack(header)
@@ -182,6 +199,7 @@ def _check_file_header(header: bytes, path: Path) -> None:
             f"{path} has trace format {version}, and this gvarp reads formats up to {FORMAT_VERSION}. "
             "Upgrade gvarp, or analyse it with the gvarp that traced it."
         )
+    return int(version)
 
 
 def _header_at(descriptor: int, offset: int) -> Chunk | None:
@@ -228,16 +246,18 @@ def _next_header(descriptor: int, offset: int, size: int) -> int:
     return size
 
 
+def _parse_pending(call: dict[str, Any]) -> Pending:
+    thread, node, enter_ns, comm, peer = (checked(call.get(key, 0), int) for key in Pending._fields[:5])
+    return Pending(thread, node, enter_ns, comm, peer, python_stack_of(call))
+
+
 def _parse_status(payload: bytes, time_ns: int, process: Process, ends_ns: dict[int, int]) -> Status:
     record = parse_line(payload)
     state, lost = checked(record.get("state"), str), checked(record.get("lost_device_records", 0), int)
-    pending = [
-        Pending(*(checked(checked(call, dict).get(key, 0), int) for key in Pending._fields))
-        for call in checked(record.get("pending", []), list)
-    ]
+    pending = [_parse_pending(checked(call, dict)) for call in checked(record.get("pending", []), list)]
     offset_ns = process.properties.unix_offset_ns
     if lost < 0 or any(call.node not in process.nodes or call.enter_ns + offset_ns not in _UNIX_NS for call in pending):
         raise Damaged("a status is impossible")
     # Calls written after the status show that its call has returned since.
     pending = [call for call in pending if call.enter_ns >= ends_ns.get(call.thread, call.enter_ns)]
-    return Status(state, time_ns, tuple(pending), lost)
+    return Status(state, time_ns, tuple(pending), lost, python_stack_of(record))

@@ -5,7 +5,7 @@
  * checksums are zlib's CRC-32, and times are nanoseconds on the process's monotonic clock. */
 #pragma once
 
-#define GV_FORMAT_VERSION 1
+#define GV_FORMAT_VERSION 2
 #define GV_FILE_MAGIC 0x0a54505241564789 /* "\x89GVARPT\n" */
 #define GV_CHUNK_MAGIC 0x4b4e4843        /* "CHNK" */
 
@@ -25,7 +25,8 @@ enum gv_chunk_kind {
     GV_CHUNK_DEFINITIONS = 1, /* JSON lines; written before any chunk that uses them */
     GV_CHUNK_STATUS = 2,      /* one JSON object; the file's last one counts */
     GV_CHUNK_HOST = 3,        /* one thread's tables: calls, operations, samples, counters */
-    GV_CHUNK_DEVICE = 4       /* tables: device, device_samples */
+    GV_CHUNK_DEVICE = 4,      /* tables: device, device_samples */
+    GV_CHUNK_EVIDENCE = 5     /* since version 2: thread_samples, process_samples, intruders, activities */
 };
 
 enum gv_encoding {
@@ -41,9 +42,9 @@ struct gv_chunk_header {
     uint32_t payload_bytes;
     uint32_t payload_crc;
     uint32_t thread;         /* host: numbered from 0 within the process, never reused */
-    uint32_t rows;           /* rows of the calls or device table */
+    uint32_t rows;           /* rows of the calls or device table; evidence: of all its tables */
     int64_t begin_ns;        /* host: when the previous call returned, else the first call's entry;
-                                device: the earliest time in the chunk; JSON: when written */
+                                device, evidence: the earliest time in the chunk; JSON: when written */
     int64_t end_ns;          /* the latest time in the chunk */
     int64_t first_operation; /* host: how many operations this thread wrote before */
     uint32_t previous_node;  /* host: the previous call's node, or 0 at the thread's start */
@@ -75,7 +76,11 @@ enum gv_table {
     GV_TABLE_SAMPLES = 3,
     GV_TABLE_COUNTERS = 4,
     GV_TABLE_DEVICE = 5,
-    GV_TABLE_DEVICE_SAMPLES = 6
+    GV_TABLE_DEVICE_SAMPLES = 6,
+    GV_TABLE_THREAD_SAMPLES = 7,
+    GV_TABLE_PROCESS_SAMPLES = 8,
+    GV_TABLE_INTRUDERS = 9,
+    GV_TABLE_ACTIVITIES = 10
 };
 
 /* What a node of the graph is. A node is one function, called from one site, in one region. */
@@ -145,6 +150,9 @@ struct gv_samples {
     int64_t minor_faults;
     int64_t major_faults;
     int64_t cpu;
+    /* How long two fixed loops took on this thread, with this sample; 0 if they did not run. */
+    int64_t reference_ps; /* independent operations: slowed by the clock and by the core's other hardware thread */
+    int64_t chain_ps;     /* dependent operations: slowed by the clock alone */
 };
 
 /* What the counters counted in the gap before a call. Not every gap has a row. */
@@ -180,4 +188,71 @@ struct gv_device_samples {
     int64_t core_mhz;
     int64_t memory_mhz;
     int64_t throttle_reasons; /* NVML's bit mask */
+};
+
+/* The tables of an evidence chunk. A row describes the `span_ns` that end at `time_ns`, and -1 means unknown.
+ * The process's `evidence` says what was watched, and so whether a missing row means that nothing happened. */
+
+/* Every thread of the program that ran or waited for a core. */
+struct gv_thread_samples {
+    int64_t time_ns;
+    int64_t span_ns;
+    int64_t tid;
+    int64_t thread; /* as in host chunks, or -1 if it has made no traced call */
+    int64_t cpu_ns;
+    int64_t queue_ns; /* the kernel counts a wait when it ends, so this may reach back beyond the span */
+    int64_t cpu;      /* the core that it last ran on */
+    int64_t allowed;  /* how many cores it may use */
+    int64_t major_faults;
+    int64_t label; /* the thread's name, or 0 */
+};
+
+struct gv_process_samples {
+    int64_t time_ns;
+    int64_t span_ns;
+    int64_t throttled_ns; /* by the quota of its cgroup, or of one above that */
+    int64_t steal_ns;     /* these two are the most among the cores that its busy threads ran on */
+    int64_t interrupt_ns;
+    int64_t stopped_ns;     /* the whole process stood still, as under SIGSTOP or in a freezer */
+    int64_t resident_bytes; /* at `time_ns` */
+    int64_t major_faults;
+    int64_t read_bytes;       /* from storage */
+    int64_t reference_ps;     /* the reference loop on a busy thread's core, where no thread took a sample; or 0 */
+    int64_t swapped_bytes;    /* at `time_ns`; without any, major faults read a file */
+    int64_t quota_millicores; /* the tightest quota, or 0 if none is known */
+};
+
+/* Another process that ran on a core for which a thread waited. Several processes of a host may report the same. */
+struct gv_intruders {
+    int64_t time_ns;
+    int64_t span_ns;
+    int64_t cpu;
+    int64_t task; /* a task's id in this file */
+    int64_t cpu_ns;
+};
+
+enum gv_activity {
+    GV_ACTIVITY_FILE_READ = 1, /* the label of these five is the file's name */
+    GV_ACTIVITY_FILE_WRITE = 2,
+    GV_ACTIVITY_FILE_SYNC = 3,
+    GV_ACTIVITY_FILE_OPEN = 4,
+    GV_ACTIVITY_FILE_CLOSE = 5,
+    GV_ACTIVITY_GC = 6,          /* Python's collector ran */
+    GV_ACTIVITY_GIL = 7,         /* another thread held the interpreter */
+    GV_ACTIVITY_DATA_LOADER = 8, /* the loop waited for a batch */
+    GV_ACTIVITY_STEP = 9         /* one step of the main loop; never merged */
+};
+
+/* What a thread did between traced calls. Activities do not cut segments; they are in no order, and may nest. */
+struct gv_activities {
+    int64_t start_ns;
+    int64_t duration_ns;
+    int64_t busy_ns; /* the part of that spent in it: several short ones may be merged into one row */
+    int64_t thread;  /* as in thread_samples */
+    int64_t kind;
+    int64_t label; /* a label's id in this file, or 0 */
+    int64_t bytes;
+    int64_t node;  /* the site, or 0 */
+    int64_t calls; /* how many the row stands for */
+    int64_t tid;
 };

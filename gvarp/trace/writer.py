@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .columns import Columns, Ints, layout
-from .definitions import Device, Frame, Properties
+from .definitions import Device, Frame, Properties, PythonFrame
+from .events import EVIDENCE_TABLES, span_edges
 from .files import Pending
 from .format import (
     CHUNK_HEADER,
@@ -40,6 +41,16 @@ _DEFINITIONS_BYTES = 1 << 20
 _FILE, _CHUNK = layout(FILE_HEADER), layout(CHUNK_HEADER)
 
 Rows = Mapping[str, ArrayLike]
+
+# Columns of evidence that are not 0 when left out: most are then unknown.
+_EVIDENCE_DEFAULTS: dict[Table, Rows] = {
+    Table.THREAD_SAMPLES: dict.fromkeys(("thread", "queue_ns", "cpu", "allowed"), -1),
+    Table.PROCESS_SAMPLES: dict.fromkeys(
+        ("throttled_ns", "steal_ns", "interrupt_ns", "resident_bytes", "read_bytes", "swapped_bytes"), -1
+    ),
+    Table.INTRUDERS: {},
+    Table.ACTIVITIES: {"calls": 1},
+}
 
 
 class _Thread(NamedTuple):
@@ -81,8 +92,10 @@ class TraceWriter:
     def warn(self, text: str) -> None:
         self._append(json.dumps({"type": "warning", "text": _cut(text)}))
 
-    def node(self, kind: Kind, name: str, stack: Iterable[Frame] = (), **keys: str | bool) -> int:
-        """The node's id, which is defined if it is new; likewise `comm` and `device`."""
+    def node(
+        self, kind: Kind, name: str, stack: Iterable[Frame] = (), **keys: str | bool | Sequence[PythonFrame]
+    ) -> int:
+        """The node's id, which is defined if it is new; likewise `comm`, `device`, `task` and `label`."""
         frames = [(self._id("module", path=frame.path, build_id=frame.build_id), frame.offset) for frame in stack]
         return self._id("node", kind=int(kind), name=name, stack=frames, **keys)
 
@@ -91,6 +104,12 @@ class TraceWriter:
 
     def device(self, device: Device) -> int:
         return self._id("device", **device._asdict())
+
+    def task(self, pid: int, name: str, own: bool = False) -> int:
+        return self._id("task", pid=pid, name=name, own=own)
+
+    def label(self, text: str) -> int:
+        return self._id("label", text=text)
 
     def write_calls(
         self,
@@ -153,6 +172,35 @@ class TraceWriter:
             end_ns = int(ends[low:high].max(initial=merged[stop - 1]))
             self._write_events(ChunkKind.DEVICE, b"".join(parts), high - low, int(merged[first]), end_ns)
 
+    def write_evidence(
+        self,
+        thread_samples: Rows | None = None,
+        process_samples: Rows | None = None,
+        intruders: Rows | None = None,
+        activities: Rows | None = None,
+    ) -> None:
+        """Appends rows in any order. A column that is left out is unknown if it can be; `busy_ns` is the duration."""
+        activities = activities and {"busy_ns": activities["duration_ns"], **activities}
+        given = zip(EVIDENCE_TABLES, (thread_samples, process_samples, intruders, activities), strict=True)
+        tables = {table: _columns({**_EVIDENCE_DEFAULTS[table], **rows}) for table, rows in given if rows}
+        if not tables:
+            return
+        spans = [span_edges(columns) for columns in tables.values()]
+        starts, ends = (np.concatenate(edges) for edges in zip(*spans, strict=True))
+        if (ends < starts).any():
+            raise ValueError("a span must not end before it starts")
+        order = np.argsort(ends, kind="stable")
+        edges = self._split(ends[order], np.zeros(len(ends) + 1, np.int64))
+        encoded, first_row = [], 0
+        for (table, columns), (_, table_ends) in zip(tables.items(), spans, strict=True):
+            places = np.flatnonzero((order >= first_row) & (order < first_row + len(table_ends)))
+            in_order = {name: values[order[places] - first_row] for name, values in columns.items()}
+            encoded.append(encode_parts(table, in_order, places.searchsorted(edges).tolist()))
+            first_row += len(table_ends)
+        for (first, stop), *parts in zip(pairwise(edges.tolist()), *encoded, strict=True):
+            begin_ns, end_ns = int(starts[order[first:stop]].min()), int(ends[order[stop - 1]])
+            self._write_events(ChunkKind.EVIDENCE, b"".join(parts), stop - first, begin_ns, end_ns)
+
     def suspend(self) -> None:
         """Gives the file descriptor back until `resume`."""
         self._file.close()
@@ -160,13 +208,20 @@ class TraceWriter:
     def resume(self) -> None:
         self._file = self.path.open("ab")
 
-    def close(self, state: str = "ended", pending: Iterable[Pending] = (), time_ns: int | None = None) -> None:
+    def close(
+        self,
+        state: str = "ended",
+        pending: Iterable[Pending] = (),
+        time_ns: int | None = None,
+        python_stack: Sequence[PythonFrame] = (),
+    ) -> None:
         """Writes the status, dated `time_ns` or else at the last event. Closing again does nothing."""
         if self._file.closed:
             return
         with self._file:
             self._flush_definitions()
-            status = {"state": state, "lost_device_records": 0, "pending": [call._asdict() for call in pending]}
+            calls = [call._asdict() for call in pending]
+            status = {"state": state, "lost_device_records": 0, "pending": calls, "python_stack": python_stack}
             self._write_json(ChunkKind.STATUS, json.dumps(status).encode(), time_ns)
 
     def _split(self, times: Ints, before: Ints) -> Ints:

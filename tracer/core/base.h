@@ -38,6 +38,9 @@ static inline void gv_restore_caller(struct gv_caller *caller) {
 /* Until the end of the block, system calls neither change the program's errno nor cancel its thread. */
 #define GV_PROTECT_CALLER struct gv_caller caller_ __attribute__((cleanup(gv_restore_caller), unused)) = gv_save_caller()
 
+static inline int64_t gv_least(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t gv_most(int64_t a, int64_t b) { return a > b ? a : b; }
+
 GV_INLINE uint64_t gv_hash(uint64_t hash, uint64_t value) {
     hash = (hash ^ value) * 0x9e3779b97f4a7c15;
     return (hash ^ hash >> 32) * 0xd6e8feb86659fd93;

@@ -1,7 +1,10 @@
 /* Gives each recording thread its state and buffer. */
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include "core/activities.h"
 #include "core/thread.h"
 #include "core/writer.h"
 
@@ -83,6 +86,12 @@ static void detach(void *state) {
     thread->attached = false;
     if (gv_process.main_thread_ended) gv_writer_wake();
     barred = false;
+}
+
+struct gv_actor gv_this_actor(void) {
+    static __thread int32_t tid __attribute__((tls_model("initial-exec")));
+    if (!tid) tid = syscall(SYS_gettid);
+    return (struct gv_actor){gv_self ? (int32_t)gv_self->number : -1, tid};
 }
 
 bool gv_threads_start(void) { return !pthread_key_create(&end_of_thread, detach); }

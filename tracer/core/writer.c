@@ -4,7 +4,9 @@
 #include <signal.h>
 #include <string.h>
 
+#include "core/activities.h"
 #include "core/chunk.h"
+#include "core/evidence.h"
 #include "core/futex.h"
 #include "core/output.h"
 #include "core/process.h"
@@ -52,6 +54,8 @@ static void drain_rings(bool all) {
         if (filled > (all ? 0 : gv_wake_slots(ring) / 2)) gv_drain(ring);
     }
     gv_device_drain(all);
+    gv_drain_activities(all);
+    if (all) gv_write_evidence();
 }
 
 /* After main calls pthread_exit, the process ends with its last thread, which must not be this one. */
