@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import UsageError
-from ..report.spreadsheet import plain_text, read_text, real_number
+from ..report.spreadsheet import plain_text, real_number
+from ..text import read_text
 from .metrics import Reading
 
 MAX_CSV_BYTES = 256 << 20

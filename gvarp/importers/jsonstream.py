@@ -138,7 +138,7 @@ def open_text(path: Path) -> Iterator[tuple[TextIO, Callable[[], int]]]:
             data: Any = raw
             while data.peek(2).startswith(b"\x1f\x8b"):  # twice, where a download packed it again
                 data = gzip.GzipFile(fileobj=data)
-            yield io.TextIOWrapper(data, json.detect_encoding(data.peek(4)[:4]), errors="replace"), raw.tell
+            yield io.TextIOWrapper(data, "utf-8-sig", errors="replace"), raw.tell
     except EOFError as error:
         raise _cut(path) from error
     except (gzip.BadGzipFile, zlib.error) as error:

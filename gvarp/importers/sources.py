@@ -10,7 +10,7 @@ from ..trace.format import FILE_MAGIC
 from .jsonstream import open_text
 
 _HEAD_CHARS = 1 << 20
-_FORMATS = "gvarp imports PyTorch profiler JSON, rocprofv3 JSON and OTF2 (the .otf2 file or its directory)."
+_FORMATS = "gvarp imports PyTorch profiler and rocprofv3 JSON (in UTF-8), and OTF2 (the .otf2 file or its directory)."
 _OTHER_FILES = {
     FILE_MAGIC.to_bytes(8, "little"): "is a gvarp trace already. Give its directory to `variance_analysis -i`.",
     b"SQLite format 3": "is an SQLite database. With rocprofv3, record with `--output-format json`.",
@@ -36,7 +36,7 @@ def find_sources(inputs: Sequence[Path]) -> tuple[Format, list[Path], list[str]]
             elif path == given:
                 raise GvarpError(f"{path} {_what_it_is(path)}")
             elif path.name.lower().endswith((".json", ".json.gz")):
-                notes.append(f"{path} is {'no profile' if path.stat().st_size else 'empty'}, and is left out.")
+                notes.append(f"{path} is {'no profile in UTF-8' if path.stat().st_size else 'empty'}, and is left out.")
         if not own:
             raise GvarpError(f"{given} holds no trace of another tool. {_FORMATS}")
         found |= {path.resolve(): (format_, path) for format_, path in own}
@@ -73,7 +73,7 @@ def _detect(path: Path) -> Format | None:
         start = file.read(7)
     if start[2:] == b"OTF2\0":
         return Format.OTF2
-    if not start.startswith(b"\x1f\x8b") and start.strip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1] not in (b"{", b""):
+    if not start.startswith(b"\x1f\x8b") and start.strip(b"\xef\xbb\xbf \t\r\n")[:1] not in (b"{", b""):
         return None
     with open_text(path) as (text, _):
         head = text.read(_HEAD_CHARS)
@@ -89,4 +89,4 @@ def _what_it_is(path: Path) -> str:
     if not head.strip():
         return "is empty. Copy it again, or let the profiler finish writing it."
     known = (text for magic, text in _OTHER_FILES.items() if head.startswith(magic))
-    return next(known, f"is in no format that gvarp knows, or is cut at its start. {_FORMATS}")
+    return next(known, f"is in no format that gvarp knows, is cut at its start, or is text but not UTF-8. {_FORMATS}")

@@ -17,8 +17,6 @@ _BITCODE_MAGICS = (fatbin.BITCODE_MAGIC, b"\xde\xc0\x17\x0b")
 _IR = re.compile(rb"^[ \t]*(?:target (?:triple|datalayout)\s*=|define [^\n@]{1,1000}@)", re.MULTILINE)
 _PTX = re.compile(rb"^[ \t]*(?:\.version\s+\d|(?:\.\w+[ \t]+){0,3}\.(?:entry|func)\b)", re.MULTILINE)
 _HIP = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*[<"]hip/', re.MULTILINE)
-_MARKS = [(codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32"), (codecs.BOM_UTF16_LE, "utf-16"),
-          (codecs.BOM_UTF16_BE, "utf-16"), (codecs.BOM_UTF8, "utf-8-sig")]  # fmt: skip
 
 
 def device_code(path: Path, compiler: Compiler) -> list[Image]:
@@ -36,7 +34,8 @@ def device_code(path: Path, compiler: Compiler) -> list[Image]:
             raise GvarpError(f"{path}: is over {fatbin.MAX_IMAGE_BYTES >> 20} MiB, and not an executable or library")
     if content.startswith(_BITCODE_MAGICS):
         return [Image(Kind.BITCODE, content)]
-    content = _plain(content)
+    # Other bytes stay as they are: compilers copy paths and comments in any encoding.
+    content = content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if path.suffix.lower() in SOURCE_SUFFIXES:
         is_hip = path.suffix.lower() == ".hip" or "hip" in "".join(compiler.command[:1]).rpartition("/")[2]
         # A source that builds for both includes HIP's header under a condition, and is CUDA if it is named so.
@@ -48,15 +47,6 @@ def device_code(path: Path, compiler: Compiler) -> list[Image]:
         return [Image(Kind.PTX, content)]
     raise GvarpError(
         f"{path}: is not an executable, library, object, fat binary, PTX or LLVM IR, nor named like source (.cu, .hip, "
-        ".cpp). For a script or an archive, give the compiled files that it holds or loads."
+        ".cpp). Text must be UTF-8, not UTF-16. For a script or an archive, give the compiled files that it holds or "
+        "loads."
     )
-
-
-def _plain(content: bytes) -> bytes:
-    """Text as a compiler writes it, however an editor saved it."""
-    encoding = next((encoding for mark, encoding in _MARKS if content.startswith(mark)), None)
-    if not encoding and 0 in content[:2] and any(content[:2]):
-        encoding = "utf-16-le" if content[0] else "utf-16-be"
-    if encoding:
-        content = content.decode(encoding, errors="replace").encode()
-    return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")

@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from ..errors import GvarpError, UsageError
-from ..report.spreadsheet import read_text
+from ..text import read_text
 from .plan import SETTINGS, choose, parse_setting
 
 MAX_CONFIG_BYTES = 64 << 10

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import GvarpError, UsageError
-from .spreadsheet import read_text
+from ..text import read_text
 
 MAX_JSON_BYTES = 256 << 20
 _NUMBER_LIST = re.compile(r"\[\n[-+0-9.e,\s]*\]")  # no string holds a raw line break

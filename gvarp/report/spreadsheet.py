@@ -1,6 +1,5 @@
 """CSV that is safe to open in a spreadsheet, and that can be read again after one has saved it."""
 
-import codecs
 import csv
 import io
 import itertools
@@ -10,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gvarp.errors import GvarpError
+from gvarp.text import read_text
 
 # Apostrophes count too, so that `plain_text` can tell the guard from the text's own.
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
@@ -21,7 +21,6 @@ _NO_VALUE = {"", "-", "na", "n/a", "#n/a", "#nv", "#num!", "null", "none"}
 # The comma comes last and so loses ties: beside another delimiter it is the decimal mark.
 _DELIMITERS = ";\t|,"
 _SAMPLE_LINES = 20
-_WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def text_cell(text: str) -> str:
@@ -85,25 +84,3 @@ def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
 def _begins_with_number(line: str, delimiter: str) -> bool:
     first, found, _ = line.lstrip(delimiter).partition(delimiter)
     return bool(found) and whole_number(first.strip().strip('"')) is not None
-
-
-def read_text(path: Path, form: str = "CSV") -> str:
-    """A text file in whichever encoding it was saved. `form` names what it should be."""
-    data = path.read_bytes()
-    if data.startswith(_WORKBOOK_MAGIC):
-        raise GvarpError(f"{path} is a workbook or an archive, not text; save it as {form}")
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif 0 in data[:2]:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    else:
-        encoding = "utf-8-sig"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    if "\0" in text:
-        raise GvarpError(f"{path} holds binary data; it is damaged or not a {form} file, so write or copy it again")
-    return text.removesuffix("\x1a")

@@ -83,7 +83,7 @@ def test_values_that_are_no_measurement_are_left_out(probe, compared, bad):
     assert code == 1 and set(verdicts(content, GEMM)) == {"unknown"} and verdicts(content, ALLREDUCE) == ["regression"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_file_that_an_editor_saved(tmp_path, compared, encoding):
     text = json.dumps(json.loads(SAMPLE.read_text()), sort_keys=True, indent="\t")
     (tmp_path / "saved").write_text(text, encoding, newline="\r\n")

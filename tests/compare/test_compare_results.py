@@ -69,7 +69,7 @@ def test_a_table_that_a_spreadsheet_saved(clean, compared, tmp_path):
     table = pd.read_csv(saved / "clusters.csv")
     table["total_ns"] = table["total_ns"].map(lambda value: f"{value:,}".replace(",", "."))
     table["pace_ns"] = table["pace_ns"].map(lambda value: f"{value:_.1f}".replace(".", ",").replace("_", "."))
-    (saved / "clusters.csv").write_text("My run\n\n" + table.to_csv(sep=";", decimal=",", index=False), "utf-16")
+    (saved / "clusters.csv").write_text("My run\n\n" + table.to_csv(sep=";", decimal=",", index=False), "utf-8-sig")
     assert compared(clean, saved)[1] == compared(clean / "summary.json", clean / "clusters.csv")[1]
 
 

@@ -145,7 +145,7 @@ VALUES = st.recursive(
 
 
 @settings(max_examples=25)
-@given(st.lists(VALUES, max_size=4), st.integers(1, 9), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
+@given(st.lists(VALUES, max_size=4), st.integers(1, 9), st.sampled_from(["utf-8", "utf-8-sig"]))
 def test_a_stream_reads_the_same_wherever_it_is_cut(tmp_path_factory, values, chars, encoding):
     path = tmp_path_factory.mktemp("stream") / "d.json"
     path.write_text(json.dumps({"skipped": {"a": values}, "wanted": values}, indent=1), encoding)

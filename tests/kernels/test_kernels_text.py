@@ -22,7 +22,7 @@ SAVED = {
     "crlf": lambda text: text.replace(b"\n", b"\r\n"),
     "cr": lambda text: text.replace(b"\n", b"\r"),
     "bom": lambda text: b"\xef\xbb\xbf" + text,
-    "utf-16": lambda text: text.decode().encode("utf-16"),
+    "latin-1 comment": lambda text: text + b"\n" + (b"//" if b".entry" in text else b";") + b" caf\xe9\n",
     "indented": lambda text: text.replace(b"\n", b" \n\t"),
     "no final newline": lambda text: text.rstrip(),
 }

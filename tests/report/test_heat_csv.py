@@ -16,7 +16,7 @@ SAVED = {
     "plain": PLAIN.encode(),
     "excel utf-8": ("\ufeff" + PLAIN.replace("100", "100,,,").replace("\n", "\r\n")).encode(),
     "old mac": PLAIN.replace("\n", "\r").encode(),
-    "unicode text": PLAIN.replace(",", "\t").encode("utf-16"),
+    "tabs": PLAIN.replace(",", "\t").encode(),
     "decimal commas": b"100;;;\n0;1;0,5;nan\n1;0,25;1;0,75\n",
     "two decimals": b"100,00;;;\n0,00;1,00;0,50;\n1,00;0,25;1,00;0,75\n",
     "quoted decimal commas": b'100,,,\n0,1,"0,5",NaN\n1,"0,25",1,"0,75"\n',

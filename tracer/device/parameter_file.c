@@ -74,20 +74,6 @@ static bool parse(const char *text, size_t bytes, void (*found)(const struct gv_
     return !json->expected;
 }
 
-/* Windows shells save UTF-16. What is not ASCII becomes a JSON escape. */
-static void convert_utf16(struct gv_text *text) {
-    const uint8_t *bytes = (const void *)text->data;
-    if (text->length < 4 || bytes[0] + bytes[1] != 0xfe + 0xff) return;
-    struct gv_text converted = {0};
-    for (size_t i = 2, high = bytes[0] == 0xff; i + 1 < text->length; i += 2) {
-        unsigned unit = bytes[i + high] << 8 | bytes[i + !high];
-        if (unit < 0x80) gv_text_append(&converted, &(char){unit}, 1);
-        else gv_text_printf(&converted, "\\u%04x", unit);
-    }
-    gv_text_free(text);
-    *text = converted;
-}
-
 static void load(const char *path, struct gv_text *text, struct gv_text *problem) {
     struct stat status;
     char block[8192];
@@ -100,7 +86,8 @@ static void load(const char *path, struct gv_text *text, struct gv_text *problem
         while ((bytes = TEMP_FAILURE_RETRY(read(fd, block, sizeof block))) > 0) gv_text_append(text, block, bytes);
     if (bytes < 0) gv_text_printf(problem, "%s", strerror(errno));
     if (fd >= 0) close(fd);
-    convert_utf16(text);
+    if (!problem->length && text->length && memchr(text->data, 0, text->length))
+        gv_text_printf(problem, "it is not UTF-8 text, but UTF-16 or binary; save it as UTF-8");
     if (!problem->length && (text->failed || !text->length)) gv_text_printf(problem, text->failed ? "memory ran out" : "it is empty");
 }
 
