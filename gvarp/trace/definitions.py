@@ -45,6 +45,7 @@ class Comm(NamedTuple):
     size: int
     members: tuple[tuple[int, int, int], ...]
     place: int = -1  # this process's, where it knows no other member; the peers of device rows are then places too
+    name: str = ""
 
     def ranks(self) -> list[int]:
         return [first + i * stride for first, count, stride in self.members for i in range(count)]
@@ -140,7 +141,8 @@ def _comm(line: bytes) -> Comm:
         raise Damaged("a communicator has impossibly many members")
     if any(n < 0 or max(abs(first), abs(first + (n - 1) * stride)) > 2 * MAX_RANKS for first, n, stride in members):
         raise Damaged("a communicator has impossible members")
-    return Comm(stable_hash(_text(record, "key")), size, members, checked(record.get("place", -1), int))
+    place = checked(record.get("place", -1), int)
+    return Comm(stable_hash(_text(record, "key")), size, members, place, _text(record, "name"))
 
 
 @dataclass

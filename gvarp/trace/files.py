@@ -62,12 +62,27 @@ class Pending(NamedTuple):
     python_stack: tuple[PythonFrame, ...] = ()
 
 
+class Unfinished(NamedTuple):
+    """An operation that was handed to the GPU or to a worker thread, and had not finished."""
+
+    node: int
+    comm: int
+    sequence: int  # how many collectives its communicator had before it; -1 for a send or receive
+    role: int
+    peer: int
+    enter_ns: int
+
+
 class Status(NamedTuple):
     state: str = "running"
     time_ns: int = 0
     pending: tuple[Pending, ...] = ()
     lost_device_records: int = 0
     python_stack: tuple[PythonFrame, ...] = ()
+    unfinished: tuple[Unfinished, ...] = ()  # oldest first
+    issued: tuple[tuple[int, int], ...] = ()  # of those operations: a communicator, and its collectives so far
+    unfinished_device_records: int = 0  # of the lost ones, those that still ran at the process's end
+    in_file: bool = False  # a thread is inside a file call
 
 
 @dataclass
@@ -251,6 +266,22 @@ def _parse_pending(call: dict[str, Any]) -> Pending:
     return Pending(thread, node, enter_ns, comm, peer, python_stack_of(call))
 
 
+def _parse_unfinished(record: dict[str, Any], process: Process) -> tuple[Unfinished, ...]:
+    rows = [checked(row, dict) for row in checked(record.get("unfinished", []), list)]
+    found = tuple(Unfinished(*(checked(row.get(key, 0), int) for key in Unfinished._fields)) for row in rows)
+    offset_ns = process.properties.unix_offset_ns
+    if any(row.node not in process.nodes or row.enter_ns + offset_ns not in _UNIX_NS for row in found):
+        raise Damaged("a status is impossible")
+    return tuple(row for row in found if row.comm in process.comms)
+
+
+def _parse_issued(record: dict[str, Any], process: Process) -> tuple[tuple[int, int], ...]:
+    pairs = [checked(pair, list) for pair in checked(record.get("issued", []), list)]
+    if any(len(pair) != 2 for pair in pairs):
+        raise Damaged("a status is impossible")
+    return tuple((comm, checked(count, int)) for comm, count in pairs if checked(comm, int) in process.comms)
+
+
 def _parse_status(payload: bytes, time_ns: int, process: Process, ends_ns: dict[int, int]) -> Status:
     record = parse_line(payload)
     state, lost = checked(record.get("state"), str), checked(record.get("lost_device_records", 0), int)
@@ -260,4 +291,7 @@ def _parse_status(payload: bytes, time_ns: int, process: Process, ends_ns: dict[
         raise Damaged("a status is impossible")
     # Calls written after the status show that its call has returned since.
     pending = [call for call in pending if call.enter_ns >= ends_ns.get(call.thread, call.enter_ns)]
-    return Status(state, time_ns, tuple(pending), lost, python_stack_of(record))
+    queues = _parse_unfinished(record, process), _parse_issued(record, process)
+    still_running = checked(record.get("unfinished_device_records", 0), int)
+    in_file = checked(record.get("in_file", False), bool)
+    return Status(state, time_ns, tuple(pending), lost, python_stack_of(record), *queues, still_running, in_file)

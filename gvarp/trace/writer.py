@@ -99,7 +99,7 @@ class TraceWriter:
         frames = [(self._id("module", path=frame.path, build_id=frame.build_id), frame.offset) for frame in stack]
         return self._id("node", kind=int(kind), name=name, stack=frames, **keys)
 
-    def comm(self, key: str, size: int, members: Sequence[tuple[int, int, int]] = (), **keys: int) -> int:
+    def comm(self, key: str, size: int, members: Sequence[tuple[int, int, int]] = (), **keys: int | str) -> int:
         return self._id("comm", key=key, size=size, members=members, **keys)
 
     def device(self, device: Device) -> int:
@@ -214,15 +214,21 @@ class TraceWriter:
         pending: Iterable[Pending] = (),
         time_ns: int | None = None,
         python_stack: Sequence[PythonFrame] = (),
+        **keys: object,
     ) -> None:
-        """Writes the status, dated `time_ns` or else at the last event. Closing again does nothing."""
-        if self._file.closed:
-            return
-        with self._file:
-            self._flush_definitions()
-            calls = [call._asdict() for call in pending]
-            status = {"state": state, "lost_device_records": 0, "pending": calls, "python_stack": python_stack}
-            self._write_json(ChunkKind.STATUS, json.dumps(status).encode(), time_ns)
+        """Writes the last status. Closing again does nothing."""
+        if not self._file.closed:
+            with self._file:
+                self.write_status(state, pending, time_ns, python_stack=python_stack, **keys)
+
+    def write_status(
+        self, state: str = "running", pending: Iterable[Pending] = (), time_ns: int | None = None, **keys: object
+    ) -> None:
+        """Dated `time_ns`, or else at the last event. Readers can then see all that was written."""
+        self._flush_definitions()
+        status = {"state": state, "lost_device_records": 0, "pending": [call._asdict() for call in pending], **keys}
+        self._write_json(ChunkKind.STATUS, json.dumps(status).encode(), time_ns)
+        self._file.flush()
 
     def _split(self, times: Ints, before: Ints) -> Ints:
         """The rows at which chunks begin and end; `before` counts the further rows that they bring along."""
