@@ -154,3 +154,14 @@ void gv_find_peers(struct peers *peers, const struct transfers *transfers, const
                    struct slots *slots, int64_t first_ns, int64_t last_ns);
 void gv_find_waits(struct waits *waits, const struct calls *calls, const struct transfers *transfers,
                    const struct peers *peers, const int64_t *host_of, int64_t ranks);
+
+/* ledger.c. The grid has a row of `axis->bins` numbers for each rank from `first_rank` on. */
+
+struct bookings {
+    int64_t rows;
+    int32_t *rank;
+    int64_t *start_ns, *end_ns, *amount;
+};
+
+void gv_book(int64_t *grid, const struct axis *axis, const struct bookings *bookings, int64_t first_rank);
+void gv_book_largest(int64_t *grid, const struct axis *axis, const struct bookings *bookings, int64_t first_rank);

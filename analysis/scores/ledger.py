@@ -1,0 +1,98 @@
+"""The ledger: sums per rank and slot of time, from which every second of a run is accounted for.
+
+Slots are the detector's own grid, so nothing that it finds depends on the heatmap's resolution.
+book_calls.py and book_machine.py name the terms, and fill them from a block.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ...native import call, ffi, lib
+from ...trace.columns import Columns, Ints
+from ..base.bins import Axis
+from ..base.tables import Array, Grid, Tally, concat, length
+from ..base.team import Team
+
+LINK_BITS = 21  # a link holds a time in us above this many bits of a rank or a communicator
+LONG_NS = 300_000_000  # a gap or call of three timed samples, which tell where in it the time was lost
+
+
+@dataclass
+class Accounts:
+    """The whole job's ledger, on worker 0."""
+
+    slots: Axis
+    ranks: int
+    grids: dict[str, Grid] = field(default_factory=dict)  # float32 sums, and int64 where the largest value is kept
+    tables: dict[str, Columns] = field(default_factory=dict)
+    facts: dict[Hashable, object] = field(default_factory=dict)
+
+    def __getitem__(self, term: str) -> Grid:
+        """A term that nothing was booked to is zero."""
+        return self.grids.get(term, np.broadcast_to(np.float32(0), (self.ranks, self.slots.bins)))
+
+    def __contains__(self, term: str) -> bool:
+        return term in self.grids
+
+
+class Ledger:
+    """One worker's ranks. Everything is an integer, so neither the workers nor the blocks can change a sum."""
+
+    def __init__(self, slots: Axis, ranks: range) -> None:
+        self.slots, self.ranks = slots, ranks
+        self.sums: dict[str, Ints] = {}
+        self.largest: dict[str, Ints] = {}
+        self.tallies: dict[str, Tally] = {}  # what is too sparse for a grid; a key named `slot` is a slot
+        self.facts: dict[Hashable, object] = {}  # what the ids in the tallies stand for
+
+    def book(self, term: str, ranks: Array, start_ns: Ints, end_ns: Ints, amounts: Array | None = None) -> None:
+        """Spreads each amount evenly over its interval. By default, it is the interval's length."""
+        self._enter(
+            lib.gv_book, self.sums, term, ranks, start_ns, end_ns, end_ns - start_ns if amounts is None else amounts
+        )
+
+    def keep_largest(self, term: str, ranks: Array, time_ns: Ints, values: Array) -> None:
+        self._enter(lib.gv_book_largest, self.largest, term, ranks, time_ns, time_ns, values)
+
+    def _enter(self, routine: object, grids: dict[str, Ints], term: str, *columns: Array) -> None:
+        if not columns[-1].any():
+            return
+        if term not in grids:
+            grids[term] = np.zeros((len(self.ranks), self.slots.bins), np.int64)
+        axis = ffi.new("struct axis *", (self.slots.start_ns, self.slots.width_ns, self.slots.bins))
+        rows = dict(zip(("rank", "start_ns", "end_ns", "amount"), columns, strict=True))
+        call(routine, grids[term], axis, rows, self.ranks.start)
+
+    def tally(self, name: str, keys: Columns, totals: Columns, time_ns: Ints | None = None) -> None:
+        if not length(keys):
+            return
+        if time_ns is not None:
+            slot = (time_ns - self.slots.start_ns) // self.slots.width_ns
+            inside = (slot >= 0) & (slot < self.slots.bins)
+            keys, totals = (
+                {name: column[inside] for name, column in t.items()} for t in (keys | {"slot": slot}, totals)
+            )
+        table = {name: column.astype(np.int64) for name, column in (keys | totals).items()}
+        self.tallies.setdefault(name, Tally([*keys], [*totals])).add(table)
+
+    def link(self, time_ns: Ints, number: Array) -> Ints:
+        """One positive integer, which is larger for a later time."""
+        time_us = np.maximum(time_ns - self.slots.start_ns, 0) // 1000 + 1
+        return time_us << LINK_BITS | number & ((1 << LINK_BITS) - 1)
+
+    def collect(self, team: Team, ranks: int) -> Accounts:
+        """Whole on worker 0, and empty on the others. The ledger stays as it is."""
+        accounts = Accounts(self.slots, ranks)
+        for term in sorted({term for terms in team.share([*self.sums, *self.largest]) for term in terms}):
+            own = self.sums[term].astype(np.float32) if term in self.sums else self.largest.get(term)
+            for rows, grid in team.collect((self.ranks, own)):
+                if grid is not None:
+                    whole = accounts.grids.setdefault(term, np.zeros((ranks, self.slots.bins), grid.dtype))
+                    whole[rows.start : rows.stop] = grid
+        shares: Sequence = team.collect(({name: tally.table() for name, tally in self.tallies.items()}, self.facts))
+        for name in {name for tables, _ in shares for name in tables}:
+            accounts.tables[name] = concat([tables[name] for tables, _ in shares if name in tables])
+        accounts.facts = {key: fact for _, facts in shares for key, fact in facts.items()}
+        return accounts
