@@ -161,6 +161,14 @@ struct gv_counters {
     int64_t value[GV_MAX_COUNTERS];
 };
 
+/* What may have kept a launched operation from starting while its process's other operations left the GPU idle. */
+enum gv_stream_state {
+    GV_STREAM_UNKNOWN = 0, /* the source cannot tell */
+    GV_STREAM_FREE = 1,    /* nothing that the program asked for */
+    GV_STREAM_WAITED = 2,  /* its stream first waited for an event, a value in memory or a host function */
+    GV_STREAM_GRAPH = 3    /* a node of a graph that has no such waits; the graph's start may take any time */
+};
+
 /* One kernel, copy or memset. Rows are in no particular order. */
 struct gv_device {
     int64_t start_ns;
@@ -180,6 +188,7 @@ struct gv_device {
     int64_t comm;
     int64_t peer;
     int64_t grouped; /* 1 in further rows of the same kernel, one per further call of its group */
+    int64_t stream_state;
 };
 
 struct gv_device_samples {

@@ -82,6 +82,13 @@ class Role(IntEnum):
     LOST = _c.GV_ROLE_LOST
 
 
+class StreamState(IntEnum):
+    UNKNOWN = _c.GV_STREAM_UNKNOWN
+    FREE = _c.GV_STREAM_FREE
+    WAITED = _c.GV_STREAM_WAITED
+    GRAPH = _c.GV_STREAM_GRAPH
+
+
 class Activity(IntEnum):
     FILE_READ = _c.GV_ACTIVITY_FILE_READ
     FILE_WRITE = _c.GV_ACTIVITY_FILE_WRITE
