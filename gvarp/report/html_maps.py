@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from ..analysis.output.result import Result
 from .grids import drawn_bins, mean_of_groups
-from .look import COLOURS, NO_DATA
+from .look import COLOURS
 from .terminal import printable
 
 # Over all categories: two maps of 16,000 ranks by 1,000 bins. Even random values then stay under 40 MB, and a browser
@@ -31,7 +31,6 @@ class Maps:
     bins_merged: int
     scale: list[str]
     """The legend's colours, from standstill to full speed."""
-    no_data: dict[str, Any]
 
 
 def pack_maps(result: Result, findings: list[dict[str, Any]]) -> Maps:
@@ -50,8 +49,7 @@ def pack_maps(result: Result, findings: list[dict[str, Any]]) -> Maps:
         "hostOfRank": [host_number[host] for host in result.hosts],
         "colours": [[0, 0, 0, 0], *colours[:0:-1].tolist()],
         "findings": [
-            {key: finding[key] for key in ("category", "start_s", "end_s", "confidence")}
-            | {"ranks": _runs(finding["ranks"])}
+            {key: finding[key] for key in ("category", "start_s", "end_s", "tone")} | {"ranks": _runs(finding["ranks"])}
             for finding in findings
         ],
     }
@@ -60,7 +58,6 @@ def pack_maps(result: Result, findings: list[dict[str, Any]]) -> Maps:
         cells={name: _text(_deflated(values, merged) if name in filled else b"") for name, values in heat.items()},
         bins_merged=merged,
         scale=[f"#{colour[:3].tobytes().hex()}" for colour in colours[::10]],
-        no_data=NO_DATA,
     )
 
 

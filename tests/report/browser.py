@@ -24,6 +24,7 @@ FLAGS = [
     "--disable-dev-shm-usage",
     "--disable-smooth-scrolling",
 ]
+CTRL, SHIFT = 2, 8  # the keys that may be held, as Chromium numbers them
 
 
 def start_chromium():
@@ -38,14 +39,19 @@ def start_chromium():
 
 
 class Page:
-    def __init__(self, driver, path, width=1400, height=900, scripts=True):
+    def __init__(self, driver, path, width=1400, height=900, scripts=True, dark=False, whole=True):
         self.driver = driver
         size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
         driver.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": not scripts})
+        self.set_theme(dark)
         driver.get(path.as_uri())
-        if scripts and self.all("#maps"):
+        if scripts and whole and self.all("#maps"):
             WebDriverWait(driver, 60, 0.05).until(lambda _: self.text("#view"))
+
+    def set_theme(self, dark):
+        scheme = {"name": "prefers-color-scheme", "value": "dark" if dark else "light"}
+        self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": [scheme]})
 
     def all(self, selector):
         return self.driver.find_elements("css selector", selector)
@@ -88,17 +94,25 @@ class Page:
         actions.perform()
         return self.text("#tip")
 
-    def drag(self, start, end, shift=False):
+    def drag(self, start, end, held=0):
         for kind, place in (("mousePressed", start), ("mouseMoved", end), ("mouseReleased", end)):
-            self._mouse(kind, place, shift, button="left", clickCount=1)
+            self._mouse(kind, self.point(*place), held, button="left", clickCount=1)
 
-    def wheel(self, place, delta, shift=False):
-        self._mouse("mouseWheel", place, shift, deltaX=0, deltaY=delta)
+    def wheel(self, place, delta, held=0, times=1):
+        point = self.point(*place)
+        for _ in range(times):
+            self._mouse("mouseWheel", point, held, deltaX=0, deltaY=delta)
 
-    def _mouse(self, kind, place, shift, **details):
-        x, y = self.point(*place)
-        event = {"type": kind, "x": x, "y": y, "modifiers": 8 * shift, **details}
+    def _mouse(self, kind, point, held, **details):
+        event = {"type": kind, "x": point[0], "y": point[1], "modifiers": held, **details}
         self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", event)
+
+    def js(self, script, *arguments):
+        self.settle()
+        return self.driver.execute_script(script, *arguments)
+
+    def fits(self):
+        return self.js("const page = document.documentElement; return page.scrollWidth <= page.clientWidth")
 
     def problems(self):
         """Script errors, and whatever the content security policy had to block."""

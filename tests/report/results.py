@@ -52,6 +52,13 @@ def made_up(heat, hosts=None, graph=None, **changes):
     return Result(summary | changes, hosts, heat, pd.DataFrame(), graph or nx.MultiDiGraph())
 
 
+def one_slow_rank(ranks=100, bins=100, slow=30, **changes):
+    """At half speed from 40% to 50% of the run."""
+    values = np.ones((ranks, bins), np.float32)
+    values[slow, bins * 4 // 10 : bins // 2] = 0.5
+    return made_up({"calc": values}, findings=[finding([slow], bins * 0.04, bins * 0.05)], **changes)
+
+
 def graph_of(calls, edges):
     """From {name: (count, time_ns)} and (source, target, count, time_ns)."""
     graph = nx.MultiDiGraph()

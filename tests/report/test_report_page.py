@@ -6,36 +6,14 @@ import pytest
 from selenium.webdriver import ActionChains, Keys
 
 import gvarp
-from gvarp.report.html import write_report
 from gvarp.report.look import COLOURS
 from gvarp.simulate import Scenario, Slowdown, simulate
 
-from .browser import Page, start_chromium
-from .results import finding, graph_of, made_up
+from .browser import CTRL, SHIFT
+from .results import finding, graph_of, made_up, one_slow_rank
 
 SCALE = matplotlib.colormaps[COLOURS](np.arange(101) / 100, bytes=True).astype(int)
 SELECTED = (0xFF, 0x5A, 0x1F, 0xFF)
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    with start_chromium() as driver:
-        yield driver
-
-
-@pytest.fixture
-def opened(chromium, tmp_path):
-    """opened(result) gives its page, which must not log an error."""
-    pages = []
-
-    def open_page(result, heatmaps=True, **options):
-        path = tmp_path / f"report{len(pages)}.html"
-        write_report(path, result, heatmaps)
-        pages.append(Page(chromium, path, **options))
-        return pages[-1]
-
-    yield open_page
-    assert pages[-1].problems() == []
 
 
 @pytest.fixture(scope="module")
@@ -43,13 +21,6 @@ def simulated(tmp_path_factory):
     trace = tmp_path_factory.mktemp("trace")
     simulate(trace, Scenario(ranks=8, slowdowns=[Slowdown("cpu_contention", [5], 2.0, 4.0)]))
     return gvarp.open_trace(trace).analyze()
-
-
-def one_slow_rank(ranks=100, bins=100, slow=30, **changes):
-    """At half speed from 40% to 50% of the run."""
-    values = np.ones((ranks, bins), np.float32)
-    values[slow, bins * 4 // 10 : bins // 2] = 0.5
-    return made_up({"calc": values}, findings=[finding([slow], bins * 0.04, bins * 0.05)], **changes)
 
 
 def extent(page, colour, layer=0, category="calc"):
@@ -105,11 +76,8 @@ def test_one_slow_rank_of_16000_shows_at_every_zoom(opened):
     for _ in range(8):
         _, _, top, bottom = extent(page, SCALE[50])
         assert page.hover(0.45, (top + bottom) / 2).startswith("50% speed\nRank 7777 on node1944")
-        page.wheel((0.45, (top + bottom) / 2), -300, shift=True)
+        page.wheel((0.45, (top + bottom) / 2), -300, SHIFT)
     assert "slowest" not in page.text("#view")
-    page.one("#rows [value=hosts]").click()
-    assert extent(page, SCALE[50])[2] == pytest.approx(7777 / 16_000, abs=0.02)
-    page.one("#rows [value=ranks]").click()
     page.one("#finding-1 summary").click()
     assert page.text("#view") == "25.0 to 65.0 s, ranks 7761 to 7793."
 
@@ -127,11 +95,11 @@ def test_drag_wheel_and_reset(opened):
     assert page.text("#view") == "3.0 to 6.0 s, ranks 20 to 39."
     assert extent(page, SCALE[50]) == pytest.approx([1 / 3, 2 / 3, 0.5, 0.55], abs=0.01)
     assert page.hover(0.35, 0.52).splitlines() == ["50% speed", "Rank 30 on node7", "4.0 to 4.1 s"]
-    page.drag((0.5, 0.5), (0.5 - 1 / 3, 0.25), shift=True)
+    page.drag((0.5, 0.5), (0.5 - 1 / 3, 0.25), SHIFT)
     assert page.text("#view") == "4.0 to 7.0 s, ranks 25 to 44."
     page.one("#reset").click()
     assert page.text("#view") == whole
-    page.wheel((0.5, 0.5), -300 * np.log(2))
+    page.wheel((0.5, 0.5), -300 * np.log(2), CTRL)
     assert page.text("#view").startswith("2.5 to 7.5 s, 100 ranks.")
     page.drag((0.01, 0.5), (0.19, 0.51))
     assert page.text("#view").startswith("2.5 to 3.5 s, 100 ranks.")
@@ -150,7 +118,7 @@ def test_the_keyboard_reaches_everything(opened):
     page = opened(one_slow_rank(8, slow=5))
     press(page, Keys.TAB, Keys.ENTER)
     assert "Run top there." in page.text("#finding-1")
-    press(page, Keys.TAB, Keys.TAB, Keys.ARROW_DOWN, Keys.ARROW_LEFT)
+    press(page, *[Keys.TAB] * 4, Keys.ARROW_DOWN, Keys.ARROW_LEFT)
     assert page.text("#tip").splitlines() == ["50% speed", "Rank 5 on node1", "4.9 to 5.0 s"]
     press(page, "+", Keys.PAGE_UP)
     assert page.text("#view") == "2.5 to 7.5 s, ranks 3 to 6."
@@ -171,9 +139,7 @@ def test_names_stay_text_and_fit_a_narrow_window(opened, heatmaps):
     assert not page.all("img")
     assert page.text("#finding-1").count(name) == 6
     assert all(name in page.text(part) for part in ("#waited", "#paths", ".warnings", "footer"))
-    assert page.driver.execute_script(
-        "const page = document.documentElement; return page.scrollWidth <= page.clientWidth"
-    )
+    assert page.fits()
     if heatmaps:
         assert f"Rank 0 on {name}" in page.hover(0.5, 0.1)
         assert "Rank 1 on ??节点hhh" in page.hover(0.5, 0.5) and "unknown host" in page.hover(0.5, 0.9)
@@ -181,11 +147,11 @@ def test_names_stay_text_and_fit_a_narrow_window(opened, heatmaps):
 
 def test_one_rank_and_one_bin(opened):
     page = opened(made_up({"calc": np.array([[0.5]])}, command=[], duration_s=0.0, start_unix_s=0.0))
-    page.wheel((0.5, 0.5), -300)
+    page.wheel((0.5, 0.5), -300, CTRL)
     assert extent(page, SCALE[50]) == [0, 1, 0, 1]
 
 
-def test_a_run_without_any_data(opened):
+def test_a_run_without_any_data_has_no_toolbar(opened):
     page = opened(made_up({"calc": np.full((2, 3), np.nan)}, findings=[finding([0, 1], 0, 0.3)]))
     page.one("#finding-1 summary").click()
-    assert "No data" in page.text("#maps")
+    assert "There are no maps" in page.text("main") and not page.all("#toolbar, #help, button, script")

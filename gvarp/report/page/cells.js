@@ -28,6 +28,8 @@ function arrange(kind, hostOfRank) {
 
 const clamp = (value, least, most) => Math.max(least, Math.min(value, most));
 
+const partAt = (fraction, parts) => clamp(Math.floor(fraction * parts), 0, parts - 1);
+
 // The visible part of an axis of columns or rows. It keeps fractions, so that a touchpad's small steps add up.
 class Span {
   constructor(total) {
@@ -42,9 +44,11 @@ class Span {
     this.first = Math.min(Math.round(this.start), this.total - this.count);
   }
 
-  zoom(factor, anchor) {
-    const length = clamp(this.length * factor, Math.min(2, this.total), this.total);
-    this.set(this.start + anchor * (this.length - length), length);
+  // Afterwards, `index` lies in that part of a split which is `anchor` of the way along the axis.
+  zoom(factor, anchor, index, mostParts) {
+    this.set(0, this.length * factor);
+    const edges = this.split(mostParts), part = partAt(anchor, edges.length - 1);
+    this.set(index - clamp(Math.floor(anchor * this.count), edges[part], edges[part + 1] - 1), this.length);
   }
 
   get whole() {
@@ -96,12 +100,12 @@ function mergeRank(line, cells, offset, xEdges) {
   }
 }
 
-// The rank that gives a merged cell its colour.
-function slowestIn(cells, columns, rows, [firstColumn, endColumn], [firstRow, endRow]) {
-  const found = {rank: rows.rank(firstRow), code: 0, among: rows.starts[endRow] - rows.starts[firstRow]};
+// The rank that gives a merged cell its colour. Among equals it is the `preferred` one.
+function slowestIn(cells, columns, rows, [firstColumn, endColumn], [firstRow, endRow], preferred) {
+  const found = {rank: null, code: -1, among: rows.starts[endRow] - rows.starts[firstRow]};
   for (const rank of rows.order.subarray(rows.starts[firstRow], rows.starts[endRow])) {
     const code = meanCode(cells, rank * columns + firstColumn, rank * columns + endColumn);
-    if (code > found.code) Object.assign(found, {rank, code});
+    if (code > found.code || (code === found.code && rank === preferred)) Object.assign(found, {rank, code});
   }
   return found;
 }

@@ -1,11 +1,9 @@
-// Draws one map on two canvases: cells and axes below, and above them the marks that change with the pointer.
-// `frame` is the geometry that all maps share, in CSS pixels.
+// Draws a map's cells and axes. `frame` is the geometry that all maps share, in CSS pixels.
 
 const FONT = '11px system-ui, sans-serif';
 const MIN_ROW_PX = 3;  // so that a single slow rank catches the eye
 const LABEL_PITCH_PX = 14;
 const MIN_HOST_PX = 12;  // closer boundary lines would pass for slow ranks, or hide them
-const MARK_GAP_PX = 2;  // a finding's outline stays clear of the cells that it marks
 const cssColour = name => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
 
 function shortened(text, most) {
@@ -22,10 +20,12 @@ function makeFrame(scene, fullWidth) {
   const hostsAtRight = !byHost && fullWidth >= 480;
   const width = Math.max(fullWidth - left - (hostsAtRight ? hostPx : 14), 20);
   const height = scene.maps.length > 2 ? clamp(rows.count * 16, 72, 192) : clamp(rows.count * 26, 110, 256);
-  const xEdges = time.split(width * devicePixelRatio), yEdges = band.split(height / MIN_ROW_PX);
+  const mostAcross = width * devicePixelRatio, mostDown = height / MIN_ROW_PX;
+  const xEdges = time.split(mostAcross), yEdges = band.split(mostDown);
   const top = 18;
   return {
-    left, top, width, height, fullWidth, fullHeight: top + height + 24, hostCharacters, hostsAtRight, xEdges, yEdges,
+    left, top, width, height, fullWidth, fullHeight: top + height + 24, hostCharacters, hostsAtRight,
+    mostAcross, mostDown, xEdges, yEdges,
     across: xEdges.length - 1,
     down: yEdges.length - 1,
     xOfTime: seconds => left + (seconds * 1000 / layout.columnMs - time.first) / time.count * width,
@@ -124,68 +124,5 @@ function drawHosts(pen, {frame, band, rows, layout}) {
       lastY = y;
     }
     if (roomy && run) pen.stroke(new Path2D(`M${frame.left} ${Math.round(frame.yOfRow(edges[run])) - 0.5}H${right}`));
-  }
-}
-
-// A finding's visible region, as boxes. Ranks too close to be told apart share a box.
-function boxesOf({frame, band, rows}, finding) {
-  const from = Math.max(frame.xOfTime(finding.start_s), frame.left);
-  const to = Math.min(frame.xOfTime(finding.end_s), frame.left + frame.width);
-  if (to < from) return [];
-  const hit = new Uint8Array(frame.down), rowPx = frame.height / frame.down, boxes = [];
-  for (const [first, last] of finding.ranks) {
-    for (let rank = first; rank <= last; rank++) {
-      const row = rows.rowOfRank[rank];
-      if (row >= band.first && row < band.first + band.count) hit[partOf(frame.yEdges, row)] = 1;
-    }
-  }
-  hit.forEach((marked, part) => {
-    if (!marked) return;
-    const y = frame.top + part * rowPx - MARK_GAP_PX, bottom = y + rowPx + 2 * MARK_GAP_PX, last = boxes.at(-1);
-    if (last && y < last.y + last.height + 4) last.height = bottom - last.y;
-    else boxes.push({x: from - MARK_GAP_PX, y, width: to - from + 2 * MARK_GAP_PX, height: bottom - y});
-  });
-  return boxes;
-}
-
-function drawMarks(scene, map) {
-  const {frame, cursor, dragged} = scene;
-  const pen = blank(map.above, frame);
-  const tags = [];
-  for (const {finding, boxes} of scene.marks) {
-    const own = finding.category === map.category, selected = finding === scene.selected;
-    if (!boxes.length || !(own || selected)) continue;
-    const doubtful = finding.confidence === 'low';
-    const colour = selected ? '#ff5a1f' : doubtful ? '#a5acba' : '#ff8a5c';
-    Object.assign(pen, {strokeStyle: colour, lineWidth: selected ? 2 : 1.5});
-    pen.setLineDash(own ? [] : [5, 4]);
-    for (const box of boxes) pen.strokeRect(box.x, box.y, box.width, box.height);
-    if (!own) continue;
-    const y = Math.max(boxes[0].y - 16, 0);
-    let x = boxes[0].x - 1;
-    while (tags.some(tag => Math.abs(tag.x - x) < 20 && Math.abs(tag.y - y) < 15)) x += 21;
-    tags.push({x, y});
-    pen.fillStyle = cssColour(doubtful ? '--doubt' : '--mark');
-    pen.fillRect(x, y, 20, 15);
-    Object.assign(pen, {fillStyle: '#fff', textAlign: 'center', font: `bold ${FONT}`});
-    pen.fillText(finding.number, x + 10, y + 8);
-  }
-  pen.setLineDash([]);
-  const outline = (...box) => {
-    for (const [strokeStyle, lineWidth] of [['#000a', 3], ['#fff', 1]]) {
-      Object.assign(pen, {strokeStyle, lineWidth}).strokeRect(...box);
-    }
-  };
-  if (dragged) {
-    const [x0, x1, y0, y1] = dragged;
-    const box = [frame.left + x0 * frame.width, frame.top + y0 * frame.height,
-      (x1 - x0) * frame.width, (y1 - y0) * frame.height];
-    Object.assign(pen, {fillStyle: '#ffffff40'}).fillRect(...box);
-    outline(...box);
-  } else if (cursor) {
-    const width = frame.width / frame.across, height = frame.height / frame.down;
-    const x = frame.left + cursor.x * width, y = frame.top + cursor.y * height;
-    Object.assign(pen, {fillStyle: '#ffffff70'}).fillRect(Math.floor(x + width / 2), frame.top, 1, frame.height);
-    outline(x - 1.5, y - 1.5, width + 3, height + 3);
   }
 }
