@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ...trace.format import Kind
+from ..base.words import size_range
 from ..read.job import Nodes
 from ..read.names import Names
 from ..segments.category import Category
@@ -42,7 +43,7 @@ class ClusterNames(Names):
             parts += [f"parameters {fields['parameters']:#x}"] if fields["parameters"] else []
         else:
             unit = LATENCY_BYTES[category]
-            parts += [f"{((1 << size - 1) - 1) * unit} to {((1 << size) - 1) * unit - 1} bytes"]
+            parts += [size_range(((1 << size - 1) - 1) * unit, ((1 << size) - 1) * unit)]
         if category == Category.COMM:
             parts += [f"{fields['transfers']} transfers"] if fields["transfers"] > 1 else []
             parts += [f"{fields['comm_shape'] // 2} members"] if fields["comm_shape"] else []

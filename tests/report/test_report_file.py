@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gvarp.analysis.base.words import size_range
 from gvarp.report import html_maps
 from gvarp.report.html import MAX_FINDINGS, write_report
 from gvarp.report.html_paths import MAX_STEPS, heaviest_device_work, heaviest_paths
@@ -108,3 +109,15 @@ def test_paths_are_short_add_up_and_count_no_time_twice(ring, times_ns):
     for path in paths:
         assert sum(step.time_ns or 0 for step in path.steps) == path.time_ns
         assert len(path.steps) <= 2 * MAX_STEPS + 5 and any(step.kind == "call" for step in path.steps)
+
+
+def test_sizes_are_short():
+    edges = [0, 16384, 49152, 507904, 1032192, 16711680, 33488896]
+    assert [size_range(*pair) for pair in zip(edges, edges[1:], strict=False)] == [
+        "under 16 KiB",
+        "16 to 48 KiB",
+        "48 to 496 KiB",
+        "496 KiB to 1 MiB",
+        "1 to 16 MiB",
+        "16 to 32 MiB",
+    ]
