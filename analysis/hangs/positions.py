@@ -1,25 +1,22 @@
 """Where each rank of an unfinished job last was, from its last calls and its last status."""
 
 import re
-from collections import defaultdict
-from collections.abc import Container
-from dataclasses import dataclass
-from enum import Enum
-from typing import NamedTuple
+from collections.abc import Collection, Container, Iterable
 
 import numpy as np
 
 from ...trace.columns import Columns, Ints
-from ...trace.definitions import Comm
-from ...trace.files import Process
-from ...trace.format import Kind, Role
+from ...trace.files import Pending, Process, Unfinished
+from ...trace.format import PEER_ANY, Kind, Role
 from ..base.tables import Tally, changes, length, take
-from ..read.blocks import DEVICE_THREAD, Block
+from ..read.blocks import Block
 from ..read.job import NO_NODE, Job
+from ..read.liveness import life_of
 from ..segments.transfers import UNMATCHED
+from .doing import doing
+from .places import ANY_RANK, STUCK_NS, Entry, Position, State
+from .progress import Progresses
 
-# Ranks write their last statuses up to a second apart, so shorter waits say nothing about who is missing.
-STUCK_NS = 2_000_000_000
 INIT_NAMES = ("MPI_Init", "MPI_Init_thread")
 # A call that has not returned has no operation yet, so only its name tells that it is a blocking collective.
 _COLLECTIVE = re.compile(
@@ -29,93 +26,31 @@ _COLLECTIVE = re.compile(
     "|Win_(fence|free|create(_dynamic)?|allocate(_shared)?)"
     "|File_(open|close|sync|preallocate|seek_shared|set_.*|(read|write)_((at_)?all|ordered)(_begin)?))"
 )
-_ON_REQUESTS = ("MPI_Wait", "MPI_Test", "MPI_Request_get_status")
-
-
-class State(Enum):
-    IN_CALL = "in_call"
-    POLLING = "polling"
-    COMPUTING = "computing"  # anywhere outside traced calls
-    ENDED = "ended"
-    NO_CALL = "no_call"
-    UNKNOWN = "unknown"  # recording had stopped
-
-
-class Entry(NamedTuple):
-    """A collective that a rank has entered and not left."""
-
-    comm: Comm | None  # None for MPI_Init
-    ordinal: int | None  # how many the rank made on that communicator before; None if its trace has holes
-    node: int
-
-
-class Position(NamedTuple):
-    """Times are Unix times on the rank's own clock."""
-
-    rank: int
-    state: State
-    node: int  # the call that it is in, or the last that it left
-    since_ns: int
-    alive_ns: int
-    progress_ns: int  # when any of its threads or GPUs last finished something other than a poll
-    usual_ns: int  # the longest that it went without such progress before
-    peers: tuple[int, ...] = ()
-    entries: tuple[Entry, ...] = ()
-    countable: bool = True  # its trace has no holes
-    initialized: bool = False
-
-    @property
-    def waiting(self) -> bool:
-        return self.state in (State.IN_CALL, State.POLLING)
-
-    @property
-    def stuck(self) -> bool:
-        return self.waiting and self.alive_ns - self.since_ns >= STUCK_NS
-
-
-@dataclass
-class _Thread:
-    progress_ns: int
-    node: int = NO_NODE
-    exit_ns: int = 0
-    usual_ns: int = 0
+_ON_REQUESTS = ("MPI_Wait", "MPI_Test", "MPI_Request_get_status", "gloo::wait")
+_RECEIVES = re.compile("MPI_(Recv|[IM]?[Pp]robe|Improbe)")
+# The record of a kernel that has finished may take 3 s to reach the tracer.
+_UNFINISHED_NS = 4_000_000_000
+_MAX_ENTRIES = 16  # of a rank's open collectives, the newest, which the most ranks may lack
 
 
 def is_unfinished(process: Process) -> bool:
-    return process.status.state == "running" or bool(process.status.pending)
+    return process.status.state in ("running", "dumped") or bool(process.status.pending)
 
 
 class Tracker:
-    """Follows this worker's ranks through the first pass."""
+    """Follows this worker's ranks through the pass."""
 
     def __init__(self, job: Job, unix_offset_ns: Ints) -> None:
         self._job, self._unix_offset_ns = job, unix_offset_ns
-        self._threads: dict[int, dict[int, _Thread]] = defaultdict(dict)
-        self._device_ns: dict[int, int] = {}
+        self._progress = Progresses()
         self._open: dict[int, Columns] = {}
         self._collectives = Tally(["rank", "comm"], ["count"])
 
     def observe(self, block: Block) -> None:
-        calls, operations, device = block.calls, block.operations, block.device
-        progressed = self._job.nodes.kind[calls["node"]] != Kind.POLL
-        firsts = np.flatnonzero(changes(calls["rank"], calls["thread"])).tolist()
-        for first, end in zip(firsts, [*firsts[1:], length(calls)], strict=False):
-            if calls["thread"][first] == DEVICE_THREAD:
-                continue
-            threads, exit_ns = self._threads[int(calls["rank"][first])], calls["exit_ns"][first:end]
-            thread = threads.setdefault(int(calls["thread"][first]), _Thread(int(exit_ns[0])))
-            thread.node, thread.exit_ns = int(calls["node"][end - 1]), int(exit_ns[-1])
-            if len(steps_ns := exit_ns[progressed[first:end]]):
-                thread.usual_ns = max(thread.usual_ns, int(np.diff(steps_ns, prepend=thread.progress_ns).max()))
-                thread.progress_ns = int(steps_ns[-1])
-        firsts = np.flatnonzero(changes(device["rank"])).tolist()
-        for first, end_ns in zip(
-            firsts, np.maximum.reduceat(device["start_ns"] + device["duration_ns"], firsts), strict=True
-        ):
-            rank = int(device["rank"][first])
-            self._device_ns[rank] = max(int(end_ns), self._device_ns.get(rank, 0))
+        self._progress.observe(block, self._job.nodes.kind)
+        operations = block.operations
         rows = np.flatnonzero(np.isin(operations["role"], (Role.COLLECTIVE, Role.POST_COLLECTIVE)))
-        ranks = calls["rank"][operations["call"][rows]].astype(np.int64)
+        ranks = block.calls["rank"][operations["call"][rows]].astype(np.int64)
         self._collectives.add({"rank": ranks, "comm": operations["comm"][rows], "count": np.ones_like(ranks)})
 
     def add_open(self, requests: Columns) -> None:
@@ -126,72 +61,140 @@ class Tracker:
                 own = take(requests, slice(first, end), ("role", "comm", "peer", "node", "key", "ordinal"))
                 self._open[int(requests["rank"][first])] = own
 
-    def counts(self, keys: list[int] | None = None) -> dict[tuple[int, int], int]:
-        """By rank and communicator key, the collectives that have returned or been posted."""
+    def counts(self, keys: Collection[int]) -> dict[tuple[int, int], int]:
+        """By rank and communicator key, the collectives that have returned, been posted or been issued."""
         table = self._collectives.table()
-        table = table if keys is None else take(table, np.isin(table["comm"], keys))
-        ranks, comms, counts = (table[name].tolist() for name in ("rank", "comm", "count"))
-        return dict(zip(zip(ranks, comms, strict=True), counts, strict=True))
+        table = take(table, np.isin(table["comm"], list(keys)))
+        ranks, comms, counted = (table[name].tolist() for name in ("rank", "comm", "count"))
+        counts = dict(zip(zip(ranks, comms, strict=True), counted, strict=True))
+        for rank, process in self._job.processes.items():
+            issued = ((process.comms[comm].key, count) for comm, count in process.status.issued)
+            counts |= {(rank, key): count for key, count in issued if key in keys}
+        return counts
 
     def positions(self, with_holes: Container[int]) -> list[Position]:
         processes = self._job.processes
         keys = {p.comms[call.comm].key for p in processes.values() for call in p.status.pending if call.comm in p.comms}
-        counts = self.counts(list(keys))
+        counts = self.counts(keys)
         return [self._position(rank, process, rank not in with_holes, counts) for rank, process in processes.items()]
 
     def _position(self, rank: int, process: Process, countable: bool, counts: dict[tuple[int, int], int]) -> Position:
-        offset_ns, nodes, threads = int(self._unix_offset_ns[rank]), self._job.nodes, self._threads[rank]
+        base, offset_ns = self._unplaced(rank, process, countable), int(self._unix_offset_ns[rank])
+        if process.status.state == "capped":
+            return base
+        nodes, places = self._job.nodes, {}
+        for number, thread in self._progress[rank].threads.items():
+            state, since_ns = State.COMPUTING, thread.exit_ns
+            if process.status.state == "ended":
+                state = State.ENDED
+            elif nodes.kind[thread.node] == Kind.POLL and base.alive_ns - thread.exit_ns < STUCK_NS:
+                state, since_ns = State.POLLING, thread.progress_ns
+            places[number] = base._replace(state=state, node=thread.node, since_ns=since_ns, thread=number)
+        for call in process.status.pending:
+            before = places.get(call.thread, base)
+            if before.state != State.POLLING or process.nodes[call.node].name != nodes.all[before.node].name:
+                places[call.thread] = self._in_call(base, call, process, counts)
+        # Of several threads, a helper may rest in one call all the time, and one that has ended says nothing.
+        last = max(places.values(), key=lambda p: (p.stuck and self._in_collective(p), p.since_ns), default=base)
+        if last.waiting and nodes.all[last.node].name.startswith(_ON_REQUESTS) and rank in self._open:
+            return self._with_requests(last, process)
+        if unfinished := self._long_unfinished(base, process):
+            return self._with_unfinished(last, unfinished, process)
+        if last.state == State.COMPUTING and last.alive_ns - last.since_ns >= STUCK_NS:
+            return last._replace(doing=doing(process, last.thread, last.since_ns - offset_ns))
+        return last
+
+    def _unplaced(self, rank: int, process: Process, countable: bool) -> Position:
+        progress, offset_ns = self._progress[rank], int(self._unix_offset_ns[rank])
         alive_ns = process.end_ns + offset_ns
-        began_ns = [call.enter_ns + offset_ns for call in process.status.pending] or [alive_ns]
-        progress_ns = [thread.progress_ns for thread in threads.values()] or [min(began_ns)]
-        base = Position(
+        began_ns = min((call.enter_ns + offset_ns for call in process.status.pending), default=alive_ns)
+        host_ns = max((thread.progress_ns for thread in progress.threads.values()), default=began_ns)
+        return Position(
             rank,
             State.UNKNOWN if process.nodes else State.NO_CALL,
             NO_NODE,
             alive_ns,
             alive_ns,
-            max(*progress_ns, self._device_ns.get(rank, progress_ns[0])),
-            max((thread.usual_ns for thread in threads.values()), default=0),
+            max(host_ns, progress.device_ns) if progress.device_ns else host_ns,
+            progress.usual_ns,
+            progress.slept_ns,
+            in_loop=progress.loop_ns is not None,
+            life=life_of(process),
+            dumped=process.status.state == "dumped",
+            stack=process.status.python_stack,
             countable=countable,
             initialized=any(node.name in INIT_NAMES for node in process.nodes.values()),
         )
-        if process.status.state == "capped":
-            return base
-        places = {}
-        for number, thread in threads.items():
-            if process.status.state == "ended":
-                places[number] = base._replace(state=State.ENDED, node=thread.node, since_ns=thread.exit_ns)
-            elif nodes.kind[thread.node] == Kind.POLL and alive_ns - thread.exit_ns < STUCK_NS:
-                places[number] = base._replace(state=State.POLLING, node=thread.node, since_ns=thread.progress_ns)
-            else:
-                places[number] = base._replace(state=State.COMPUTING, node=thread.node, since_ns=thread.exit_ns)
-        for call in process.status.pending:
-            node, before = nodes.index_of(process.nodes[call.node]), places.get(call.thread, base)
-            name, comm = nodes.all[node].name, process.comms.get(call.comm)
-            if before.state == State.POLLING and name == nodes.all[before.node].name:
-                continue
-            place = base._replace(state=State.IN_CALL, node=node, since_ns=call.enter_ns + offset_ns)
-            if name in INIT_NAMES:
-                place = place._replace(entries=(Entry(None, 0, node),))
-            elif comm and _COLLECTIVE.fullmatch(name):
-                ordinal = counts.get((rank, comm.key), 0) if countable else None
-                place = place._replace(entries=(Entry(comm, ordinal, node),))
-            elif 0 <= call.peer < self._job.size:
-                place = place._replace(peers=(call.peer,))
-            places[call.thread] = place
-        # Of several threads, a helper may rest in one call all the time, and one that has ended says nothing.
-        last = max(places.values(), key=lambda p: (p.stuck and bool(p.entries), p.since_ns), default=base)
-        on_requests = last.waiting and not last.peers and nodes.all[last.node].name.startswith(_ON_REQUESTS)
-        return self._with_requests(last, process) if on_requests and rank in self._open else last
+
+    def _in_collective(self, position: Position) -> bool:
+        return bool(position.entries) or self._job.nodes.all[position.node].name == "gloo::wait"
+
+    def _in_call(self, base: Position, call: Pending, process: Process, counts: dict[tuple[int, int], int]) -> Position:
+        node, comm = self._job.nodes.index_of(process.nodes[call.node]), process.comms.get(call.comm)
+        name, since_ns = process.nodes[call.node].name, call.enter_ns + int(self._unix_offset_ns[base.rank])
+        stack = call.python_stack or base.stack
+        place = base._replace(state=State.IN_CALL, node=node, since_ns=since_ns, thread=call.thread, stack=stack)
+        if name in INIT_NAMES:
+            return place._replace(entries=(Entry(None, 0, node),))
+        if comm and _COLLECTIVE.fullmatch(name):
+            ordinal = counts.get((base.rank, comm.key), 0) if base.countable else None
+            return place._replace(entries=(Entry(comm, ordinal, node),))
+        if not name.startswith("MPI_") or name.startswith(_ON_REQUESTS):
+            return place
+        peers = self._ranks([call.peer])
+        if _RECEIVES.fullmatch(name):
+            return place._replace(receives_from=peers)
+        return place._replace(sends_to=peers, either_way=name.startswith("MPI_Sendrecv"))
+
+    def _ranks(self, peers: Iterable[int]) -> frozenset[int]:
+        return frozenset(ANY_RANK if p == PEER_ANY else p for p in peers if p == PEER_ANY or 0 <= p < self._job.size)
 
     def _with_requests(self, position: Position, process: Process) -> Position:
         """Which of its open requests a rank waits for is not recorded, so all of them count."""
         requests, comms = self._open[position.rank], {comm.key: comm for comm in process.comms.values()}
-        peers = np.unique(requests["peer"][requests["role"] <= Role.RECEIVE])
-        entries = {}
-        posted = take(requests, requests["role"] == Role.COLLECTIVE, ("comm", "key", "ordinal", "node"))
-        for comm, key, ordinal, node in zip(*(column.tolist() for column in posted.values()), strict=True):
-            if comm in comms:  # the last one is the one that most ranks may lack
-                entries[comm] = Entry(comms[comm], None if key == UNMATCHED else ordinal, node)
-        peers = peers[(peers >= 0) & (peers < self._job.size)]
-        return position._replace(peers=tuple(peers.tolist()), entries=tuple(entries.values()))
+        sends_to, receives_from = (
+            self._ranks(np.unique(requests["peer"][requests["role"] == role]).tolist())
+            for role in (Role.SEND, Role.RECEIVE)
+        )
+        rows = np.flatnonzero(requests["role"] == Role.COLLECTIVE)[-_MAX_ENTRIES:]
+        posted = zip(*(requests[name][rows].tolist() for name in ("comm", "key", "ordinal", "node")), strict=True)
+        entries = tuple(
+            Entry(comms[comm], None if key == UNMATCHED else ordinal, node)
+            for comm, key, ordinal, node in posted
+            if comm in comms
+        )
+        return position._replace(sends_to=sends_to, receives_from=receives_from, entries=entries)
+
+    def _long_unfinished(self, base: Position, process: Process) -> tuple[Unfinished, ...]:
+        unfinished = process.status.unfinished
+        if not unfinished or base.dumped:
+            return unfinished
+        since_ns = unfinished[0].enter_ns + int(self._unix_offset_ns[base.rank])
+        return unfinished if base.alive_ns - max(since_ns, self._progress[base.rank].device_ns) >= _UNFINISHED_NS else ()
+
+    def _with_unfinished(self, host: Position, unfinished: tuple[Unfinished, ...], process: Process) -> Position:
+        """The rank is where its GPU is, as the host only runs ahead of that.
+
+        A dump tells exactly which operation is the oldest unfinished one, and the rest are queued behind it. The
+        tracer may not have heard yet that an operation has finished, so there all of them count.
+        """
+        entries: list[Entry | None] = []
+        peers: dict[int, list[int]] = {Role.SEND: [], Role.RECEIVE: []}
+        reached = 1 if host.dumped else len(unfinished)
+        for place, operation in enumerate(unfinished):
+            comm, node = process.comms[operation.comm], self._job.nodes.index_of(process.nodes[operation.node])
+            entries.append(Entry(comm, operation.sequence, node) if operation.role == Role.COLLECTIVE else None)
+            if operation.role in peers and operation.peer >= 0 and place < reached:
+                ranks = self._job.members[comm.key].tolist() if comm.place >= 0 else range(self._job.size)
+                peers[operation.role] += ranks[operation.peer : operation.peer + 1]
+        oldest = unfinished[0]
+        since_ns = max(oldest.enter_ns + int(self._unix_offset_ns[host.rank]), self._progress[host.rank].device_ns)
+        return host._replace(
+            state=State.IN_CALL,
+            node=self._job.nodes.index_of(process.nodes[oldest.node]),
+            since_ns=since_ns,
+            sends_to=self._ranks(peers[Role.SEND]),
+            receives_from=self._ranks(peers[Role.RECEIVE]),
+            entries=tuple(filter(None, entries[:reached])),
+            queued=tuple(filter(None, entries[reached:])),
+        )
