@@ -5,6 +5,7 @@ Each round runs every variant once, in rotating order, and gives one ratio to th
 
 import argparse
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -13,17 +14,21 @@ from pathlib import Path
 
 import numpy as np
 from overhead import find_jsirun
-from real_runs import MPI_SETTINGS, melt_input, tool
+from real_runs.job import MPI_SETTINGS, tool
 from scipy.stats import binom
 
 from gvarp.trace.files import read_process
 
+MELT = Path("/usr/share/lammps/examples/melt/in.melt")
 HPCC_EXAMPLE = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt")
 SOFTWARE_EVENTS = "perf::TASK-CLOCK,perf::PAGE-FAULTS"
 
 
 def lammps(work: Path) -> list[str]:
-    return ["lmp", "-in", str(melt_input(work, steps=300)), "-log", "none", "-screen", "none"]
+    """The melt example, grown to 16,384 atoms."""
+    grown = MELT.read_text().replace("0 10 0 10 0 10", "0 16 0 16 0 16")
+    (work / "in.melt").write_text(re.sub(r"(?m)^run.*", "run 300", grown))
+    return ["lmp", "-in", "in.melt", "-log", "none", "-screen", "none"]
 
 
 def hpcc(work: Path) -> list[str]:

@@ -1,0 +1,117 @@
+"""One traced MPI job on cores of its own, and the times at which it printed its steps."""
+
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from .programs import Program
+
+MPI_SETTINGS = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+}
+
+
+class Failed(Exception):
+    """The program or the fault does not work on this machine."""
+
+
+def tool(name: str) -> str:
+    return shutil.which(f"{name}.openmpi") or name
+
+
+class Job:
+    """A fault may change the attributes before `running`."""
+
+    def __init__(self, program: Program, size: int, cores: list[int], work: Path) -> None:
+        self.program, self.work = program, work
+        self.cores = [cores[first : first + program.threads] for first in range(0, len(cores), program.threads)]
+        self.command = program.prepare(work, size, len(self.cores))
+        self.launcher = [tool("mpirun"), "-n", str(len(self.cores)), "--bind-to", "none", "--oversubscribe"]
+        self.setup = [""] * len(self.cores)  # a shell command that each rank runs first
+        self.environment = MPI_SETTINGS | {
+            "OMPI_MCA_mpi_yield_when_idle": "0",  # as on a cluster; --oversubscribe could turn it on
+            "OMP_NUM_THREADS": str(program.threads),
+            "OMP_PROC_BIND": "true",
+            "OPENBLAS_NUM_THREADS": "1",
+            "GFORTRAN_UNBUFFERED_PRECONNECTED": "y",
+            "TMPDIR": str(work),
+        }
+        self.step_ends_unix_s: list[float] = []
+        self.stepping = threading.Event()  # set at the first step, or at the end of a job that has none
+        self.output = ""
+
+    def pid(self, rank: int) -> int:
+        return int((self.work / f"pid.{rank}").read_text())
+
+    @contextmanager
+    def running(self, limit_s: float) -> Iterator[None]:
+        """Starts the job, and on leaving waits for its end."""
+        for rank, (cores, setup) in enumerate(zip(self.cores, self.setup, strict=True)):
+            binding = f"taskset -c {','.join(map(str, cores))}"
+            tracer = f"{shlex.quote(shutil.which('jsirun') or 'jsirun')} --backtrace -o trace"
+            script = f"set -e\necho $$ > pid.{rank}\n{setup}\nexec {binding} {tracer} -- {self.command}\n"
+            (self.work / f"rank.{rank}").write_text(script)
+        self.start_unix_s = time.time()
+        self.process = subprocess.Popen(
+            [*self.launcher, "sh", "-c", ". ./rank.$OMPI_COMM_WORLD_RANK"],
+            cwd=self.work,
+            env=os.environ | self.environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+        reader = threading.Thread(target=self._read, daemon=True)
+        reader.start()
+        try:
+            if self.program.step and not self.stepping.wait(limit_s):
+                raise Failed(f"no step in {limit_s:.0f} s: {self.output[-500:]}")
+            yield
+            reader.join(limit_s)
+            self.end_unix_s = time.time()
+            if reader.is_alive():
+                raise Failed(f"no end in {limit_s:.0f} s, after {len(self.step_ends_unix_s)} steps")
+            if self.process.wait(5) or (self.program.step and len(self.step_ends_unix_s) < 2):
+                raise Failed(f"status {self.process.returncode}: {self.output[-800:]}")
+        finally:
+            self._kill()
+
+    def _read(self) -> None:
+        """Open MPI gives a rank a terminal, so its lines arrive as they are printed."""
+        assert self.process.stdout
+        step, searched = re.compile(self.program.step or "(?!)"), 0
+        while chunk := os.read(self.process.stdout.fileno(), 1 << 16):
+            now_s = time.time()
+            self.output += chunk.decode(errors="replace")
+            for match in step.finditer(self.output, searched):
+                self.step_ends_unix_s.append(round(now_s, 4))
+                self.stepping.set()
+                searched = match.end()
+        self.stepping.set()
+
+    def _kill(self) -> None:
+        if self.process.poll() is None:
+            for rank in range(len(self.cores)):
+                with suppress(OSError, ValueError):
+                    os.kill(self.pid(rank), signal.SIGKILL)
+            self.process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(3)
+            self.process.kill()
+
+    @property
+    def span_unix_s(self) -> tuple[float, float]:
+        """Of the main loop, or of the whole job if it logs no steps."""
+        ends = self.step_ends_unix_s
+        return (ends[0], ends[-1]) if ends else (self.start_unix_s, self.end_unix_s)
