@@ -7,7 +7,7 @@ import numpy as np
 from ..native import ffi, lib
 from .columns import Columns, Damaged, Ints, Payload, raise_damage
 from .files import Chunk, Process, read_payload
-from .format import MAX_RANKS, Activity, ChunkKind, Encoding, Role, Table
+from .format import MAX_RANKS, Activity, ChunkKind, Encoding, Role, StreamState, Table
 
 HOST_TABLES = (Table.CALLS, Table.OPERATIONS, Table.SAMPLES, Table.COUNTERS)
 DEVICE_TABLES = (Table.DEVICE, Table.DEVICE_SAMPLES)
@@ -78,6 +78,7 @@ def _check_device(tables: dict[Table, Columns], process: Process, chunk: Chunk) 
     _require_within(device["role"], 0, Role.COLLECTIVE, "operation")
     _require_within(device["bytes"], 0, _MAX_SPAN_NS, "size")
     _require_within(device["device"], 0, 1 << 16, "device")
+    _require_within(device["stream_state"], 0, max(StreamState), "state of a stream")
     for column in ("launch_enter_ns", "launch_exit_ns"):
         _require_within(device[column][device["launch_node"] > 0], -_MAX_SPAN_NS, _MAX_SPAN_NS, "time")
     _require_within(tables[Table.DEVICE_SAMPLES]["time_ns"], chunk.begin_ns, chunk.end_ns, "time")

@@ -202,7 +202,7 @@ struct gv_device_samples {
 /* The tables of an evidence chunk. A row describes the `span_ns` that end at `time_ns`, and -1 means unknown.
  * The process's `evidence` says what was watched, and so whether a missing row means that nothing happened. */
 
-/* Every thread of the program that ran or waited for a core. */
+/* Every thread of the program that ran or waited for a core. Those that ended unseen share a row with tid 0. */
 struct gv_thread_samples {
     int64_t time_ns;
     int64_t span_ns;
@@ -213,7 +213,8 @@ struct gv_thread_samples {
     int64_t cpu;      /* the core that it last ran on */
     int64_t allowed;  /* how many cores it may use */
     int64_t major_faults;
-    int64_t label; /* the thread's name, or 0 */
+    int64_t label;        /* the thread's name, or 0 */
+    int64_t reference_ps; /* the reference loop on its core, where it was busy and took no sample itself; or 0 */
 };
 
 struct gv_process_samples {
@@ -226,7 +227,7 @@ struct gv_process_samples {
     int64_t resident_bytes; /* at `time_ns` */
     int64_t major_faults;
     int64_t read_bytes;       /* from storage */
-    int64_t reference_ps;     /* the reference loop on a busy thread's core, where no thread took a sample; or 0 */
+    int64_t reference_ps;     /* the slowest among its threads' rows, where no thread took a sample; or 0 */
     int64_t swapped_bytes;    /* at `time_ns`; without any, major faults read a file */
     int64_t quota_millicores; /* the tightest quota, or 0 if none is known */
 };
