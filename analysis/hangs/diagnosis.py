@@ -30,7 +30,7 @@ class Diagnosis:
         self.job, self.positions = job, positions
         seen = [p for p in positions.values() if p.state != State.NO_CALL]
         self.alive_ns, self.progress_ns = max(p.alive_ns for p in seen), max(p.progress_ns for p in seen)
-        self.still_ns = self.alive_ns - max(self.progress_ns, *(p.since_ns for p in seen if p.waiting), 0)
+        self.still_ns = self.alive_ns - max([self.progress_ns, *(p.since_ns for p in seen if p.waiting)])
         self.running = any(p.life == Life.RUNNING for p in seen)
         self.over = all(p.life == Life.GONE for p in seen)
         self.dumped = any(p.dumped for p in seen)

@@ -170,7 +170,9 @@ class Tracker:
         if not unfinished or base.dumped:
             return unfinished
         since_ns = unfinished[0].enter_ns + int(self._unix_offset_ns[base.rank])
-        return unfinished if base.alive_ns - max(since_ns, self._progress[base.rank].device_ns) >= _UNFINISHED_NS else ()
+        return (
+            unfinished if base.alive_ns - max(since_ns, self._progress[base.rank].device_ns) >= _UNFINISHED_NS else ()
+        )
 
     def _with_unfinished(self, host: Position, unfinished: tuple[Unfinished, ...], process: Process) -> Position:
         """The rank is where its GPU is, as the host only runs ahead of that.

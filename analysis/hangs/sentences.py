@@ -1,5 +1,6 @@
 """An unfinished job's diagnosis in words."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection
 
@@ -20,6 +21,7 @@ _WHERE = {
     State.NO_CALL: "before the first traced call",
     State.UNKNOWN: "unknown, as the recording had stopped",
 }
+_STANDARD_LIBRARY = re.compile(r"^<frozen |/lib(64)?/python3[^/]*/(?!(site|dist)-packages/)")
 _DOING = {Doing.ASLEEP: "asleep", Doing.COMPUTING: "computing", Doing.IN_FILES: "reading or writing files"}
 
 
@@ -180,8 +182,8 @@ class Sentences:
         return [group for group in groups if group][:_SAID_IN_HEADLINE]
 
     def _own_code(self, position: Position) -> str:
-        frame = own_frame(position.stack)
-        return describe_frame(frame) if frame else ""
+        stack = [frame for frame in position.stack if not _STANDARD_LIBRARY.search(frame.file)] or position.stack
+        return describe_frame(own_frame(stack)) if stack else ""
 
     def _doing(self, position: Position) -> str:
         code = self._own_code(position)
@@ -214,14 +216,14 @@ class Sentences:
             if any(position.rank in circle for position in group):
                 peers = {peer for position in group for peer in position.peers}
                 waits = _with([position.rank for position in group], "waits", "wait")
-                whom = f" for {'one another' if len(group) > 1 and peers <= circle and len(by_node) == 1 else rank_list(peers)}"
-                parts.append(f"{waits} in {self._call(node)}{whom if peers else ''}")
+                whom = "one another" if peers == {position.rank for position in group} else rank_list(peers)
+                parts.append(f"{waits} in {self._call(node)}{f' for {whom}' if peers else ''}")
         more = f", and others in {len(parts) - _SAID_IN_HEADLINE} more calls" if len(parts) > _SAID_IN_HEADLINE else ""
         return ", while ".join(parts[:_SAID_IN_HEADLINE]) + more
 
     def _no_progress(self) -> str:
         found = self._found
-        since, still = (seconds(max(n, 0)) for n in (found.progress_ns - self._start_ns, found.alive_ns - found.progress_ns))
+        since, still = seconds(max(found.progress_ns - self._start_ns, 0)), seconds(found.alive_ns - found.progress_ns)
         if found.running:
             return f"has made no progress for {still}, since {since}"
         return f"made no progress from {since} until the trace ends, {still} later"
