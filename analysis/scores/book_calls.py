@@ -130,7 +130,7 @@ def book_absences(ledger: Ledger, absences: Columns, job: Job) -> None:
 
 
 def book_samples(ledger: Ledger, block: Block, calc: Columns) -> None:
-    """`sampled` time, page faults, the core, the reference loop, and each counter by its name with its `counted` time."""
+    """`sampled` time, page faults, the core, the reference loop, and each counter with its `counted` time."""
     calls, samples = block.calls, block.samples
     call = samples["call"]
     rank, end_ns = (
