@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...native import Arguments, ffi, lib, new_table
+from ...trace.chunks import Chunk
 from ...trace.columns import Columns, Damaged, Ints, Payload, empty_table
 from ...trace.events import DEVICE_TABLES, HOST_TABLES, decode_device, decode_host, open_payload
-from ...trace.files import Chunk, Process
+from ...trace.files import Process
 from ...trace.format import MAX_COUNTERS, ChunkKind, Kind, Table
 from ..base.tables import changes, concat, length, take
 from .comm_kernels import CommKernels
@@ -115,8 +116,8 @@ class BlockReader:
         self._distrust(rank, chunk.begin_ns)
 
     def _open(self, rank: int, process: Process, chunks: list[Chunk]) -> Iterator[tuple[_Source, Chunk, Payload]]:
-        if process.first_gap is not None and process.first_gap < len(process.chunks):
-            self._distrust(rank, process.chunks[process.first_gap].begin_ns)
+        if process.extent.gap_ns is not None:
+            self._distrust(rank, process.extent.gap_ns)
         if not self._last_source or self._last_source.process is not process:
             self._last_source = self._source(rank, process)
         with open(process.path, "rb", buffering=0) as file:

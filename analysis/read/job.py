@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import GvarpError
+from ...trace.chunks import Chunk
 from ...trace.columns import Ints
 from ...trace.definitions import Comm, Node
-from ...trace.files import Chunk, Process, Status, read_process
+from ...trace.files import Process, Status, read_process
 from ...trace.format import MAX_RANKS, Kind
 from ...trace.runs import Member, Run, choose_run, find_runs, list_files, read_members
 from ..base.team import Team

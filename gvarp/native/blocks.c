@@ -4,7 +4,7 @@
 static void copy(int64_t *target, const int64_t *values, int64_t rows) { memcpy(target, values, 8 * rows); }
 
 static void append_calls(struct calls calls, struct source source, const struct gv_payload *payload,
-                         struct gv_host_chunk chunk)
+                         struct gv_chunk chunk)
 {
     const int64_t *gap_ns = CALLS(payload, gap_ns), *duration_ns = CALLS(payload, duration_ns);
     const int64_t *node = CALLS(payload, node);
@@ -24,7 +24,7 @@ static void append_calls(struct calls calls, struct source source, const struct 
 }
 
 static void append_operations(struct operations operations, int64_t first_call, struct source source,
-                              const struct gv_payload *payload, struct gv_host_chunk chunk)
+                              const struct gv_payload *payload, struct gv_chunk chunk)
 {
     int64_t rows = payload->rows[GV_TABLE_OPERATIONS], first = operations.rows;
     const int64_t *counts = CALLS(payload, operations), *role = OPERATIONS(payload, role);
@@ -83,7 +83,7 @@ static void append_counters(struct block block, int64_t first_call, struct sourc
 }
 
 void gv_append_chunk(struct block *block, const struct source *source, const struct gv_payload *payload,
-                     const struct gv_host_chunk *chunk)
+                     const struct gv_chunk *chunk)
 {
     int64_t first_call = block->calls->rows;
     append_calls(*block->calls, *source, payload, *chunk);

@@ -12,7 +12,7 @@ static bool within(const int64_t *values, int64_t rows, int64_t low, int64_t hig
     return !rows || (low <= high && signs >= 0);
 }
 
-static const char *check_calls(const struct gv_payload *payload, const struct gv_host_chunk *chunk, int64_t nodes)
+static const char *check_calls(const struct gv_payload *payload, const struct gv_chunk *chunk, int64_t nodes)
 {
     int64_t rows = payload->rows[GV_TABLE_CALLS], operations = payload->rows[GV_TABLE_OPERATIONS];
     int64_t span_ns = least(chunk->end_ns - chunk->begin_ns, MAX_SPAN_NS);
@@ -71,7 +71,7 @@ static const char *check_samples(const struct gv_payload *payload)
     return sound ? NULL : IMPOSSIBLE("counter row");
 }
 
-const char *gv_check_host(const struct gv_payload *payload, const struct gv_host_chunk *chunk, int64_t nodes,
+const char *gv_check_host(const struct gv_payload *payload, const struct gv_chunk *chunk, int64_t nodes,
                           int64_t comms)
 {
     return check_calls(payload, chunk, nodes) ?: check_operations(payload, nodes, comms) ?: check_samples(payload);

@@ -2,6 +2,15 @@
  * A struct that begins with `rows` is a table: a dict of equally long arrays in Python, which explains the columns. */
 #pragma once
 
+/* walk.c */
+
+struct gv_chunk {
+    int64_t offset, kind, encoding, payload_bytes, payload_crc, thread, rows, begin_ns, end_ns, first_operation,
+        previous_node;
+};
+
+int64_t gv_walk(int descriptor, int64_t offset, int64_t size, struct gv_chunk *chunks, int64_t room);
+
 /* columns.c and checks.c. A result that is not NULL says how the chunk is damaged. */
 
 #define GV_TABLES 11
@@ -15,13 +24,9 @@ struct gv_payload {
     int64_t *values; /* room for `words`, given by the caller */
 };
 
-struct gv_host_chunk {
-    int64_t thread, rows, begin_ns, end_ns, first_operation, previous_node;
-};
-
 const char *gv_index_payload(struct gv_payload *payload, const char *data, int64_t bytes);
 const char *gv_decode_payload(struct gv_payload *payload, const char *data);
-const char *gv_check_host(const struct gv_payload *payload, const struct gv_host_chunk *chunk, int64_t nodes,
+const char *gv_check_host(const struct gv_payload *payload, const struct gv_chunk *chunk, int64_t nodes,
                           int64_t comms);
 
 /* blocks.c */
@@ -61,7 +66,7 @@ struct source {
 };
 
 void gv_append_chunk(struct block *block, const struct source *source, const struct gv_payload *payload,
-                     const struct gv_host_chunk *chunk);
+                     const struct gv_chunk *chunk);
 
 /* tables.c. Slots are a hash table: zeros, a power of two of them, and more than there are keys. */
 

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..native import ffi, lib
+from .chunks import Chunk, read_payload
 from .columns import Columns, Damaged, Ints, Payload, raise_damage
-from .files import Chunk, Process, read_payload
+from .files import Process
 from .format import MAX_RANKS, Activity, ChunkKind, Encoding, Role, StreamState, Table
 
 HOST_TABLES = (Table.CALLS, Table.OPERATIONS, Table.SAMPLES, Table.COUNTERS)
@@ -40,8 +41,7 @@ def open_payload(descriptor: int, chunk: Chunk) -> Payload:
 def decode_host(payload: Payload, process: Process, chunk: Chunk) -> Any:
     """Decodes and checks the payload, and returns the chunk's header as the C routines take it."""
     payload.decode()
-    fields = chunk.thread, chunk.rows, chunk.begin_ns, chunk.end_ns, chunk.first_operation, chunk.previous_node
-    header = ffi.new("struct gv_host_chunk *", fields)
+    header = ffi.new("struct gv_chunk *", chunk)
     raise_damage(lib.gv_check_host(payload.native, header, process.usable_nodes, process.usable_comms))
     return header
 

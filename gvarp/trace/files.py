@@ -2,6 +2,7 @@
 
 import os
 import zlib
+from collections import deque
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,46 +10,31 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import GvarpError
-from .columns import Damaged, layout
+from .chunks import HEADER_BYTES, KIND, OFFSET, PAYLOAD_BYTES, Chunk, ChunkIndex, next_header, read_payload, walk
+from .columns import Damaged, Ints, layout
 from .definitions import MAX_TIME_NS, Definitions, PythonFrame, checked, parse_line, python_stack_of
 from .format import (
-    CHUNK_HEADER,
-    CHUNK_MAGIC,
     FILE_HEADER,
     FILE_MAGIC,
     FORMAT_VERSION,
-    MAX_CHUNK_BYTES,
     MAX_RANKS,
-    MAX_TABLE_ROWS,
     ChunkKind,
 )
 
-_FILE, _CHUNK = layout(FILE_HEADER), layout(CHUNK_HEADER)
-_SEARCH_BYTES = 1 << 20
+_FILE = layout(FILE_HEADER)
+_KEPT_STATUSES = 16  # the last sound one counts
 # From a year before 1970 to 2116. Differences of two such times fit in int64.
 _UNIX_NS = range(-(1 << 55), MAX_TIME_NS)
+
+# Plain numbers, which compare several times faster than an enum's members.
+_DEFINITIONS, _STATUS = ChunkKind.DEFINITIONS.value, ChunkKind.STATUS.value
+_HOST, _EVIDENCE = ChunkKind.HOST.value, ChunkKind.EVIDENCE.value
 
 CUT = "the last chunk is cut"
 
 
 class Unreadable(GvarpError):
     """Nothing of this file can be used, though its neighbours may be fine."""
-
-
-class Chunk(NamedTuple):
-    """A chunk header, with the payload's place in the file in place of the magic."""
-
-    offset: int
-    kind: int
-    encoding: int
-    payload_bytes: int
-    payload_crc: int
-    thread: int
-    rows: int
-    begin_ns: int
-    end_ns: int
-    first_operation: int
-    previous_node: int
 
 
 class Pending(NamedTuple):
@@ -86,14 +72,28 @@ class Status(NamedTuple):
 
 
 @dataclass
+class Extent:
+    """How much a file holds. Times are on the process's clock."""
+
+    rows: int = 0  # of calls and device operations
+    chunks: int = 0  # that hold these
+    first_ns: int = MAX_TIME_NS  # of the same
+    last_ns: int = -MAX_TIME_NS
+    evidence_ns: int = -MAX_TIME_NS  # the end of the last chunk without such rows
+    thread_ends_ns: dict[int, int] = field(default_factory=dict)
+    hole: int | None = None  # the offset of the first damage
+    gap_ns: int | None = None  # when the first chunk after that begins
+    walked_bytes: int = _FILE.size  # where the next header lies
+
+
+@dataclass
 class Process(Definitions):
     path: Path = Path()
     version: int = FORMAT_VERSION
-    chunks: list[Chunk] = field(default_factory=list)  # of host and device events
-    evidence_chunks: list[Chunk] = field(default_factory=list)
+    index: ChunkIndex = field(default_factory=ChunkIndex)
+    extent: Extent = field(default_factory=Extent)
     status: Status = Status()
     damage: list[str] = field(default_factory=list)
-    first_gap: int | None = None  # how many of `chunks` come before the first that is missing
     file_bytes: int = 0  # how far the file was read
 
     @property
@@ -103,8 +103,20 @@ class Process(Definitions):
     @property
     def end_ns(self) -> int:
         """The last time at which the process is known to have lived."""
-        ends_ns = (chunk.end_ns for chunk in (*self.chunks, *self.evidence_chunks))
-        return max(self.properties.start_ns, self.status.time_ns, *ends_ns)
+        return max(self.properties.start_ns, self.status.time_ns, self.extent.last_ns, self.extent.evidence_ns)
+
+    @property
+    def chunks(self) -> list[Chunk]:
+        """All of host and device events. Listing them reads every header again."""
+        return [*self.newest_chunks(ChunkKind.HOST, ChunkKind.DEVICE)][::-1]
+
+    @property
+    def evidence_chunks(self) -> list[Chunk]:
+        return [*self.newest_chunks(ChunkKind.EVIDENCE)][::-1]
+
+    def newest_chunks(self, *kinds: ChunkKind) -> Iterator[Chunk]:
+        """From the file's end backwards."""
+        return self.index.newest_first(self.path, *kinds)
 
     @cached_property
     def usable_nodes(self) -> int:
@@ -122,10 +134,11 @@ class Process(Definitions):
     def usable_labels(self) -> int:
         return _defined_up_to(self.labels)
 
-    def note_damage(self, what: str) -> None:
-        self.damage.append(what)
-        if self.first_gap is None:
-            self.first_gap = len(self.chunks)
+    def note_damage(self, what: str, offset: int) -> None:
+        """Events may be missing at this offset."""
+        if what not in self.damage:
+            self.damage.append(what)
+        self.extent.hole = min(offset, self.extent.hole or offset)
 
 
 def _defined_up_to(ids: Collection[int]) -> int:
@@ -137,26 +150,11 @@ def read_process(path: str | Path, file_bytes: int | None = None) -> Process:
     """Reads all but the events themselves. A growing file is read as far as it goes, or as far as `file_bytes`."""
     process = Process(path=Path(path))
     with open(path, "rb", buffering=0) as file:
-        descriptor = file.fileno()
-        size = os.fstat(descriptor).st_size
-        process.file_bytes = size if file_bytes is None else min(size, file_bytes)
-        process.version = _check_file_header(os.pread(descriptor, _FILE.size, 0), process.path)
-        described = False
-        statuses: list[Chunk] = []
-        ends_ns: dict[int, int] = {}  # by thread
-        for chunk in _walk(descriptor, process):
-            try:
-                if chunk.kind == ChunkKind.DEFINITIONS:
-                    process.read(read_payload(descriptor, chunk))
-                    described |= not process.damage
-                elif chunk.kind in (ChunkKind.STATUS, ChunkKind.HOST, ChunkKind.DEVICE):
-                    _check_place(chunk, process, ends_ns)
-                    (statuses if chunk.kind == ChunkKind.STATUS else process.chunks).append(chunk)
-                elif chunk.kind == ChunkKind.EVIDENCE:
-                    _check_place(chunk, process, ends_ns)
-                    process.evidence_chunks.append(chunk)
-            except Damaged as error:
-                process.note_damage(str(error))
+        size = os.fstat(file.fileno()).st_size
+        process.version = _check_file_header(os.pread(file.fileno(), _FILE.size, 0), process.path)
+        described, statuses = _read_chunks(
+            file.fileno(), process, size if file_bytes is None else min(size, file_bytes)
+        )
         if max(process.rank + 1, process.properties.size) > MAX_RANKS:
             raise GvarpError(
                 f"{path} is of a job with more than {MAX_RANKS:,} ranks, gvarp's limit. Trace a smaller one."
@@ -164,27 +162,86 @@ def read_process(path: str | Path, file_bytes: int | None = None) -> Process:
         if not described:
             raise Unreadable(f"{path} is cut or damaged before it says which process wrote it")
         _check_properties(process)
-        for chunk in reversed(statuses):
-            try:
-                process.status = _parse_status(read_payload(descriptor, chunk), chunk.end_ns, process, ends_ns)
-                break
-            except Damaged as error:
-                process.note_damage(str(error))
+        _read_status(file.fileno(), process, statuses)
     return process
 
 
-def _check_place(chunk: Chunk, process: Process, ends_ns: dict[int, int]) -> None:
+def read_on(process: Process) -> bool:
+    """Reads what a running process has appended to its file, and returns whether there was anything."""
+    size = os.stat(process.path).st_size
+    if size <= process.file_bytes:
+        return False
+    process.damage[:] = [harm for harm in process.damage if harm != CUT]
+    for name in ("usable_nodes", "usable_comms", "usable_tasks", "usable_labels"):
+        vars(process).pop(name, None)
+    with open(process.path, "rb", buffering=0) as file:
+        _read_status(file.fileno(), process, _read_chunks(file.fileno(), process, size)[1])
+    return True
+
+
+def _read_chunks(descriptor: int, process: Process, size: int) -> tuple[bool, deque[list[int]]]:
+    """Returns whether there were definitions before any damage, and the last status chunks."""
+    process.file_bytes, described = size, False
+    statuses: deque[list[int]] = deque(maxlen=_KEPT_STATUSES)
+    for chunks in _walk(descriptor, process):
+        kept = []
+        for number, row in enumerate(chunks.tolist()):
+            try:
+                if row[KIND] == _DEFINITIONS:
+                    process.read(read_payload(descriptor, Chunk(*row)))
+                    described |= not process.damage
+                elif row[KIND] <= _EVIDENCE and row[KIND]:
+                    _check_place(row, process)
+                    if row[KIND] == _STATUS:
+                        statuses.append(row)
+                    else:
+                        kept.append(number)
+            except Damaged as error:
+                process.note_damage(str(error), row[OFFSET])
+                process.index.leave_out(row[OFFSET])
+        process.index.extend(chunks[kept])
+    return described, statuses
+
+
+def _check_place(row: list[int], process: Process) -> None:
     """A thread's chunks follow each other without a hole, so one that is missing or repeated shows."""
-    if any(time_ns + process.properties.unix_offset_ns not in _UNIX_NS for time_ns in (chunk.begin_ns, chunk.end_ns)):
+    offset, kind, _, _, _, thread, rows, begin_ns, end_ns, _, previous_node = row
+    extent, unix_offset_ns = process.extent, process.properties.unix_offset_ns
+    if begin_ns + unix_offset_ns < _UNIX_NS.start or end_ns + unix_offset_ns >= _UNIX_NS.stop:
         raise Damaged("a chunk has an impossible time")
-    if chunk.kind != ChunkKind.HOST or not chunk.rows:
+    if kind == _STATUS:
         return
-    expected_ns = ends_ns.get(chunk.thread)
-    if expected_ns is not None and chunk.begin_ns < expected_ns:
-        raise Damaged("a chunk is repeated or out of order")
-    if chunk.previous_node if expected_ns is None else chunk.begin_ns > expected_ns:
-        process.note_damage("a chunk is missing")
-    ends_ns[chunk.thread] = chunk.end_ns
+    if kind == _EVIDENCE or not rows:
+        extent.evidence_ns = max(extent.evidence_ns, end_ns)
+        return
+    if kind == _HOST:
+        expected_ns = extent.thread_ends_ns.get(thread)
+        if expected_ns is not None and begin_ns < expected_ns:
+            raise Damaged("a chunk is repeated or out of order")
+        if previous_node if expected_ns is None else begin_ns > expected_ns:
+            process.note_damage("a chunk is missing", offset)
+        extent.thread_ends_ns[thread] = end_ns
+    extent.rows += rows
+    extent.chunks += 1
+    if begin_ns < extent.first_ns:
+        extent.first_ns = begin_ns
+    if end_ns > extent.last_ns:
+        extent.last_ns = end_ns
+    if extent.hole and extent.gap_ns is None:
+        extent.gap_ns = begin_ns
+
+
+def _read_status(descriptor: int, process: Process, statuses: deque[list[int]]) -> None:
+    ends_ns = process.extent.thread_ends_ns
+    for chunk in (Chunk(*row) for row in reversed(statuses)):
+        try:
+            process.status = _parse_status(read_payload(descriptor, chunk), chunk.end_ns, process)
+            break
+        except Damaged as error:
+            process.note_damage(str(error), process.file_bytes)
+    # Calls written after the status show that its call has returned since.
+    pending = [call for call in process.status.pending if call.enter_ns >= ends_ns.get(call.thread, call.enter_ns)]
+    process.status = process.status._replace(pending=tuple(pending))
 
 
 def _check_properties(process: Process) -> None:
@@ -193,13 +250,6 @@ def _check_properties(process: Process) -> None:
         raise Unreadable(f"{process.path} is damaged: it claims to be rank {given.rank} of {given.size}")
     if any(time_ns + given.unix_offset_ns not in _UNIX_NS for time_ns in (given.start_ns, process.end_ns)):
         raise Unreadable(f"{process.path} is damaged: its clock is impossible")
-
-
-def read_payload(descriptor: int, chunk: Chunk) -> bytes:
-    payload = os.pread(descriptor, chunk.payload_bytes, chunk.offset)
-    if zlib.crc32(payload) != chunk.payload_crc:
-        raise Damaged("a chunk's checksum is wrong")
-    return payload
 
 
 def _check_file_header(header: bytes, path: Path) -> int:
@@ -217,48 +267,24 @@ def _check_file_header(header: bytes, path: Path) -> int:
     return int(version)
 
 
-def _header_at(descriptor: int, offset: int) -> Chunk | None:
-    header = os.pread(descriptor, _CHUNK.size, offset)
-    if len(header) < _CHUNK.size:
-        return None
-    magic, *fields, crc = _CHUNK.unpack(header)
-    chunk = Chunk(offset + _CHUNK.size, *fields)
-    sound = (
-        magic == CHUNK_MAGIC
-        and crc == zlib.crc32(header[:-4])
-        and chunk.payload_bytes <= MAX_CHUNK_BYTES
-        and chunk.rows <= MAX_TABLE_ROWS
-        and -MAX_TIME_NS < chunk.begin_ns <= chunk.end_ns < MAX_TIME_NS
-        and 0 <= chunk.first_operation < MAX_TIME_NS
-    )
-    return chunk if sound else None
-
-
-def _walk(descriptor: int, process: Process) -> Iterator[Chunk]:
-    size, offset = process.file_bytes, _FILE.size
-    while offset + _CHUNK.size <= size:
-        chunk = _header_at(descriptor, offset)
-        if chunk is None:
-            process.note_damage("a chunk header is damaged")
-            offset = _next_header(descriptor, offset + 1, size)
+def _walk(descriptor: int, process: Process) -> Iterator[Ints]:
+    """The whole chunks that are new, some at a time."""
+    size, extent = process.file_bytes, process.extent
+    while extent.walked_bytes + HEADER_BYTES <= size:
+        chunks = walk(descriptor, extent.walked_bytes, size)
+        if not len(chunks):
+            process.note_damage("a chunk header is damaged", extent.walked_bytes)
+            process.index.close_page()
+            extent.walked_bytes = next_header(descriptor, extent.walked_bytes + 1, size)
             continue
-        offset = chunk.offset + chunk.payload_bytes
-        if offset <= size:
-            yield chunk
-    if offset != size:
-        process.note_damage(CUT)
-
-
-def _next_header(descriptor: int, offset: int, size: int) -> int:
-    magic = CHUNK_MAGIC.to_bytes(4, "little")
-    for start in range(offset, size, _SEARCH_BYTES):
-        window = os.pread(descriptor, _SEARCH_BYTES + len(magic) - 1, start)
-        found = window.find(magic)
-        while found >= 0:
-            if _header_at(descriptor, start + found):
-                return start + found
-            found = window.find(magic, found + 1)
-    return size
+        offset = int(chunks[-1, OFFSET])
+        end = offset + int(chunks[-1, PAYLOAD_BYTES])
+        extent.walked_bytes = end if end <= size else offset - HEADER_BYTES
+        yield chunks if end <= size else chunks[:-1]
+        if end > size:
+            break
+    if extent.walked_bytes != size:
+        process.damage.append(CUT)
 
 
 def _parse_pending(call: dict[str, Any]) -> Pending:
@@ -282,15 +308,13 @@ def _parse_issued(record: dict[str, Any], process: Process) -> tuple[tuple[int, 
     return tuple((comm, checked(count, int)) for comm, count in pairs if checked(comm, int) in process.comms)
 
 
-def _parse_status(payload: bytes, time_ns: int, process: Process, ends_ns: dict[int, int]) -> Status:
+def _parse_status(payload: bytes, time_ns: int, process: Process) -> Status:
     record = parse_line(payload)
     state, lost = checked(record.get("state"), str), checked(record.get("lost_device_records", 0), int)
     pending = [_parse_pending(checked(call, dict)) for call in checked(record.get("pending", []), list)]
     offset_ns = process.properties.unix_offset_ns
     if lost < 0 or any(call.node not in process.nodes or call.enter_ns + offset_ns not in _UNIX_NS for call in pending):
         raise Damaged("a status is impossible")
-    # Calls written after the status show that its call has returned since.
-    pending = [call for call in pending if call.enter_ns >= ends_ns.get(call.thread, call.enter_ns)]
     queues = _parse_unfinished(record, process), _parse_issued(record, process)
     still_running = checked(record.get("unfinished_device_records", 0), int)
     in_file = checked(record.get("in_file", False), bool)

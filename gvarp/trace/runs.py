@@ -139,7 +139,7 @@ def read_members(paths: Iterable[str], read: dict[str, Process] | None = None) -
             continue
         if read is not None:
             read[path] = process
-        rows = sum(chunk.rows for chunk in process.chunks)
+        rows = process.extent.rows
         ended, in_call = process.status.state == "ended", bool(process.status.pending)
         members.append(Member(path, process.properties, rows, process.end_ns, ended, process.file_bytes, in_call))
     return members, problems

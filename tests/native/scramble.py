@@ -17,7 +17,7 @@ from gvarp.analysis.scores.evidence import Evidence
 from gvarp.analysis.segments.workloads import add_workloads
 from gvarp.simulate import Scenario, simulate
 from gvarp.trace import events
-from gvarp.trace.files import read_payload
+from gvarp.trace.chunks import read_payload
 
 
 def scrambled(descriptor, chunk):
