@@ -1,13 +1,14 @@
 """A metric in two runs, and the verdict on its change."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..noise import SIGMAS
 
 REGRESSION, IMPROVEMENT, SAME = "regression", "improvement", "same"
-NOISE, MINOR, UNKNOWN = "within noise", "minor", "unknown"
+NOISE, DISTURBED, MINOR, UNKNOWN = "within noise", "disturbed", "minor", "unknown"
 # Of the old run's duration. Calls of a few microseconds differ from run to run by more than any one run's noise.
 MIN_IMPACT_PERCENT = 1
 
@@ -19,6 +20,14 @@ class Reading(NamedTuple):
     @property
     def usable(self) -> bool:
         return 0 < self.value < math.inf
+
+
+def total(counted: Sequence[tuple[float, Reading]]) -> Reading:
+    """Noise is averaged, not added in squares: what disturbs one segment disturbs its neighbours too."""
+    whole = sum(count * reading.value for count, reading in counted)
+    known = [(count * reading.value, reading.noise) for count, reading in counted if not math.isnan(reading.noise)]
+    judged = sum(value for value, _ in known)
+    return Reading(whole, sum(value * noise for value, noise in known) / judged if judged > whole / 2 else math.nan)
 
 
 def change_percent(old: float, new: float) -> float:
@@ -35,6 +44,10 @@ class Metric:
     slowest: str = ""  # for the slowest of several ranks or groups, which it is in the new run
     impact_percent: float | None = None  # for a segment, the time that its change adds, over the old run's duration
     sigmas: float = SIGMAS
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} (slowest: {self.slowest})" if self.slowest else self.name
 
     @property
     def change_percent(self) -> float:

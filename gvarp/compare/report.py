@@ -7,16 +7,18 @@ from typing import Any
 
 from ..probe.words import table_lines
 from ..version import VERSION
-from .metrics import IMPROVEMENT, REGRESSION, Comparison, Metric
+from .metrics import IMPROVEMENT, MIN_IMPACT_PERCENT, REGRESSION, Comparison, Metric
+from .verdict import explanation, explanation_lines, step_time_of, verdict
 
 KIND, FORMAT = "gvarp compare", 1
-_MOST_SEGMENTS = 20  # besides the regressions
-_MOST_LONE = 8
+_MOST_SEGMENTS = 10  # besides the regressions
+_MOST_LONE = 4
 _MOST_CHARACTERS = 200  # of a value of the environment
 
 
 def as_json(comparison: Comparison, old: Path, new: Path, threshold_percent: float) -> dict[str, Any]:
     metrics = [metric.as_json(threshold_percent) for metric in comparison.metrics]
+    step = step_time_of(comparison)
     return {
         "kind": KIND,
         "format": FORMAT,
@@ -25,6 +27,8 @@ def as_json(comparison: Comparison, old: Path, new: Path, threshold_percent: flo
         "old": str(old),
         "new": str(new),
         "threshold_percent": threshold_percent,
+        "verdict": verdict(comparison, threshold_percent),
+        "explanation": explanation(step) if step else [],
         "regressions": sum(metric["verdict"] == REGRESSION for metric in metrics),
         "environment": {name: {"old": a, "new": b} for name, (a, b) in comparison.environment.items()},
         "only_old": comparison.only_old,
@@ -38,12 +42,19 @@ def report_lines(comparison: Comparison, threshold_percent: float) -> list[str]:
     judged = [(metric, metric.verdict(threshold_percent)) for metric in comparison.metrics]
     weighted = comparison.of == "results"
     shown = [
-        (metric, verdict)
-        for place, (metric, verdict) in enumerate(judged)
-        if not weighted or place < _MOST_SEGMENTS or verdict == REGRESSION
+        (metric, outcome)
+        for place, (metric, outcome) in enumerate(judged)
+        if not weighted
+        or not place
+        or outcome == REGRESSION
+        or (place < _MOST_SEGMENTS and abs(metric.impact_percent or 0) >= MIN_IMPACT_PERCENT)
     ]
+    lines = [verdict(comparison, threshold_percent)]
+    if step := step_time_of(comparison):
+        lines += explanation_lines(step)
+    lines += ["", *comparison.notes] if comparison.notes else []
     header = ["verdict", "old", "new", "unit", "change", "noise", *["of run"] * weighted, "metric"]
-    lines = table_lines([header, *(_row(*pair) for pair in shown)], left=(0, 3, len(header) - 1))
+    lines += ["", *table_lines([header, *(_row(*pair) for pair in shown)], left=(0, 3, len(header) - 1))]
     if len(shown) < len(judged):
         lines.append(f"{len(judged) - len(shown)} metrics with less effect on the run are left out; --json has all.")
     if comparison.environment:
@@ -53,14 +64,14 @@ def report_lines(comparison: Comparison, threshold_percent: float) -> list[str]:
         if names:
             lines += ["", f"Only in the {label} one:", *(f"  {name}" for name in names[:_MOST_LONE])]
             lines += [f"  and {len(names) - _MOST_LONE} more"] * (len(names) > _MOST_LONE)
-    counts = Counter(verdict for _, verdict in judged)
+    counts = Counter(outcome for _, outcome in judged)
     found = [
-        f"{counts[verdict] or 'no'} {verdict}{'s' * (counts[verdict] != 1)}" for verdict in (REGRESSION, IMPROVEMENT)
+        f"{counts[outcome] or 'no'} {outcome}{'s' * (counts[outcome] != 1)}" for outcome in (REGRESSION, IMPROVEMENT)
     ]
     others = [
-        f"{count} {verdict}" for verdict, count in counts.most_common() if verdict not in (REGRESSION, IMPROVEMENT)
+        f"{count} {outcome}" for outcome, count in counts.most_common() if outcome not in (REGRESSION, IMPROVEMENT)
     ]
-    return [*lines, "", *comparison.notes, f"Beyond {threshold_percent:g}% and the noise: {', '.join(found + others)}."]
+    return [*lines, "", f"Beyond {threshold_percent:g}% and the noise: {', '.join(found + others)}."]
 
 
 def _cut(text: str) -> str:
@@ -71,13 +82,13 @@ def _text(value: float, layout: str, suffix: str = "") -> str:
     return format(value, layout) + suffix if math.isfinite(value) else "-"
 
 
-def _row(metric: Metric, verdict: str) -> list[str]:
+def _row(metric: Metric, outcome: str) -> list[str]:
     return [
-        verdict.upper() if verdict == REGRESSION else verdict,
+        outcome.upper() if outcome == REGRESSION else outcome,
         *(_text(reading.value, ".3f" if reading.value >= 1 else "#.4g") for reading in (metric.old, metric.new)),
         metric.unit,
         _text(metric.change_percent, "+.3f", "%"),
         ">999%" if metric.noise_percent > 999 else _text(metric.noise_percent, ".1f", "%"),
         *([] if metric.impact_percent is None else [_text(metric.impact_percent, "+.1f", "%")]),
-        f"{metric.name} (slowest: {metric.slowest})" if metric.slowest else metric.name,
+        metric.label,
     ]

@@ -48,6 +48,7 @@ def test_the_published_arithmetic(probe, compared, old, new, change):
     files = probe("old", {ALLREDUCE: [[old] * 5]}), probe("new", {ALLREDUCE: [[new] * 5]})
     code, text, _ = compared(*files)
     (row,) = (line.split() for line in text.splitlines() if "REGRESSION" in line)
+    assert text.startswith(f"Worse: one regression, {float(change[:-1]):+.0f}% in {ALLREDUCE}")
     assert code == 1 and row[1:5] == [str(old), str(new), "us", change]
     assert compared(*files, "--threshold", "600%")[0] == 0
     code, _, content = compared(*reversed(files))

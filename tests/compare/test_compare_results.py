@@ -1,13 +1,16 @@
+import json
+import lzma
 import shutil
 
 import pandas as pd
 import pytest
 
 from gvarp.cli.main import main
-from gvarp.simulate import Scenario, Slowdown, simulate
+from gvarp.simulate import ExtraWork, Scenario, Slowdown, simulate
 from tests.support import ROOT
 
 PACED = ROOT / "scripts/benchmarks/paced.c"
+PAIRS = ROOT.parent / "shared" / "corpus" / "pairs"
 
 
 def analysed(trace, result):
@@ -34,9 +37,92 @@ def regressions(content):
     return [metric for metric in content["metrics"] if metric["verdict"] == "regression"]
 
 
+def parts(content):
+    """The explanation's parts, which always add up to the change."""
+    found = {part["part"]: part["change_percent"] for part in content["explanation"]}
+    assert sum(found.values()) == pytest.approx(content["metrics"][0]["change_percent"])
+    return found
+
+
+def edited(result, target, counts=(), noise=0.3, **summary):
+    """A copy, with these keys in its summary, and with the heaviest segments run so many times as often."""
+    shutil.copytree(result, target)
+    content, table = json.loads((target / "summary.json").read_text()), pd.read_csv(target / "clusters.csv")
+    for signature, factor in zip(table["signature"].unique(), counts, strict=False):
+        rows = table["signature"] == signature
+        content["duration_s"] += (factor - 1) * table["total_ns"][rows].sum() / 1e9 / content["ranks"]
+        table.loc[rows, ["count", "total_ns"]] *= factor
+    table.assign(noise=noise).to_csv(target / "clusters.csv", index=False)
+    (target / "summary.json").write_text(json.dumps(content | summary))
+    return target
+
+
+def test_more_steps_of_the_same_are_no_change(result, clean, compared):
+    code, text, content = compared(clean, result(seed=4, steps=600))
+    assert code == 0 and text.startswith("No change overall")
+    assert content["metrics"][0]["change_percent"] == pytest.approx(0, abs=1.5)
+
+
+def test_work_done_more_often_is_a_regression_however_noisy_its_pace(clean, compared, tmp_path):
+    steps = {"count": 300, "median_s": 0.005}
+    old, new = (edited(clean, tmp_path / str(factor), [factor], steps=steps) for factor in (1, 2))
+    code, text, content = compared(old, new)
+    step = content["metrics"][0]
+    assert code == 1 and step["name"] == "time per step" and 30 < step["change_percent"] < step["noise_percent"]
+    assert parts(content)["count"] == pytest.approx(step["change_percent"], abs=1)
+    assert text.startswith("Slower: a step takes") and " times a step: calc " in text
+    assert compared(new, old)[1].startswith("Faster")
+
+
+def test_steps_that_count_different_loops_are_not_believed(clean, compared, tmp_path):
+    old, new = (edited(clean, tmp_path / str(count), steps={"count": count}) for count in (300, 30))
+    code, _, content = compared(old, new)
+    assert code == 0 and content["metrics"][0]["change_percent"] == 0
+
+
+def test_uneven_work_of_the_same_sum_is_waiting(result, compared):
+    uneven = [ExtraWork(0, 1, 1.4, [0]), ExtraWork(0, 1, 0.6, [1])]
+    code, text, content = compared(result(ranks=2), result(ranks=2, extra_work=uneven))
+    assert code == 1 and "wait more for rank 0" in text.splitlines()[0]
+    assert parts(content)["waiting"] == pytest.approx(36, abs=5) and parts(content)["pace"] == pytest.approx(0, abs=2)
+
+
+@pytest.mark.skipif(not PAIRS.exists(), reason="needs ../shared/corpus")
+def test_real_runs_of_lammps(compared, tmp_path):
+    for trace in PAIRS.iterdir():
+        (tmp_path / "trace" / trace.name).mkdir(parents=True)
+        for file in trace.iterdir():
+            (tmp_path / "trace" / trace.name / file.stem).write_bytes(lzma.decompress(file.read_bytes()))
+        analysed(tmp_path / "trace" / trace.name, tmp_path / trace.name)
+    for old, repeat in (("rebuilds-13", "rebuilds-13-again"), ("rebuilds-13-again", "rebuilds-13")):
+        assert compared(tmp_path / old, tmp_path / repeat)[0] == 0
+        for new, duration_s, part in (("rebuilds-100", 9.51, "count"), ("split-70-30", 7.94, "waiting")):
+            code, _, content = compared(tmp_path / old, tmp_path / new)
+            step = content["metrics"][0]
+            assert code == 1 and step["verdict"] == "regression" and next(iter(parts(content))) == part
+            assert step["new"] / step["old"] == pytest.approx(duration_s / (5.42 if "again" in old else 5.75), 0.01)
+
+
+@pytest.mark.parametrize("sample", sorted(path.name for path in (ROOT / "tests/samples").glob("result*")))
+def test_stored_results_match_a_new_analysis_of_their_trace(compared, tmp_path, sample):
+    code, _, content = compared(
+        ROOT / "tests/samples" / sample, analysed(ROOT / "tests/samples/format1", tmp_path / "new")
+    )
+    assert code == 0 and content["only_old"] == [] and parts(content)["count"] == pytest.approx(0, abs=1)
+    assert content["metrics"][0]["change_percent"] == pytest.approx(0, abs=1)
+
+
 def test_a_repeat_with_a_passing_disturbance_is_no_regression(result, clean, compared):
     code, _, content = compared(clean, result(seed=1, slowdowns=[Slowdown("cpu_slow", None, 0.5, 0.9)]))
     assert code == 0 and len(content["metrics"]) > 4
+
+
+@pytest.mark.parametrize(("cause", "verdict"), [("cpu_contention", "disturbed"), ("gc", "regression")])
+def test_a_stall_counts_only_if_it_is_the_programs_own(clean, compared, tmp_path, cause, verdict):
+    stall = {"cause": cause, "confidence": "high", "start_s": 1, "end_s": 1.5, "job_lost_s": 0.5}
+    duration_s = json.loads((clean / "summary.json").read_text())["duration_s"] + 0.5
+    new = edited(clean, tmp_path / "new", noise=0.01, duration_s=duration_s, findings=[stall], job_lost_s=0.5)
+    assert compared(clean, new)[2]["metrics"][0]["verdict"] == verdict
 
 
 def test_one_slow_rank_of_many_is_not_averaged_away(result, clean, compared):
@@ -50,12 +136,13 @@ def test_a_slowdown_of_every_rank_for_the_whole_run(result, clean, compared):
     code, _, content = compared(clean, result(seed=3, slowdowns=[Slowdown("cpu_slow", speed=0.8)]))
     total = next(metric for metric in regressions(content) if metric["name"] == "calc, all matched segments")
     assert code == 1 and total["change_percent"] == pytest.approx(25, abs=1)
+    assert parts(content)["pace"] == pytest.approx(23, abs=2) and content["verdict"].startswith("Slower")
 
 
 def test_more_instructions_are_the_same_segment(result, compared):
     old, new = (result(ranks=4, counters=True, step_s=step_s) for step_s in (0.005, 0.01))
     code, _, content = compared(old, new)
-    assert code == 1 and regressions(content)[0]["change_percent"] == pytest.approx(100, abs=3)
+    assert code == 1 and regressions(content)[1]["change_percent"] == pytest.approx(100, abs=3)
 
 
 def test_gpu_kernels_are_matched(result, compared):
