@@ -78,14 +78,6 @@ static struct abi detect_abi(void) {
     return find("MPIR_Dup_fn") ? (struct abi)MPICH_ABI : (struct abi){0};
 }
 
-static bool lacked(const char *name) {
-    bool profiling = name[0] == 'P';
-    if (strncmp(name + profiling, "MPI_", 4) != 0) return false;
-    for (struct symbol *symbol = __start_gv_mpi_symbols; symbol < __stop_gv_mpi_symbols; symbol++)
-        if (!symbol->next[profiling] && strcmp(symbol->name + !profiling, name) == 0) return true;
-    return false;
-}
-
 static void bind_library(void) {
 #define BIND(name, ...) pmpi.name = find("PMPI_" #name);
     QUERIES(BIND)
@@ -95,7 +87,6 @@ static void bind_library(void) {
         __atomic_store_n(&symbol->next[SPELLED_MPI], find(symbol->name + 1), __ATOMIC_RELEASE);
         __atomic_store_n(&symbol->next[SPELLED_PMPI], find(symbol->name), __ATOMIC_RELEASE);
     }
-    hide_exports(lacked);
     bound = true;
 }
 
@@ -132,7 +123,7 @@ int library_lacks(const struct symbol *symbol) {
     return mpi.family ? mpi.unsupported_operation : 1;
 }
 
-/* A program that is linked with MPI may probe for a function before its first call. */
+/* Binding now keeps the look-ups out of the first call, and out of a time when the program has threads. */
 __attribute__((constructor)) static void bind_if_linked(void) {
     int saved_errno = errno;
     pthread_mutex_lock(&binding);

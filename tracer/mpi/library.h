@@ -56,8 +56,6 @@ struct symbol {
 void *library_resolve(struct symbol *symbol, enum spelling spelling, void *caller);
 /* What a call returns that nothing defines. */
 int library_lacks(const struct symbol *symbol);
-/* Makes those of our exports for which `lacked` holds look undefined, as they would be untraced. */
-void hide_exports(bool (*lacked)(const char *name));
 
 static inline word as_handle(word argument) { return mpi.handle_bytes == 4 ? (uint32_t)argument : argument; }
 

@@ -1,7 +1,7 @@
 /* A GPU source that is linked into the tracer for these tests. Its kernels run whenever the caller says. */
 #include "device/device.h"
 
-GV_EXPORT void standin_kernel(const char *name, int64_t start_ns, int64_t end_ns) {
+GV_EXPORT void gvarp_standin_kernel(const char *name, int64_t start_ns, int64_t end_ns) {
     static const struct gv_device_source source;
     static const struct gv_function launch = {"launch", GV_KIND_LAUNCH, NULL};
     static uint64_t correlation;

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-void standin_kernel(const char *name, int64_t start_ns, int64_t end_ns) __attribute__((weak));
+void gvarp_standin_kernel(const char *name, int64_t start_ns, int64_t end_ns) __attribute__((weak));
 
 struct ncclComm {
     int size, place;
@@ -18,7 +18,7 @@ static ncclComm_t *unwritten, made;
 void standin_schedule(int64_t start_ns, int64_t end_ns) { next_start_ns = start_ns, next_end_ns = end_ns; }
 
 void standin_replay(void) {
-    if (standin_kernel) standin_kernel("ncclDevKernel_AllReduce", next_start_ns, next_end_ns);
+    if (gvarp_standin_kernel) gvarp_standin_kernel("ncclDevKernel_AllReduce", next_start_ns, next_end_ns);
 }
 
 static ncclComm_t make(int size, int place) {
@@ -77,7 +77,7 @@ ncclResult_t ncclGroupStart(void) { return depth++, ncclSuccess; }
 
 ncclResult_t ncclGroupEnd(void) {
     if (--depth || !due) return ncclSuccess;
-    if (standin_kernel) standin_kernel(due, next_start_ns, next_end_ns);
+    if (gvarp_standin_kernel) gvarp_standin_kernel(due, next_start_ns, next_end_ns);
     due = NULL;
     return ncclSuccess;
 }
