@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from ...trace.files import Process
+from ...trace.rotation import end_offset
 
 # A living process writes a status every second.
 _FRESH_NS = 5 * 10**9
@@ -28,7 +29,7 @@ def life_of(process: Process) -> Life:
     if process.status.state in ("ended", "dumped"):
         return Life.GONE
     with suppress(OSError):
-        if os.stat(process.path).st_size > process.file_bytes:
+        if end_offset(process.path) > process.file_bytes:
             return Life.RUNNING
     if is_local(process):
         return Life.RUNNING if exists_here(process) else Life.GONE

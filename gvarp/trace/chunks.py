@@ -4,6 +4,7 @@ import os
 import zlib
 from array import array
 from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,10 +13,15 @@ import numpy as np
 from ..native import ffi, lib
 from .columns import Damaged, Ints
 from .format import CHUNK_HEADER, CHUNK_MAGIC, ChunkKind
+from .rotation import FIRST_OFFSET, locate
 
 HEADER_BYTES = CHUNK_HEADER.itemsize
 PAGE_CHUNKS = 128
 _SEARCH_BYTES = 1 << 20
+
+
+class Dropped(Damaged):
+    """A running job's --keep-last has removed the chunk since it was listed."""
 
 
 class Chunk(NamedTuple):
@@ -62,6 +68,14 @@ def next_header(descriptor: int, offset: int, size: int) -> int:
 
 
 def read_payload(descriptor: int, chunk: Chunk) -> bytes:
+    """`descriptor` is of the process's own file, also where the chunk lies in one of its parts."""
+    if chunk.offset >= FIRST_OFFSET:
+        part, start = locate(os.readlink(f"/proc/self/fd/{descriptor}"), chunk.offset)
+        try:
+            with open(part, "rb", buffering=0) as file:
+                return read_payload(file.fileno(), chunk._replace(offset=chunk.offset - start))
+        except OSError as error:
+            raise Dropped("--keep-last removed its oldest part while that was read") from error
     payload = os.pread(descriptor, chunk.payload_bytes, chunk.offset)
     if zlib.crc32(payload) != chunk.payload_crc:
         raise Damaged("a chunk's checksum is wrong")
@@ -90,7 +104,7 @@ class ChunkIndex:
         self._left_out.append(offset)
 
     def close_page(self) -> None:
-        """A page must not reach across a damaged header, where a walk stops."""
+        """A page must not reach across a damaged header or the end of a part, where a walk stops."""
         if len(page := self._last):
             self._offsets.append(page[0, OFFSET] - HEADER_BYTES)
             self._ends.append(page[-1, OFFSET])
@@ -101,12 +115,15 @@ class ChunkIndex:
     def page(self, path: Path, number: int) -> Ints:
         if number == len(self._offsets):
             return self._last
-        parts, offset = [NO_CHUNKS], self._offsets[number]
-        with open(path, "rb", buffering=0) as file:
-            while len(chunks := walk(file.fileno(), offset, self._ends[number], 2 * PAGE_CHUNKS)):
+        path_of_page, start = locate(path, self._offsets[number])
+        parts, offset = [NO_CHUNKS], self._offsets[number] - start
+        # A running job may have removed a part of --keep-last since.
+        with suppress(FileNotFoundError) if start else nullcontext(), open(path_of_page, "rb", buffering=0) as file:
+            while len(chunks := walk(file.fileno(), offset, self._ends[number] - start, 2 * PAGE_CHUNKS)):
                 parts.append(chunks[(chunks[:, KIND] >= ChunkKind.HOST) & (chunks[:, KIND] <= ChunkKind.EVIDENCE)])
                 offset = int(chunks[-1, OFFSET] + chunks[-1, PAYLOAD_BYTES])
         page = np.concatenate(parts)
+        page[:, OFFSET] += start
         return page[~np.isin(page[:, OFFSET], self._left_out)] if self._left_out else page
 
     def newest_first(self, path: Path, *kinds: ChunkKind) -> Iterator[Chunk]:

@@ -82,6 +82,8 @@ class Properties:
     counters: list[str] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
     mpi: str = ""
+    keep_last_bytes: int = 0
+    spawned: bool = False  # by MPI_Comm_spawn
     evidence: list[str] = field(default_factory=list)  # what was watched; all else is unknown
 
 

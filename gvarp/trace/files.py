@@ -14,12 +14,15 @@ from .chunks import HEADER_BYTES, KIND, OFFSET, PAYLOAD_BYTES, Chunk, ChunkIndex
 from .columns import Damaged, Ints, layout
 from .definitions import MAX_TIME_NS, Definitions, PythonFrame, checked, parse_line, python_stack_of
 from .format import (
+    COUNTED_COMMS,
     FILE_HEADER,
     FILE_MAGIC,
     FORMAT_VERSION,
     MAX_RANKS,
+    PARTS_SUFFIX,
     ChunkKind,
 )
+from .rotation import Part, end_offset, open_parts
 
 _FILE = layout(FILE_HEADER)
 _KEPT_STATUSES = 16  # the last sound one counts
@@ -69,6 +72,7 @@ class Status(NamedTuple):
     issued: tuple[tuple[int, int], ...] = ()  # of those operations: a communicator, and its collectives so far
     unfinished_device_records: int = 0  # of the lost ones, those that still ran at the process's end
     in_file: bool = False  # a thread is inside a file call
+    why: str = "size"  # recording was `capped`: at --max-size, to leave room on the "disk", or by a "failure"
 
 
 @dataclass
@@ -84,6 +88,7 @@ class Extent:
     hole: int | None = None  # the offset of the first damage
     gap_ns: int | None = None  # when the first chunk after that begins
     walked_bytes: int = _FILE.size  # where the next header lies
+    walked_part: int = 0  # the same in the parts of --keep-last, once there are any
 
 
 @dataclass
@@ -94,7 +99,9 @@ class Process(Definitions):
     extent: Extent = field(default_factory=Extent)
     status: Status = Status()
     damage: list[str] = field(default_factory=list)
-    file_bytes: int = 0  # how far the file was read
+    file_bytes: int = 0  # how far the file was read; with --keep-last, an offset in its newest part
+    cut_start: bool = False  # --keep-last has dropped the beginning
+    dropped_collectives: list[int] | None = field(default_factory=list)  # by communicator; None if calls were lost
 
     @property
     def rank(self) -> int:
@@ -134,11 +141,28 @@ class Process(Definitions):
     def usable_labels(self) -> int:
         return _defined_up_to(self.labels)
 
+    def collectives_before(self, comm: int) -> int | None:
+        """How many collectives on that communicator were dropped with the beginning. None if that is unknown."""
+        counts = self.dropped_collectives
+        if counts is None or (self.cut_start and comm > COUNTED_COMMS):
+            return None
+        return counts[comm - 1] if 0 < comm <= len(counts) else 0
+
     def note_damage(self, what: str, offset: int) -> None:
         """Events may be missing at this offset."""
         if what not in self.damage:
             self.damage.append(what)
         self.extent.hole = min(offset, self.extent.hole or offset)
+
+
+@dataclass
+class _Stretch:
+    """A process's file, or a part that continues it at the offset `start`."""
+
+    descriptor: int
+    start: int
+    walked: int
+    size: int
 
 
 def _defined_up_to(ids: Collection[int]) -> int:
@@ -150,11 +174,8 @@ def read_process(path: str | Path, file_bytes: int | None = None) -> Process:
     """Reads all but the events themselves. A growing file is read as far as it goes, or as far as `file_bytes`."""
     process = Process(path=Path(path))
     with open(path, "rb", buffering=0) as file:
-        size = os.fstat(file.fileno()).st_size
         process.version = _check_file_header(os.pread(file.fileno(), _FILE.size, 0), process.path)
-        described, statuses = _read_chunks(
-            file.fileno(), process, size if file_bytes is None else min(size, file_bytes)
-        )
+        described, statuses = _read_new(file.fileno(), process, file_bytes)
         if max(process.rank + 1, process.properties.size) > MAX_RANKS:
             raise GvarpError(
                 f"{path} is of a job with more than {MAX_RANKS:,} ranks, gvarp's limit. Trace a smaller one."
@@ -168,27 +189,63 @@ def read_process(path: str | Path, file_bytes: int | None = None) -> Process:
 
 def read_on(process: Process) -> bool:
     """Reads what a running process has appended to its file, and returns whether there was anything."""
-    size = os.stat(process.path).st_size
-    if size <= process.file_bytes:
+    if end_offset(process.path) <= process.file_bytes:
         return False
     process.damage[:] = [harm for harm in process.damage if harm != CUT]
     for name in ("usable_nodes", "usable_comms", "usable_tasks", "usable_labels"):
         vars(process).pop(name, None)
     with open(process.path, "rb", buffering=0) as file:
-        _read_status(file.fileno(), process, _read_chunks(file.fileno(), process, size)[1])
+        _read_status(file.fileno(), process, _read_new(file.fileno(), process, None)[1])
     return True
 
 
-def _read_chunks(descriptor: int, process: Process, size: int) -> tuple[bool, deque[list[int]]]:
+def _read_new(descriptor: int, process: Process, end: int | None) -> tuple[bool, deque[list[int]]]:
     """Returns whether there were definitions before any damage, and the last status chunks."""
-    process.file_bytes, described = size, False
     statuses: deque[list[int]] = deque(maxlen=_KEPT_STATUSES)
-    for chunks in _walk(descriptor, process):
+    extent = process.extent
+    # The parts are measured first, so that whatever they use is defined in what we read of the file.
+    with open_parts(process.path) as parts:
+        size = os.fstat(descriptor).st_size
+        file = _Stretch(descriptor, 0, extent.walked_bytes, size if end is None or parts else min(size, end))
+        described = _read_chunks(file, process, statuses)
+        extent.walked_bytes, process.file_bytes = file.walked, file.size
+        if process.properties.keep_last_bytes and not parts:
+            process.note_damage(f"its folder {process.path.name}{PARTS_SUFFIX} is missing or empty", size)
+        for part in parts:
+            part_bytes = part.size if end is None else min(part.size, end - part.offset)
+            process.file_bytes = max(process.file_bytes, part.offset + part_bytes)
+            if part_bytes > max(extent.walked_part - part.offset, _FILE.size):
+                _read_part(part, part_bytes, process, statuses)
+    return described, statuses
+
+
+def _read_part(part: Part, size: int, process: Process, statuses: deque[list[int]]) -> None:
+    extent = process.extent
+    if not extent.walked_part and part.number > 1:
+        process.cut_start, process.dropped_collectives = True, None
+    if extent.walked_part < part.offset:
+        process.index.close_page()
+    stretch = _Stretch(part.descriptor, part.offset, max(extent.walked_part - part.offset, _FILE.size), size)
+    _read_chunks(stretch, process, statuses)
+    extent.walked_part = part.offset + stretch.walked
+
+
+def _read_definitions(stretch: _Stretch, chunk: Chunk, process: Process) -> None:
+    payload = read_payload(stretch.descriptor, chunk._replace(offset=chunk.offset - stretch.start))
+    if not stretch.start:
+        process.read(payload)
+    elif not process.extent.walked_part and (counts := parse_line(payload).get("collectives")) is not None:
+        process.dropped_collectives = [max(checked(count, int), 0) for count in checked(counts, list)]
+
+
+def _read_chunks(stretch: _Stretch, process: Process, statuses: deque[list[int]]) -> bool:
+    described = False
+    for chunks in _walk(stretch, process):
         kept = []
         for number, row in enumerate(chunks.tolist()):
             try:
                 if row[KIND] == _DEFINITIONS:
-                    process.read(read_payload(descriptor, Chunk(*row)))
+                    _read_definitions(stretch, Chunk(*row), process)
                     described |= not process.damage
                 elif row[KIND] <= _EVIDENCE and row[KIND]:
                     _check_place(row, process)
@@ -200,7 +257,7 @@ def _read_chunks(descriptor: int, process: Process, size: int) -> tuple[bool, de
                 process.note_damage(str(error), row[OFFSET])
                 process.index.leave_out(row[OFFSET])
         process.index.extend(chunks[kept])
-    return described, statuses
+    return described
 
 
 def _check_place(row: list[int], process: Process) -> None:
@@ -218,7 +275,7 @@ def _check_place(row: list[int], process: Process) -> None:
         expected_ns = extent.thread_ends_ns.get(thread)
         if expected_ns is not None and begin_ns < expected_ns:
             raise Damaged("a chunk is repeated or out of order")
-        if previous_node if expected_ns is None else begin_ns > expected_ns:
+        if (previous_node and not process.cut_start) if expected_ns is None else begin_ns > expected_ns:
             process.note_damage("a chunk is missing", offset)
         extent.thread_ends_ns[thread] = end_ns
     extent.rows += rows
@@ -267,23 +324,25 @@ def _check_file_header(header: bytes, path: Path) -> int:
     return int(version)
 
 
-def _walk(descriptor: int, process: Process) -> Iterator[Ints]:
+def _walk(stretch: _Stretch, process: Process) -> Iterator[Ints]:
     """The whole chunks that are new, some at a time."""
-    size, extent = process.file_bytes, process.extent
-    while extent.walked_bytes + HEADER_BYTES <= size:
-        chunks = walk(descriptor, extent.walked_bytes, size)
+    descriptor, size = stretch.descriptor, stretch.size
+    while stretch.walked + HEADER_BYTES <= size:
+        chunks = walk(descriptor, stretch.walked, size)
         if not len(chunks):
-            process.note_damage("a chunk header is damaged", extent.walked_bytes)
+            process.note_damage("a chunk header is damaged", stretch.start + stretch.walked)
             process.index.close_page()
-            extent.walked_bytes = next_header(descriptor, extent.walked_bytes + 1, size)
+            stretch.walked = next_header(descriptor, stretch.walked + 1, size)
             continue
         offset = int(chunks[-1, OFFSET])
         end = offset + int(chunks[-1, PAYLOAD_BYTES])
-        extent.walked_bytes = end if end <= size else offset - HEADER_BYTES
+        stretch.walked = end if end <= size else offset - HEADER_BYTES
+        if stretch.start:
+            chunks[:, OFFSET] += stretch.start
         yield chunks if end <= size else chunks[:-1]
         if end > size:
             break
-    if extent.walked_bytes != size:
+    if stretch.walked != size:
         process.damage.append(CUT)
 
 
@@ -318,4 +377,5 @@ def _parse_status(payload: bytes, time_ns: int, process: Process) -> Status:
     queues = _parse_unfinished(record, process), _parse_issued(record, process)
     still_running = checked(record.get("unfinished_device_records", 0), int)
     in_file = checked(record.get("in_file", False), bool)
-    return Status(state, time_ns, tuple(pending), lost, python_stack_of(record), *queues, still_running, in_file)
+    why = checked(record.get("why", "size"), str)
+    return Status(state, time_ns, tuple(pending), lost, python_stack_of(record), *queues, still_running, in_file, why)

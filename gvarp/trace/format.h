@@ -14,6 +14,7 @@
 #define GV_MAX_NAME_BYTES 4096
 #define GV_MAX_COUNTERS 8
 #define GV_MAX_RANKS 1048576
+#define GV_COUNTED_COMMS 1024 /* a part of --keep-last says how many collectives these had before it */
 
 struct gv_file_header {
     uint64_t magic;

@@ -23,6 +23,8 @@ PEER_NONE: int = _c.GV_PEER_NONE
 PEER_ANY: int = _c.GV_PEER_ANY
 TAG_ANY: int = _c.GV_TAG_ANY
 SUFFIX = ".gvt"
+PARTS_SUFFIX = ".parts"
+COUNTED_COMMS: int = _c.GV_COUNTED_COMMS
 
 
 class ChunkKind(IntEnum):
