@@ -112,7 +112,7 @@ def heatmap_figure(
     axes.spines[:].set_zorder(-1)
 
     title = TITLES.get(category)
-    axes.set_title(f"{title} ({category})" if title else _label(category), loc="left", fontweight="bold")
+    axes.set_title(f"{title} ({category})" if title else short_label(category), loc="left", fontweight="bold")
     merged_note = f"; a column is the mean of up to {bins_merged:,}" if bins_merged > 1 else ""
     axes.set_xlabel(f"Time (s), in bins of {resolution_ms:,} ms{merged_note}")
     axes.ticklabel_format(axis="x", useOffset=False, style="plain")
@@ -170,14 +170,14 @@ def _mark_hosts(axes: Axes, side: Any, hosts: Sequence[str], height_in: float) -
     for (host, length), first in zip(runs, edges, strict=False):
         middle = first + length / 2
         if (middle - last) * height_in / len(hosts) >= LABEL_PITCH_IN:
-            labels[middle], last = _label(host), middle
+            labels[middle], last = short_label(host), middle
     side.set_yticks(list(labels), list(labels.values()), fontsize=8)
     if height_in / len(runs) >= MIN_HOST_HEIGHT_IN:
         # Dashed, and in a colour that the scale lacks, so that a boundary is never taken for a slow rank.
         axes.hlines(edges[1:-1], 0, 1, "#ff7f50", "dashed", linewidth=0.7, transform=axes.get_yaxis_transform())
 
 
-def _label(text: str) -> str:
+def short_label(text: str) -> str:
     text = "".join(character if character.isprintable() else "?" for character in text)
     if len(text) <= MAX_LABEL_CHARACTERS:
         return text

@@ -1,0 +1,1 @@
+"""Hosts and GPUs over many results."""
