@@ -1,6 +1,7 @@
 /* All threads share one queue, since activities are few and most threads have no buffer of their own. */
 #include "core/activities.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "core/clock.h"
@@ -18,12 +19,14 @@ static struct entry {
     _Atomic uint64_t filled; /* the entry's position plus 1, stored last */
     struct gv_activity_record record;
     char label[GV_MAX_LABEL_BYTES + 1];
-} queue[QUEUE_ENTRIES];
+} *_Atomic queue;
 static _Atomic uint64_t head, tail;
 static _Atomic bool overflowed;
 
 static struct gv_activities open_rows[OPEN_ROWS];
 static size_t open_count;
+
+bool gv_start_activities(void) { return queue || (queue = calloc(QUEUE_ENTRIES, sizeof(struct entry))); }
 
 static void copy_end(char to[GV_MAX_LABEL_BYTES + 1], const char *label) {
     size_t length = strlen(label);
@@ -37,7 +40,7 @@ static void copy_end(char to[GV_MAX_LABEL_BYTES + 1], const char *label) {
 }
 
 void gv_queue_activity(struct gv_activity_record record, const char *label) {
-    if (GV_LOAD(gv_state, acquire) != GV_RECORDING) return;
+    if (GV_LOAD(gv_state, acquire) != GV_RECORDING || !queue) return;
     uint64_t position = GV_LOAD(head, relaxed);
     do {
         if ((int64_t)(position - GV_LOAD(tail, acquire)) >= QUEUE_ENTRIES) {
@@ -104,7 +107,7 @@ static void add_row(struct gv_activities row) {
 
 void gv_drain_activities(bool all) {
     uint64_t end = GV_LOAD(tail, relaxed), position = end;
-    while (GV_LOAD(queue[end % QUEUE_ENTRIES].filled, acquire) == end + 1) end++;
+    while (queue && GV_LOAD(queue[end % QUEUE_ENTRIES].filled, acquire) == end + 1) end++;
     if (position != end) gv_clock_anchor();
     for (; position != end; position++) {
         struct gv_activities row = row_of(&queue[position % QUEUE_ENTRIES]);

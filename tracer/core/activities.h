@@ -28,5 +28,7 @@ void gv_queue_activity(struct gv_activity_record record, const char *label);
 
 struct gv_actor gv_this_actor(void);
 
+/* Makes the queue. False if memory ran out. */
+bool gv_start_activities(void);
 /* Turns the queue into rows of evidence. Unless `all`, rows that may still grow are held back. For the writer only. */
 void gv_drain_activities(bool all);

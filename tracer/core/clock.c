@@ -75,3 +75,8 @@ struct gv_clock_span gv_clock_span_at(int64_t tick) {
     double ns_per_tick = (double)(last->ns - first->ns) / (last->tick - first->tick);
     return (struct gv_clock_span){first->tick, last->tick, first->ns, ns_per_tick * (INT64_C(1) << GV_CLOCK_FRACTION_BITS)};
 }
+
+int64_t gv_ticks_to_ps(int64_t ticks) {
+    struct gv_clock_span latest = gv_clock_span_at(INT64_MAX);
+    return gv_ticks_to_ns(&latest, 1000 * ticks);
+}

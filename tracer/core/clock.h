@@ -36,6 +36,8 @@ struct gv_clock_span {
 /* Reads both clocks, so that every tick up to now can be interpolated. */
 void gv_clock_anchor(void);
 struct gv_clock_span gv_clock_span_at(int64_t tick);
+/* A short duration, at the latest rate. */
+int64_t gv_ticks_to_ps(int64_t ticks);
 
 GV_INLINE int64_t gv_ticks_to_ns(const struct gv_clock_span *span, int64_t ticks) {
     return (__int128)ticks * span->ns_per_tick >> GV_CLOCK_FRACTION_BITS;

@@ -47,6 +47,8 @@ static void add_sample(const struct gv_slot *slot, uint32_t row, uint32_t call) 
 }
 
 static void add_events(const struct gv_slot *slot, uint32_t row) {
+    COLUMN(samples, reference_ps)[row] = gv_ticks_to_ps(slot->small);
+    COLUMN(samples, chain_ps)[row] = slot->detail ? gv_ticks_to_ps(slot->detail) : 0;
     COLUMN(samples, sleeps)[row] = slot->values[0];
     COLUMN(samples, minor_faults)[row] = slot->values[1];
     COLUMN(samples, major_faults)[row] = slot->values[2];

@@ -8,7 +8,7 @@
 #include "core/output.h"
 
 #define TABLES (GV_TABLE_ACTIVITIES - GV_TABLE_THREAD_SAMPLES + 1)
-#define MAX_ROWS 1024
+#define MAX_ROWS 256
 #define MAX_COLUMNS (sizeof(struct gv_process_samples) / 8)
 /* Ids that are remembered. Beyond that a text is defined again, so that memory does not grow with the run. */
 #define MAX_REMEMBERED 16384

@@ -10,7 +10,7 @@ enum gv_slot_type {
     GV_SLOT_END,       /* detail: role; small: request_thread; values: peer and tag in halves, request_back, bytes */
     GV_SLOT_POLLS,     /* small: node; values: count, ticks inside them, the tick when they ended */
     GV_SLOT_SAMPLE,    /* detail: 1 at the return; small: cpu; values: span, CPU and queue time */
-    GV_SLOT_EVENTS,    /* follows a sample; values: sleeps, minor and major faults */
+    GV_SLOT_EVENTS,    /* follows a sample; detail, small: ticks of the chain and the reference loop; values: sleeps, minor and major faults */
     GV_SLOT_COUNTERS,  /* detail: the first counter's index; values: three counters */
     GV_SLOT_THREAD,    /* small: the number of the thread that has the buffer from here on */
 };

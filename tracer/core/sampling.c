@@ -1,6 +1,7 @@
 /* What a thread measures about itself at the edges of calls: the scheduler's view, and counters. */
 #include <sched.h>
 
+#include "core/reference.h"
 #include "core/thread.h"
 
 /* Descriptors are the program's to spend. Further threads open their statistics anew for each sample. */
@@ -8,6 +9,7 @@
 /* The usual gap is a moving mean over this many. One gap counts as at most that many long ones, so that a
  * single preemption does not turn counting on for long. */
 #define GAPS_REMEMBERED 16
+#define SAMPLES_PER_CHAIN 16 /* a clock's rate changes slowly, and each value takes space */
 
 static struct gv_usage read_usage(struct gv_thread *thread) {
     struct gv_usage usage = gv_read_usage(&thread->schedstat);
@@ -45,11 +47,17 @@ void gv_take_sample(struct gv_thread *thread, bool at_return) {
     thread->sample_due = gv_ticks() + gv_process.sample_ticks;
     if (at_return && thread->counters.open && gv_tracing()) check_counters(thread);
     if (thread->losing) return;
+    /* The loops come before the system calls, after which the thread often loses its core. */
+    int64_t reference = gv_least(gv_time_reference(), INT32_MAX), chain = 0;
+    if (thread->sample_due >= thread->chain_due) {
+        chain = gv_least(gv_time_chain(), UINT16_MAX);
+        thread->chain_due = thread->sample_due + SAMPLES_PER_CHAIN * gv_process.sample_ticks;
+    }
     struct gv_usage before = thread->usage, now = thread->usage = read_usage(thread);
     int64_t queue_ns = now.queue_ns < 0 || before.queue_ns < 0 ? -1 : now.queue_ns - before.queue_ns;
     gv_put(thread, (struct gv_slot){GV_SLOT_SAMPLE, at_return, sched_getcpu(),
                                     {now.wall_ns - before.wall_ns, now.cpu_ns - before.cpu_ns, queue_ns}});
-    gv_put(thread, (struct gv_slot){GV_SLOT_EVENTS, 0, 0,
+    gv_put(thread, (struct gv_slot){GV_SLOT_EVENTS, chain, reference,
                                     {now.sleeps - before.sleeps, now.minor_faults - before.minor_faults,
                                      now.major_faults - before.major_faults}});
 }

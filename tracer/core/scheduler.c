@@ -18,16 +18,21 @@ static int open_schedstat(void) {
 }
 
 /* The file holds run time, run-queue wait and time slices; a kernel that keeps none of them prints zeros. */
-static int64_t read_queue_ns(struct gv_descriptor *schedstat) {
-    struct stat status;
-    if (!gv_descriptor_intact(schedstat, &status)) *schedstat = gv_descriptor_of(gv_move_aside(open_schedstat()));
-    char line[96], *next;
-    ssize_t length = schedstat->open ? pread(schedstat->fd, line, sizeof line - 1, 0) : 0;
-    if (length <= 0) return -1;
-    line[length] = 0;
+int64_t gv_parse_queue_ns(const char *line) {
+    char *next;
     strtoll(line, &next, 10);
     int64_t queue_ns = strtoll(next, &next, 10);
     return strtoll(next, NULL, 10) ? queue_ns : -1;
+}
+
+static int64_t read_queue_ns(struct gv_descriptor *schedstat) {
+    struct stat status;
+    if (!gv_descriptor_intact(schedstat, &status)) *schedstat = gv_descriptor_of(gv_move_aside(open_schedstat()));
+    char line[96];
+    ssize_t length = schedstat->open ? pread(schedstat->fd, line, sizeof line - 1, 0) : 0;
+    if (length <= 0) return -1;
+    line[length] = 0;
+    return gv_parse_queue_ns(line);
 }
 
 struct gv_usage gv_read_usage(struct gv_descriptor *schedstat) {

@@ -6,6 +6,8 @@ struct gv_usage {
     int64_t wall_ns, cpu_ns, queue_ns, sleeps, minor_faults, major_faults;
 };
 
+/* From the text of a schedstat file; -1 where the kernel does not tell. */
+int64_t gv_parse_queue_ns(const char *line);
 /* Totals since the thread began; `queue_ns` is -1 where the kernel does not tell.
  * `schedstat` starts as zeros and keeps the kernel's file open between readings. */
 struct gv_usage gv_read_usage(struct gv_descriptor *schedstat);

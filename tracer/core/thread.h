@@ -49,6 +49,7 @@ struct gv_thread {
     } polled[GV_MAX_POLLED_NODES];
 
     struct gv_usage usage;
+    int64_t chain_due; /* ticks */
     struct gv_descriptor schedstat;
     struct gv_counter_set counters;
     bool counting; /* `counted` holds the counters at the start of this gap */
@@ -65,6 +66,8 @@ struct gv_thread {
     struct gv_ring ring;
     size_t index;
     _Atomic bool attached;
+    _Atomic int32_t tid;
+    _Atomic int32_t open_file; /* the descriptor, plus 1, of the file call that it is in; or 0 */
     int32_t usual_gap[GV_GAP_MEMORY]; /* ticks, by the call before the gap; 0 if not yet known */
     struct gv_site_cache sites;
 };

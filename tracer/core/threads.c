@@ -69,6 +69,8 @@ static struct gv_thread *claim(void) {
     if (thread) {
         memset(thread, 0, offsetof(struct gv_thread, ring));
         thread->number = next_number++;
+        thread->tid = syscall(SYS_gettid);
+        thread->open_file = 0;
         thread->attached = true;
     }
     pthread_mutex_unlock(&lock);

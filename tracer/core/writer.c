@@ -12,14 +12,19 @@
 #include "core/process.h"
 #include "core/thread.h"
 #include "device/hooks.h"
+#include "evidence/observer.h"
+#include "evidence/threads.h"
+#include "files/hooks.h"
 
 #define PERIOD_NS 900000000LL /* with the writing itself, under a second */
+#define EARLY_NS 50000000     /* being awake anyway, the writer may flush this much too soon */
 #define FLUSH_TIMEOUT_NS 10000000000LL
 
 static _Atomic uint32_t wakes, flushes_done;
 static _Atomic uint32_t flushes_asked;
 static _Atomic(enum gv_flush) flush_kind;
 static _Atomic bool running;
+static bool started, watches_files;
 static pthread_mutex_t lifetime_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void describe_pending(struct gv_text *text, struct gv_pending *pending) {
@@ -40,7 +45,7 @@ static void write_status(bool ended) {
                    gv_device_lost_count());
     struct gv_thread *thread;
     for (size_t i = 0; !text.failed && (thread = gv_thread_at(i)); i++) describe_pending(&text, &thread->ring.pending);
-    gv_text_printf(&text, "]}");
+    gv_text_printf(&text, "],\"in_file\":%s}", gv_any_thread_in_file() || gv_any_thread_in_storage() ? "true" : "false");
     if (text.failed) gv_text_free(&text);
     else gv_output_chunk(gv_json_header(GV_CHUNK_STATUS, text.length), text.data);
 }
@@ -70,13 +75,22 @@ static bool retire(void) {
     return !needed;
 }
 
+static void sleep_until(uint32_t seen_wakes, int64_t deadline_ns) {
+    gv_observer_falls_asleep();
+    gv_futex_wait(&wakes, seen_wakes, deadline_ns);
+    gv_observer_wakes(deadline_ns);
+}
+
 static void *run(void *unused) {
-    pthread_setname_np(pthread_self(), "gvarp-writer");
+    pthread_setname_np(pthread_self(), gv_writer_name());
+    gv_ignore_files_of_thread();
+    gv_observer_start(watches_files);
     for (int64_t due_ns = 0; gv_tracing();) {
         uint32_t seen_wakes = wakes, asked = flushes_asked;
         enum gv_flush kind = flush_kind;
         int64_t now_ns = gv_clock_ns(CLOCK_MONOTONIC);
-        bool flushing = asked != flushes_done, all = flushing || now_ns >= due_ns;
+        bool flushing = asked != flushes_done, all = flushing || now_ns >= due_ns - EARLY_NS;
+        int64_t observation_ns = gv_observe(flushing);
         drain_rings(all);
         if (all) {
             write_status(flushing && kind != GV_FLUSH_RUNNING);
@@ -88,7 +102,7 @@ static void *run(void *unused) {
             gv_futex_wake(&flushes_done);
         }
         if (retire()) return unused;
-        if (gv_tracing()) gv_futex_wait(&wakes, seen_wakes, due_ns);
+        if (gv_tracing()) sleep_until(seen_wakes, gv_least(due_ns, observation_ns));
     }
     gv_stop_recording();
     flushes_done++;
@@ -100,6 +114,8 @@ bool gv_writer_start(void) {
     if (running) return true;
     int error = 0;
     pthread_mutex_lock(&lifetime_lock);
+    if (!started) watches_files = gv_start_activities() && gv_watch_files();
+    started = true;
     if (!running) {
         /* It inherits the mask, and so never takes a signal meant for the program. */
         sigset_t all, before;

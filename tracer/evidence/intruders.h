@@ -1,0 +1,7 @@
+/* Who else ran on the cores for which this process's threads waited. */
+#pragma once
+#include "evidence/threads.h"
+
+void gv_start_watching_intruders(int64_t time_ns);
+/* `throttled_ns` is the part of the threads' wait that a quota explains. */
+void gv_watch_intruders(int64_t time_ns, int64_t span_ns, const struct gv_thread_summary *threads, int64_t throttled_ns);

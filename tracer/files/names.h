@@ -1,0 +1,11 @@
+/* Which descriptors are files, and what they are called in a trace. Safe in a signal handler; may change errno. */
+#pragma once
+#include "core/base.h"
+
+#define GV_MAX_FILE_NAME_BYTES 512 /* on the stack, which may be a signal handler's small one */
+
+/* False for what is neither storage, a pipe nor a terminal: sockets, event descriptors, devices, /proc and /sys. */
+bool gv_name_descriptor(int fd, char name[GV_MAX_FILE_NAME_BYTES]);
+bool gv_name_path(const char *path, char name[GV_MAX_FILE_NAME_BYTES]);
+/* The name of every pipe without a path. */
+#define GV_PIPE_NAME "pipe"

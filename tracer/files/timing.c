@@ -1,0 +1,114 @@
+#include "files/timing.h"
+
+#include "core/activities.h"
+#include "files/hooks.h"
+
+/* Naming and queueing a call takes a few microseconds, which must be little beside the time that it stands for. */
+#define SLOW_NS 250000
+#define QUICK_CALLS_NS 10000000 /* quick calls are summed up for this long */
+#define CLOSE_NS 20000          /* from call to call; beyond this, exact times cost under 0.2% */
+#define STREAK 16
+#define UNTIMED_CALLS 30 /* then one is timed; with a prime period, calls that take turns are all timed in time */
+/* Untimed calls that took longer than this together held a slow one. */
+#define STALL_NS 1000000
+#define NAMING_NS 1000000 /* a closing descriptor is named this often on average ... */
+#define NAMING_BURST 64   /* ... and this many in a row */
+
+__thread struct gv_file_timer gv_file_timer __attribute__((tls_model("initial-exec")));
+
+static struct {
+    _Atomic int64_t slow, quick_calls, close, stall, naming;
+} ticks;
+
+void gv_start_file_timing(void) {
+    ticks.quick_calls = gv_ticks_in(QUICK_CALLS_NS);
+    ticks.close = gv_ticks_in(CLOSE_NS);
+    ticks.stall = gv_ticks_in(STALL_NS);
+    ticks.naming = gv_ticks_in(NAMING_NS);
+    ticks.slow = gv_ticks_in(SLOW_NS);
+}
+
+void gv_ignore_files_of_thread(void) { gv_file_timer.ignored = true; }
+
+static GV_COLD void record(enum gv_activity kind, struct gv_quick_calls calls, const char *path) {
+    int error = errno;
+    char name[GV_MAX_FILE_NAME_BYTES];
+    *name = 0;
+    if (path ? gv_name_path(path, name) : calls.fd < 0 || gv_name_descriptor(calls.fd, name))
+        gv_queue_activity((struct gv_activity_record){gv_this_actor(), kind, 0, calls.start, calls.end, calls.busy, calls.bytes, calls.calls}, name);
+    errno = error;
+}
+
+static bool is_slow(int64_t duration) {
+    int64_t slow = GV_LOAD(ticks.slow, relaxed);
+    return slow && duration >= slow;
+}
+
+/* They are named after the last one's file, which gives each file its share on average. */
+static void end_quick_calls(enum gv_activity kind) {
+    struct gv_quick_calls *quick = &gv_file_timer.quick[kind == GV_ACTIVITY_FILE_WRITE], ended = *quick;
+    *quick = (struct gv_quick_calls){0};
+    if (ended.calls && is_slow(ended.busy)) record(kind, ended, NULL);
+}
+
+static void add_quick_calls(enum gv_activity kind, struct gv_quick_calls more) {
+    struct gv_quick_calls *quick = &gv_file_timer.quick[kind == GV_ACTIVITY_FILE_WRITE];
+    if (quick->calls && more.end - quick->start > GV_LOAD(ticks.quick_calls, relaxed)) end_quick_calls(kind);
+    *quick = (struct gv_quick_calls){quick->calls ? quick->start : more.start, more.end, quick->busy + more.busy,
+                                     quick->bytes + more.bytes, quick->calls + more.calls, more.fd};
+}
+
+/* The calls that went untimed are taken to be like the timed one that follows them. */
+static struct gv_quick_calls with_untimed(struct gv_quick_calls call, int64_t previous_end) {
+    struct gv_file_timer *timer = &gv_file_timer;
+    int64_t close = GV_LOAD(ticks.close, relaxed), each = gv_least(call.busy, close);
+    int64_t room = gv_most(call.start - previous_end, 0), untimed = gv_least(timer->untimed_calls * each, room);
+    return (struct gv_quick_calls){call.start - untimed, call.end, call.busy + untimed, call.bytes + timer->untimed_bytes,
+                                   1 + timer->untimed_calls, call.fd};
+}
+
+void gv_note_transfer(int64_t start, enum gv_activity kind, int fd, int64_t bytes) {
+    struct gv_file_timer *timer = &gv_file_timer;
+    int64_t end = gv_ticks(), previous_end = timer->last;
+    if (timer->recording || fd < 0) return;
+    timer->recording = true; /* a signal handler's calls now leave the sums alone */
+    atomic_signal_fence(memory_order_seq_cst);
+    if (start == GV_COARSELY_TIMED) start = end - previous_end >= GV_LOAD(ticks.stall, relaxed) ? previous_end : end;
+    struct gv_quick_calls call = {start, end, end - start, bytes, 1, fd};
+    if (is_slow(call.busy)) {
+        end_quick_calls(kind);
+        call.bytes += timer->untimed_bytes;
+        call.calls += timer->untimed_calls;
+        record(kind, call, NULL);
+    } else {
+        add_quick_calls(kind, with_untimed(call, previous_end));
+    }
+    bool close = end - previous_end <= (1 + timer->untimed_calls) * GV_LOAD(ticks.close, relaxed);
+    timer->streak = close ? gv_least(timer->streak + 1, STREAK) : 0;
+    timer->untimed = timer->streak == STREAK ? UNTIMED_CALLS : 0;
+    if (timer->untimed) timer->coarse_ns = gv_coarse_ns();
+    timer->untimed_calls = timer->untimed_bytes = 0;
+    timer->last = end;
+    atomic_signal_fence(memory_order_seq_cst);
+    timer->recording = false;
+}
+
+void gv_note_file_call(enum gv_activity kind, int64_t start, int fd, const char *name) {
+    int64_t end = gv_ticks();
+    gv_show_file(-1);
+    if (is_slow(end - start)) record(kind, (struct gv_quick_calls){start, end, end - start, 0, 1, fd}, name);
+}
+
+bool gv_name_before_close(int fd, char name[GV_MAX_FILE_NAME_BYTES]) {
+    struct gv_file_timer *timer = &gv_file_timer;
+    if (timer->quick[0].fd == fd) end_quick_calls(GV_ACTIVITY_FILE_READ);
+    if (timer->quick[1].fd == fd) end_quick_calls(GV_ACTIVITY_FILE_WRITE);
+    timer->untimed = timer->streak = 0;
+    int64_t now = gv_ticks(), naming = GV_LOAD(ticks.naming, relaxed);
+    if (timer->naming_due > now) return false;
+    timer->naming_due = gv_most(timer->naming_due, now - NAMING_BURST * naming) + naming;
+    int error = errno;
+    bool named = gv_name_descriptor(fd, name);
+    errno = error;
+    return named;
+}
