@@ -1,5 +1,6 @@
 """The collectives that ranks are stuck in, and which members each of them lacks."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from .places import Position, State
 Counts = Mapping[tuple[int, int], int]  # by rank and communicator key, the collectives that were entered
 _Callers = dict[int, list[int]]  # ranks, by the node that they called
 _Key = tuple[int | None, int | None]  # of a communicator, and the collective's ordinal on it
+_SYNCHRONIZING = re.compile("(?<!neighbor_)all_?(reduce|gather|to_?all)|reduce_?scatter|barrier", re.IGNORECASE)
 
 
 class Stuck(NamedTuple):
@@ -49,7 +51,7 @@ def stuck_collectives(positions: Mapping[int, Position], counts: Counts, job: Jo
 
 def _callers(positions: Mapping[int, Position]) -> dict[_Key, _Callers]:
     """The collectives that some rank is stuck in, with all ranks that are in them."""
-    entries = [(p, comm.key if comm else None, *rest) for p in positions.values() for comm, *rest in p.entries]
+    entries = [(p, e.comm.key if e.comm else None, e.ordinal, e.node) for p in positions.values() for e in p.entries]
     # A rank whose count is lost is taken to be where those are that made the same call.
     ordinals = {(key, node): ordinal for _, key, ordinal, node in entries if ordinal is not None}
     found: dict[_Key, _Callers] = defaultdict(lambda: defaultdict(list))
@@ -84,23 +86,27 @@ def _judge(
 ) -> Stuck:
     inside = {rank for ranks in waiting.values() for rank in ranks}
     since_ns = min(positions[rank].since_ns for rank in inside)
-    members, absent, unknown = _members(comm, job), [], []
+    synchronizing = all(_SYNCHRONIZING.search(job.nodes.all[node].name) for node in waiting)
+    members, absent, unknown, finished = _members(comm, job), [], [], False
     for rank in members:
         position = positions.get(rank)
         if rank in inside or rank in queued:
             continue
-        if position is None:
+        if position is None or (comm and position.dumped and (rank, comm.key) not in entered):
             unknown.append(rank)
         elif comm is None:
             absent += [] if position.initialized else [rank]
-        elif ordinal is None or (position.dumped and (rank, comm.key) not in entered):
-            unknown.append(rank)
-        elif entered.get((rank, comm.key), 0) <= ordinal:
+        elif ordinal is not None and entered.get((rank, comm.key), 0) > ordinal:
+            finished |= position.dumped
+        else:
             seen_since = position.state == State.ENDED or position.alive_ns > since_ns
-            # The tracer counts NCCL's collectives itself, so a hole in the trace loses none of them.
-            counted = position.countable or comm.place >= 0
-            watched = counted and position.state not in (State.UNKNOWN, State.NO_CALL)
-            (absent if position.dumped or (watched and seen_since) else unknown).append(rank)
+            watched = seen_since and position.state not in (State.UNKNOWN, State.NO_CALL)
+            # The tracer counts NCCL's collectives itself, so a hole in the trace loses none of them. Without any
+            # counts, a member is known to be missing from a collective that nobody leaves before the others.
+            counted = synchronizing if ordinal is None else position.countable or comm.place >= 0
+            (absent if position.dumped or (watched and counted) else unknown).append(rank)
+    if finished and synchronizing:
+        unknown = []  # they must have entered
     mismatched = comm is not None and ordinal is not None and len({job.nodes.all[node].name for node in waiting}) > 1
     return Stuck(comm, ordinal, members, waiting, absent, sorted(queued - inside), unknown, mismatched)
 

@@ -7,7 +7,7 @@ import numpy as np
 from ...trace.columns import Damaged
 from ...trace.events import read_events
 from ...trace.files import Process
-from ...trace.format import Activity, Table
+from ...trace.format import Activity, ChunkKind, Table
 from .places import Doing
 
 # Long enough to bridge the pauses between the writes of a checkpoint.
@@ -29,7 +29,7 @@ def doing(process: Process, thread: int, since_ns: int) -> Doing | None:
         return None
     runnable_ns = file_ns = file_bytes = 0.0
     with suppress(OSError, Damaged), open(process.path, "rb", buffering=0) as file:
-        for chunk in reversed(process.evidence_chunks):
+        for chunk in process.newest_chunks(ChunkKind.EVIDENCE):
             if chunk.end_ns < first_ns:
                 break
             tables = read_events(file.fileno(), process, chunk)

@@ -68,6 +68,9 @@ class Tracker:
         ranks, comms, counted = (table[name].tolist() for name in ("rank", "comm", "count"))
         counts = dict(zip(zip(ranks, comms, strict=True), counted, strict=True))
         for rank, process in self._job.processes.items():
+            for number, comm in process.comms.items() if process.cut_start else ():
+                if comm.key in keys:
+                    counts[rank, comm.key] = counts.get((rank, comm.key), 0) + (process.collectives_before(number) or 0)
             issued = ((process.comms[comm].key, count) for comm, count in process.status.issued)
             counts |= {(rank, key): count for key, count in issued if key in keys}
         return counts
@@ -79,6 +82,7 @@ class Tracker:
         return [self._position(rank, process, rank not in with_holes, counts) for rank, process in processes.items()]
 
     def _position(self, rank: int, process: Process, countable: bool, counts: dict[tuple[int, int], int]) -> Position:
+        countable &= not process.cut_start or None not in map(process.collectives_before, process.comms)
         base, offset_ns = self._unplaced(rank, process, countable), int(self._unix_offset_ns[rank])
         if process.status.state == "capped":
             return base
@@ -151,19 +155,19 @@ class Tracker:
 
     def _with_requests(self, position: Position, process: Process) -> Position:
         """Which of its open requests a rank waits for is not recorded, so all of them count."""
-        requests, comms = self._open[position.rank], {comm.key: comm for comm in process.comms.values()}
+        requests, ids = self._open[position.rank], {comm.key: number for number, comm in process.comms.items()}
         sends_to, receives_from = (
             self._ranks(np.unique(requests["peer"][requests["role"] == role]).tolist())
             for role in (Role.SEND, Role.RECEIVE)
         )
         rows = np.flatnonzero(requests["role"] == Role.COLLECTIVE)[-_MAX_ENTRIES:]
         posted = zip(*(requests[name][rows].tolist() for name in ("comm", "key", "ordinal", "node")), strict=True)
-        entries = tuple(
-            Entry(comms[comm], None if key == UNMATCHED else ordinal, node)
-            for comm, key, ordinal, node in posted
-            if comm in comms
-        )
-        return position._replace(sends_to=sends_to, receives_from=receives_from, entries=entries)
+        entries = []
+        for comm, key, ordinal, node in posted:
+            if comm in ids:
+                before = process.collectives_before(ids[comm]) if position.countable and key != UNMATCHED else None
+                entries.append(Entry(process.comms[ids[comm]], None if before is None else before + ordinal, node))
+        return position._replace(sends_to=sends_to, receives_from=receives_from, entries=tuple(entries))
 
     def _long_unfinished(self, base: Position, process: Process) -> tuple[Unfinished, ...]:
         unfinished = process.status.unfinished
@@ -177,19 +181,19 @@ class Tracker:
     def _with_unfinished(self, host: Position, unfinished: tuple[Unfinished, ...], process: Process) -> Position:
         """The rank is where its GPU is, as the host only runs ahead of that.
 
-        A dump tells exactly which operation is the oldest unfinished one, and the rest are queued behind it. The
-        tracer may not have heard yet that an operation has finished, so there all of them count.
+        A dump tells exactly which operation or batch is the oldest unfinished one; the rest are queued behind it.
+        The tracer may not have heard yet that an operation has finished, so there all of them count.
         """
         entries: list[Entry | None] = []
         peers: dict[int, list[int]] = {Role.SEND: [], Role.RECEIVE: []}
-        reached = 1 if host.dumped else len(unfinished)
+        oldest = unfinished[0]
+        reached = sum(not host.dumped or operation.enter_ns == oldest.enter_ns for operation in unfinished)
         for place, operation in enumerate(unfinished):
             comm, node = process.comms[operation.comm], self._job.nodes.index_of(process.nodes[operation.node])
             entries.append(Entry(comm, operation.sequence, node) if operation.role == Role.COLLECTIVE else None)
             if operation.role in peers and operation.peer >= 0 and place < reached:
                 ranks = self._job.members[comm.key].tolist() if comm.place >= 0 else range(self._job.size)
                 peers[operation.role] += ranks[operation.peer : operation.peer + 1]
-        oldest = unfinished[0]
         since_ns = max(oldest.enter_ns + int(self._unix_offset_ns[host.rank]), self._progress[host.rank].device_ns)
         return host._replace(
             state=State.IN_CALL,

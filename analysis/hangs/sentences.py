@@ -85,7 +85,7 @@ class Sentences:
             return f"Check whether {who} crashed, ran out of memory or got stopped: see the job's log and `dmesg`."
         if position.state == State.ENDED:
             return f"Find out from the job's log why {who} exited before the others."
-        if position.state == State.NO_CALL:
+        if position.state == State.NO_CALL and not position.dumped:
             return f"Check the job's log for what keeps {who} from starting."
         if position.waiting:
             return f"Check the GPU and the network of {who}: `dmesg`, `nvidia-smi -q` or `rocm-smi`, and `gvarp probe`."
@@ -138,7 +138,7 @@ class Sentences:
             stays_ns = [position.alive_ns - position.since_ns for position in group]
             low, high = seconds(min(stays_ns)), seconds(max(stays_ns))
             text += f" for {high}" if low == high else f" for {low} to {high}"
-        text = text.rstrip(",")
+        text = "with no unfinished operation" if first.dumped and not first.node else text.rstrip(",")
         if first.state == State.COMPUTING and (doing := self._doing(first)):
             text += f", {doing}"
         if peers := {peer for position in group for peer in position.peers}:
@@ -196,6 +196,8 @@ class Sentences:
             return f"{rank_list(ranks)} fell silent at {seconds(max(first.alive_ns - self._start_ns, 0))}"
         if first.state == State.ENDED:
             return f"{rank_list(ranks)} exited after {call}"
+        if first.dumped and not first.node:
+            return f"{_with(ranks, 'has', 'have')} no unfinished operation"
         if first.state in (State.NO_CALL, State.UNKNOWN):
             return f"{rank_list(ranks)} recorded no {'call' if first.state == State.NO_CALL else 'further call'}"
         if first.waiting:

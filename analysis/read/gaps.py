@@ -8,6 +8,13 @@ from ...trace.files import CUT
 from ..base.team import Team
 from ..base.words import rank_list
 from .job import Job
+from .liveness import Life, life_of
+
+_UNFINISHED = {
+    Life.RUNNING: "still running; the trace is analysed as far as it goes.",
+    Life.UNKNOWN: "the trace ends early: the process has stopped, or its file lags behind or could not be written.",
+    Life.GONE: "the trace ends early: the process was killed, or could not write on.",
+}
 
 
 def require_events(job: Job, team: Team) -> None:
@@ -19,8 +26,8 @@ def require_events(job: Job, team: Team) -> None:
     processes = job.processes.values()
     if any(team.share(any(process.damage or process.status.state != "ended" for process in processes))):
         raise GvarpError(
-            "The trace holds no call yet: it is cut at its start, or the job has only just begun or was killed in its "
-            "first second. Try again in a moment, copy the trace again, or trace a longer run."
+            "The trace holds no call yet: it is cut at its start, or the job has not got to its first call. "
+            "Try again in a moment, copy the trace again, or trace a longer run."
         )
     raise GvarpError(
         " ".join(
@@ -41,9 +48,9 @@ def describe_gaps(job: Job, team: Team, damage: Mapping[int, str], lost_calls: M
         problems = list(process.warnings)
         if process.status.state == "capped":
             problems.append("recording stopped at the size cap, and the program went on. Raise jsirun's --max-size.")
-        elif process.status.state != "ended":
-            problems.append("the trace ends early: the process was killed, is still running, or could not write on.")
-        elif not process.nodes and not process.damage:
+        elif process.status.state not in ("ended", "dumped"):
+            problems.append(_UNFINISHED[life_of(process)])
+        elif not process.nodes and not process.damage and process.status.state == "ended":
             problems.append("nothing was intercepted: the process has made no call that gvarp could see.")
         # A process that is writing, or was killed at it, leaves half a chunk.
         harms = [harm for harm in process.damage if harm != CUT or process.status.state != "running"]

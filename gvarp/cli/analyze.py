@@ -39,7 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-heatmap", action="store_true", help="write no heat files or figures")
     add("--enable-detail", action="store_true", help="also write every scored segment, in <category>.csv")
     add(
-        "--fail-on-variance", action="store_true", help="exit with 3 if there is a finding of medium or high confidence"
+        "--fail-on-variance",
+        action="store_true",
+        help="exit with 3 on a hang, or a finding of medium or high confidence",
     )
     add("--workers", type=int, metavar="N", help="processes to use without mpirun (default: the allowed cores)")
 
@@ -98,7 +100,8 @@ def _analyze(args: argparse.Namespace, team: "Team") -> int:
         print(f"warning: {printable(warning)}", file=sys.stderr)
     print("\n".join(summary_lines(result, args.output)))
     varied = any(finding["confidence"] != "low" for finding in result.summary["findings"])
-    return EXIT_VARIANCE if args.fail_on_variance and varied else 0
+    hung = (result.summary["ending"] or {}).get("hung")
+    return EXIT_VARIANCE if args.fail_on_variance and (varied or hung) else 0
 
 
 def _have_drawn(result: "Result | None", team: "Team") -> Callable[[], dict[str, bytes]]:

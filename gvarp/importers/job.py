@@ -17,6 +17,7 @@ from tqdm import tqdm
 from ..errors import GvarpError
 from ..trace.format import MAX_RANKS, SUFFIX
 from .convert import convert
+from .flight_recorder import import_flight_recorder
 from .profile import Profile, Span
 from .pytorch import read_pytorch
 from .rocprof import read_rocprof
@@ -42,6 +43,8 @@ def import_trace(inputs: Sequence[Path], directory: Path) -> Imported:
             from .otf2 import import_otf2
 
             import_otf2(paths[0], stage, run)
+        elif format_ == Format.FLIGHT_RECORDER:
+            import_flight_recorder(paths, stage, run, notes)
         else:
             try:
                 convert(_read_profiles(format_, paths, stage, notes), stage, run)

@@ -7,10 +7,14 @@ from pathlib import Path
 
 from ..errors import GvarpError
 from ..trace.format import FILE_MAGIC
+from .flight_dump import is_dump, is_pickled_dump
 from .jsonstream import open_text
 
 _HEAD_CHARS = 1 << 20
-_FORMATS = "gvarp imports PyTorch profiler and rocprofv3 JSON (in UTF-8), and OTF2 (the .otf2 file or its directory)."
+_FORMATS = (
+    "gvarp imports PyTorch profiler and rocprofv3 JSON (in UTF-8), Flight Recorder dumps, and OTF2 (the .otf2 file or "
+    "its directory)."
+)
 _OTHER_FILES = {
     FILE_MAGIC.to_bytes(8, "little"): "is a gvarp trace already. Give its directory to `variance_analysis -i`.",
     b"SQLite format 3": "is an SQLite database. With rocprofv3, record with `--output-format json`.",
@@ -22,6 +26,7 @@ class Format(Enum):
     PYTORCH = "PyTorch profiler"
     ROCPROF = "rocprofv3"
     OTF2 = "OTF2"
+    FLIGHT_RECORDER = "Flight Recorder"
 
 
 def find_sources(inputs: Sequence[Path]) -> tuple[Format, list[Path], list[str]]:
@@ -73,11 +78,15 @@ def _detect(path: Path) -> Format | None:
         start = file.read(7)
     if start[2:] == b"OTF2\0":
         return Format.OTF2
+    if is_pickled_dump(path):
+        return Format.FLIGHT_RECORDER
     if not start.startswith(b"\x1f\x8b") and start.strip(b"\xef\xbb\xbf \t\r\n")[:1] not in (b"{", b""):
         return None
     with open_text(path) as (text, _):
         head = text.read(_HEAD_CHARS)
     key = re.search(r'"(traceEvents|rocprofiler-sdk-tool)"\s*:', head)
+    if not key and is_dump(head):
+        return Format.FLIGHT_RECORDER
     if not key or not head.lstrip().startswith("{"):
         return Format.PYTORCH if re.match(r'\s*{\s*"schemaVersion"[^{]*"deviceProperties"', head) else None
     return Format.PYTORCH if key[1] == "traceEvents" else Format.ROCPROF

@@ -112,7 +112,7 @@ def test_the_rank_at_the_end_of_a_chain_comes_first(tmp_path):
     write(tmp_path, 3, 4)
     summary = summary_of(tmp_path)
     assert [stuck["never_entered"] for stuck in summary["ending"]["collectives"]] == [[3], [2, 3]]
-    assert "Rank 3 never entered MPI_Alltoall." in summary["verdict"]
+    assert "rank 3 never entered the MPI_Alltoall" in summary["verdict"] and summary["ending"]["culprits"] == [3]
 
 
 def test_a_job_killed_at_work_does_not_hang_and_nobody_is_blamed(tmp_path):
@@ -143,4 +143,5 @@ def test_a_growing_file_is_read_as_far_as_it_went_when_it_was_opened(tmp_path):
     assert not any("damaged" in warning for warning in summary["warnings"])
     early = read_process(path)
     path.write_bytes(whole)
-    assert read_process(path, early.file_bytes) == early
+    again = read_process(path, early.file_bytes)
+    assert (again.chunks, again.status, again.damage) == (early.chunks, early.status, early.damage)
