@@ -178,7 +178,9 @@ static void visit_cores(struct gv_thread_summary *summary) {
     for (size_t tried = 0, visits = 0; tried < self.count && visits < MAX_VISITS; tried++) {
         struct watched *thread = &self.threads[self.next_visit++ % self.count];
         struct gv_thread_samples *row = &thread->row;
-        if (thread->sampled_itself || 2 * row->cpu_ns <= row->span_ns) continue;
+        /* An idle core may have lowered its clock, and one that starves the thread would starve the writer too. */
+        bool busy = 2 * (row->cpu_ns + row->queue_ns) > row->span_ns && 10 * row->cpu_ns > row->span_ns;
+        if (thread->sampled_itself || !busy) continue;
         row->reference_ps = gv_reference_ps_beside(thread->tid, row->cpu);
         if (!any_sampled) summary->reference_ps = gv_most(summary->reference_ps, row->reference_ps);
         visits++;
