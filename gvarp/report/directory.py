@@ -19,7 +19,7 @@ SUMMARY = "summary.json"
 _STAGE_PREFIX = ".gvarp-staging-"
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _CATEGORIES = ("calc", "comm", "accl_calc", "accl_memcpy")
-NAMES = {SUMMARY, "host.csv", "astg.graphml", "clusters.csv", "report.html"} | {
+NAMES = {SUMMARY, "host.csv", "astg.graphml", "clusters.csv", "budget.csv", "report.html"} | {
     category + ending for category in _CATEGORIES for ending in ("_heat.csv", ".csv", ".png")
 }
 

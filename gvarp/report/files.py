@@ -9,6 +9,7 @@ import pandas as pd  # now, while worker 1 imports matplotlib
 
 from ..analysis.output.detail import join_detail_parts
 from ..analysis.output.result import Result
+from .budget import write_budget
 from .directory import SUMMARY
 from .heat_csv import text_cell, write_heat, write_hosts
 from .html import write_report
@@ -20,6 +21,8 @@ def write_result(
     """`figures` fetches the figures, if another process draws them meanwhile."""
     ranks, resolution_ms = range(len(result.hosts)), result.summary["resolution_ms"]
     write_hosts(directory / "host.csv", ranks, result.hosts)
+    if budget := getattr(result, "budget", None):
+        write_budget(directory / "budget.csv", budget, result.hosts)
     nx.write_graphml(result.graph, directory / "astg.graphml")
     texts: dict[str, pd.Series] = {
         name: result.clusters[name].map(text_cell) for name in ("site", "workload", "callers")

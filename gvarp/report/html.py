@@ -11,26 +11,35 @@ import jinja2
 import numpy as np
 from markupsafe import Markup
 
-from ..analysis.detect.departures import SUSTAINED_BINS
-from ..analysis.explain.sentences import JUDGED_BINS, JUDGED_SHARE
 from ..analysis.output.result import Result
 from . import html_text
+from .budget import TERMS, budget_bars
 from .html_paths import heaviest_device_work, heaviest_paths
+from .html_terms import term_charts
 from .look import TITLES
 
 _PAGE = Path(__file__).with_name("page")
 _SCRIPTS = ("cells.js", "draw.js", "marks.js", "view.js", "controls.js", "start.js")
-_STYLES = ("theme.css", "style.css")
+_STYLES = ("theme.css", "style.css", "parts.css")
 # The page stays small and readable; summary.json has the rest.
-MAX_FINDINGS, MAX_WARNINGS = 100, 50
+MAX_FINDINGS, MAX_WARNINGS, MAX_PLACES = 100, 50, 12
+# What only some findings and summaries have.
+_FINDING_DEFAULTS: dict[str, Any] = dict.fromkeys(("own_work", "share", "steps", "gpus", "intruders")) | {
+    "other_causes": []
+}
+_SUMMARY_DEFAULTS: dict[str, Any] = dict.fromkeys(("ending", "steps", "sensitivity_s")) | {"status": "unjudged"}
 NOTABLE_SHARE = 0.01  # of the run; a smaller loss is not shown in red
 
 
 def write_report(path: Path, result: Result, heatmaps: bool = True) -> None:
-    summary = result.summary
+    summary = _SUMMARY_DEFAULTS | result.summary
+    duration_s, budget = max(summary["duration_s"], 1e-9), getattr(result, "budget", None)
     # Numbered as they are listed: the sure ones first, and each group in the summary's order.
     findings = sorted(summary["findings"], key=lambda finding: finding["confidence"] == "low")[:MAX_FINDINGS]
-    findings = [finding | {"tone": _tone(finding, summary["duration_s"])} for finding in findings]
+    findings = [
+        _FINDING_DEFAULTS | finding | {"tone": _tone(finding, duration_s), "charts": term_charts(finding)}
+        for finding in findings
+    ]
     maps, script = None, ""
     if heatmaps and not all(np.isnan(values).all() for values in result.heat.values()):
         from .html_maps import pack_maps  # imports matplotlib, for its colours
@@ -39,7 +48,12 @@ def write_report(path: Path, result: Result, heatmaps: bool = True) -> None:
         script = "\n".join(map(_read, _SCRIPTS))
     page = _template().render(
         summary=summary,
-        mood=_mood(summary),
+        duration_s=duration_s,
+        notable_s=NOTABLE_SHARE * duration_s,
+        hung=bool(summary["ending"] and summary["ending"]["hung"]),
+        most_places=MAX_PLACES,
+        bars=budget_bars(budget) if budget else [],
+        terms=TERMS,
         program=Path(summary["command"][0]).name if summary["command"] else "",
         command=shlex.join(summary["command"]),
         started=_date(summary["start_unix_s"]),
@@ -51,10 +65,9 @@ def write_report(path: Path, result: Result, heatmaps: bool = True) -> None:
         maps=maps,
         bin_width=html_text.whole(f"{summary['resolution_ms']:,} ms"),
         titles=TITLES,
-        sustained_s=SUSTAINED_BINS * summary["resolution_ms"] / 1000,
         paths=heaviest_paths(result.graph),
         device_work=heaviest_device_work(result.graph),
-        run_ns=max(summary["duration_s"] * 1e9 * summary["ranks"], 1),
+        run_ns=duration_s * 1e9 * summary["ranks"],
         style=Markup("".join(map(_read, _STYLES))),
         script=Markup(script),
         script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
@@ -86,15 +99,6 @@ def _tone(finding: dict[str, Any], duration_s: float) -> str:
     if finding["confidence"] == "low" or finding["job_lost_s"] < NOTABLE_SHARE * duration_s:
         return "faint"
     return "own" if finding.get("own_work") else "loss"
-
-
-def _mood(summary: dict[str, Any]) -> str:
-    if any(finding["confidence"] != "low" for finding in summary["findings"]):
-        return "slow"
-    long_enough = summary["duration_s"] * 1000 > (JUDGED_BINS - 1) * summary["resolution_ms"]
-    scored = sum(share or 0 for share in summary["coverage"].values()) >= JUDGED_SHARE
-    judged = long_enough and scored and any(value is not None for value in summary["sensitivity"].values())
-    return "healthy" if judged and not summary["findings"] and not summary.get("ending") else "open"
 
 
 def _date(unix_s: float) -> str:

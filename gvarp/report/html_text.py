@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from markupsafe import Markup
 
-from ..analysis.base.words import number_list
+from ..analysis.base.words import number_list, rank_list
 from .terminal import printable
 
 _WITH_UNIT = r"(?<![\w.])\d[\d,.]{0,20} (?:[mµn]?s|min|h|[KMGT]iB|[kMGT]?B|bytes)\b"
@@ -62,10 +62,16 @@ def shortened(text: str, most: int = 300) -> str:
     return text if len(text) <= most else f"{text[: most * 2 // 3]} … {text[-most // 3 :]}"
 
 
+def listed(names: Sequence[str], most: int) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(shortened(name, 80) for name in names[:most]) + more
+
+
 def bar(share: float) -> Markup:
     return Markup('<span class="bar"><span style="width:{:.1f}%"></span></span>').format(min(share, 1) * 100)
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
-    function.__name__: function for function in (prose, seconds, percent, counted, breakable, shortened, number_list)
+    function.__name__: function
+    for function in (prose, seconds, percent, counted, breakable, shortened, listed, number_list, rank_list)
 }

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 
 from gvarp.analysis.output.result import Result
+from gvarp.report.budget import TERMS
 from gvarp.report.look import TITLES
 
 
@@ -29,7 +30,7 @@ def finding(ranks, start_s, end_s, **changes):
     } | changes
 
 
-def made_up(heat, hosts=None, graph=None, **changes):
+def made_up(heat, hosts=None, graph=None, budget=None, **changes):
     """Bins are 100 ms wide, and a host has 4 ranks."""
     ranks, bins = next(iter(heat.values())).shape
     summary = {
@@ -43,13 +44,36 @@ def made_up(heat, hosts=None, graph=None, **changes):
         "coverage": {category: 0.5 if category in heat else None for category in TITLES},
         "sensitivity": {category: 0.1 if category in heat else None for category in TITLES},
         "warnings": [],
+        "status": "slowed",
         "verdict": "The verdict.",
         "waited_for": [{"rank": 0, "waiting_s": 0.0}],
         "findings": [],
     }
     heat = {category: np.asarray(values, np.float32) for category, values in heat.items()}
     hosts = hosts or [f"node{rank // 4}" for rank in range(ranks)]
-    return Result(summary | changes, hosts, heat, pd.DataFrame(), graph or nx.MultiDiGraph())
+    if budget:
+        budget = {name: np.array(budget.get(name, [0] * ranks), float) for name in TERMS}
+        summary["budget"] = {name: values.mean() for name, values in budget.items()} | {"balance_gain_s": 2.5}
+    result = Result(summary | changes, hosts, heat, pd.DataFrame(), graph or nx.MultiDiGraph())
+    object.__setattr__(result, "budget", budget)
+    return result
+
+
+def ending(**changes):
+    """Rank 1 sleeps, and ranks 0, 2 and 3 wait for it."""
+    place = {"hosts": ["node0"], "since_s": 3.0, "last_seen_s": 15.0, "peers": [], "activity": None, "stack": []}
+    place |= {"call": "gloo::allreduce", "site": "train (train.py:51)"}
+    asleep = {"state": "computing", "activity": "asleep", "stack": ["load_batch (train.py:22)", "train (train.py:40)"]}
+    return {
+        "hung": True,
+        "deadlock": False,
+        "advice": "Look at what rank 1 waits for in `load_batch`.",
+        "places": [
+            place | asleep | {"ranks": [1], "culprit": True},
+            place | {"ranks": [0, 2, 3], "culprit": False, "state": "in_call", "peers": [1]},
+        ],
+        "collectives": [{"sentence": "rank 1 never entered the gloo::allreduce."}],
+    } | changes
 
 
 def one_slow_rank(ranks=100, bins=100, slow=30, **changes):

@@ -70,15 +70,6 @@ def test_sure_findings_come_first_and_those_left_out_are_counted(written):
     assert text.count("<details") == MAX_FINDINGS and "3 more findings" in text
 
 
-@pytest.mark.parametrize(
-    ("bins", "confidences", "mood"),
-    [(20, [], "healthy"), (10, [], "open"), (20, ["low"], "open"), (10, ["low", "medium"], "slow")],
-)
-def test_only_a_run_that_was_judged_and_found_clean_is_green(written, bins, confidences, mood):
-    findings = [finding([0], 0, 1, confidence=confidence) for confidence in confidences]
-    assert f'<header class="{mood}">' in written(made_up({"calc": np.ones((1, bins))}, findings=findings))
-
-
 def test_the_main_loop_is_the_heaviest_path_and_a_detour_counts_only_its_own_time():
     calls = {"init": (1, 0), "recv": (100, 10), "send": (100, 20), "wait": (100, 300), "reduce": (10, 50)}
     edges = [("init", "recv", 1, 1), ("recv", "send", 100, 30), ("send", "wait", 100, 40), ("wait", "recv", 90, 900)]

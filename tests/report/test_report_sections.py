@@ -1,0 +1,110 @@
+"""The budget, a finding's terms and a hang, as report.html shows them."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gvarp.report.budget import MAX_BARS, TERMS, budget_bars, write_budget
+from gvarp.report.html_terms import term_charts
+
+from .results import ending, finding, made_up
+
+HEAT = {"calc": np.ones((4, 100))}
+BUSY = [0.0] * 40 + [0.5] * 20 + [0.0] * 40
+TERMS_OVER_TIME = {
+    "start_s": 0,
+    "step_s": 0.1,
+    "shares": {"computing": [0.9 - busy for busy in BUSY], "run queue": BUSY, "files": [0] * 100},
+}
+
+
+def test_the_budget_of_each_rank(opened):
+    budget = {"compute_s": [9, 2, 2, 2], "wait_s": [0, 7, 7, 7], "transfer_s": [1] * 4}
+    page = opened(made_up(HEAT, budget=budget, steps={"count": 450, "median_s": 0.0102}), width=360)
+    widths = page.js(
+        "return [...document.querySelectorAll('.stack')].map(bar => Object.fromEntries("
+        "[...bar.children].map(part => [part.className, part.offsetWidth / bar.offsetWidth])))"
+    )
+    assert widths[1] == pytest.approx({"compute_s": 0.9, "transfer_s": 0.1}, abs=0.01)
+    assert widths[4] == pytest.approx({"compute_s": 0.2, "wait_s": 0.7, "transfer_s": 0.1}, abs=0.01)
+    assert widths[0]["compute_s"] == pytest.approx(0.375, abs=0.01) and page.fits()
+    text = page.text("#budget")
+    assert "450 steps, of 10.2 ms" in text and "2.50 s sooner" in text and "GPU" not in text
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(st.integers(1, 5000), st.floats(0, 1))
+def test_the_bars_cover_all_ranks_and_show_the_one_that_they_wait_for(ranks, place):
+    budget, heavy = {name: np.ones(ranks) for name in TERMS}, int(place * (ranks - 1))
+    budget["compute_s"][heavy] = 2
+    bars = budget_bars(budget)
+    assert len(bars) <= MAX_BARS and [rank for bar in bars for rank in bar.among] == list(range(ranks))
+    assert [bar.rank for bar in bars if bar.times_s["compute_s"] == 2] == [heavy]
+
+
+def test_the_budget_file(tmp_path):
+    write_budget(tmp_path / "budget.csv", {"compute_s": np.array([1.5, 2]), "wait_s": np.array([0.5, 0])}, ["a", "=b"])
+    assert pd.read_csv(tmp_path / "budget.csv").to_dict("list") == {
+        "rank": [0, 1],
+        "host": ["a", "'=b"],
+        "compute_s": [1.5, 2],
+        "wait_s": [0.5, 0],
+    }
+
+
+def test_a_selected_finding_shows_its_terms_and_who_intruded(opened):
+    details = {"share": 0.8, "other_causes": [{"cause": "gc", "share": 0.2}], "steps": [150, 299]}
+    details |= {"intruders": [{"name": "<b>stress", "pid": 4711}], "terms": TERMS_OVER_TIME}
+    page = opened(made_up(HEAT, findings=[finding([1], 4, 6, **details)]), width=360)
+    page.one("#finding-1 summary").click()
+    assert " ".join(page.text(".terms").split()) == "run queue 0% → 50% computing 90% → 40% 0 s 10.0 s"
+    chart, window, area = (
+        page.js("return arguments[0].getBoundingClientRect()", page.one(f".terms {part}"))
+        for part in ("svg", "rect", "path")
+    )
+    assert [(window["left"] - chart["left"]) / chart["width"], window["width"] / chart["width"]] == pytest.approx(
+        [0.4, 0.2], abs=0.01
+    )
+    assert area["height"] == pytest.approx(22, abs=0.5) and page.fits()
+    text = page.text("#finding-1")
+    assert all(words in text for words in ("<b>stress (pid 4711)", "150 to 299", "gc (20% of the loss)"))
+
+
+@pytest.mark.parametrize(("start_s", "end_s", "inside", "outside"), [(0, 10, 0.1, None), (4.01, 4.01, 0.5, 0.096)])
+def test_terms_of_the_whole_run_and_of_an_instant(start_s, end_s, inside, outside):
+    charts = term_charts(finding([0], start_s, end_s, terms=TERMS_OVER_TIME)).charts
+    (chart,) = (chart for chart in charts if chart.name == "run queue")
+    assert (chart.inside, chart.outside) == pytest.approx((inside, outside), abs=0.001)
+
+
+@pytest.mark.parametrize("width", [360, 1400])
+def test_a_hang_is_the_first_screen(opened, width):
+    result = made_up(HEAT, findings=[finding([0], 0, 1)], status="hang", ending=ending())
+    page = opened(result, width=width, height=740)
+    assert page.js("return document.querySelector('.place:last-of-type').getBoundingClientRect().bottom") < 740
+    culprit, others = (" ".join(place.text.split()) for place in page.all(".place"))
+    assert culprit.startswith("Rank 1 holds the job up node0 Asleep, after gloo::allreduce at train (train.py:51)")
+    assert culprit.endswith(", for 12.0 s load_batch (train.py:22) train (train.py:40)")
+    assert others == "Ranks 0, 2-3 node0 In gloo::allreduce at train (train.py:51), for 12.0 s, waiting for rank 1"
+    assert page.text("main").startswith("What to do\nLook at what rank 1") and page.fits()
+
+
+def test_a_deadlock_is_called_one_and_an_unfinished_job_is_not_stuck(opened):
+    assert "Deadlock" in opened(made_up(HEAT, ending=ending(deadlock=True))).text("#ending")
+    text = opened(made_up(HEAT, ending=ending(hung=False, advice=""))).text("main")
+    assert text.startswith("Speed by rank") and "Where the ranks last were" in text and "stuck" not in text
+
+
+def is_red(page, selector, style):
+    red, green, blue = map(int, re.findall(r"\d+", page.one(selector).value_of_css_property(style))[:3])
+    return red > 2 * max(green, blue)
+
+
+@pytest.mark.parametrize(("status", "lost_s", "red"), [("slowed", 1, True), ("healthy", 0.09, False)])
+def test_a_loss_under_one_percent_is_not_red(opened, status, lost_s, red):
+    page = opened(made_up(HEAT, status=status, findings=[finding([0], 0, 1, job_lost_s=lost_s)]))
+    assert is_red(page, "header", "border-left-color") == is_red(page, ".number", "background-color") == red
