@@ -86,7 +86,7 @@ def comd(work: Path, size: int, ranks: int) -> str:
 
 
 def lulesh(work: Path, size: int, ranks: int) -> str:
-    return f"lulesh -p -s 32 -i {size}"
+    return f"lulesh -p -s 40 -i {size}"
 
 
 PROGRAMS = {
@@ -100,8 +100,8 @@ PROGRAMS = {
         Program("gromacs-threads", gromacs, 150, r"step \d+[,\s]", threads=2),
         Program("qe", quantum_espresso, 3, "total cpu time spent", even_steps=False, reopens="pwscf.md"),
         Program("hpcc", hpcc, 1000, None, growth=2),
-        Program("lulesh", lulesh, 40, "cycle = "),
-        Program("lulesh-threads", lulesh, 40, "cycle = ", threads=2),
+        Program("lulesh", lulesh, 20, "cycle = "),
+        Program("lulesh-threads", lulesh, 20, "cycle = ", threads=2),
         Program("scalapack", scalapack, 20, "WALL .*ED", held_out=True),
         Program("comd", comd, 30, r"(?m)^ +\d+ +\d+\.\d\d ", held_out=True),
     )
