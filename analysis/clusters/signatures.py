@@ -37,6 +37,8 @@ def _sites(nodes: Sequence[Node], locations: Mapping[Frame, Location]) -> list[t
         stack = () if node.interpreted else node.stack  # an interpreter's frames say nothing of the program
         name = (node.name, node.detail, node.region, *(_function(frame, locations[frame]) for frame in stack))
         place = tuple(_place(frame, locations[frame]) for frame in stack)
+        name += tuple(frame.function for frame in node.python_stack)
+        place += tuple((os.path.basename(frame.file), frame.line) for frame in node.python_stack)
         named.append((name, place))
         places[name].add(place)
     order = {name: {place: index for index, place in enumerate(sorted(found))} for name, found in places.items()}

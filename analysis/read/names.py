@@ -3,6 +3,7 @@
 import re
 
 from ...trace.format import Kind
+from ...trace.python_frames import describe_frame, own_frame
 from ...trace.symbols import demangle, describe, resolve
 from .job import Nodes
 
@@ -18,18 +19,23 @@ class Names:
 
     def name(self, index: int) -> str:
         node = self._nodes[index]
-        if node.kind == Kind.REGION:
+        if node.kind == Kind.REGION and node.name != "optimizer_step":
             return f"{'start' if node.name == 'region_begin' else 'end'} of region {node.detail}"
         return f"{node.name} of {demangle(node.detail)}" if node.detail else demangle(node.name)
 
     def site(self, index: int) -> str:
-        stack = self._nodes[index].stack
+        stack, python_stack = self._nodes[index].stack, self._nodes[index].python_stack
         own = [frame for frame in stack if not _CUDA_RUNTIME.match(self._locations[frame].function)]
+        # Native code with lines is probably the user's own extension. Without them, it is an installed library.
+        if python_stack and not (own and self._locations[own[0]].line):
+            return describe_frame(own_frame(python_stack))
         return next((self._frames[frame] for frame in own or stack), "")
 
     def stack(self, index: int) -> str:
-        return " < ".join(self._frames[frame] for frame in self._nodes[index].stack)
+        node = self._nodes[index]
+        return " < ".join([*(self._frames[frame] for frame in node.stack), *map(describe_frame, node.python_stack)])
 
     def call(self, index: int) -> str:
         node = self._nodes[index]
-        return f"{self.name(index)} at {self.site(index)}" if node.stack and not node.interpreted else self.name(index)
+        has_site = node.python_stack or (node.stack and not node.interpreted)
+        return f"{self.name(index)} at {self.site(index)}" if has_site else self.name(index)

@@ -84,6 +84,7 @@ class Properties:
     mpi: str = ""
     keep_last_bytes: int = 0
     spawned: bool = False  # by MPI_Comm_spawn
+    python: str = ""  # the interpreter's version, where its pauses were watched
     evidence: list[str] = field(default_factory=list)  # what was watched; all else is unknown
 
 

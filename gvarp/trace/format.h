@@ -251,7 +251,8 @@ enum gv_activity {
     GV_ACTIVITY_GC = 6,          /* Python's collector ran */
     GV_ACTIVITY_GIL = 7,         /* another thread held the interpreter */
     GV_ACTIVITY_DATA_LOADER = 8, /* the loop waited for a batch */
-    GV_ACTIVITY_STEP = 9         /* one step of the main loop; never merged */
+    GV_ACTIVITY_STEP = 9,        /* one step of the main loop; never merged. Its bytes count the batch's elements. */
+    GV_ACTIVITY_BLOCKED = 10     /* Python slept, or waited for a lock, a pipe, a socket or a child */
 };
 
 /* What a thread did between traced calls. Activities do not cut segments; they are in no order, and may nest. */

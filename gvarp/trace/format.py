@@ -101,6 +101,7 @@ class Activity(IntEnum):
     GIL = _c.GV_ACTIVITY_GIL
     DATA_LOADER = _c.GV_ACTIVITY_DATA_LOADER
     STEP = _c.GV_ACTIVITY_STEP
+    BLOCKED = _c.GV_ACTIVITY_BLOCKED
 
 
 def _dtype(struct: str) -> np.dtype[np.void]:

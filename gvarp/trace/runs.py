@@ -17,7 +17,7 @@ from .format import SUFFIX
 _CLOCK_SKEW_NS = 60 * 10**9
 # A killed process may have lived this long after its last chunk.
 _UNWRITTEN_NS = 1_500_000_000
-_TRUST = {"mpi": 2, "nccl": 1}
+_TRUST = {"mpi": 2, "nccl": 1, "gloo": 1}
 
 
 class Member(NamedTuple):

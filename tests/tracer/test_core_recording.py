@@ -99,7 +99,7 @@ for _ in range(100):
 def test_python_regions_nest_and_keep_their_nodes(traced):
     _, process = traced("--backtrace", sys.executable, "-c", PYTHON_REGIONS)
     inner = 'in"ner\N{SNOWMAN}'
-    found = [(node.detail, node.region) for node in process.nodes.values() if node.interpreted]
+    found = [(node.detail, node.region) for node in process.nodes.values() if node.python_stack]
     assert found == [("outer", "outer"), (inner, inner), (inner, "outer"), ("outer", "")]
     assert list(tables(process)["calls"].work) == [0, 3, 3, 3] * 100
 

@@ -76,6 +76,10 @@ void gv_set_rank(int32_t rank, int32_t size, const char *source) {
     static _Atomic bool told_by_mpi;
     if (!strcmp(source, "mpi")) told_by_mpi = true;
     else if (told_by_mpi) return;
+    /* A job may use NCCL and Gloo together, and the smaller one's group is not the job. */
+    static _Atomic int32_t largest_size;
+    if (strcmp(source, "environment") && !told_by_mpi && size < largest_size) return;
+    largest_size = size;
     if (!gv_tracing()) return;
     GV_PROTECT_CALLER;
     gv_warn_set_rank(rank);

@@ -1,6 +1,7 @@
 #include "core/nodes.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,6 +11,7 @@
 #include "core/paths.h"
 #include "core/process.h"
 #include "core/unwind.h"
+#include "python/hooks.h"
 
 #define MAX_SITED_NODES 65536
 /* Each function may still get a node without a site, and every node one for its failed polls. */
@@ -54,16 +56,20 @@ static char *describe(const struct gv_call *call, const struct stack *stack) {
     return fields;
 }
 
+static bool too_many_sites(void) {
+    if (node_count < MAX_SITED_NODES) return false;
+    gv_warn("there are over %d call sites; further ones are recorded without their site and region. Use fewer "
+            "region names, or a smaller " GV_ENV_DEPTH ".", MAX_SITED_NODES);
+    return true;
+}
+
 static uint32_t node_of(const struct gv_call *call, const struct stack *stack) {
     uint64_t key = gv_hash(gv_hash((uintptr_t)call->function, stack->interpreted), (uintptr_t)call->region);
     for (int i = 0; i < stack->depth; i++) key = gv_hash(gv_hash(key, (uintptr_t)stack->modules[i]), stack->addresses[i]);
     uint32_t node = gv_map_get(&nodes_by_site, key);
     if (node) return node;
-    if (node_count >= MAX_SITED_NODES && (stack->depth || call->region)) {
-        gv_warn("there are over %d call sites; further ones are recorded without their site and region. Use fewer "
-                "region names, or a smaller " GV_ENV_DEPTH ".", MAX_SITED_NODES);
+    if ((stack->depth || call->region) && too_many_sites())
         return node_of(&(struct gv_call){.function = call->function}, &(struct stack){.interpreted = stack->interpreted});
-    }
     char *fields = describe(call, stack);
     node = define_node(call->function->kind, fields);
     nodes[node].fields = fields;
@@ -120,8 +126,24 @@ struct gv_site gv_find_site(uint64_t key, const struct gv_call *call, void *cons
     pthread_mutex_unlock(&lock);
     /* Not under the lock: dlopen waits for other threads' constructors, which may make traced calls. */
     if (!site.node && !asked) load_unwinder();
+    gv_python_start();
     site.key = key;
     return site;
+}
+
+uint32_t gv_refined_node(uint32_t plain, enum gv_kind kind, const char *fields) {
+    GV_PROTECT_CALLER;
+    uint64_t key = gv_hash_text(gv_hash(0, plain), fields);
+    pthread_mutex_lock(&lock);
+    uint32_t node = gv_map_get(&nodes_by_site, key);
+    char *joined;
+    if (!node && nodes[plain].fields && !too_many_sites() && asprintf(&joined, "%s%s", nodes[plain].fields, fields) >= 0) {
+        node = define_node(kind, joined);
+        nodes[node].fields = joined;
+        gv_map_put(&nodes_by_site, key, node);
+    }
+    pthread_mutex_unlock(&lock);
+    return node ? node : plain;
 }
 
 uint32_t gv_poll_node(uint32_t node) {

@@ -4,6 +4,7 @@
 #include "core/nodes.h"
 #include "core/paths.h"
 #include "core/unwind.h"
+#include "python/hooks.h"
 
 #define GV_SITE_CACHE_BITS 11
 
@@ -14,8 +15,8 @@ struct gv_site_cache {
 };
 
 /* Inlined, because every frame of our own is one more to unwind. */
-GV_INLINE uint32_t gv_node_at(struct gv_site_cache *cache, const struct gv_function *function, const char *region,
-                              void *return_address) {
+GV_INLINE uint32_t gv_native_node_at(struct gv_site_cache *cache, const struct gv_function *function, const char *region,
+                                     void *return_address) {
     /* Three products side by side: nested hashes would hold up every call for twice as long. */
     uint64_t key = (uintptr_t)function * 0x9e3779b97f4a7c15 + (uintptr_t)region * 0xd6e8feb86659fd93 +
                    (uintptr_t)return_address * 0xa0761d6478bd642f;
@@ -40,4 +41,10 @@ GV_INLINE uint32_t gv_node_at(struct gv_site_cache *cache, const struct gv_funct
             site->frames = stack->frames;
     }
     return node;
+}
+
+GV_INLINE uint32_t gv_node_at(struct gv_site_cache *cache, const struct gv_function *function, const char *region,
+                              void *return_address) {
+    uint32_t node = gv_native_node_at(cache, function, region, return_address);
+    return GV_UNLIKELY(GV_LOAD(gv_python_found, acquire)) ? gv_python_node(cache, function, node) : node;
 }

@@ -54,6 +54,15 @@ void gv_text_field(struct gv_text *text, const char *key, const char *value) {
     gv_text_string(text, value);
 }
 
+size_t gv_encode_utf8(char *bytes, uint32_t character) {
+    static const unsigned char leads[] = {0, 0xc0, 0xe0, 0xf0};
+    if (character >= 0x110000) character = '?';
+    size_t more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000), length = 0;
+    bytes[length++] = leads[more] | character >> 6 * more;
+    while (more--) bytes[length++] = 0x80 | (character >> 6 * more & 0x3f);
+    return length;
+}
+
 void gv_text_free(struct gv_text *text) {
     free(text->data);
     *text = (struct gv_text){0};

@@ -14,4 +14,7 @@ void gv_text_printf(struct gv_text *text, const char *format, ...) __attribute__
 void gv_text_string(struct gv_text *text, const char *value);
 /* Appends `,"key":"value"`, unless the value is NULL. */
 void gv_text_field(struct gv_text *text, const char *key, const char *value);
+#define GV_MAX_UTF8_BYTES 4
+/* Returns the number of bytes. What is no character becomes a question mark. */
+size_t gv_encode_utf8(char *bytes, uint32_t character);
 void gv_text_free(struct gv_text *text);

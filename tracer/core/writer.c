@@ -15,6 +15,7 @@
 #include "evidence/observer.h"
 #include "evidence/threads.h"
 #include "files/hooks.h"
+#include "python/hooks.h"
 
 #define PERIOD_NS 900000000LL /* with the writing itself, under a second */
 #define EARLY_NS 50000000     /* being awake anyway, the writer may flush this much too soon */
@@ -27,15 +28,18 @@ static _Atomic bool running;
 static bool started, watches_files;
 static pthread_mutex_t lifetime_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static void describe_pending(struct gv_text *text, struct gv_pending *pending) {
+static void describe_pending(struct gv_text *text, struct gv_thread *state) {
+    struct gv_pending *pending = &state->ring.pending;
     int64_t enter = GV_LOAD(pending->enter, acquire);
     uint32_t thread = GV_LOAD(pending->thread, acquire), node = GV_LOAD(pending->node, acquire);
     int32_t comm = GV_LOAD(pending->comm, acquire), peer = GV_LOAD(pending->peer, acquire);
     if (!enter || enter != GV_LOAD(pending->enter, acquire)) return; /* it returned meanwhile */
     gv_clock_anchor();
     struct gv_clock_span span = {0};
-    gv_text_printf(text, "%s{\"thread\":%u,\"node\":%u,\"enter_ns\":%" PRId64 ",\"comm\":%d,\"peer\":%d}",
+    gv_text_printf(text, "%s{\"thread\":%u,\"node\":%u,\"enter_ns\":%" PRId64 ",\"comm\":%d,\"peer\":%d",
                    text->data[text->length - 1] == '[' ? "" : ",", thread, node, gv_tick_to_ns(&span, enter), comm, peer);
+    gv_python_describe_if_stuck(text, state);
+    gv_text_printf(text, "}");
 }
 
 static void write_status(bool ended) {
@@ -44,8 +48,10 @@ static void write_status(bool ended) {
     gv_text_printf(&text, "{\"state\":\"%s\",\"lost_device_records\":%" PRIu64 ",\"pending\":[", ended ? "ended" : "running",
                    gv_device_lost_count());
     struct gv_thread *thread;
-    for (size_t i = 0; !text.failed && (thread = gv_thread_at(i)); i++) describe_pending(&text, &thread->ring.pending);
-    gv_text_printf(&text, "],\"in_file\":%s}", gv_any_thread_in_file() || gv_any_thread_in_storage() ? "true" : "false");
+    for (size_t i = 0; !text.failed && (thread = gv_thread_at(i)); i++) describe_pending(&text, thread);
+    gv_text_printf(&text, "],\"in_file\":%s", gv_any_thread_in_file() || gv_any_thread_in_storage() ? "true" : "false");
+    if (!ended) gv_python_describe_if_stuck(&text, NULL);
+    gv_text_printf(&text, "}");
     if (text.failed) gv_text_free(&text);
     else gv_output_chunk(gv_json_header(GV_CHUNK_STATUS, text.length), text.data);
 }

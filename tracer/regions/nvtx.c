@@ -5,6 +5,7 @@
 #include <wchar.h>
 
 #include "core/map.h"
+#include "core/text.h"
 #include "device/device.h"
 #include "regions/nvtx_abi.h"
 #include "regions/ranges.h"
@@ -17,14 +18,8 @@ static const char *const library_domains[] = {"NCCL", "CCCL", "NVSHMEM"};
 static const char program_domain, library_domain; /* their addresses are the handles */
 
 static const char *to_utf8(char text[GV_MAX_RANGE_NAME], const wchar_t *wide) {
-    static const unsigned char leads[] = {0, 0xc0, 0xe0, 0xf0};
     size_t length = 0;
-    for (; wide && *wide && length + 4 < GV_MAX_RANGE_NAME; wide++) {
-        uint32_t code = (uint32_t)*wide < 0x110000 ? (uint32_t)*wide : '?';
-        int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-        text[length++] = leads[more] | code >> 6 * more;
-        while (more--) text[length++] = 0x80 | (code >> 6 * more & 0x3f);
-    }
+    for (; wide && *wide && length + GV_MAX_UTF8_BYTES < GV_MAX_RANGE_NAME; wide++) length += gv_encode_utf8(text + length, *wide);
     text[length] = 0;
     return text;
 }

@@ -65,7 +65,7 @@ void gv_region_begin(const char *name, int64_t work, void *return_address) {
     if (index == GV_MAX_REGION_DEPTH) gv_warn("regions nest over %d deep; the inner ones are not recorded.", GV_MAX_REGION_DEPTH);
     if (index >= GV_MAX_REGION_DEPTH) return;
     thread->regions[index].region = region_named(thread, name ? name : "");
-    thread->regions[index].work = work > 0 ? work : thread->work;
+    thread->regions[index].work = work > 0 ? work : index ? thread->work : 0;
     record(thread, &thread->regions[index].region->begin, return_address);
 }
 

@@ -1,0 +1,96 @@
+/* Gloo runs a collective on a worker thread, while the thread that asked for it goes on or waits. That is MPI's
+ * non-blocking communication, and is recorded as such, on the asking thread. These are the calls that post.
+ * PyTorch builds the others, such as reduce_scatter, from them. */
+#include "gloo/works.h"
+#include "gloo/wrapper.h"
+#include "torch/abi.h"
+
+#ifdef __x86_64__
+
+/* A ReduceOp has a table of methods, reference counts, the operator and a supplement. */
+#define ROOT_AFTER_REDUCE_OP(options) (((const int64_t *)(options))[4])
+
+typedef void **(*post_function)(void **work, void *group, void *a, void *b, void *c, void *d, void *e);
+
+struct post {
+    enum gv_role role;
+    int64_t place; /* of the root or the peer, or a GV_PEER_ value */
+    int32_t tag;
+    int64_t bytes;
+};
+
+static struct post collective(int64_t bytes, int64_t root) { return (struct post){GV_ROLE_POST_COLLECTIVE, root, 0, bytes}; }
+
+static struct post to_all(int64_t bytes) { return collective(bytes, GV_PEER_NONE); }
+
+static struct post message(enum gv_role role, const void *tensors, intptr_t peer, intptr_t tag) {
+    return (struct post){role, (int)peer, (int)tag, torch_bytes_of_all(tensors)};
+}
+
+static int64_t root_in(const void *options) { return *(const int64_t *)options; }
+
+static void record(struct gv_thread *thread, const void *handle, struct gloo_group group, int32_t peer, struct post post) {
+    struct gloo_work work = {.handle = handle, .group = group, .peer = peer, .tag = post.tag, .bytes = post.bytes};
+    work.request = gv_operation(thread, group.comm ? post.role : GV_ROLE_POST_OTHER, group.comm, peer, post.tag, post.bytes);
+    gloo_add_work(thread, work);
+}
+
+/* The arguments are handed on word by word; no method has more than five. */
+#define POST(name, method, description)                                                                                   \
+    TORCH_WRAPPER(void **, gloo_##name, GLOO_METHOD(method), (void **work, void *handle, void *a, void *b, void *c, void *d, void *e)) { \
+        static const struct gv_function function = {"gloo::" #name, GV_KIND_COMM, NULL};                                  \
+        post_function real = TORCH_FUNCTION(post_function, GLOO_METHOD(method));                                          \
+        if (gv_passing_through_at(__builtin_frame_address(0))) return real(work, handle, a, b, c, d, e);                  \
+        struct gloo_group group = gloo_group_of(handle);                                                                  \
+        struct post post = description;                                                                                   \
+        int32_t peer = post.place == GV_PEER_ANY ? GV_PEER_ANY : gloo_rank_at(&group, post.place);                        \
+        struct gv_thread *thread = GLOO_ENTER(&function, group.comm, peer);                                               \
+        real(work, handle, a, b, c, d, e);                                                                                \
+        if (!thread) return work;                                                                                         \
+        gloo_returned(thread);                                                                                            \
+        record(thread, *work, group, peer, post);                                                                         \
+        gv_leave(thread);                                                                                                 \
+        return work;                                                                                                      \
+    }
+
+#define TENSORS "ERSt6vectorIN2at6TensorESaIS3_EE"
+#define LISTS_AND_TENSORS "ERSt6vectorIS1_IN2at6TensorESaIS3_EESaIS5_EERS5_"
+
+POST(allreduce, "9allreduce" TENSORS "RKNS_16AllreduceOptionsE", to_all(torch_bytes_of_all(a)))
+POST(allreduce_sparse, "16allreduce_sparse" TENSORS "RKNS_16AllreduceOptionsE", to_all(torch_bytes_of_all(a)))
+POST(allreduce_coalesced, "19allreduce_coalesced" TENSORS "RKNS_25AllreduceCoalescedOptionsE", to_all(torch_bytes_of_all(a)))
+POST(broadcast, "9broadcast" TENSORS "RKNS_16BroadcastOptionsE", collective(torch_bytes_of_all(a), root_in(b)))
+POST(reduce, "6reduce" TENSORS "RKNS_13ReduceOptionsE", collective(torch_bytes_of_all(a), ROOT_AFTER_REDUCE_OP(b)))
+POST(allgather, "9allgather" LISTS_AND_TENSORS "RKNS_16AllgatherOptionsE", to_all(torch_bytes_of_all(b)))
+POST(allgather_coalesced, "19allgather_coalesced" LISTS_AND_TENSORS "RKNS_16AllgatherOptionsE", to_all(torch_bytes_of_all(b)))
+POST(gather, "6gather" LISTS_AND_TENSORS "RKNS_13GatherOptionsE", collective(torch_bytes_of_all(b), root_in(c)))
+POST(scatter, "7scatter" TENSORS "RS1_IS5_SaIS5_EERKNS_14ScatterOptionsE", collective(torch_bytes_of_all(a), root_in(c)))
+POST(alltoall, "8alltoall" TENSORS "S6_RKNS_15AllToAllOptionsE", to_all(torch_bytes_of_all(b)))
+POST(alltoall_single, "13alltoall_baseERN2at6TensorES3_RSt6vectorIlSaIlEES7_RKNS_15AllToAllOptionsE", to_all(torch_size_of(b).bytes))
+POST(barrier, "7barrierERKNS_14BarrierOptionsE", to_all(0))
+POST(send, "4send" TENSORS "ii", message(GV_ROLE_POST_SEND, a, (intptr_t)b, (intptr_t)c))
+POST(recv, "4recv" TENSORS "ii", message(GV_ROLE_POST_RECEIVE, a, (intptr_t)b, (intptr_t)c))
+POST(recv_any, "13recvAnysource" TENSORS "i", message(GV_ROLE_POST_RECEIVE, a, GV_PEER_ANY, (intptr_t)b))
+
+#define CONSTRUCTOR                                                                                             \
+    GLOO_METHOD("C1ERKN3c1013intrusive_ptrINS_5StoreENS1_6detail34intrusive_target_default_null_typeIS3_EEEEii" \
+                "NS2_INS0_7OptionsENS5_ISA_EEEE")
+TORCH_WRAPPER(void, gloo_construct, CONSTRUCTOR, (void *handle, void *store, int place, int size, void *options)) {
+    static const struct gv_function function = {"gloo::connect", GV_KIND_SETUP, NULL};
+    __typeof__(&gloo_construct) real = TORCH_FUNCTION(__typeof__(real), CONSTRUCTOR);
+    struct gv_thread *thread = GLOO_ENTER(&function, 0, GV_PEER_NONE);
+    real(handle, store, place, size, options);
+    if (thread) gloo_returned(thread);
+    if (gv_tracing()) gloo_group_made(handle, place, size);
+    if (thread) gv_leave(thread);
+}
+
+#define DESTRUCTOR(wrapper, method)                                          \
+    TORCH_WRAPPER(void, wrapper, GLOO_METHOD(method), (void *handle)) {      \
+        if (gv_tracing()) gloo_group_ends(handle);                           \
+        TORCH_FUNCTION(__typeof__(&wrapper), GLOO_METHOD(method))(handle);   \
+    }
+DESTRUCTOR(gloo_delete, "D0Ev")
+DESTRUCTOR(gloo_destruct, "D1Ev")
+
+#endif

@@ -1,0 +1,124 @@
+#include "python/loop.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "core/activities.h"
+#include "core/calls.h"
+#include "python/hooks.h"
+#include "python/origins.h"
+#include "python/stacks.h"
+
+static __thread struct {
+    int64_t step_start, loader_start; /* ticks; 0 if none has begun */
+    bool shows_forward;               /* a compiled model shows none */
+    bool forward_ran;                 /* since the last step */
+    uint32_t leader, challenger;      /* sites of optimizers */
+    uint64_t code;                    /* the function that calls the optimizer */
+    uintptr_t first_layer;
+    int64_t elements;                 /* since the last step */
+    int64_t exit_at_step, exit_at_batch; /* when the last traced call had returned, to tell whether one came since */
+} loop __attribute__((tls_model("initial-exec")));
+
+/* The innermost function that is no plumbing, or 0. */
+static uint64_t calling_code(void) {
+    if (!gv_python_found) return 0;
+    struct py_walk walk = py_walk_from(py_own_state(), true);
+    struct py_frame frame;
+    while (py_next_frame(&walk, &frame))
+        if (!(py_origin_of(&walk, &frame) & PY_PLUMBING)) return frame.code;
+    return 0;
+}
+
+void py_optimizer_begins(void) {
+    if (!gv_free_thread()) return;
+    gv_python_start();
+    py_catch_up();
+    if (!loop.step_start) loop.step_start = gv_ticks();
+}
+
+/* With several optimizers, the first one counts the steps, until another comes twice without it. */
+static bool ends_step(uint32_t site) {
+    if (loop.shows_forward && !loop.forward_ran) return false;
+    bool leads = !loop.leader || site == loop.leader || site == loop.challenger;
+    if (leads) loop.leader = site, loop.challenger = 0;
+    else if (!loop.challenger) loop.challenger = site;
+    return leads;
+}
+
+void py_optimizer_ends(void) {
+    static const struct gv_function step = {"step", GV_KIND_WAIT, NULL}, call = {"optimizer_step", GV_KIND_REGION, NULL};
+    struct gv_thread *thread = py_recording_thread();
+    if (!thread || !loop.step_start) return;
+    uint32_t site = py_activity_node(thread, &step);
+    if (ends_step(site)) {
+        /* Without any call, a thread would have neither segments nor samples. */
+        if (thread->exit == loop.exit_at_step && gv_enter(&call, NULL, 0, GV_PEER_NONE)) {
+            gv_returned(thread);
+            gv_leave(thread);
+        }
+        int64_t now = gv_ticks();
+        gv_record_activity(GV_ACTIVITY_STEP, loop.step_start, now, NULL, loop.elements, site);
+        loop.step_start = now, loop.exit_at_step = thread->exit;
+        loop.elements = 0, loop.first_layer = 0;
+        loop.code = calling_code();
+    }
+    loop.forward_ran = false;
+    py_batch_done(thread);
+}
+
+void py_loader_begins(void) {
+    /* A thread that only fetches ahead keeps nobody waiting. */
+    if (!gv_self && (syscall(SYS_gettid) != getpid() || gv_state != GV_RECORDING)) return;
+    if (!gv_free_thread()) return;
+    loop.loader_start = gv_ticks();
+    if (!loop.step_start) loop.step_start = loop.loader_start;
+}
+
+void py_loader_ends(void) {
+    static const struct gv_function function = {"data_loader", GV_KIND_WAIT, NULL};
+    struct gv_thread *thread = py_recording_thread();
+    int64_t start = loop.loader_start, end = gv_ticks();
+    loop.loader_start = 0;
+    if (thread && start) gv_record_activity(GV_ACTIVITY_DATA_LOADER, start, end, "DataLoader", 0, py_activity_node(thread, &function));
+}
+
+void py_forward_begins(void) {
+    if (loop.loader_start) return;
+    loop.shows_forward = loop.forward_ran = true;
+    if (!loop.step_start && gv_self) loop.step_start = gv_ticks();
+}
+
+bool py_is_first_layer(uintptr_t layer) {
+    if (loop.loader_start) return false; /* a transform of the data, such as a blur */
+    if (!loop.first_layer) loop.first_layer = layer;
+    return layer == loop.first_layer;
+}
+
+void py_batch_enters(int64_t elements, bool on_host) {
+    py_forward_begins();
+    loop.elements += elements;
+    /* On a device, the host's time does not grow with the batch. And a program that has regions states its own work. */
+    struct gv_thread *thread = on_host ? py_recording_thread() : NULL;
+    if (!thread || thread->region_depth) return;
+    thread->work = elements + (thread->exit == loop.exit_at_batch ? thread->work : 0);
+    loop.exit_at_batch = thread->exit;
+}
+
+void py_batch_done(struct gv_thread *thread) {
+    if (!thread->region_depth) thread->work = 0;
+}
+
+bool py_in_data_loader(void) { return loop.loader_start; }
+
+bool py_awaits_batch(bool mere_sleep) {
+    if (!loop.code || !loop.shows_forward || loop.forward_ran) return false;
+    struct py_walk walk = py_walk_from(py_own_state(), true);
+    struct py_frame frame;
+    for (bool innermost = true; py_next_frame(&walk, &frame); innermost = false) {
+        /* A loop that sleeps by itself gets nothing for it. */
+        if (frame.code == loop.code) return !(innermost && mere_sleep);
+        if (py_origin_of(&walk, &frame) & PY_HOUSEKEEPING) return false;
+    }
+    return true;
+}

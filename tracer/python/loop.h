@@ -1,0 +1,19 @@
+/* Follows a thread through its training loop: batch, forward pass, optimizer step. */
+#pragma once
+#include "core/record.h"
+
+/* A framework tells these. The first two pairs do not nest within themselves. */
+void py_optimizer_begins(void);
+void py_optimizer_ends(void);
+void py_loader_begins(void);
+void py_loader_ends(void);
+void py_forward_begins(void);
+/* Whether the layer with this identity is the first that a step runs. It then calls py_batch_enters. */
+bool py_is_first_layer(uintptr_t layer);
+void py_batch_enters(int64_t elements, bool on_host);
+/* The work that the batch stands for is done, as the thread now waits for others. */
+void py_batch_done(struct gv_thread *thread);
+
+bool py_in_data_loader(void);
+/* Whether the thread, which has just blocked, did so to get its next batch. `mere_sleep`: it waited only for time. */
+bool py_awaits_batch(bool mere_sleep);
