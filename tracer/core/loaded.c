@@ -16,6 +16,8 @@ struct gv_loaded gv_read_loaded(const struct dl_phdr_info *info) {
             if (entry->d_tag == DT_GNU_HASH) object.gnu_hash = address;
             if (entry->d_tag == DT_HASH) object.hash = address;
             if (entry->d_tag == DT_RELA) object.relocations = address;
+            if (entry->d_tag == DT_JMPREL) object.calls = address;
+            if (entry->d_tag == DT_PLTRELSZ) object.call_count = value / sizeof(ElfW(Rela));
             if (entry->d_tag == DT_RELASZ) object.relocation_count = value / sizeof(ElfW(Rela));
         }
     }

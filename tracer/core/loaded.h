@@ -11,8 +11,8 @@ struct gv_loaded {
     ElfW(Sym) *symbols;
     const char *names;
     const uint32_t *gnu_hash, *hash;
-    const ElfW(Rela) *relocations;
-    size_t relocation_count;
+    const ElfW(Rela) *relocations, *calls; /* the latter are those of the procedure linkage table */
+    size_t relocation_count, call_count;
 };
 
 struct gv_loaded gv_read_loaded(const struct dl_phdr_info *info);

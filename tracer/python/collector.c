@@ -25,7 +25,7 @@ static void record(py_object *details) {
     size_t generation = number ? (size_t)py.PyLong_AsLong(number) : GV_LENGTH(labels);
     last->label = generation < GV_LENGTH(labels) ? labels[generation] : NULL;
     struct gv_thread *thread = py_recording_thread();
-    if (!thread) return;
+    if (!thread || !py.Py_IsInitialized()) return; /* the collections at the interpreter's end are no pauses */
     bool sited = last->end - last->start >= gv_ticks_in(MIN_SITED_NS);
     gv_record_activity(GV_ACTIVITY_GC, last->start, last->end, last->label, 0, sited ? py_activity_node(thread, &function) : 0);
     py_watch_blocking(); /* an import allocates enough to bring a collection about */
