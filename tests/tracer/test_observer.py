@@ -136,7 +136,7 @@ def test_memory_and_the_cores_speed_are_known_without_calls(job):
 
 @pytest.fixture
 def limited():
-    """A cgroup below ours whose parent has a quota of a quarter of a core."""
+    """A cgroup below ours whose parent has a quota of a tenth of a core."""
     memberships = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
     version_1 = next((key for key in memberships if "cpu" in key.split(",")), "")
     ours = Path("/sys/fs/cgroup", version_1, memberships.get(version_1, "").lstrip("/"))
@@ -146,13 +146,12 @@ def limited():
             for group in (parent, parent / "inner"):
                 group.mkdir()
                 made.callback(group.rmdir)
-            (parent / ("cpu.cfs_quota_us" if version_1 else "cpu.max")).write_text("25000")
+            (parent / ("cpu.cfs_quota_us" if version_1 else "cpu.max")).write_text("10000")
         except OSError as error:
             pytest.skip(f"cannot make a cgroup with a quota: {error}")
         yield parent / "inner"
 
 
-@pytest.mark.alone
 def test_an_ancestors_quota_is_measured_from_when_it_applies(limited, job):
     with job() as rank:
         time.sleep(0.3)
@@ -160,8 +159,10 @@ def test_an_ancestors_quota_is_measured_from_when_it_applies(limited, job):
         (limited / "cgroup.procs").write_text(str(rank.pid))
         time.sleep(1)
     rows = rank.tables["process_samples"]
-    before, after = rows.query(f"time_ns < {moved_ns}"), rows.query("quota_millicores == 250 and throttled_ns >= 0")
-    assert len(before) and (before["quota_millicores"] != 250).all()
+    before, after = rows.query(f"time_ns < {moved_ns}"), rows.query("quota_millicores == 100 and throttled_ns >= 0")
+    assert len(before) and (before["quota_millicores"] != 100).all()
     assert after["span_ns"].sum() > 5 * 10**8
-    assert after["throttled_ns"].sum() / after["span_ns"].sum() == pytest.approx(0.75, abs=0.25)
+    counts = dict(line.split() for line in (limited.parent / "cpu.stat").read_text().splitlines())
+    counted_ns = int(counts.get("throttled_time", 0)) + 1000 * int(counts.get("throttled_usec", 0))
+    assert 0.5 < after["throttled_ns"].sum() / counted_ns <= 1.05
     assert not rows["stopped_ns"].any()
