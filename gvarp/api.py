@@ -1,5 +1,6 @@
 """A trace as a Python object."""
 
+import math
 import os
 from collections.abc import Iterable
 from contextlib import closing
@@ -10,25 +11,37 @@ import numpy as np
 import pandas as pd
 
 from .analysis import pipeline
-from .analysis.base.options import DEFAULT_METRIC, Options
+from .analysis.base.options import DEFAULT_METRIC, Options, Span
 from .analysis.base.scratch import Scratch
-from .analysis.base.tables import length
+from .analysis.base.tables import concat, length, take
 from .analysis.base.team import Team
-from .analysis.clusters.survey import Survey
+from .analysis.hangs.overview import Overview
 from .analysis.output.result import Result
 from .analysis.read.job import open_job
 from .analysis.read.names import Names
+from .analysis.segments.category import Category
 from .analysis.segments.graph import build_graph
+from .analysis.segments.sweep import Sweep, Tile
+from .trace.columns import Columns
 
+_OWN_COLUMNS = ("rank", "thread", "start_ns", "end_ns", "node", "previous")
 _OPTIONAL_COLUMNS = {"bytes": 0, "late_rank": -1, "delay_ns": 0}
+_COLUMNS = (*_OWN_COLUMNS, *_OPTIONAL_COLUMNS, "wait_ns", "category")
+
+
+def _rows(tile: Tile, category: Category, wanted: np.ndarray) -> Columns:
+    table = take(tile.segments[category], wanted[tile.segments[category]["rank"]])
+    columns = take(table, slice(None), _OWN_COLUMNS)
+    columns |= {name: table.get(name, np.full(length(table), default)) for name, default in _OPTIONAL_COLUMNS.items()}
+    columns["wait_ns"] = np.maximum(table.get("ready_ns", table["start_ns"]) - table["start_ns"], 0)
+    return columns | {"category": np.full(length(table), category.value)}
 
 
 class Trace:
-    """One run in a trace directory. Made by `gvarp.open_trace`."""
+    """One run in a trace directory. Made by `gvarp.open_trace`, it stays as it was then."""
 
     def __init__(self, path: str | os.PathLike[str], run: str | None = None) -> None:
-        self._path, self._wanted = Path(path), run
-        self._job = open_job(self._path, run, Team())
+        self._job = open_job(Path(path), run, Team())
 
     @property
     def run(self) -> str:
@@ -41,21 +54,15 @@ class Trace:
 
     def segments(self, *, ranks: Iterable[int] | None = None) -> pd.DataFrame:
         """A row per interval, by rank and time, all in memory. docs/python.md lists the columns."""
-        wanted = np.arange(self._job.size) if ranks is None else list(ranks)
-        names = Names(self._job.nodes)
-        frames = []
-        with closing(Scratch()) as scratch:
-            for *_, segments in Survey(self._job, Team(), scratch).segments():
-                for category, table in segments.items():
-                    columns = {
-                        name: table[name] for name in ("rank", "thread", "start_ns", "end_ns", "node", "previous")
-                    }
-                    for name, default in _OPTIONAL_COLUMNS.items():
-                        columns[name] = table.get(name, np.full(length(table), default))
-                    columns["wait_ns"] = np.maximum(table.get("ready_ns", table["start_ns"]) - table["start_ns"], 0)
-                    frame = pd.DataFrame(columns).assign(category=category.label)
-                    frames.append(frame[frame["rank"].isin(wanted)])
-        result = pd.concat(frames).sort_values(["rank", "start_ns"], kind="stable", ignore_index=True)
+        job, names = self._job, Names(self._job.nodes)
+        wanted = np.isin(np.arange(job.size), range(job.size) if ranks is None else list(ranks))
+        tables = [dict.fromkeys(_COLUMNS, np.empty(0, np.int64))]
+        with closing(Scratch(job.size)) as scratch:
+            for tile in Sweep(job, Team(), scratch).tiles(groups=set(job.group_of[wanted].tolist())):
+                tables += [_rows(tile, category, wanted) for category in Category]
+        table = concat(tables)
+        result = pd.DataFrame(take(table, np.lexsort([table[n] for n in ("thread", "category", "start_ns", "rank")])))
+        result["category"] = pd.Categorical.from_codes(result["category"], pd.Index([c.label for c in Category]))
         nodes = range(len(self._job.nodes))
         result["name"] = pd.Categorical([names.name(node) for node in nodes])[result["node"].to_numpy()]
         result["site"] = pd.Categorical([names.site(node) for node in nodes])[result["node"].to_numpy()]
@@ -63,23 +70,28 @@ class Trace:
         result["previous"] = pd.Categorical.from_codes(
             result["previous"] - 1, pd.Index([f"n{node}" for node in nodes[1:]])
         )
-        return result.astype({"category": "category"})
+        return result
 
     def graph(self) -> nx.MultiDiGraph:
         """The state transition graph, as in astg.graphml."""
         with closing(Scratch()) as scratch:
-            return build_graph(Survey(self._job, Team(), scratch).totals, Names(self._job.nodes))
+            overview = Overview(Sweep(self._job, Team(), scratch))
+            for tile in overview.sweep.tiles():
+                overview.add(tile)
+        return build_graph(overview.totals(), Names(self._job.nodes))
 
     def analyze(
         self,
         *,
-        resolution_ms: int = 100,
+        resolution_ms: int | None = None,
+        from_s: float = 0,
+        to_s: float = math.inf,
         reference_metric: str = DEFAULT_METRIC,
         added_metrics: Iterable[str] = (),
         async_comm: bool = True,
     ) -> Result:
         """What `variance_analysis` finds, in this process and without writing files."""
-        options = Options(self._wanted, resolution_ms, reference_metric, tuple(added_metrics), async_comm)
-        result = pipeline.analyze(self._path, options, Team())
+        options = Options(None, resolution_ms, reference_metric, tuple(added_metrics), async_comm, Span(from_s, to_s))
+        result = pipeline.analyze(self._job, options, Team())
         assert result
         return result

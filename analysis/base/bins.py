@@ -1,8 +1,8 @@
-"""The time axis of the heatmaps, and how an interval is spread over its bins."""
+"""The two time axes: the bins of the heatmaps, and the slots in which slowdowns are searched for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,29 @@ def most_bins(ranks: int) -> int:
     return min(MAX_BINS, MAX_CELLS // ranks)
 
 
+MS = 1_000_000
+USUAL_BIN_NS = 100 * MS
+_FINEST_SLOT_NS = USUAL_BIN_NS // 32
+# These bound the memory, whatever the run's length: every rank has some sums in every slot and bin.
+_SLOT_CELLS, _FEWEST_SLOTS, _MOST_SLOTS = 2_000_000, 128, 4096
+_USUAL_BIN_CELLS = 1 << 17
+
+
+def most_slots(ranks: int) -> int:
+    return min(max(_SLOT_CELLS // ranks, _FEWEST_SLOTS), _MOST_SLOTS)
+
+
+def slot_width_ns(duration_ns: int, ranks: int) -> int:
+    """Widths double, so that the sums of a run that goes on can be merged in pairs."""
+    return _FINEST_SLOT_NS << (max(duration_ns - 1, 0) // (_FINEST_SLOT_NS * most_slots(ranks))).bit_length()
+
+
+def bin_width_ns(duration_ns: int, ranks: int) -> int:
+    """Where the user names none: the usual one if that fits, and else a slot's."""
+    fits = duration_ns <= USUAL_BIN_NS * max(most_slots(ranks), _USUAL_BIN_CELLS // ranks)
+    return USUAL_BIN_NS if fits else slot_width_ns(duration_ns, ranks)
+
+
 class Spread(NamedTuple):
     """Cells, sorted by label and bin."""
 
@@ -31,11 +54,15 @@ class Spread(NamedTuple):
 class Axis:
     start_ns: int
     end_ns: int
-    resolution_ms: int
+    width_ns: int
 
     @property
-    def width_ns(self) -> int:
-        return self.resolution_ms * 1_000_000
+    def resolution_ms(self) -> int:
+        return self.width_ns // MS
+
+    @property
+    def native(self) -> Any:
+        return ffi.new("struct axis *", (self.start_ns, self.width_ns, self.bins))
 
     @property
     def duration_ns(self) -> int:
@@ -48,15 +75,15 @@ class Axis:
     def check_size(self, ranks: int) -> None:
         most = most_bins(ranks)
         if self.bins > most:
-            needed_ms = -(-self.duration_ns // (most * 1_000_000))
+            needed_ms = -(-self.duration_ns // (most * MS))
             raise GvarpError(
                 f"{ranks:,} ranks by {self.bins:,} bins is past the limit of {MAX_BINS:,} bins and "
-                f"{MAX_CELLS:,} cells. Use --resolution {needed_ms} or more."
+                f"{MAX_CELLS:,} cells. Use --resolution {needed_ms} or more, or leave it out."
             )
 
     def spread(self, labels: Array, start_ns: Ints, end_ns: Ints, amounts: Sequence[Array | int]) -> Spread:
         """Divides each interval's amounts among the bins that it covers, and sums them by label and bin."""
-        axis = ffi.new("struct axis *", (self.start_ns, self.width_ns, self.bins))
+        axis = self.native
         intervals = {"label": labels, "start_ns": start_ns, "end_ns": end_ns}
         columns = np.empty((len(amounts), len(labels)))
         for column, values in zip(columns, amounts, strict=True):

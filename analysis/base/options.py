@@ -1,5 +1,6 @@
 """What the user can choose about an analysis."""
 
+import math
 from dataclasses import dataclass
 
 from ...errors import UsageError
@@ -10,15 +11,29 @@ _MAX_RESOLUTION_MS = 10**9
 
 
 @dataclass(frozen=True)
+class Span:
+    """A part of a run, in seconds since its start."""
+
+    from_s: float = 0
+    to_s: float = math.inf
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.from_s < self.to_s:
+            raise UsageError("--from and --to take seconds since the run's start, with 0 <= FROM < TO.")
+
+
+@dataclass(frozen=True)
 class Options:
     run: str | None = None
-    resolution_ms: int = 100
+    resolution_ms: int | None = None  # by default, as the run's length allows
     reference_metric: str = DEFAULT_METRIC
     added_metrics: tuple[str, ...] = ()
     async_comm: bool = True
+    span: Span = Span()
 
     def __post_init__(self) -> None:
-        if not isinstance(self.resolution_ms, int) or not 1 <= self.resolution_ms <= _MAX_RESOLUTION_MS:
+        given = self.resolution_ms
+        if given is not None and not (isinstance(given, int) and 1 <= given <= _MAX_RESOLUTION_MS):
             raise UsageError(f"The resolution is a whole number of ms from 1 to {_MAX_RESOLUTION_MS:,}, such as 100.")
 
     def metrics(self, recorded: list[str], asked_for_counters: bool) -> tuple[list[str], list[str]]:

@@ -1,63 +1,81 @@
-"""Tables put aside between stages: in memory up to a budget, beyond it in a temporary file."""
+"""Arrays put aside between steps: in memory up to a budget, and beyond it in a temporary file whose space is reused."""
 
 import os
 import tempfile
+from collections import defaultdict
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from ...errors import GvarpError
-from ...trace.columns import Columns
+from .tables import Array
 
-MEMORY_BYTES = 256 << 20
+MEMORY_BYTES = 64 << 20
+MEMORY_BYTES_PER_RANK = 48 << 10  # about what a rank's messages in one tile take
 
 
 class _OnDisk(NamedTuple):
     offset: int
-    columns: list[tuple[str, np.dtype[Any], int]]
+    dtype: np.dtype[Any]
+    rows: int
 
 
-Ticket = Columns | _OnDisk
+Stored = Array | _OnDisk
+
+
+def _room_for(size: int) -> int:
+    """Few different sizes, so that a freed place soon fits another array. What is never written takes no disk."""
+    return 1 << size.bit_length()
 
 
 class Scratch:
-    def __init__(self) -> None:
-        self._free_bytes = MEMORY_BYTES
+    def __init__(self, ranks: int = 0) -> None:
+        """`ranks` is how many this worker has."""
+        self._free_bytes = MEMORY_BYTES + ranks * MEMORY_BYTES_PER_RANK
         self._file: IO[bytes] | None = None
+        self._end = 0
+        self._freed: dict[int, list[int]] = defaultdict(list)  # offsets, by their room
 
-    def put(self, table: Columns) -> Ticket:
-        size = sum(column.nbytes for column in table.values())
-        if size <= self._free_bytes:
-            self._free_bytes -= size
-            return table
+    def put(self, array: Array) -> Stored:
+        """For a contiguous array of one dimension."""
+        if array.nbytes <= self._free_bytes:
+            self._free_bytes -= array.nbytes
+            return array
+        room = _room_for(array.nbytes)
+        if not self._freed[room]:
+            self._freed[room].append(self._end)
+            self._end += room
+        offset = self._freed[room].pop()
         try:
             self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
-            offset = self._file.tell()
-            for column in table.values():
-                self._file.write(np.ascontiguousarray(column).data)
+            self._file.seek(offset)
+            self._file.write(array.view(np.uint8).data)
             self._file.flush()
         except OSError as error:
             raise GvarpError(
                 f"The analysis cannot write its scratch file in {tempfile.gettempdir()}: {error.strerror}. "
-                "Set TMPDIR to a directory with room for about twice the trace."
+                "Set TMPDIR to a directory with more room."
             ) from error
-        return _OnDisk(offset, [(name, column.dtype, len(column)) for name, column in table.items()])
+        return _OnDisk(offset, array.dtype, len(array))
 
-    def get(self, ticket: Ticket) -> Columns:
-        if not isinstance(ticket, _OnDisk):
-            return dict(ticket)
+    def get(self, stored: Stored) -> Array:
+        if not isinstance(stored, _OnDisk):
+            return stored
         assert self._file
-        table, offset = {}, ticket.offset
-        for name, dtype, rows in ticket.columns:
-            table[name] = np.empty(rows, dtype)
-            offset += os.preadv(self._file.fileno(), [table[name].data], offset)
-        return table
+        array = np.empty(stored.rows, stored.dtype)
+        rest, offset = array.view(np.uint8).data, stored.offset
+        while rest and (count := os.preadv(self._file.fileno(), [rest], offset)):
+            rest, offset = rest[count:], offset + count
+        return array
 
-    def pop(self, ticket: Ticket) -> Columns:
-        """For the last use of a ticket."""
-        if not isinstance(ticket, _OnDisk):
-            self._free_bytes += sum(column.nbytes for column in ticket.values())
-        return self.get(ticket)
+    def pop(self, stored: Stored) -> Array:
+        """For the last use of an array."""
+        array = self.get(stored)
+        if isinstance(stored, _OnDisk):
+            self._freed[_room_for(array.nbytes)].append(stored.offset)
+        else:
+            self._free_bytes += array.nbytes
+        return array
 
     def close(self) -> None:
         if self._file:

@@ -14,6 +14,7 @@ Array = NDArray[Any]
 Grid = np.ndarray  # ranks by bins
 
 _FEW_KEYS = 4000
+_ROWS_PER_PART = 64  # a small table takes about as much memory as these rows
 _MULTIPLIERS = np.random.Generator(np.random.PCG64(1)).bit_generator.random_raw(32).view(np.int64) | 1
 
 
@@ -155,11 +156,11 @@ class Tally:
     def __init__(self, keys: Sequence[str], totals: Sequence[str]) -> None:
         self.keys, self.totals = keys, totals
         self._parts: list[Columns] = []
-        self._rows, self._limit = 0, 1 << 18
+        self._rows, self._limit = 0, 1 << 16
 
     def add(self, table: Columns) -> None:
         self._parts.append(table)
-        self._rows += length(table)
+        self._rows += length(table) + _ROWS_PER_PART
         if self._rows > self._limit:
             self._parts = [self.table()]
             self._rows = length(self._parts[0])

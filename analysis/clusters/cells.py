@@ -1,76 +1,140 @@
-"""Sums segments per rank, key, mode and bin. Baselines and heatmaps need no more, so the events are read no further."""
+"""Sums segments per rank, key, mode and bin of time. Baselines, heatmaps and the detector need no more of them.
+
+The sums are integers, and two bins add up to exactly what one of twice the width would have got. So the bins can
+widen as a run goes on, and neither tiles nor workers change a sum.
+"""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from ...native import call, fields_of, lib, new_structs, new_table
 from ...trace.columns import Columns
 from ..base.bins import Axis
-from ..base.scratch import Scratch, Ticket
-from ..base.tables import Tally, concat, group, length, log_bin, sums, take, totals_by
+from ..base.keyed import Keyed
+from ..base.scratch import Scratch, Stored
+from ..base.tables import Array, Tally, take
+from ..read.job import Nodes
 from ..segments.category import Category
-from ..segments.workloads import FIELDS
-from .modes import MODES, find_modes
+from .modes import MODES
+from .series import Labelled, Series
 
-QUANTILE_BITS = 5  # 32 bins an octave
-WORKLOAD_COLUMNS = tuple(f"field{i}" for i in range(max(map(len, FIELDS.values()))))
-AMOUNT_SCALE = 16  # amounts are added up as whole sixteenths
+QUANTILE_BITS: int = lib.GV_DURATION_BITS  # 32 bins an octave
+AMOUNT_SCALE = 16  # a key's amounts are added up as whole sixteenths
 AMOUNT_CARRY = 2.0**32  # in two columns: a long job's instructions or stated work overflow one
-_SUMS = ("count", "amount", "time_ns")
+_BIN_MASK = (1 << 32) - 1
+_CELLS_AT_ONCE = 1 << 16
+_MOST_PARTS = 64
 
 
-def add_modes(table: Columns, category: Category) -> None:
-    """Adds `series`, which numbers the combinations of rank and key, and `mode`."""
-    table["series"], keys = group(table["key"] + table["rank"])
-    has_modes = category in (Category.CALC, Category.ACCL_CALC)
-    table["mode"] = find_modes(table, table["series"], len(keys)) if has_modes else np.zeros_like(table["series"])
+@dataclass
+class _Parts:
+    """One group's cells on one grid. A place may come several times, until the parts are merged."""
+
+    parts: list[tuple[int, Stored]] = field(default_factory=list)  # each with the width of its bins
+    is_merged: bool = True
+    rows: int = 0
+    most_rows: int = _CELLS_AT_ONCE
 
 
+class CellSums:
+    """This worker's ranks, on one grid of time or on two."""
+
+    def __init__(self, nodes: Nodes, scratch: Scratch) -> None:
+        self._scratch = scratch
+        self.series: dict[int, Series] = defaultdict(lambda: Series(nodes))  # by group
+        self._parts: dict[tuple[int, int], _Parts] = defaultdict(_Parts)  # by group and grid
+        self._durations = Keyed(4)
+
+    def add(self, group: int, category: Category, table: Columns, grids: Sequence[Axis]) -> None:
+        """From one call to the next, each grid may have got longer, and wider by a power of two."""
+        series = self.series[group]
+        labelled = series.label(table, category)
+        self._durations.fill(lib.gv_count_work, series.table.native, *labelled[:3], grids[0].native)
+        for grid, axis in enumerate(grids):
+            self._sum(labelled, series, axis, own := self._parts[group, grid])
+            if own.rows > max(own.most_rows, len(series) * axis.bins * 2) or len(own.parts) > _MOST_PARTS:
+                self._merge(own, len(series), axis.width_ns)
+
+    def _sum(self, labelled: Labelled, series: Series, axis: Axis, own: _Parts) -> None:
+        done, room = np.zeros(1, np.int64), new_structs("cell", _CELLS_AT_ONCE + axis.bins)
+        while done[0] < len(labelled.series):
+            latest = np.zeros(len(series) * MODES, np.int32)
+            count = call(
+                lib.gv_sum_cells, series.table.native, *labelled[:3], axis.native, latest, room, len(room), done
+            )
+            if count:
+                own.parts.append((axis.width_ns, self._scratch.put(room[:count].copy())))
+                own.rows, own.is_merged = own.rows + count, False
+
+    def _merge(self, own: _Parts, series: int, width_ns: int) -> None:
+        parts = [self._scratch.pop(stored) for _, stored in own.parts]
+        for part, (part_width_ns, _) in zip(parts, own.parts, strict=True):
+            if shift := (width_ns // part_width_ns).bit_length() - 1:
+                place = fields_of("cell", part)["place"]
+                place[:] = place & ~_BIN_MASK | (place & _BIN_MASK) >> shift
+        cells, merged = np.concatenate(parts), new_structs("cell", own.rows)
+        starts = np.zeros(series * MODES + 1, np.int64)
+        own.rows = call(lib.gv_merge_cells, cells, len(cells), starts, series * MODES, merged)
+        own.parts, own.is_merged = [(width_ns, self._scratch.put(merged[: own.rows].copy()))], True
+        own.most_rows = max(own.most_rows, 2 * own.rows)
+
+    def merged(self, group: int, grid: int) -> tuple[int, Array]:
+        """The width of the bins, and the cells in the order of their places."""
+        own = self._parts[group, grid]
+        if not own.parts:
+            return 1, new_structs("cell", 0)
+        if not own.is_merged:
+            self._merge(own, len(self.series[group]), own.parts[-1][0])
+        return own.parts[0][0], self._scratch.get(own.parts[0][1])
+
+    def release(self) -> None:
+        """Gives the scratch space back, for sums that are no longer needed."""
+        while self._parts:
+            for _, stored in self._parts.popitem()[1].parts:
+                self._scratch.pop(stored)
+
+    def workloads(self) -> Tally:
+        """By key: its workload's columns, count, amount and time_ns."""
+        tally = Tally(["key"], ["count", "amount", "amount_carry", "time_ns"])
+        for series in filter(len, self.series.values()):
+            fields = series.fields
+            totals = {name: fields[name].sum(axis=1) for name in ("count", "time_ns")}
+            amount = fields["amount"].sum(axis=1) / fields["per_amount"] * AMOUNT_SCALE
+            totals["amount_carry"], totals["amount"] = np.rint(np.divmod(amount, AMOUNT_CARRY)).astype(np.int64)
+            tally.add(take({"key": fields["key"]} | series.workloads | totals, totals["count"] > 0))
+        return tally
+
+    def durations(self) -> Tally:
+        """How many segments of each key and mode took the time of each bin, with QUANTILE_BITS."""
+        tally = Tally(["key", "mode", "bin"], ["count"])
+        tally.add(dict(zip(("count", "key", "mode", "bin"), self._durations.values.T.copy(), strict=True)))
+        return tally
+
+
+@dataclass
 class Cells:
-    def __init__(self, axis: Axis, scratch: Scratch) -> None:
-        self._axis, self._scratch = axis, scratch
-        self._tickets: dict[int, list[tuple[Ticket, Ticket]]] = defaultdict(list)
-        self.workloads = Tally(["key"], ["count", "amount", "amount_carry", "time_ns"])
-        self.durations = Tally(["key", "mode", "bin"], ["count"])
+    """The sums as they lie on one axis."""
 
-    def add(self, group_index: int, category: Category, table: Columns) -> None:
-        if not length(table):
-            return
-        kind = table["series"] * MODES + table["mode"]
-        spans = totals_by(kind, table["end_ns"] - table["start_ns"])
-        spans = take(spans, np.argsort(spans["key"]))
-        kinds, example = spans["key"], spans["row"]
-        series = take(table, example, ("rank", "key", "mode")) | {"span_ns": spans["total"].astype(np.float64)}
+    sums: CellSums
+    grid: int
+    axis: Axis
+    idle_from_ns: int | None = None  # from when a hung job's computation is only its polling, and is left out
 
-        amounts = 1, table["amount"], table["time_ns"]
-        spread = self._axis.spread(kind, table["from_ns"], table["from_ns"] + table["time_ns"], amounts)
-        cells: Columns = dict(zip(_SUMS, spread.sums.astype(np.float32, order="C"), strict=True))
-        cells["series"], cells["bin"] = kinds.searchsorted(spread.label).astype(np.int32), spread.bin.astype(np.int32)
-        self._tickets[group_index].append((self._scratch.put(series), self._scratch.put(cells)))
-
-        workloads = take(table, example, ("key", "node", "previous"))
-        workloads["category"] = np.full(len(kinds), int(category))
-        for index, column in enumerate(WORKLOAD_COLUMNS):
-            field = FIELDS[category][index] if index < len(FIELDS[category]) else ""
-            workloads[column] = table[field][example].astype(np.int64) if field in table else np.zeros(len(kinds), int)
-        totals = {name: sums(cells["series"], cells[name], len(kinds)) for name in _SUMS}
-        totals["amount_carry"], totals["amount"] = np.divmod(totals["amount"] * AMOUNT_SCALE, AMOUNT_CARRY)
-        workloads |= {name: np.rint(total).astype(np.int64) for name, total in totals.items()}
-        self.workloads.add(workloads)
-        self._count_durations(table)
-
-    def _count_durations(self, table: Columns) -> None:
-        bins = log_bin(table["time_ns"], QUANTILE_BITS)
-        found = totals_by(table["key"] + (bins * MODES + table["mode"]), bins)
-        rows = found["row"]
-        self.durations.add(take(table, rows, ("key", "mode")) | {"bin": bins[rows], "count": found["count"]})
-
-    def of(self, group_index: int) -> tuple[Columns, Columns]:
-        """The group's series (rank, key, mode, span_ns) and their cells (series, bin, count, amount, time_ns)."""
-        all_series, all_cells, first = [], [], 0
-        for series_ticket, cells_ticket in self._tickets[group_index]:
-            all_series.append(self._scratch.get(series_ticket))
-            all_cells.append(self._scratch.get(cells_ticket))
-            all_cells[-1]["series"] = all_cells[-1]["series"] + first
-            first += length(all_series[-1])
-        return concat(all_series), concat(all_cells)
+    def of(self, group: int) -> tuple[Columns, Columns]:
+        """The group's series (rank, key, mode, span_ns), here one for each mode, and their cells (series, bin, count,
+        amount, time_ns, off_ns), in the order of series and bin."""
+        series, (width_ns, cells) = self.sums.series[group], self.sums.merged(group, self.grid)
+        bins = np.full(len(series), self.axis.bins)
+        if self.idle_from_ns is not None and len(series):
+            before = Axis(self.axis.start_ns, self.idle_from_ns, self.axis.width_ns).bins
+            bins[series.workloads["category"] == Category.CALC.value] = min(before, self.axis.bins)
+        shift = (self.axis.width_ns // width_ns).bit_length() - 1 if len(cells) else 0
+        table, kinds = new_table("cells", len(cells)), np.empty(len(series) * MODES, np.int64)
+        rows = call(lib.gv_unpack_cells, series.table.native, cells, len(cells), shift, bins, kinds, table)
+        own, mode = np.divmod(kinds[: table["series"][rows - 1] + 1 if rows else 0], MODES)
+        fields = series.fields
+        result = {"rank": fields["rank"][own], "key": fields["key"][own], "mode": mode}
+        return result | {"span_ns": fields["span_ns"][own, mode].astype(np.float64)}, take(table, slice(rows))

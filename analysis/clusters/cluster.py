@@ -10,7 +10,7 @@ from ..base.tables import any_row, combine, group, integer_sums, length, take
 from ..read.job import Nodes
 from ..segments.category import Category
 from ..segments.workloads import FIELDS, METRICS, UNMEASURED
-from .cells import WORKLOAD_COLUMNS
+from .series import WORKLOAD_COLUMNS
 
 # Counts that drift chain many 5% steps together. Time is scaled by the reference metric, which holds over about
 # a factor of two (14 steps). Nothing scales by the added metrics, so their chains stay short.

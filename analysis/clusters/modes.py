@@ -6,34 +6,14 @@ the program's own work if most ranks have it, all through the run; otherwise it 
 
 import numpy as np
 
-from ...native import call, lib
+from ...native import lib
 from ...trace.columns import Columns, Ints
-from ..base.tables import Array, Floats, order_by, sums
+from ..base.tables import Array, Floats, sums
 
-_NEIGHBOURS = 16  # on each side
-# Octaves above the neighbours at which each longer mode begins. Several keep a checkpoint apart from mere jitter.
-_STEPS = np.array([0.4, 2.5, 5, 8], np.float32)
-MODES = len(_STEPS) + 1
+MODES: int = lib.GV_MODES  # native/workloads.c gives each segment its own
 _STRETCHES = 8
 # How much more often a mode may come in one stretch than in the others, or on one rank than on its peers.
 TOLERANCE = 2.5
-
-
-def find_modes(table: Columns, series: Ints, count: int) -> Ints:
-    """Each segment's mode; 0 is the ordinary one. `series` numbers the combinations of rank and key."""
-    sizes = np.bincount(series, minlength=count)
-    order = order_by(series, sizes)
-    own_ns = table["time_ns"] - table["delay_ns"] if "delay_ns" in table else table["time_ns"]
-    level = np.log2((np.maximum(own_ns, 1) / table["amount"]).astype(np.float32)).take(order)
-    places, excess = np.empty(len(order), np.int64), np.empty(len(order))
-    longer = call(lib.gv_stand_out, level, sizes, len(sizes), _NEIGHBOURS, float(_STEPS[0]), places, excess)
-    rows, excess = order[places[:longer]], excess[:longer]
-    if "preempted_ns" in table:  # time that the scheduler took is never work
-        kept = 1 - table["preempted_ns"][rows] / own_ns[rows]
-        excess = excess + np.log2(np.maximum(kept, 1e-9))
-    mode = np.zeros(len(order), np.int64)
-    mode[rows] = np.searchsorted(_STEPS, excess)
-    return mode
 
 
 def progress(series: Ints, counts: Array, count: int) -> Floats:

@@ -10,7 +10,6 @@ from ..base.tables import Grid, take
 from ..clusters.cluster import Clusters
 from ..detect.departures import STALL_SLOWNESS, SUSTAINED_BINS, Departures, find_departures
 from ..detect.suspects import MATERIAL_SHARE, Pattern, Suspect, find_suspects, slow_throughout
-from ..read.blocks import counter_names
 from ..read.job import Job
 from ..scores.evidence import Observed
 from ..scores.normalize import Scores
@@ -42,7 +41,7 @@ class Judge:
     ) -> None:
         self._scores, self._observed, self._clusters, self._axis, self._job = scores, observed, clusters, axis, job
         self._departures = {c: find_departures(score, self._segment_bins(c)) for c, score in scores.items()}
-        self._counters = counter_names(job)
+        self._counters = job.counters
         self.charged_ns = charge_waits(observed.grid("wait_ns"), observed.late_rank)
         self._known = shared_cores(scores[Category.CALC], self._departures[Category.CALC], observed, axis, job)
         if Category.ACCL_CALC in scores:

@@ -33,10 +33,6 @@ _UNFINISHED_NS = 4_000_000_000
 _MAX_ENTRIES = 16  # of a rank's open collectives, the newest, which the most ranks may lack
 
 
-def is_unfinished(process: Process) -> bool:
-    return process.status.state in ("running", "dumped") or bool(process.status.pending)
-
-
 class Tracker:
     """Follows this worker's ranks through the pass."""
 
@@ -54,6 +50,8 @@ class Tracker:
         self._collectives.add({"rank": ranks, "comm": operations["comm"][rows], "count": np.ones_like(ranks)})
 
     def add_open(self, requests: Columns) -> None:
+        """All that are open now."""
+        self._open.clear()
         if length(requests):
             requests = take(requests, np.argsort(requests["rank"], kind="stable"))
             firsts = np.flatnonzero(changes(requests["rank"])).tolist()

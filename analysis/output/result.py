@@ -15,10 +15,11 @@ from ..base.tables import add_up, histogram_quantile, integer_sums, log_bin_cent
 from ..clusters.cells import AMOUNT_CARRY, AMOUNT_SCALE, QUANTILE_BITS
 from ..clusters.modes import MODES
 from ..clusters.names import ClusterNames
-from ..clusters.survey import Survey
 from ..scores.baselines import Baselines
 from ..scores.normalize import Scores
 from ..segments.category import Category
+from ..segments.graph import Totals
+from ..segments.sweep import Sweep
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -43,10 +44,10 @@ class Result:
 
 
 def summarize(
-    survey: Survey, axis: Axis, scores: dict[Category, Scores], metrics: list[str], warnings: list[str]
+    sweep: Sweep, totals: Totals, axis: Axis, scores: dict[Category, Scores], metrics: list[str], warnings: list[str]
 ) -> dict[str, Any]:
-    job, totals = survey.job, survey.totals
-    coverage = {c: round(min(score.covered_ns / max(survey.run_time_ns, 1), 1), 4) for c, score in scores.items()}
+    job, run_time_ns = sweep.job, sweep.lifetimes.run_time_ns(axis.start_ns, min(sweep.reached_ns, sweep.to_ns))
+    coverage = {c: round(min(score.covered_ns / max(run_time_ns, 1), 1), 4) for c, score in scores.items()}
     return {
         "format": RESULT_FORMAT,
         "gvarp": VERSION,
@@ -55,6 +56,7 @@ def summarize(
         "mpi": job.run.members[min(job.run.members)].properties.mpi,
         "start_unix_s": axis.start_ns / 1e9,
         "duration_s": axis.duration_ns / 1e9,
+        "from_s": (axis.start_ns - sweep.start_ns) / 1e9,
         "resolution_ms": axis.resolution_ms,
         "ranks": job.size,
         "kernels": totals.of_kind(Kind.KERNEL, Kind.COMM_KERNEL),

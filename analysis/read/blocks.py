@@ -1,23 +1,35 @@
-"""A block: the events of some ranks over some time, with the job's node numbers and Unix times."""
+"""A block: the events of a group of ranks that end in one stretch of time, with the job's numbers and Unix times."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from functools import cache, partial
 
 import numpy as np
 
 from ...native import Arguments, ffi, lib, new_table
-from ...trace.chunks import Chunk
-from ...trace.columns import Columns, Damaged, Ints, Payload, empty_table
-from ...trace.events import DEVICE_TABLES, HOST_TABLES, decode_device, decode_host, open_payload
-from ...trace.files import Process
-from ...trace.format import MAX_COUNTERS, ChunkKind, Kind, Table
+from ...trace.chunks import BEGIN_NS, KIND, THREAD
+from ...trace.columns import Columns, Ints, empty_table
+from ...trace.events import DEVICE_TABLES, EVIDENCE_TABLES, HOST_TABLES
+from ...trace.format import ChunkKind, Kind, Table
 from ..base.tables import changes, concat, length, take
 from .comm_kernels import CommKernels
-from .job import NO_NODE, Job, Piece
+from .feed import RANK
+from .job import NO_NODE, Job
+from .payloads import Batch, read_payloads
+from .side_tables import read_side_tables
+from .sources import Sources
 
 DEVICE_THREAD = -1  # communication kernels count as the calls of this thread
-_ADDED = ("rank", "comm_shape")  # to the format's device tables
+_AHEAD_ROWS = 1 << 14  # the calls that are under way at a tile's end have far fewer operations
+
+
+@cache
+def _no_rows(table: Table) -> Columns:
+    added = ("rank", "comm_shape") if table == Table.DEVICE else ("rank",)
+    return empty_table(table) | dict.fromkeys(added, np.empty(0, np.int64))
+
+
+def _side_table(table: Table) -> Columns:
+    return field(default_factory=partial(dict, _no_rows(table)))
 
 
 @dataclass
@@ -29,36 +41,33 @@ class Block:
     operations: Columns  # call, role, comm (its key), comm_shape, peer, tag, bytes, id, request (the id it ends)
     samples: Columns  # call, at_return, and the format's columns
     counters: Columns  # call, and a column per counter name, -1 where the rank lacks it
-    device: Columns  # rank, and the format's columns
-    device_samples: Columns
     trusted_until_ns: dict[int, int]  # of ranks that miss events: up to when their messages can be counted
+    # These have `rank` and the format's columns. `task` and `label` are the ids of the rank's file.
+    device: Columns = _side_table(Table.DEVICE)
+    device_samples: Columns = _side_table(Table.DEVICE_SAMPLES)
+    thread_samples: Columns = _side_table(Table.THREAD_SAMPLES)
+    process_samples: Columns = _side_table(Table.PROCESS_SAMPLES)
+    intruders: Columns = _side_table(Table.INTRUDERS)
+    activities: Columns = _side_table(Table.ACTIVITIES)
 
-
-def counter_names(job: Job) -> list[str]:
-    return list(dict.fromkeys(name for member in job.run.members.values() for name in member.properties.counters))
-
-
-class _Source(NamedTuple):
-    rank: int
-    process: Process
-    maps: Columns  # from the file's ids to the job's
-    native: Any  # points into them
+    def side_tables(self) -> list[Columns]:
+        return [getattr(self, table.name.lower()) for table in (*DEVICE_TABLES, *EVIDENCE_TABLES)]
 
 
 class _HostTables:
-    """Room for the host tables of these chunks, which C fills."""
+    """Room for this many rows of each of the host's tables, which C fills."""
 
-    def __init__(self, payloads: list[Payload], counters: list[str]) -> None:
-        *rows, counter_rows = (sum(payload.rows[table] for payload in payloads) for table in HOST_TABLES)
-        self._tables = {n: new_table(n, r) for n, r in zip(("calls", "operations", "samples"), rows, strict=True)}
+    def __init__(self, rooms: list[int], counters: list[str]) -> None:
+        self._tables = {n: new_table(n, r) for n, r in zip(("calls", "operations", "samples"), rooms, strict=False)}
         self._counter_names = ["call", *counters]
-        self._counters = np.empty((len(self._counter_names), counter_rows), np.int64)
+        self._counters = np.empty((len(self._counter_names), rooms[-1]), np.int64)
         self._arguments = Arguments()
         fields = {name: self._arguments.table(name, table) for name, table in self._tables.items()}
         for table in fields.values():
             table.rows = 0
-        fields["counters"] = ffi.from_buffer("int64_t *", self._counters)
-        self.native = ffi.new("struct block *", fields | {"counter_room": counter_rows, "counter_names": len(counters)})
+        fields |= zip(("call_room", "operation_room", "sample_room", "counter_room"), rooms, strict=True)
+        fields |= {"counters": self._counters, "counter_names": len(counters)}
+        self.native = self._arguments.struct("block", fields)
 
     def filled(self) -> dict[str, Columns]:
         tables = {name: take(table, slice(getattr(self.native, name).rows)) for name, table in self._tables.items()}
@@ -69,87 +78,70 @@ class _HostTables:
 class BlockReader:
     def __init__(self, job: Job, unix_offset_ns: Ints) -> None:
         self._job, self._unix_offset_ns = job, unix_offset_ns
-        self._counters = counter_names(job)
         self.comm_kernels = CommKernels(job)
         self.damage: dict[int, str] = {}
         self._trusted_until_ns: dict[int, int] = {}
-        self._last_source: _Source | None = None
+        self.look_again()
 
-    def read(self, group: int, pieces: list[Piece]) -> Block:
-        chunks = [chunk for piece in pieces for chunk in self._open(*piece)][::-1]
-        host = _HostTables([payload for *_, payload in chunks], self._counters)
-        on_device = [
-            {table: empty_table(table) | dict.fromkeys(_ADDED, np.empty(0, np.int64)) for table in DEVICE_TABLES}
-        ]
-        while chunks:  # so that each chunk is decoded into the memory of the one before, which is in the cache
-            source, chunk, payload = chunks.pop()
-            try:
-                if chunk.kind == ChunkKind.HOST:
-                    header = decode_host(payload, source.process, chunk)
-                    lib.gv_append_chunk(host.native, source.native, payload.native, header)
-                else:
-                    on_device.append(self._device_tables(decode_device(payload, source.process, chunk), source))
-            except Damaged as error:
-                self._skip(source.rank, chunk, error)
-        tables = host.filled() | {t.name.lower(): concat([part[t] for part in on_device]) for t in DEVICE_TABLES}
-        block = Block(self._job.groups[group], trusted_until_ns=self._trusted_until_ns, **tables)
-        for row in np.flatnonzero((self._job.nodes.kind == Kind.LOST)[block.calls["node"]]):
-            rank = int(block.calls["rank"][row])
-            self._distrust(rank, int(block.calls["enter_ns"][row] - self._unix_offset_ns[rank]))
-        _add_comm_kernels(block, self.comm_kernels.of(block.device))
-        return block
+    def look_again(self) -> None:
+        """After the job has read on in its files."""
+        by_name, self.comm_kernels = self.comm_kernels.by_name, CommKernels(self._job)
+        self.comm_kernels.by_name = by_name
+        self._sources: dict[int, Sources] = {}
+        for rank, process in self._job.processes.items():
+            if process.extent.gap_ns is not None:
+                self._distrust(rank, process.extent.gap_ns)
+
+    def read(self, group: int, pieces: Ints, ahead_ns: int = 0) -> tuple[Block, Block]:
+        """What ends in the tile, and what begins by `ahead_ns` after its end but ends later than the tile."""
+        job, ranks = self._job, self._job.groups[group]
+        if group not in self._sources:
+            self._sources[group] = Sources(job, ranks, self._unix_offset_ns)
+        data, sources = read_payloads(pieces, job.processes), self._sources[group]
+        block, ahead = (
+            Block(ranks, trusted_until_ns=self._trusted_until_ns, **tables)
+            for tables in self._read_host(data, pieces[pieces[:, KIND] == ChunkKind.HOST.value], sources, ahead_ns)
+        )
+        for kind, tables in ((ChunkKind.DEVICE, DEVICE_TABLES), (ChunkKind.EVIDENCE, EVIDENCE_TABLES)):
+            if len(own := pieces[pieces[:, KIND] == kind.value]):
+                read, later, damage = read_side_tables(
+                    Batch(data, own), tables, sources, self._unix_offset_ns, ahead_ns
+                )
+                vars(block).update({table.name.lower(): columns for table, columns in read.items()})
+                ahead.device = later or ahead.device
+                self._skip(own, damage, holds_transfers=kind == ChunkKind.DEVICE)
+        if Kind.LOST in job.nodes.kinds:
+            for row in np.flatnonzero((job.nodes.kind == Kind.LOST)[block.calls["node"]]):
+                rank = int(block.calls["rank"][row])
+                self._distrust(rank, int(block.calls["enter_ns"][row] - self._unix_offset_ns[rank]))
+        for part in (block, ahead):
+            if length(part.device):
+                _add_comm_kernels(part, self.comm_kernels.of(part.device))
+        return block, ahead
+
+    def _read_host(self, data: np.ndarray, pieces: Ints, sources: Sources, ahead_ns: int) -> list[dict[str, Columns]]:
+        batch = Batch(data, pieces[np.lexsort((pieces[:, THREAD], pieces[:, RANK]))])
+        rooms = batch.rows.sum(axis=0)[list(HOST_TABLES)].tolist()
+        block = _HostTables(rooms, self._job.counters)
+        ahead = _HostTables([min(room, _AHEAD_ROWS + room // 8) for room in rooms], self._job.counters)
+        values = ffi.from_buffer("int64_t *", np.empty(batch.most_words, np.int64))
+        lib.gv_read_host(*batch.native, sources.native, values, block.native, ahead.native, ahead_ns, batch.problems)
+        self._skip(batch.pieces, batch.damage(), holds_transfers=True)
+        return [block.filled(), ahead.filled()]
 
     @property
     def with_holes(self) -> set[int]:
         return set(self._trusted_until_ns)
 
-    @property
-    def complete(self) -> bool:
-        return not self._trusted_until_ns
-
     def _distrust(self, rank: int, local_ns: int) -> None:
         unix_ns = local_ns + int(self._unix_offset_ns[rank])
         self._trusted_until_ns[rank] = min(unix_ns, self._trusted_until_ns.get(rank, unix_ns))
 
-    def _skip(self, rank: int, chunk: Chunk, error: Damaged) -> None:
-        self.damage.setdefault(rank, str(error))
-        self._distrust(rank, chunk.begin_ns)
-
-    def _open(self, rank: int, process: Process, chunks: list[Chunk]) -> Iterator[tuple[_Source, Chunk, Payload]]:
-        if process.extent.gap_ns is not None:
-            self._distrust(rank, process.extent.gap_ns)
-        if not self._last_source or self._last_source.process is not process:
-            self._last_source = self._source(rank, process)
-        with open(process.path, "rb", buffering=0) as file:
-            for chunk in sorted(chunks, key=lambda chunk: chunk.thread):
-                try:
-                    yield self._last_source, chunk, open_payload(file.fileno(), chunk)
-                except Damaged as error:
-                    self._skip(rank, chunk, error)
-
-    def _source(self, rank: int, process: Process) -> _Source:
-        comms = [process.comms[i + 1] for i in range(process.usable_comms)]
-        own = {name: index for index, name in enumerate(process.properties.counters[:MAX_COUNTERS])}
-        maps = {
-            "node": self._job.nodes.of(process),
-            "comm": np.array([0, *(comm.key for comm in comms)]),
-            "comm_shape": np.array([0, *(2 * comm.size + self._job.spans_hosts(comm) for comm in comms)]),
-            "counter": np.array([own.get(name, -1) for name in self._counters], np.int64),
-        }
-        fields = {name: ffi.from_buffer("int64_t *", values) for name, values in maps.items()}
-        fields |= {"rank": rank, "unix_offset_ns": self._unix_offset_ns[rank], "last_node": process.usable_nodes}
-        return _Source(rank, process, maps, ffi.new("struct source *", fields))
-
-    def _device_tables(self, events: dict[Table, Columns], source: _Source) -> dict[Table, Columns]:
-        maps, unix_offset_ns = source.maps, self._unix_offset_ns[source.rank]
-        device, samples = events.values()
-        device["start_ns"] = device["start_ns"] + unix_offset_ns
-        device["node"], device["launch_node"] = maps["node"][device["node"]], maps["node"][device["launch_node"]]
-        device["comm"], device["comm_shape"] = maps["comm"][device["comm"]], maps["comm_shape"][device["comm"]]
-        samples["time_ns"] = samples["time_ns"] + unix_offset_ns
-        for table in (device, samples):
-            table["rank"] = np.full(length(table), source.rank, np.int32)
-        return events
+    def _skip(self, pieces: Ints, damage: dict[int, str], holds_transfers: bool) -> None:
+        for row, problem in sorted(damage.items()):
+            self.damage.setdefault(int(pieces[row, RANK]), problem)
+            if holds_transfers:
+                self._distrust(int(pieces[row, RANK]), int(pieces[row, BEGIN_NS]))
 
 
 def _add_comm_kernels(block: Block, kernels: Columns) -> None:

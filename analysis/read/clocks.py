@@ -1,143 +1,204 @@
-"""Puts all ranks on one time axis: wall-clock anchors, refined by the collectives in the trace."""
+"""Puts all ranks on one time axis: wall-clock anchors, refined tile by tile by the collectives in the trace."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from ...native import call, lib
+from ...native import Arguments, call, lib
 from ...trace.columns import Columns, Ints
 from ...trace.format import Role
-from ..base.tables import Array, Floats, changes, concat, length, lookup, take
+from ..base.tables import Array, Floats, changes, combine, concat, group, length, lookup, take
 from ..base.team import Team
 from .blocks import Block
 from .job import Job
 
 # No member leaves these before the last one has arrived, so all leave at nearly the same time.
 _SYNCHRONIZING = ("barrier", "allreduce", "allgather", "alltoall", "reduce_scatter", "reducescatter", "comm_split")
-_SAMPLES_PER_OCTAVE_BITS = 6  # of each communicator's collectives: all of the first 128, then ever fewer
-_KNOTS = 33
+_SAMPLES = 192  # of each communicator's collectives in a tile
+_KNOTS = 65
+# Each stretch of time gives one point: its quickest collective. A short run has this many stretches.
+_STRETCHES = 32
+_SHORTEST_STRETCH_NS, _LONGEST_STRETCH_NS = 20e6, 16e9  # in the longest, a steered clock wanders by some us
+_KEPT_POINTS = 64
 # A collective that took this much longer than the best ones was disturbed, and its ends say little.
 _DISTURBED = 4
 # Ranks leave MPI_Init within about this time, so it shows only errors beyond it.
 _INIT_SPREAD_NS = 50_000_000
+_SCRAMBLE = np.int64(-0x61C8864680B583EB)  # spreads consecutive keys evenly
 
 
 @dataclass
 class Corrections:
-    """What to add to a rank's Unix time: per clock, a piecewise linear function of that time."""
+    """What to add to a rank's Unix time. Per clock, it goes straight from knot to knot, and drifts on beyond them."""
 
     clock_of: Ints
-    first_ns: int
+    first_ns: Ints  # by clock
     step_ns: float
     values_ns: Floats  # clocks by knots
+    drift: Floats
     unaligned: list[int]  # ranks
 
-    def __post_init__(self) -> None:
-        self.needed = bool(self.values_ns.any())
-        self.least_ns = self.values_ns.min(axis=1).astype(np.int64)[self.clock_of] - 1
-        self.most_ns = self.values_ns.max(axis=1).astype(np.int64)[self.clock_of] + 1
+    @cached_property
+    def needed(self) -> bool:
+        return bool(self.values_ns.any())
+
+    @cached_property
+    def native(self) -> Any:
+        self._arguments = Arguments()
+        fields = {name: getattr(self, name) for name in ("clock_of", "first_ns", "step_ns", "values_ns", "drift")}
+        return self._arguments.struct("clocks", fields | {"knots": _KNOTS})
 
     def at(self, ranks: Array, times_ns: Ints) -> Ints | int:
         if not self.needed:
             return 0
-        shifts_ns = np.empty(times_ns.shape, np.int64)
-        lines = self.clock_of, self.values_ns, _KNOTS, self.first_ns, self.step_ns
-        call(lib.gv_clock_shifts, np.broadcast_to(ranks, times_ns.shape), times_ns, times_ns.size, *lines, shifts_ns)
-        return shifts_ns
+        corrected_ns = np.array(times_ns, np.int64, order="C")
+        self.apply(np.broadcast_to(ranks, times_ns.shape), corrected_ns)
+        return corrected_ns - times_ns
+
+    def apply(self, ranks: Array, times_ns: Ints) -> None:
+        """Corrects a contiguous array in place."""
+        if self.needed and times_ns.size:
+            call(lib.gv_correct, self.native, ranks, times_ns, times_ns.size)
+
+    def undone(self, time_ns: int) -> Ints:
+        """By rank, its own Unix time at that moment."""
+        ranks, times_ns = np.arange(len(self.clock_of)), np.full(len(self.clock_of), time_ns)
+        return times_ns - self.at(ranks, times_ns - self.at(ranks, times_ns))
 
 
 class Clocks:
+    """`observe` a tile's blocks, then `align`. Clock 0 is the job's."""
+
     def __init__(self, job: Job) -> None:
+        self._job = job
         self.clock_of = np.zeros(job.size, np.int64)
         self.unix_offset_ns = np.zeros(job.size, np.int64)
-        self._speaks = np.zeros(job.size, bool)  # one rank of each clock does
+        self.speaks = np.zeros(job.size, bool)  # one rank of each clock does
         known: dict[str, tuple[int, int]] = {}
         for rank, member in sorted(job.run.members.items()):
             name = member.properties.clock or member.properties.host
-            self._speaks[rank] = name not in known
+            self.speaks[rank] = name not in known
             entry = known.setdefault(name, (len(known), member.properties.unix_offset_ns))
             self.clock_of[rank], self.unix_offset_ns[rank] = entry
-        self._count = len(known)
-        names = [node.name.lower() for node in job.nodes.all]
-        self._synchronizing = np.array([any(w in n for w in _SYNCHRONIZING) and "neighbor" not in n for n in names])
-        self._is_init = np.array([name in ("mpi_init", "mpi_init_thread") for name in names])
+        self.count = len(known)
+        self._zero_ns = job.run.start_unix_ns  # times since then are exact as floats
+        self._points: dict[int, Floats] = {}  # by clock, rows of times, corrections and doubts
         self._samples: list[Columns] = []
         self._init_ns: dict[int, int] = {}
+        self._synchronizing = self._is_init = np.empty(0, bool)
+        self.corrections = self._corrections(self._zero_ns, self._zero_ns)
 
     def observe(self, block: Block, transfers: Columns) -> None:
-        if self._count == 1 or not self._speaks[block.ranks.start : block.ranks.stop].any():
+        if self.count == 1 or not self.speaks[block.ranks.start : block.ranks.stop].any():
             return
+        if len(self._is_init) < len(self._job.nodes):
+            names = [node.name.lower() for node in self._job.nodes.all]
+            self._synchronizing = np.array([any(w in n for w in _SYNCHRONIZING) and "neighbor" not in n for n in names])
+            self._is_init = np.array([name in ("mpi_init", "mpi_init_thread") for name in names])
         calls = block.calls
-        for row in np.flatnonzero(self._is_init[calls["node"]] & self._speaks[calls["rank"]]):
-            self._init_ns[int(self.clock_of[calls["rank"][row]])] = int(calls["exit_ns"][row])
-        rows = np.flatnonzero((transfers["role"] == Role.COLLECTIVE.value) & self._speaks[transfers["rank"]])
-        own = take(transfers, rows, ("node", "key", "ordinal", "call", "post_ns", "rank"))
-        stride = 1 << np.maximum(np.frexp(own["ordinal"])[1] - 1 - _SAMPLES_PER_OCTAVE_BITS, 0).astype(np.int64)
-        blocking = calls["enter_ns"][own["call"]] == own["post_ns"]
-        own = take(
-            own, self._synchronizing[own["node"]] & blocking & (own["key"] != 0) & (own["ordinal"] % stride == 0)
-        )
+        if len(self._points) < self.count - 1:
+            for row in np.flatnonzero(self._is_init[calls["node"]] & self.speaks[calls["rank"]]):
+                self._init_ns[int(self.clock_of[calls["rank"][row]])] = int(calls["exit_ns"][row])
+        rows = np.flatnonzero(transfers["role"] == Role.COLLECTIVE.value)
+        rows = rows[self.speaks[transfers["rank"][rows]] & self._synchronizing[transfers["node"][rows]]]
+        own = take(transfers, rows, ("key", "comm", "call", "post_ns", "rank"))
+        own = take(own, (calls["enter_ns"][own["call"]] == own["post_ns"]) & (own["key"] != 0))
+        # Every rank draws the same lot for a collective, whatever the pattern in which they come.
+        series = group(combine(own["rank"], own["comm"]))[0]
+        lots = (own["key"] * _SCRAMBLE).view(np.uint64) / 2.0**64
+        own = take(own, lots * np.bincount(series)[series] < _SAMPLES)
         exit_ns = calls["exit_ns"][own["call"]]
-        clock = self.clock_of[own["rank"]]
-        self._samples.append(
-            {"key": own["key"], "clock": clock, "exit_ns": exit_ns, "took_ns": exit_ns - own["post_ns"]}
-        )
+        sample = {"key": own["key"], "clock": self.clock_of[own["rank"]], "took_ns": exit_ns - own["post_ns"]}
+        self._samples.append(sample | {"exit_ns": (exit_ns - self._zero_ns).astype(np.float64)})
 
     def align(self, team: Team, first_ns: int, last_ns: int) -> Corrections:
-        """`first_ns` and `last_ns` span the run on every clock."""
-        shares = team.share((self._samples, self._init_ns))
-        samples = concat([table for tables, _ in shares for table in tables])
-        init_ns = {clock: time_ns for _, times in shares for clock, time_ns in times.items()}
+        """Makes the `corrections` that are best between these two times."""
+        if self.count > 1:
+            shares = team.share((concat(self._samples), self._init_ns))
+            self._samples, samples = [], concat([samples for samples, _ in shares])
+            self._init_ns = {clock: time_ns for _, times in shares for clock, time_ns in times.items()}
+            if length(samples):
+                self._spread_outward(samples, last_ns - first_ns)
+            self.corrections = self._corrections(first_ns, last_ns)
+        return self.corrections
+
+    def _spread_outward(self, samples: Columns, span_ns: int) -> None:
+        """From clock 0 to those that it met, and so on. Then from any other clock that was aligned before."""
+        codes = group(samples["key"])[0]
+        samples = take(samples, np.bincount(codes)[codes] > 1)
+        samples = take(samples, np.lexsort((samples["key"], samples["exit_ns"], samples["clock"])))
+        bounds = np.searchsorted(samples["clock"], np.arange(self.count + 1)).tolist()
+        waiting = {clock for clock in range(self.count) if bounds[clock] < bounds[clock + 1]}
+
+        def corrected(clock: int) -> Columns:
+            own = take(samples, slice(*bounds[clock : clock + 2]), ("key", "exit_ns", "took_ns"))
+            shifts_ns = _line(self._points[clock], own["exit_ns"], span_ns)[0] if clock else 0
+            return own | {"exit_ns": own["exit_ns"] + shifts_ns}
+
+        while reached := sorted(clock for clock in waiting if not clock or clock in self._points)[:1]:
+            while reached and (waiting := waiting - set(reached)):
+                known, reached = concat([corrected(clock) for clock in reached]), []
+                matches = lookup(known["key"], samples["key"])
+                for clock in sorted(waiting):
+                    rows = bounds[clock] + np.flatnonzero(matches[bounds[clock] : bounds[clock + 1]] >= 0)
+                    if len(rows):
+                        own_ns, theirs = samples["exit_ns"][rows], take(known, matches[rows], ("exit_ns", "took_ns"))
+                        new = np.array(
+                            [own_ns, theirs["exit_ns"] - own_ns, samples["took_ns"][rows] + theirs["took_ns"]]
+                        )
+                        self._points[clock] = _best_points(self._points.get(clock), new)
+                        reached.append(clock)
+
+    def _corrections(self, first_ns: int, last_ns: int) -> Corrections:
         step_ns = max(last_ns - first_ns, 1) / (_KNOTS - 1)
-        result = Corrections(self.clock_of, first_ns, step_ns, np.zeros((self._count, _KNOTS)), [])
-        waiting = _align_by_collectives(samples, result) if length(samples) else set(range(1, self._count))
-        for clock in waiting:
-            error_ns = init_ns[0] - init_ns[clock] if 0 in init_ns and clock in init_ns else 0
-            result.values_ns[clock] = error_ns if abs(error_ns) > _INIT_SPREAD_NS else 0
-        unaligned = np.flatnonzero(np.isin(self.clock_of, list(waiting))).tolist()
-        return Corrections(self.clock_of, first_ns, step_ns, result.values_ns, unaligned)
+        firsts_ns, values_ns, drift = (
+            np.full(self.count, first_ns),
+            np.zeros((self.count, _KNOTS)),
+            np.zeros(self.count),
+        )
+        for clock, points in self._points.items():
+            firsts_ns[clock] -= int(np.clip(points[1, -1], -(2.0**61), 2.0**61))
+            knots_ns = float(firsts_ns[clock] - self._zero_ns) + np.arange(_KNOTS) * step_ns
+            values_ns[clock], drift[clock] = _line(points, knots_ns, last_ns - first_ns)
+            self._points[clock] = points[:, -_KEPT_POINTS:]
+        unaligned = [clock for clock in range(1, self.count) if clock not in self._points]
+        for clock in unaligned:
+            error_ns = self._init_ns[0] - self._init_ns[clock] if {0, clock} <= self._init_ns.keys() else 0
+            values_ns[clock] = error_ns if abs(error_ns) > _INIT_SPREAD_NS else 0
+        ranks = np.flatnonzero(np.isin(self.clock_of, unaligned)).tolist()
+        return Corrections(self.clock_of, firsts_ns, step_ns, values_ns, drift, ranks)
 
 
-def _align_by_collectives(samples: Columns, result: Corrections) -> set[int]:
-    """Spreads outward from clock 0, and returns the clocks that it could not reach."""
-    samples = take(samples, np.lexsort((samples["exit_ns"], samples["clock"])))
-    samples["exit_ns"] = (samples["exit_ns"] - result.first_ns).astype(np.float64)
-    knots_ns = np.arange(_KNOTS, dtype=np.float64) * result.step_ns
-    bounds = np.searchsorted(samples["clock"], np.arange(len(result.values_ns) + 1))
-    waiting, known = set(range(1, len(result.values_ns))), take(samples, slice(0, bounds[1]))
-    while waiting and length(known):
-        matches = lookup(known["key"], samples["key"])
-        reached = []
-        for clock in sorted(waiting):
-            own, match = take(samples, slice(*bounds[clock : clock + 2])), matches[bounds[clock] : bounds[clock + 1]]
-            if (match >= 0).any():
-                result.values_ns[clock] = _fit(take(own, match >= 0), take(known, match[match >= 0]), knots_ns)
-                own["exit_ns"] = own["exit_ns"] + np.interp(own["exit_ns"], knots_ns, result.values_ns[clock])
-                reached.append(own)
-                waiting.remove(clock)
-        known = concat(reached)
-    return waiting
-
-
-def _fit(own: Columns, reference: Columns, knots_ns: Floats) -> Floats:
+def _best_points(earlier: Floats | None, new: Floats) -> Floats:
     """Like NTP, it trusts the quickest exchange of each stretch of time."""
-    times_ns, doubt_ns = own["exit_ns"], own["took_ns"] + reference["took_ns"]
-    stretch = ((times_ns - times_ns[0]) * 16 / (times_ns[-1] - times_ns[0] + 1)).astype(np.int64)
-    order = np.lexsort((doubt_ns, stretch))
-    best = order[changes(stretch[order])]
-    best = best[doubt_ns[best] <= _DISTURBED * np.quantile(doubt_ns[best], 0.25)]
-    x, y = times_ns[best], (reference["exit_ns"] - times_ns)[best]
-    # Beyond the samples the drift goes on, if they span enough of the run to tell it from their noise.
-    drift = (y[-1] - y[0]) / (x[-1] - x[0]) if x[-1] - x[0] > knots_ns[-1] / 10 else 0.0
-    return np.interp(knots_ns, x, y - drift * x) + drift * knots_ns
+    points = new if earlier is None else np.hstack([earlier[:, earlier[0] < new[0, 0]], new])
+    times_ns, _, doubts_ns = points
+    width_ns = min(max((times_ns[-1] - times_ns[0]) / _STRETCHES, _SHORTEST_STRETCH_NS), _LONGEST_STRETCH_NS)
+    stretch = times_ns // width_ns
+    order = np.lexsort((doubts_ns, stretch))
+    return points[:, order[changes(stretch[order])]]
+
+
+def _line(points: Floats, times_ns: Floats, span_ns: int) -> tuple[Floats, float]:
+    """The corrections at these times, and the drift."""
+    usual_doubt_ns = np.partition(points[2], points.shape[1] // 4)[points.shape[1] // 4]
+    x, y, _ = points[:, points[2] <= _DISTURBED * usual_doubt_ns]
+    # Beyond the points the drift goes on, if they span enough of the tile to tell it from their noise.
+    drift = (y[-1] - y[0]) / (x[-1] - x[0]) if x[-1] - x[0] > max(span_ns / 10, _SHORTEST_STRETCH_NS) else 0.0
+    return np.interp(times_ns, x, y - drift * x) + drift * times_ns, drift
 
 
 def correct(block: Block, transfers: Columns, corrections: Corrections) -> None:
-    """Moves a block onto the common axis. Durations stay as they were measured."""
-    if not corrections.needed:
+    """Moves a block onto the job's axis."""
+    if not corrections.needed or not corrections.clock_of[block.ranks.start : block.ranks.stop].any():
         return
-    shift_ns = corrections.at(block.calls["rank"], block.calls["enter_ns"])
-    for name in ("enter_ns", "exit_ns"):
-        block.calls[name] = block.calls[name] + shift_ns
-    for table, name in ((transfers, "post_ns"), (block.device, "start_ns"), (block.device_samples, "time_ns")):
-        table[name] = table[name] + corrections.at(table["rank"], table[name])
+    calls = block.calls
+    # Both ends move: during a wait of a minute, two clocks drift apart by far more than a message takes.
+    corrections.apply(calls["rank"], calls["enter_ns"])
+    corrections.apply(calls["rank"], calls["exit_ns"])
+    np.maximum(calls["exit_ns"], calls["enter_ns"], out=calls["exit_ns"])
+    corrections.apply(transfers["rank"], transfers["post_ns"])
+    for table in block.side_tables():
+        corrections.apply(table["rank"], table["start_ns" if "start_ns" in table else "time_ns"])

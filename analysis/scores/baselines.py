@@ -41,7 +41,10 @@ class Baselines:
         """unit, own_pace and pace for rows with rank, key and mode. Paces are nan for what cannot be scored."""
         own = self.tables[group]
         slot = _pair(table, self.clusters) * MODES + table["mode"]
-        return take(own, np.searchsorted(own["slot"], slot), ("unit", "own_pace", "pace"))
+        rows = np.searchsorted(own["slot"], slot).clip(max=length(own) - 1)
+        found = take(own, rows, ("unit", "own_pace", "pace"))
+        found["pace"][own["slot"][rows] != slot] = np.nan
+        return found
 
 
 def _pair(table: Columns, clusters: Clusters) -> Ints:

@@ -139,7 +139,7 @@ class Evidence:
         )
         return np.minimum((queue_ns + stolen_ns) / np.maximum(sampled_ns, 1), _MOST_PREEMPTED)
 
-    def collect(self, team: Team) -> Observed:
+    def collect(self, team: Team, bins: int) -> Observed:
         """Whole on worker 0."""
         listed: dict[str, set[Device]] = defaultdict(set)
         for process in self._job.processes.values():
@@ -156,4 +156,12 @@ class Evidence:
             whole.used |= used
             for host, devices in on_hosts.items():
                 whole.listed[host] |= devices
+
+        def fitted(grid: Grid, fill: int) -> Grid:
+            return np.pad(grid[:, :bins], ((0, 0), (0, max(bins - shape[1], 0))), constant_values=fill)
+
+        whole.grids, whole.late_rank = (
+            {n: fitted(grid, 0) for n, grid in whole.grids.items()},
+            fitted(whole.late_rank, -1),
+        )
         return whole

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ...native import lib
 from ...trace.columns import Columns, Ints
 from ...trace.format import Kind, Role
-from ..base.tables import Array, Tally, length, take, totals_by
+from ..base.keyed import Keyed
+from ..base.tables import Tally, changes, length, take
 from ..base.team import Team
 from ..read.blocks import Block
 from ..read.job import NO_NODE, Nodes
@@ -44,55 +46,60 @@ class Totals:
 
 
 class Census:
-    """Counts nodes and edges block by block, without communication."""
+    """Counts nodes and edges tile by tile, without communication."""
 
     def __init__(self, nodes: Nodes) -> None:
         self._nodes = nodes
-        self._count, self._time_ns, self._bytes = np.zeros((3, len(nodes)), np.int64)
-        self._edges = Tally(["style", "source", "target"], ["count", "time_ns"])
+        self._steps, self._waits = Keyed(3), Keyed(2)  # counts.c explains their columns
+        self._launches = Tally(["source", "target"], ["count", "time_ns", "bytes"])
+        self._polls = Tally(["node"], ["count"])
         self.lost_calls: Counter[int] = Counter()  # by rank
 
     def add(self, block: Block, transfers: Columns) -> None:
         calls, operations = block.calls, block.operations
-        nodes = totals_by(calls["node"], calls["exit_ns"] - calls["enter_ns"])
-        self._count[nodes["key"]] += nodes["count"]
-        self._time_ns[nodes["key"]] += nodes["total"]
-        self._add_edges(_SOLID, calls["previous"], calls["node"], calls["gap_ns"])
-        self.add_bytes(transfers)
-        waited = np.flatnonzero(transfers["completed"] & (transfers["post_ns"] < calls["enter_ns"][transfers["call"]]))
-        self._add_edges(_DASHED, calls["node"][transfers["call"][waited]], transfers["node"][waited], 0 * waited)
+        self._steps.fill(lib.gv_count_calls, calls)
+        self._waits.fill(lib.gv_count_transfers, transfers, calls)
+        if len(rare := np.flatnonzero(operations["role"] >= Role.POLLS.value)):
+            polls = take(operations, rare[operations["role"][rare] == Role.POLLS.value], ("call", "peer", "tag"))
+            runs = calls["node"][polls["call"][changes(polls["call"])]]  # a run of polls is no call of its own
+            self._polls.add({"node": runs, "count": np.full(len(runs), -1)})
+            self._polls.add({"node": polls["peer"].astype(np.int64), "count": polls["tag"]})
+            for row in rare[operations["role"][rare] == Role.LOST.value]:
+                self.lost_calls[int(calls["rank"][operations["call"][row]])] += int(operations["tag"][row])
+        if length(block.device):
+            device = take(block.device, block.device["grouped"] == 0, ("launch_node", "node", "duration_ns", "bytes"))
+            launches = dict(zip(("source", "target", "time_ns", "bytes"), device.values(), strict=True))
+            self._launches.add(launches | {"count": np.ones(length(device), np.int64)})
 
-        polls = take(operations, operations["role"] == Role.POLLS.value, ("call", "peer", "tag"))
-        np.subtract.at(self._count, calls["node"][np.unique(polls["call"])], 1)  # a run is no call of its own
-        np.add.at(self._count, polls["peer"], polls["tag"])
-        for row in np.flatnonzero(operations["role"] == Role.LOST.value):
-            self.lost_calls[int(calls["rank"][operations["call"][row]])] += int(operations["tag"][row])
+    def totals(self, open_requests: Columns, team: Team) -> Totals:
+        steps = _edges(self._steps, ("count", "time_ns", "call_ns"))
+        waits, launches, polls = _edges(self._waits, ("count", "bytes")), self._launches.table(), self._polls.table()
+        on_device = take(launches, self._nodes.kind[launches["target"]] != Kind.COMM_KERNEL)  # those are calls
+        count, time_ns, size = own = np.zeros((3, len(self._nodes)), np.int64)
+        for total, nodes, values in (
+            (count, steps["target"], steps["count"]),
+            (count, polls["node"], polls["count"]),
+            (count, on_device["target"], on_device["count"]),
+            (time_ns, steps["target"], steps["call_ns"]),
+            (time_ns, on_device["target"], on_device["time_ns"]),
+            (size, waits["target"], waits["bytes"]),
+            (size, on_device["target"], on_device["bytes"]),
+        ):
+            np.add.at(total, nodes, values)
+        if length(open_requests):
+            np.add.at(size, open_requests["node"], open_requests["bytes"])
+        edges = Tally(["style", "source", "target"], ["count", "time_ns"])
+        for style, table in ((_SOLID, steps), (_DASHED, waits), (_DASHED, launches)):
+            time_between_ns = table["time_ns"] if style == _SOLID else 0 * table["count"]
+            table = take(table, slice(None), ("source", "target", "count")) | {"time_ns": time_between_ns}
+            edges.add(take(table | {"style": np.full(length(table), style)}, table["source"] != NO_NODE))
+        return Totals(self._nodes, *np.sum(team.share(own), axis=0), team.add_up(edges))
 
-        device = take(block.device, block.device["grouped"] == 0, ("node", "launch_node", "duration_ns", "bytes"))
-        self._add_edges(_DASHED, device["launch_node"], device["node"], 0 * device["node"])
-        device = take(device, self._nodes.kind[device["node"]] != Kind.COMM_KERNEL)  # those are among the calls
-        for total, values in ((self._count, 1), (self._time_ns, device["duration_ns"]), (self._bytes, device["bytes"])):
-            np.add.at(total, device["node"], values)
 
-    def add_bytes(self, transfers: Columns) -> None:
-        if length(transfers):
-            np.add.at(self._bytes, transfers["node"], transfers["bytes"])
-
-    def _add_edges(self, style: int, source: Array, target: Array, time_ns: Array) -> None:
-        size = len(self._nodes)
-        pairs = totals_by(source * size + target, time_ns)
-        edges = {
-            "style": np.full(length(pairs), style),
-            "source": pairs["key"] // size,
-            "target": pairs["key"] % size,
-            "count": pairs["count"],
-            "time_ns": pairs["total"],
-        }
-        self._edges.add(take(edges, edges["source"] != NO_NODE))
-
-    def totals(self, team: Team) -> Totals:
-        count, time_ns, size = np.sum(team.share([self._count, self._time_ns, self._bytes]), axis=0)
-        return Totals(self._nodes, count, time_ns, size, team.add_up(self._edges))
+def _edges(table: Keyed, names: tuple[str, ...]) -> Columns:
+    return {"source": table.keys >> 32, "target": table.keys & 0xFFFFFFFF} | dict(
+        zip(names, table.values.T, strict=True)
+    )
 
 
 def build_graph(totals: Totals, names: Names) -> nx.MultiDiGraph:

@@ -1,11 +1,14 @@
 """Joins each request to its completion, and gives each message and collective a key that its peers derive too."""
 
+import copy
+
 import numpy as np
 
 from ...native import call, lib, new_table
 from ...trace.columns import Columns, Ints
 from ...trace.format import Role
-from ..base.tables import changes, combine, growing_slots, length, lookup, take
+from ..base.keyed import Keyed
+from ..base.tables import combine, length, lookup, take
 from ..read.blocks import Block
 
 # Programs that never complete their requests must not make the analysis grow with the run.
@@ -21,10 +24,16 @@ class Linker:
     call waited for it), `key` and `ordinal` (its place among those of its channel).
     """
 
-    def __init__(self, ranks: int) -> None:
+    def __init__(self, ranks: int, counts: Keyed | None = None) -> None:
         self._ranks = ranks
         self.open: Columns = {}
-        self._channels = new_table("channels", 0)
+        self._counts = counts or Keyed(1)  # of the transfers at each end of each channel
+
+    def copy(self) -> "Linker":
+        """One that goes on from here, and leaves this one as it is."""
+        other = copy.copy(self)
+        other._counts = self._counts.copy()
+        return other
 
     def link(self, block: Block) -> Columns:
         """The transfers that end in this block."""
@@ -48,17 +57,13 @@ class Linker:
         return take(begun, slice(rows[0] + len(moved)))
 
     def _give_keys(self, begun: Columns, block: Block) -> None:
-        rows = np.arange(length(begun))
+        rows, threads = None, block.calls["thread"]
+        if len(threads) and threads.min() != threads.max():
+            rows = np.argsort(begun["post_ns"], kind="stable")
         for rank in block.trusted_until_ns.keys() & block.ranks:
+            rows = np.arange(length(begun)) if rows is None else rows
             rows = rows[(begun["rank"][rows] != rank) | (begun["post_ns"][rows] < block.trusted_until_ns[rank])]
-        if np.count_nonzero(changes(block.calls["thread"])) > 1:
-            rows = rows[np.argsort(begun["post_ns"][rows], kind="stable")]
-        known, channels = length(self._channels), _extended("channels", self._channels, len(rows))
-        for slots in growing_slots(length(channels), known):
-            known = call(lib.gv_give_keys, begun, rows, len(rows), self._ranks, channels, known, slots)
-            if 2 * known < length(slots):
-                break
-        self._channels = take(channels, slice(known))
+        self._counts.fill(lib.gv_give_keys, begun, rows, length(begun) if rows is None else len(rows), self._ranks)
 
 
 def _extended(struct: str, table: Columns, rows: int) -> Columns:

@@ -1,12 +1,13 @@
-"""Says of each segment what work it did. Equal keys mean equal work, once scaled by `amount`."""
+"""Says of each segment what work it did. Equal nodes and fields mean equal work, once scaled by `amount`."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from ...native import call, lib
 from ...trace.columns import Columns, Ints
 from ...trace.format import MAX_COUNTERS, Kind, Role
-from ..base.tables import Array, combine, integer_sums, length, take
+from ..base.tables import Array, combine, integer_sums, length
 from ..read.blocks import Block
 from ..read.job import Job
 from .category import Category, Segments
@@ -27,37 +28,35 @@ FIELDS = {
 LATENCY_BYTES = {Category.COMM: 16 << 10, Category.ACCL_CALC: 1 << 20, Category.ACCL_MEMCPY: 64 << 10}
 
 
-def add_workloads(segments: Segments, block: Block, job: Job, metrics: Sequence[str], score_async: bool) -> Segments:
-    """The segments that can be scored, with FIELDS, key, amount, from_ns (where the scored part starts) and time_ns.
+def with_workloads(segments: Segments, block: Block, job: Job, metrics: Sequence[str], score_async: bool) -> Segments:
+    """The tables that have rows, with `from_ns`, where the scored part starts, and where they apply: `fields` (a hash
+    of FIELDS), `amount` and `unscored`.
 
     Sizes count by the octave and scale the time within it: exact sizes drift as a program runs, which would
     make a slow period its own baseline.
     """
-    kind = job.nodes.kind
-    calc, comm = segments[Category.CALC], segments[Category.COMM]
-    calc = take(calc, ~calc["idle"]) if calc["idle"].any() else dict(calc)
-    calc["from_ns"] = calc["start_ns"] - calc["delay_ns"] if "delay_ns" in calc else calc["start_ns"]
-    _add_host_work(calc, block, job, metrics)
-
-    scored = np.isin(kind, (Kind.COMM, Kind.IO, Kind.COMM_KERNEL))[comm["node"]] & (comm["transfers"] > 0)
-    scored &= ~comm["unknown_wait"] & (score_async | ~comm["asynchronous"])
-    kept = ("rank", "node", "previous", "start_ns", "end_ns", "ready_ns", "bytes", *FIELDS[Category.COMM])
-    comm = take(comm, scored, [name for name in kept if name in comm])
-    comm["from_ns"] = np.maximum(comm["start_ns"], comm["ready_ns"])
-
-    result = {Category.CALC: calc, Category.COMM: comm}
-    for category in (Category.ACCL_CALC, Category.ACCL_MEMCPY):
-        result[category] = segments[category] | {
-            "from_ns": segments[category]["start_ns"] - segments[category]["delay_ns"]
-        }
+    result = {category: dict(table) for category, table in segments.items() if length(table)}
     for category, table in result.items():
-        if category != Category.CALC:
-            table["amount"] = (table["bytes"] + LATENCY_BYTES[category]) / LATENCY_BYTES[category]
+        if category == Category.COMM:
+            _add_transfer_work(table, job, score_async)
+            continue
+        table["from_ns"] = table["start_ns"] - table["delay_ns"] if "delay_ns" in table else table["start_ns"]
+        if category == Category.CALC:
+            _add_host_work(table, block, job, metrics)
+        else:
+            table["amount"] = table["bytes"] / LATENCY_BYTES[category] + 1
             table["size"] = _octave(table["amount"])
-        table["time_ns"] = np.maximum(table["end_ns"] - table["from_ns"], 1)
-        fields = [table.get(name, 0) for name in FIELDS[category]]
-        table["key"] = combine(table["node"], table["previous"], int(category), *fields)
+        if not table.keys().isdisjoint(FIELDS[category]):
+            table["fields"] = combine(*(table.get(name, 0) for name in FIELDS[category]))
     return result
+
+
+def fields_at(table: Columns, category: Category, rows: Ints) -> list[Ints]:
+    """The FIELDS of these rows."""
+    known = {name: table[name][rows] for name in FIELDS[category] if name in table}
+    if category == Category.COMM:
+        known["size"] = _octave(table["amount"][rows])
+    return [known.get(name, 0 * rows).astype(np.int64) for name in FIELDS[category]]
 
 
 def _octave(values: Array) -> Ints:
@@ -65,20 +64,29 @@ def _octave(values: Array) -> Ints:
     return np.frexp(values)[1].astype(np.int64)
 
 
+def _add_transfer_work(comm: Columns, job: Job, score_async: bool) -> None:
+    scored_nodes = np.isin(job.nodes.kind, (Kind.COMM, Kind.IO, Kind.COMM_KERNEL))
+    dtypes = {"from_ns": np.int64, "fields": np.int64, "amount": np.float64, "unscored": np.bool_}
+    added: Columns = {name: np.empty(length(comm), dtype) for name, dtype in dtypes.items()}
+    call(lib.gv_comm_work, comm, scored_nodes, score_async, LATENCY_BYTES[Category.COMM], *added.values())
+    comm |= added
+
+
 def _add_host_work(calc: Columns, block: Block, job: Job, metrics: Sequence[str]) -> None:
-    calc["amount"] = np.ones(length(calc))
-    stated = calc["stated_work"] > 0
-    if stated.any():
-        calc["amount"][stated] = calc["stated_work"][stated]
-        calc["size"] = _octave(calc["stated_work"] * stated)
+    calc["unscored"] = calc["idle"]
+    if calc["stated_work"].any():
+        stated = np.maximum(calc["stated_work"], 0)
+        calc["amount"], calc["size"] = np.maximum(stated, 1).astype(np.float64), _octave(stated)
     for field, metric in zip(METRICS, metrics, strict=False):
-        counts = np.full(length(block.calls), UNMEASURED)
-        counts[block.counters["call"]] = block.counters[metric]
-        counts = counts[calc["call"]]
-        calc[field] = np.where(counts < 0, UNMEASURED, np.log1p(np.maximum(counts, 0)) / np.log(METRIC_STEP) + 0.5)
-        calc[field] = calc[field].astype(np.int64)
+        counts = np.full(len(block.counters["call"]) + 1, UNMEASURED)
+        counts[:-1] = block.counters[metric]
+        steps = np.where(counts < 0, UNMEASURED, np.log1p(np.maximum(counts, 0)) / np.log(METRIC_STEP) + 0.5)
+        row = np.full(length(block.calls), -1)
+        row[block.counters["call"]] = np.arange(len(counts) - 1)
+        row = row[calc["call"]]
+        calc[field] = steps.astype(np.int64)[row]
         if field == METRICS[0]:
-            calc["amount"] = np.where(counts < 0, calc["amount"], counts + 1.0)
+            calc["amount"] = np.where(calc[field] == UNMEASURED, calc.get("amount", 1.0), (counts + 1.0)[row])
     if job.nodes.interpreted.any():
         # Every call of a Python program has the same native site, so its arguments must stand in for it.
         operations = block.operations

@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import gc
+import math
 import os
 import sys
 from collections.abc import Callable
@@ -25,7 +26,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-i", "--input", type=Path, required=True, metavar="TRACE", help="the trace directory")
     add("-o", "--output", type=Path, default=Path("variance"), metavar="RESULT", help="default: variance")
     add("-f", "--force", action="store_true", help="replace an earlier result")
-    add("-r", "--resolution", type=int, default=100, metavar="MS", help="width of a heatmap bin (default: 100)")
+    add("-r", "--resolution", type=int, metavar="MS", help="width of a heatmap bin (default: 100, more in long runs)")
+    add(
+        "--from",
+        dest="from_s",
+        type=float,
+        default=0,
+        metavar="S",
+        help="begin this many seconds after the run's start",
+    )
+    add("--to", dest="to_s", type=float, default=math.inf, metavar="S", help="end there (default: with the run)")
     add(
         "-m",
         "--reference-metric",
@@ -66,7 +76,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _analyze(args: argparse.Namespace, team: "Team") -> int:
-    from ..analysis.base.options import Options
+    from ..analysis.base.options import Options, Span
     from ..analysis.pipeline import analyze
     from ..report.directory import check_target, publish, staging
 
@@ -79,7 +89,8 @@ def _analyze(args: argparse.Namespace, team: "Team") -> int:
         import_module("..report.figures", __package__)
 
     added = tuple(args.reference_metric_add)
-    options = Options(args.run, args.resolution, args.reference_metric, added, not args.no_async_comm)
+    span = Span(args.from_s, args.to_s)
+    options = Options(args.run, args.resolution, args.reference_metric, added, not args.no_async_comm, span)
     with ExitStack() as cleanup:
         # The stage exists only while files are written: a launcher that kills the job leaves no time to remove it.
         stage = None

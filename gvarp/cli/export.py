@@ -43,9 +43,10 @@ def run(args: argparse.Namespace) -> int:
     from ..analysis.base.scratch import Scratch
     from ..analysis.base.team import Team
     from ..analysis.base.words import rank_list
-    from ..analysis.clusters.survey import Survey
+    from ..analysis.hangs.overview import Overview
     from ..analysis.pipeline import analyze
     from ..analysis.read.job import open_job  # after parsing, so that --help is quick
+    from ..analysis.segments.sweep import Sweep
     from ..report.perfetto import PerfettoWriter
     from ..report.terminal import printable
     from ..report.timeline import Timeline
@@ -64,31 +65,31 @@ def run(args: argparse.Namespace) -> int:
             raise GvarpError(
                 f"The trace has no rank {empty[0]}. Choose --ranks from its {rank_list(list(job.run.members))}."
             )
-        survey = Survey(job, Team(), scratch)
-        duration_ms = (survey.end_ns - survey.start_ns) / 1e6
+        sweep = Sweep(job, Team(), scratch)
+        duration_ms = (sweep.end_ns - sweep.start_ns) / 1e6
         if args.start > duration_ms:
             raise GvarpError(
                 f"--start {args.start:.15g} is past the end of the run, at {duration_ms:.3f} ms. Give an earlier one."
             )
         if not summary:
-            result = analyze(args.input, Options(job.run.id), Team(), progress=True)
+            result = analyze(job, Options(), Team(), progress=True)
             assert result
             summary = result.summary
-        elif summary["run"] != job.run.id or abs(summary["start_unix_s"] - survey.start_ns / 1e9) > _SAME_START_S:
+        elif summary["run"] != job.run.id or abs(summary["start_unix_s"] - sweep.start_ns / 1e9) > _SAME_START_S:
             raise GvarpError(
                 f"{args.result} is the result of another run than {job.run.id} of {args.input}. "
                 "Give that run's result, or leave --result out."
             )
         span_ns = round(args.start * 1e6), round(min(args.start + args.time, duration_ms) * 1e6)
         writer = PerfettoWriter(file)
-        timeline = Timeline(writer, survey, ranks, span_ns)
+        timeline, overview = Timeline(writer, sweep, ranks, span_ns), Overview(sweep)
         try:
             marked = timeline.add_findings(summary["findings"])
         except (KeyError, IndexError, TypeError, ValueError, OverflowError) as error:
             raise GvarpError(f"The findings in {args.result} are damaged. Analyse the trace again.") from error
         before = writer.slices
-        timeline.add_events()
-    for warning in survey.warnings:
+        timeline.add_events(overview.add)
+    for warning in overview.warnings():
         print(f"warning: {printable(warning)}", file=sys.stderr)
     print(
         f"{printable(str(args.output))}: {writer.slices - before:,} events of {rank_list(ranks)} from "

@@ -16,7 +16,15 @@ from numpy.typing import NDArray
 from ..errors import GvarpError
 from .compiler import BUILT, SOURCES, build, library_name
 
-_DTYPES = {"_Bool": "?", "int8_t": "i1", "int32_t": "i4", "int64_t": "i8", "float": "f4", "double": "f8"}
+_DTYPES = {
+    "_Bool": "?",
+    "int8_t": "i1",
+    "int32_t": "i4",
+    "uint32_t": "u4",
+    "int64_t": "i8",
+    "float": "f4",
+    "double": "f8",
+}
 
 
 def _library() -> Path:
@@ -50,7 +58,27 @@ def _columns(struct: Any) -> dict[str, Any]:
 
 @cache
 def _dtype(pointer: Any) -> np.dtype[Any]:
+    if pointer.item.kind == "struct":  # NumPy copies plain bytes much faster than fields
+        return np.dtype(f"V{ffi.sizeof(pointer.item)}")
     return np.dtype(_DTYPES[pointer.item.cname])
+
+
+def new_structs(struct: str, rows: int) -> NDArray[Any]:
+    """An unset array of structs. `fields_of` looks into it."""
+    return np.empty(rows, _dtype(ffi.typeof(f"struct {struct} *")))
+
+
+@cache
+def _fields(struct: str) -> np.dtype[Any]:
+    members = [(name, field.type) for name, field in ffi.typeof(f"struct {struct}").fields]
+    return np.dtype(
+        [(n, _DTYPES[t.item.cname], t.length) if t.kind == "array" else (n, _DTYPES[t.cname]) for n, t in members]
+    )
+
+
+def fields_of(struct: str, structs: NDArray[Any]) -> NDArray[Any]:
+    """A view of the structs' bytes, with named fields."""
+    return structs.reshape(-1).view(_fields(struct))
 
 
 def new_table(struct: str, rows: int) -> dict[str, NDArray[Any]]:
@@ -68,16 +96,23 @@ class Arguments:
         self._alive: list[Any] = []
 
     def convert(self, value: Any, ctype: Any) -> Any:
+        if value is None:
+            return ffi.NULL
         if isinstance(value, np.ndarray):
             self._alive.append(ffi.from_buffer(ctype, np.ascontiguousarray(value, _dtype(ctype))))
         elif isinstance(value, dict):
             fields = _columns(ctype.item)
-            (rows,) = {len(value[name]) for name in fields}
+            (rows,) = {len(value[name]) for name in fields if value[name] is not None}
             columns = {name: self.convert(value[name], column) for name, column in fields.items()}
             self._alive.append(ffi.new(ctype, columns | {"rows": rows}))
         else:
             return value
         return self._alive[-1]
+
+    def struct(self, struct: str, fields: dict[str, Any]) -> Any:
+        """For a struct that is no table."""
+        types = _columns(ffi.typeof(f"struct {struct}"))
+        return ffi.new(f"struct {struct} *", {name: self.convert(value, types[name]) for name, value in fields.items()})
 
     def table(self, struct: str, table: dict[str, NDArray[Any]]) -> Any:
         return self.convert(table, ffi.typeof(f"struct {struct} *"))

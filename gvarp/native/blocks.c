@@ -1,36 +1,49 @@
-/* Appends a checked host chunk to a block that has room for it, with the job's numbers and Unix times. */
+/* Reads many chunks at once into a block, with the job's numbers and Unix times. */
 #include "common.h"
+
+/* One rank's part of `struct sources`. */
+struct source {
+    int64_t rank, unix_offset_ns, last_node, last_comm;
+    const int64_t *node, *comm, *comm_shape, *counter;
+};
+
+/* A place between two calls of a chunk: the rows before it, and when the last of those calls returned. */
+struct mark {
+    int64_t call, operation, time_ns;
+};
 
 static void copy(int64_t *target, const int64_t *values, int64_t rows) { memcpy(target, values, 8 * rows); }
 
 static void append_calls(struct calls calls, struct source source, const struct gv_payload *payload,
-                         struct gv_chunk chunk)
+                         const struct gv_chunk *chunk, struct mark from, int64_t rows)
 {
-    const int64_t *gap_ns = CALLS(payload, gap_ns), *duration_ns = CALLS(payload, duration_ns);
-    const int64_t *node = CALLS(payload, node);
-    int64_t now_ns = chunk.begin_ns + source.unix_offset_ns, previous = source.node[chunk.previous_node];
-    for (int64_t i = 0, row = calls.rows; i < chunk.rows; i++, row++) {
+    const int64_t *gap_ns = CALLS(payload, gap_ns) + from.call, *duration_ns = CALLS(payload, duration_ns) + from.call;
+    const int64_t *node = CALLS(payload, node) + from.call;
+    int64_t now_ns = from.time_ns + source.unix_offset_ns, thread = chunk->thread & INT32_MAX;
+    int64_t previous = source.node[from.call ? node[-1] : chunk->previous_node];
+    for (int64_t i = 0, row = calls.rows; i < rows; i++, row++) {
         calls.previous[row] = previous;
         calls.node[row] = previous = source.node[node[i]];
         calls.enter_ns[row] = now_ns += gap_ns[i];
         calls.exit_ns[row] = now_ns += duration_ns[i];
     }
-    for (int64_t row = calls.rows; row < calls.rows + chunk.rows; row++) {
+    for (int64_t row = calls.rows; row < calls.rows + rows; row++) {
         calls.rank[row] = source.rank;
-        calls.thread[row] = chunk.thread & INT32_MAX;
+        calls.thread[row] = thread;
     }
-    copy(calls.gap_ns + calls.rows, gap_ns, chunk.rows);
-    copy(calls.work + calls.rows, CALLS(payload, work), chunk.rows);
+    copy(calls.gap_ns + calls.rows, gap_ns, rows);
+    copy(calls.work + calls.rows, CALLS(payload, work) + from.call, rows);
 }
 
 static void append_operations(struct operations operations, int64_t first_call, struct source source,
-                              const struct gv_payload *payload, struct gv_chunk chunk)
+                              const struct gv_payload *payload, const struct gv_chunk *chunk, struct mark from,
+                              struct mark to)
 {
-    int64_t rows = payload->rows[GV_TABLE_OPERATIONS], first = operations.rows;
-    const int64_t *counts = CALLS(payload, operations), *role = OPERATIONS(payload, role);
-    const int64_t *comm = OPERATIONS(payload, comm), *peer = OPERATIONS(payload, peer);
-    const int64_t *back = OPERATIONS(payload, request_back), *thread = OPERATIONS(payload, request_thread);
-    for (int64_t i = 0, row = first; i < chunk.rows; i++)
+    const int64_t rows = to.operation - from.operation, first = operations.rows, skip = from.operation;
+    const int64_t *counts = CALLS(payload, operations), *role = OPERATIONS(payload, role) + skip;
+    const int64_t *comm = OPERATIONS(payload, comm) + skip, *peer = OPERATIONS(payload, peer) + skip;
+    const int64_t *back = OPERATIONS(payload, request_back) + skip, *thread = OPERATIONS(payload, request_thread) + skip;
+    for (int64_t i = from.call, row = first; i < to.call; i++)
         for (int64_t left = counts[i]; left > 0; left--)
             operations.call[row++] = first_call + i;
     for (int64_t i = 0, row = first; i < rows; i++, row++) {
@@ -41,57 +54,146 @@ static void append_operations(struct operations operations, int64_t first_call, 
             role[i] == GV_ROLE_POLLS ? source.node[least(most(peer[i], 0), source.last_node)] : peer[i];
     }
     const int64_t next_thread = (int64_t)1 << NUMBER_BITS;
-    int64_t first_id = chunk.thread % (1 << 22) * next_thread + chunk.first_operation % next_thread;
+    int64_t first_id = chunk->thread % (1 << 22) * next_thread + chunk->first_operation % next_thread + skip;
     for (int64_t i = 0; i < rows; i++) {
         operations.id[first + i] = first_id + i;
         operations.request[first + i] = first_id + i - back[i] + thread[i] * next_thread;
     }
-    copy(operations.tag + first, OPERATIONS(payload, tag), rows);
-    copy(operations.bytes + first, OPERATIONS(payload, bytes), rows);
+    copy(operations.tag + first, OPERATIONS(payload, tag) + skip, rows);
+    copy(operations.bytes + first, OPERATIONS(payload, bytes) + skip, rows);
 }
 
-static void append_samples(struct samples samples, int64_t first_call, const struct gv_payload *payload)
+static void append_samples(struct block *block, int64_t first_call, const struct gv_payload *payload, struct mark from,
+                           struct mark to)
 {
-    int64_t rows = payload->rows[GV_TABLE_SAMPLES], first = samples.rows;
-    const int64_t *boundary = SAMPLES(payload, boundary);
-    for (int64_t i = 0; i < rows; i++) {
-        samples.call[first + i] = first_call + (boundary[i] >> 1);
-        samples.at_return[first + i] = boundary[i] & 1;
+    struct samples *samples = block->samples;
+    for (int64_t i = 0; i < payload->rows[GV_TABLE_SAMPLES] && samples->rows < block->sample_room; i++) {
+        int64_t boundary = SAMPLES(payload, boundary)[i], row = samples->rows;
+        if (boundary >> 1 < from.call || boundary >> 1 >= to.call)
+            continue;
+        samples->rows++;
+        samples->call[row] = first_call + (boundary >> 1);
+        samples->at_return[row] = boundary & 1;
+#define KEEP(name) samples->name[row] = SAMPLES(payload, name)[i]
+        KEEP(span_ns), KEEP(cpu_ns), KEEP(queue_ns), KEEP(sleeps), KEEP(minor_faults), KEEP(major_faults), KEEP(cpu);
+        KEEP(reference_ps), KEEP(chain_ps);
     }
-    copy(samples.span_ns + first, SAMPLES(payload, span_ns), rows);
-    copy(samples.cpu_ns + first, SAMPLES(payload, cpu_ns), rows);
-    copy(samples.queue_ns + first, SAMPLES(payload, queue_ns), rows);
-    copy(samples.sleeps + first, SAMPLES(payload, sleeps), rows);
-    copy(samples.minor_faults + first, SAMPLES(payload, minor_faults), rows);
-    copy(samples.major_faults + first, SAMPLES(payload, major_faults), rows);
-    copy(samples.cpu + first, SAMPLES(payload, cpu), rows);
 }
 
-static void append_counters(struct block block, int64_t first_call, struct source source,
-                            const struct gv_payload *payload)
+static void append_counters(struct block *block, int64_t first_call, struct source source,
+                            const struct gv_payload *payload, struct mark from, struct mark to)
 {
-    int64_t rows = payload->rows[GV_TABLE_COUNTERS], *column = block.counters + block.counter_rows;
+    const int64_t rows = payload->rows[GV_TABLE_COUNTERS];
     const int64_t *call = COUNTERS(payload, call), *values = COUNTERS(payload, value);
-    for (int64_t i = 0; i < rows; i++)
-        column[i] = first_call + call[i];
-    for (int64_t name = 0; name < block.counter_names; name++) {
-        int64_t own = source.counter[name];
-        column += block.counter_room;
-        for (int64_t i = 0; i < rows; i++)
-            column[i] = own < 0 ? -1 : values[own * rows + i];
+    for (int64_t i = 0; i < rows && block->counter_rows < block->counter_room; i++) {
+        if (call[i] < from.call || call[i] >= to.call)
+            continue;
+        int64_t *cell = block->counters + block->counter_rows++;
+        *cell = first_call + call[i];
+        for (int64_t name = 0; name < block->counter_names; name++)
+            *(cell += block->counter_room) = source.counter[name] < 0 ? -1 : values[source.counter[name] * rows + i];
     }
 }
 
-void gv_append_chunk(struct block *block, const struct source *source, const struct gv_payload *payload,
-                     const struct gv_chunk *chunk)
+static void append(struct block *block, struct source source, const struct gv_payload *payload,
+                   const struct gv_chunk *chunk, struct mark from, struct mark to)
 {
-    int64_t first_call = block->calls->rows;
-    append_calls(*block->calls, *source, payload, *chunk);
-    append_operations(*block->operations, first_call, *source, payload, *chunk);
-    append_samples(*block->samples, first_call, payload);
-    append_counters(*block, first_call, *source, payload);
-    block->calls->rows += payload->rows[GV_TABLE_CALLS];
-    block->operations->rows += payload->rows[GV_TABLE_OPERATIONS];
-    block->samples->rows += payload->rows[GV_TABLE_SAMPLES];
-    block->counter_rows += payload->rows[GV_TABLE_COUNTERS];
+    int64_t calls = to.call - from.call, operations = to.operation - from.operation;
+    if (calls <= 0 || block->calls->rows + calls > block->call_room ||
+        block->operations->rows + operations > block->operation_room)
+        return;
+    int64_t first_call = block->calls->rows - from.call; /* where the chunk's first call would lie */
+    append_calls(*block->calls, source, payload, chunk, from, calls);
+    append_operations(*block->operations, first_call, source, payload, chunk, from, to);
+    append_samples(block, first_call, payload, from, to);
+    append_counters(block, first_call, source, payload, from, to);
+    block->calls->rows += calls;
+    block->operations->rows += operations;
+}
+
+/* Goes on from the mark past the calls that return by `limit_ns`, or with `by_entry`, that begin by then. */
+static struct mark mark_at(const struct gv_payload *payload, const struct gv_chunk *chunk, struct mark mark,
+                           int64_t limit_ns, bool by_entry)
+{
+    if (limit_ns >= chunk->end_ns)
+        return (struct mark){chunk->rows, payload->rows[GV_TABLE_OPERATIONS], chunk->end_ns};
+    const int64_t *gap_ns = CALLS(payload, gap_ns), *duration_ns = CALLS(payload, duration_ns);
+    const int64_t *operations = CALLS(payload, operations);
+    for (; mark.call < chunk->rows; mark.operation += operations[mark.call++]) {
+        int64_t enter_ns = mark.time_ns + gap_ns[mark.call], exit_ns = enter_ns + duration_ns[mark.call];
+        if ((by_entry ? enter_ns : exit_ns) > limit_ns)
+            break;
+        mark.time_ns = exit_ns;
+    }
+    return mark;
+}
+
+static struct source source_of(const struct sources *sources, int64_t rank, int64_t counters)
+{
+    int64_t i = rank - sources->first_rank, node = sources->first_node[i], comm = sources->first_comm[i];
+    return (struct source){.rank = rank,
+                           .unix_offset_ns = sources->unix_offset_ns[i],
+                           .last_node = sources->first_node[i + 1] - node - 1,
+                           .last_comm = sources->first_comm[i + 1] - comm - 1,
+                           .node = sources->node + node,
+                           .comm = sources->comm + comm,
+                           .comm_shape = sources->comm_shape + comm,
+                           .counter = sources->counter + i * counters};
+}
+
+/* These three pass over a piece that has a problem, and note the problems that they find.
+ * This one gives each piece GV_TABLES numbers of `rows`, and returns the most words that one decodes to. */
+int64_t gv_count_rows(const char *data, const struct piece *pieces, int64_t count, int64_t *rows, const char **problems)
+{
+    int64_t words = 0;
+    for (int64_t i = 0; i < count; i++) {
+        struct gv_payload payload;
+        if (problems[i] || (problems[i] = gv_index_payload(&payload, data + pieces[i].at, pieces[i].chunk.payload_bytes)))
+            continue;
+        copy(rows + i * GV_TABLES, payload.rows, GV_TABLES);
+        words = most(words, payload.words);
+    }
+    return words;
+}
+
+/* `ahead` gets the later calls that begin within `ahead_ns` of the cut, as far as it has room. `values` is scratch. */
+void gv_read_host(const char *data, const struct piece *pieces, int64_t count, const struct sources *sources,
+                  int64_t *values, struct block *block, struct block *ahead, int64_t ahead_ns, const char **problems)
+{
+    for (int64_t i = 0; i < count; i++) {
+        const struct piece *piece = &pieces[i];
+        const struct gv_chunk *chunk = &piece->chunk;
+        const struct source source = source_of(sources, piece->rank, block->counter_names);
+        struct gv_payload payload;
+        if (problems[i] || gv_index_payload(&payload, data + piece->at, chunk->payload_bytes))
+            continue;
+        payload.values = values;
+        problems[i] = gv_decode_payload(&payload, data + piece->at)
+                          ?: gv_check_host(&payload, chunk, source.last_node, source.last_comm);
+        if (problems[i])
+            continue;
+        struct mark from = mark_at(&payload, chunk, (struct mark){.time_ns = chunk->begin_ns}, piece->done_ns, false);
+        struct mark to = mark_at(&payload, chunk, from, piece->cut_ns, false);
+        append(block, source, &payload, chunk, from, to);
+        append(ahead, source, &payload, chunk, to, mark_at(&payload, chunk, to, piece->cut_ns + ahead_ns, true));
+    }
+}
+
+/* Decodes the pieces' tables one below the other. By table, `first` and `stride` place its columns in `values`. */
+void gv_read_tables(const char *data, const struct piece *pieces, int64_t count, const int64_t *first,
+                    const int64_t *stride, int64_t *values, const char **problems)
+{
+    int64_t filled[GV_TABLES] = {0};
+    for (int64_t i = 0; i < count; i++) {
+        struct gv_payload payload;
+        if (problems[i] || gv_index_payload(&payload, data + pieces[i].at, pieces[i].chunk.payload_bytes))
+            continue;
+        payload.values = values;
+        for (int table = 0; table < GV_TABLES; table++) {
+            payload.first[table] = first[table] + filled[table];
+            payload.stride[table] = stride[table];
+            filled[table] += payload.rows[table];
+        }
+        problems[i] = gv_decode_payload(&payload, data + pieces[i].at);
+    }
 }

@@ -34,7 +34,7 @@ const char *gv_index_payload(struct gv_payload *payload, const char *data, int64
         if (table.rows > GV_MAX_TABLE_ROWS || (known && payload->offset[table.table]))
             return "a table is too long or repeated";
         if (known) {
-            payload->rows[table.table] = table.rows;
+            payload->rows[table.table] = payload->stride[table.table] = table.rows;
             payload->columns[table.table] = least(table.columns, known);
             payload->offset[table.table] = at;
             payload->first[table.table] = payload->words;
@@ -111,7 +111,7 @@ const char *gv_decode_payload(struct gv_payload *payload, const char *data)
                 packed = data + at + sizeof header;
                 at += column_bytes(header, rows);
             }
-            if (!decode_column(payload->values + payload->first[table] + i * rows, packed, rows, header))
+            if (!decode_column(payload->values + payload->first[table] + i * payload->stride[table], packed, rows, header))
                 return "an exception lies outside its column";
         }
     }

@@ -11,6 +11,7 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the decoder reads the trace's numbers as they are");
 
 #define UNMATCHED 0
+#define LONG_AGO (INT64_MIN / 2)
 #define NUMBER_BITS 40 /* an operation's id is its thread above its number */
 
 /* A column of a decoded payload, by its name in the format. */
@@ -35,4 +36,33 @@ static inline int32_t *slot_of(struct slots slots, const int64_t *keys, int64_t 
         if (!*slot || keys[*slot - 1] == key)
             return slot;
     }
+}
+
+/* The key's row, which is added if the key is new; -1 if there is no room for that. */
+static inline int64_t row_of_key(struct keyed *table, int64_t key)
+{
+    int32_t *slot = slot_of((struct slots){2 * table->room, table->slots}, table->keys, key);
+    if (__builtin_expect(!*slot, 0)) {
+        if (table->count == table->room)
+            return -1;
+        table->keys[table->count] = key;
+        *slot = ++table->count;
+    }
+    return *slot - 1;
+}
+
+/* What to add to a time of this rank. It goes straight from knot to knot, and drifts on beyond them. */
+static inline int64_t correction_at(const struct clocks *clocks, double per_step, int64_t rank, int64_t time_ns)
+{
+    int64_t clock = clocks->clock_of[rank];
+    if (!clock)
+        return 0;
+    double place = (time_ns - clocks->first_ns[clock]) * per_step, last = clocks->knots - 1.000001;
+    double inside = place > 0 ? (place < last ? place : last) : 0;
+    int64_t knot = inside;
+    const double *value = clocks->values_ns + clock * clocks->knots + knot;
+    double shift_ns = value[0] + (value[1] - value[0]) * (inside - knot);
+    if (inside != place)
+        shift_ns += clocks->drift[clock] * (place - inside) * clocks->step_ns;
+    return shift_ns > -0x1p62 && shift_ns < 0x1p62 ? (int64_t)shift_ns : 0;
 }

@@ -20,6 +20,7 @@ struct gv_payload {
     int64_t columns[GV_TABLES]; /* how many of the known ones are stored */
     int64_t offset[GV_TABLES];  /* of the first column in the bytes; 0 if the table is absent */
     int64_t first[GV_TABLES];   /* of the first column in `values`, where the others follow it */
+    int64_t stride[GV_TABLES];  /* from one column to the next in `values`; at first, `rows` */
     int64_t bytes, words;
     int64_t *values; /* room for `words`, given by the caller */
 };
@@ -49,6 +50,7 @@ struct operations {
 struct samples {
     int64_t rows;
     int64_t *call, *at_return, *span_ns, *cpu_ns, *queue_ns, *sleeps, *minor_faults, *major_faults, *cpu;
+    int64_t *reference_ps, *chain_ps;
 };
 
 struct block {
@@ -57,16 +59,41 @@ struct block {
     struct samples *samples;
     int64_t *counters; /* `call` and each of the job's counters, in columns of `counter_room` */
     int64_t counter_rows, counter_room, counter_names;
+    int64_t call_room, operation_room, sample_room;
 };
 
-struct source {
-    int64_t rank, unix_offset_ns, last_node;
-    int64_t *node, *comm, *comm_shape; /* by the file's ids */
-    int64_t *counter;                  /* by the job's counters: the file's, or -1 */
+/* A chunk that is being read. Its calls that return after `done_ns` and by `cut_ns` belong to the tile. */
+struct piece {
+    struct gv_chunk chunk;
+    int64_t rank, done_ns, cut_ns;
+    int64_t at, checked; /* where its payload lies in the bytes that were read, and whether its checksum was right */
 };
 
-void gv_append_chunk(struct block *block, const struct source *source, const struct gv_payload *payload,
-                     const struct gv_chunk *chunk);
+/* From the ids in the files of some consecutive ranks to the job's. */
+struct sources {
+    int64_t first_rank;
+    int64_t *unix_offset_ns, *first_node, *first_comm; /* by rank; the last two have one more element */
+    int64_t *node, *comm, *comm_shape;
+    int64_t *counter; /* by rank and the job's counters: the file's, or -1 */
+};
+
+int64_t gv_count_rows(const char *data, const struct piece *pieces, int64_t count, int64_t *rows, const char **problems);
+void gv_read_host(const char *data, const struct piece *pieces, int64_t count, const struct sources *sources,
+                  int64_t *values, struct block *block, struct block *ahead, int64_t ahead_ns, const char **problems);
+void gv_read_tables(const char *data, const struct piece *pieces, int64_t count, const int64_t *first,
+                    const int64_t *stride, int64_t *values, const char **problems);
+
+/* clocks.c */
+
+struct clocks {
+    int64_t knots;
+    double step_ns;
+    int64_t *clock_of; /* by rank */
+    int64_t *first_ns; /* by clock, as are the others */
+    double *drift, *values_ns;
+};
+
+void gv_correct(const struct clocks *clocks, const int32_t *ranks, int64_t *times_ns, int64_t rows);
 
 /* tables.c. Slots are a hash table: zeros, a power of two of them, and more than there are keys. */
 
@@ -75,6 +102,15 @@ struct slots {
     int32_t *row;
 };
 
+/* A table that gains a row of `width` zeros for each new key. A routine that takes one begins at the row `from` of
+ * its input. It returns -1 when it is done, or else the row at which the table was full. */
+struct keyed {
+    int64_t count, room, width;
+    int64_t *keys, *values;
+    int32_t *slots; /* twice `room` */
+};
+
+void gv_index_keys(struct keyed *table);
 int64_t gv_group(const int64_t *keys, int64_t rows, struct slots *slots, int64_t *codes, int64_t *uniques);
 void gv_lookup(const int64_t *keys, int64_t rows, struct slots *slots, const int64_t *wanted, int64_t count,
                int64_t *found);
@@ -99,8 +135,6 @@ struct intervals {
 int64_t gv_totals(const int64_t *keys, const int64_t *values, int64_t rows, struct slots *slots, struct totals *totals);
 int64_t gv_spread(const struct axis *axis, const struct intervals *intervals, const double *amounts, int64_t kinds,
                   struct slots *slots, int64_t room, int64_t *keys, double *sums);
-int64_t gv_stand_out(const float *levels, const int64_t *sizes, int64_t series, int64_t neighbours, double threshold,
-                     int64_t *places, double *excesses);
 
 /* transfers.c */
 
@@ -113,25 +147,32 @@ struct transfers {
     int64_t *comm, *tag, *bytes, *id, *node, *post_ns, *key, *ordinal;
 };
 
-struct channels {
-    int64_t rows;
-    int64_t *key, *count;
-};
-
 int64_t gv_begin_transfers(struct transfers *transfers, int64_t carried, const struct calls *calls,
                            const struct operations *operations, int64_t *row_of, int64_t *missed);
 void gv_end_transfers(struct transfers *transfers, const struct operations *operations, const int64_t *posts,
                       const int64_t *ends, int64_t count);
-int64_t gv_give_keys(struct transfers *transfers, const int64_t *order, int64_t count, int64_t ranks,
-                     struct channels *channels, int64_t known, struct slots *slots);
+int64_t gv_give_keys(struct keyed *channels, struct transfers *transfers, const int64_t *order, int64_t count,
+                     int64_t ranks, int64_t from);
 
-/* waits.c */
+/* counts.c */
 
-struct records {
-    int64_t rows;
-    int64_t *key, *post_ns;
-    int32_t *rank;
-    float *progress_ns;
+int64_t gv_count_calls(struct keyed *edges, const struct calls *calls, int64_t from);
+int64_t gv_count_transfers(struct keyed *edges, const struct transfers *transfers, const struct calls *calls,
+                           int64_t from);
+
+/* arrivals.c */
+
+/* When a rank began its end of a message, or the last member entered a collective, and how much later it could go on. */
+struct record {
+    int64_t key, post_ns;
+    int32_t rank;
+    float progress_ns;
+};
+
+/* The same of the `count` members, out of `members`, that are known to have entered a collective. */
+struct entry {
+    int64_t key, post_ns, able_ns;
+    int32_t rank, count, members, unused;
 };
 
 struct peers {
@@ -139,6 +180,19 @@ struct peers {
     int64_t *post_ns, *progress_ns;
     int32_t *rank;
 };
+
+void gv_carry_resumed(const struct calls *calls, int64_t *resumed_ns);
+void gv_count_records(const struct transfers *transfers, const int64_t *group_of, int64_t groups, int64_t *counts);
+void gv_make_records(const struct transfers *transfers, const int64_t *enter_ns, const int64_t *resumed_ns,
+                     const int64_t *group_of, int64_t *starts, struct record *records, struct entry *entries);
+void gv_correct_records(const struct clocks *clocks, struct record *records, int64_t rows);
+int64_t gv_merge_entries(const struct entry *entries, int64_t rows, struct slots *slots, struct entry *merged);
+void gv_index_records(const struct record *records, int64_t rows, struct slots *slots);
+void gv_find_peers(struct peers *peers, const struct transfers *transfers, const struct record *messages,
+                   const struct slots *message_slots, _Bool *taken, const struct record *collectives,
+                   const struct slots *collective_slots);
+
+/* waits.c */
 
 struct waits {
     int64_t rows;
@@ -151,14 +205,8 @@ struct waits {
 #define GV_FLIGHT_NS 20000     /* a slow network's latency; a message takes 1 ns a byte on top of it */
 #define GV_CLOCK_ERROR_NS 5000 /* aligned clocks agree to about this */
 
-void gv_clock_shifts(const int32_t *ranks, const int64_t *times_ns, int64_t rows, const int64_t *clock_of,
-                     const double *values_ns, int64_t knots, int64_t first_ns, double step_ns, int64_t *shifts_ns);
-void gv_make_records(struct records *records, const struct transfers *transfers, const int64_t *rows,
-                     const int64_t *enter_ns, const int64_t *resumed_ns);
-void gv_find_peers(struct peers *peers, const struct transfers *transfers, const struct records *records,
-                   struct slots *slots, int64_t first_ns, int64_t last_ns);
 void gv_find_waits(struct waits *waits, const struct calls *calls, const struct transfers *transfers,
-                   const struct peers *peers, const int64_t *host_of, int64_t ranks);
+                   const struct peers *peers, const int64_t *host_of, int64_t ranks, const _Bool *is_poll);
 
 /* ledger.c. The grid has a row of `axis->bins` numbers for each rank from `first_rank` on. */
 
@@ -170,3 +218,59 @@ struct bookings {
 
 void gv_book(int64_t *grid, const struct axis *axis, const struct bookings *bookings, int64_t first_rank);
 void gv_book_largest(int64_t *grid, const struct axis *axis, const struct bookings *bookings, int64_t first_rank);
+
+/* workloads.c and cells.c. A column that may be NULL says what that stands for. */
+
+#define GV_MODES 5
+#define GV_WHOLE 1048576 /* one segment, in a cell's count */
+#define GV_DURATION_BITS 5
+
+struct work {
+    int64_t rows;
+    int32_t *rank;
+    int64_t *node, *previous, *start_ns, *end_ns, *from_ns;
+    int64_t *fields;                           /* a hash of them; 0 */
+    double *amount;                            /* 1 */
+    int64_t *delay_ns, *preempted_ns, *off_ns; /* 0 */
+    _Bool *unscored;                           /* false */
+};
+
+struct completions {
+    int64_t rows;
+    int64_t *node, *start_ns, *ready_ns, *bytes;
+    int32_t *transfers, *remote, *comm_shape;
+    _Bool *root, *asynchronous, *progressed, *overlapped, *unknown_wait;
+};
+
+/* The values of a keyed table, with a row for each rank and key. */
+struct series {
+    int64_t rank, key, first_row;
+    double per_amount; /* scales its amounts to about GV_WHOLE */
+    int64_t span_ns[GV_MODES], count[GV_MODES], amount[GV_MODES], time_ns[GV_MODES];
+    int64_t seen, judged;
+    uint32_t level_sums[64]; /* a ring of the running sum of its segments' levels */
+};
+
+struct cell {
+    int64_t place; /* the series times GV_MODES plus the mode, above 32 bits of the bin */
+    int64_t count, amount, time_ns, off_ns;
+};
+
+struct cells {
+    int64_t rows;
+    int64_t *series, *bin;
+    double *count, *amount, *time_ns, *off_ns;
+};
+
+void gv_comm_work(const struct completions *calls, const _Bool *scored_nodes, _Bool score_async, int64_t latency_bytes,
+                  int64_t *from_ns, int64_t *fields, double *amount, _Bool *unscored);
+int64_t gv_find_series(struct keyed *table, const struct work *work, const int64_t *node_keys, int64_t category,
+                       int32_t *series, int64_t from);
+void gv_find_modes(struct keyed *table, const struct work *work, const int32_t *series, int32_t *waiting, int8_t *modes);
+int64_t gv_count_work(struct keyed *durations, struct keyed *table, const struct work *work, const int32_t *series,
+                      const int8_t *modes, const struct axis *axis, int64_t from);
+int64_t gv_sum_cells(const struct keyed *table, const struct work *work, const int32_t *series, const int8_t *modes,
+                     const struct axis *axis, int32_t *latest, struct cell *cells, int64_t room, int64_t *from);
+int64_t gv_merge_cells(const struct cell *cells, int64_t rows, int64_t *starts, int64_t kinds, struct cell *merged);
+int64_t gv_unpack_cells(const struct keyed *table, const struct cell *cells, int64_t rows, int64_t shift,
+                        const int64_t *bins, int64_t *kinds, struct cells *result);

@@ -1,4 +1,4 @@
-/* Sums over rows: by key, by label and bin, and over each segment's neighbours. */
+/* Sums over rows: by key, and by label and bin. */
 #include "common.h"
 
 /* `totals` has room for every row. Returns how many keys there are, or -1 if the slots are too few. */
@@ -66,26 +66,4 @@ int64_t gv_spread(const struct axis *given_axis, const struct intervals *given, 
         }
     }
     return cells;
-}
-
-/* `levels` holds one series after another. Lists the places whose level exceeds the mean of their neighbours and
- * themselves by more than `threshold`, and by how much. Returns their number. */
-int64_t gv_stand_out(const float *levels, const int64_t *sizes, int64_t series, int64_t neighbours, double threshold,
-                     int64_t *places, double *excesses)
-{
-    int64_t found = 0;
-    for (int64_t index = 0, first = 0; index < series; first += sizes[index++]) {
-        int64_t end = first + sizes[index], low = first, high = first;
-        double sum = 0;
-        for (int64_t place = first; place < end; place++) {
-            while (high < least(place + neighbours + 1, end))
-                sum += levels[high++];
-            if (low < place - neighbours)
-                sum -= levels[low++];
-            places[found] = place;
-            excesses[found] = levels[place] - sum / (high - low);
-            found += excesses[found] > threshold;
-        }
-    }
-    return found;
 }

@@ -1,6 +1,13 @@
 /* Grouping, looking up and ordering rows, in linear time. */
 #include "common.h"
 
+/* Fills the empty slots of a table that has grown. */
+void gv_index_keys(struct keyed *table)
+{
+    for (int64_t row = 0; row < table->count; row++)
+        *slot_of((struct slots){2 * table->room, table->slots}, table->keys, table->keys[row]) = row + 1;
+}
+
 /* Returns how many groups there are, or -1 if the slots are too few. */
 int64_t gv_group(const int64_t *keys, int64_t rows, struct slots *slots, int64_t *codes, int64_t *uniques)
 {

@@ -75,19 +75,15 @@ void gv_end_transfers(struct transfers *transfers, const struct operations *oper
         end_transfer(transfers, posts[i], operations, ends[i]);
 }
 
-/* MPI keeps the order within a channel, so the n-th send meets the n-th receive. `channels` holds `known` ones and
- * has room for `count` more. Returns how many it holds then. It stops when the slots are full, and a call with more of
- * them goes on from there. */
-int64_t gv_give_keys(struct transfers *given, const int64_t *order, int64_t count, int64_t ranks,
-                     struct channels *channels, int64_t known, struct slots *slots)
+/* MPI keeps the order within a channel, so the n-th send meets the n-th receive. `channels` counts them. Takes the
+ * transfers in the given order, or as they stand if that is NULL. */
+int64_t gv_give_keys(struct keyed *channels, struct transfers *given, const int64_t *order, int64_t count,
+                     int64_t ranks, int64_t from)
 {
     const struct transfers transfers = *given;
-    const struct slots table = *slots;
-    int64_t *keys = channels->key, *counts = channels->count;
-    for (int64_t i = 0; i < known; i++)
-        *slot_of(table, keys, keys[i]) = i + 1;
-    for (int64_t i = 0; i < count; i++) {
-        int64_t row = order[i], role = transfers.role[row], rank = transfers.rank[row], peer = transfers.peer[row];
+    for (int64_t i = from; i < count; i++) {
+        int64_t row = order ? order[i] : i;
+        int64_t role = transfers.role[row], rank = transfers.rank[row], peer = transfers.peer[row];
         bool is_message = role <= GV_ROLE_RECEIVE && peer >= 0 && peer < ranks && transfers.tag[row] != GV_TAG_ANY;
         if (transfers.key[row] != UNMATCHED || !(is_message || role == GV_ROLE_COLLECTIVE))
             continue;
@@ -97,18 +93,12 @@ int64_t gv_give_keys(struct transfers *given, const int64_t *order, int64_t coun
             route = ((route + 1) << TAG_BITS) + (transfers.tag[row] & ((1 << TAG_BITS) - 1));
         }
         uint64_t channel = transfers.comm[row] * 0xbf58476d1ce4e5b9 + route * 0x94d049bb133111eb;
-        int64_t own_end = channel + rank * 4 + role;
-        int32_t *slot = slot_of(table, keys, own_end);
-        if (!*slot) {
-            if (is_full(table, known))
-                break;
-            keys[known] = own_end;
-            counts[known++] = 0;
-            *slot = known;
-        }
-        int64_t ordinal = transfers.ordinal[row] = counts[*slot - 1]++;
+        int64_t end = row_of_key(channels, channel + rank * 4 + role);
+        if (end < 0)
+            return i;
+        int64_t ordinal = transfers.ordinal[row] = channels->values[end]++;
         /* The two ends of a message differ in bit 0; bit 1 keeps a key from being UNMATCHED. */
-        transfers.key[row] = (channel + ordinal * 0xd6e8feb86659fd93) << 2 | 2 | (role == GV_ROLE_RECEIVE);
+        transfers.key[row] = (channel + ordinal) << 2 | 2 | (role == GV_ROLE_RECEIVE);
     }
-    return known;
+    return -1;
 }

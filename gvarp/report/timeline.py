@@ -1,7 +1,7 @@
 """Lays a run out as a timeline: per rank its findings, each thread's regions and calls, and each GPU stream."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..analysis.base.tables import integer_sums, length
-from ..analysis.clusters.survey import Survey
 from ..analysis.read.blocks import DEVICE_THREAD, Block
-from ..analysis.read.clocks import Clocks
 from ..analysis.read.names import Names
 from ..analysis.segments.category import Category
+from ..analysis.segments.sweep import Sweep, Tile
 from ..analysis.segments.workloads import GEOMETRY
 from ..trace.columns import Columns, Ints
 from ..trace.format import Kind
@@ -33,8 +32,8 @@ class _Region:
 class Timeline:
     """Times count from the run's start, as the findings' do. Whatever touches the span is written whole."""
 
-    def __init__(self, writer: PerfettoWriter, survey: Survey, ranks: Sequence[int], span_ns: tuple[int, int]) -> None:
-        self._writer, self._survey, self._job = writer, survey, survey.job
+    def __init__(self, writer: PerfettoWriter, sweep: Sweep, ranks: Sequence[int], span_ns: tuple[int, int]) -> None:
+        self._writer, self._sweep, self._job = writer, sweep, sweep.job
         self._first_ns, self._last_ns = span_ns
         self._wanted = np.isin(np.arange(self._job.size), ranks)
         names = Names(self._job.nodes)
@@ -58,10 +57,12 @@ class Timeline:
             marked += bool(ranks)
         return marked
 
-    def add_events(self) -> None:
+    def add_events(self, on_tile: Callable[[Tile], object]) -> None:
         groups = set(self._job.group_of[self._wanted].tolist())
-        for _, block, transfers, segments in self._survey.segments(groups):
-            on_call = self._call_columns(block, transfers, segments[Category.COMM])
+        for tile in self._sweep.tiles(groups=groups):
+            on_tile(tile)
+            block = tile.block
+            on_call = self._call_columns(block, tile.transfers, tile.segments[Category.COMM])
             self._add_regions(block)
             self._add_calls(block, on_call)
             self._add_device(block, on_call)
@@ -72,11 +73,11 @@ class Timeline:
 
     def _add_pending(self) -> None:
         """The calls in which a hung or killed rank was last seen."""
-        offsets_ns = Clocks(self._job).unix_offset_ns
+        offsets_ns = self._sweep.clocks.unix_offset_ns
         for rank, process in self._job.processes.items():
             for call in process.status.pending if self._wanted[rank] else ():
                 times_ns = np.array([call.enter_ns, max(call.enter_ns, process.end_ns)]) + offsets_ns[rank]
-                times_ns += self._survey.corrections.at(np.full(2, rank), times_ns)
+                times_ns += self._sweep.corrections.at(np.full(2, rank), times_ns)
                 start_ns, end_ns = self._since_start(times_ns).tolist()
                 if call.node in process.nodes and start_ns <= self._last_ns and end_ns >= self._first_ns:
                     track, name = f"thread {call.thread} calls", process.nodes[call.node].name
@@ -91,11 +92,11 @@ class Timeline:
         return {"bytes": size, "waited_ns": waited_ns, "late_rank": late_rank}
 
     def _chosen(self, ranks: Ints, start_ns: Ints, end_ns: Ints) -> np.ndarray:
-        zero_ns = self._survey.start_ns
+        zero_ns = self._sweep.start_ns
         return self._wanted[ranks] & (start_ns - zero_ns <= self._last_ns) & (end_ns - zero_ns >= self._first_ns)
 
     def _since_start(self, times_ns: Ints) -> Ints:
-        return np.maximum(times_ns - self._survey.start_ns, 0)
+        return np.maximum(times_ns - self._sweep.start_ns, 0)
 
     def _add_calls(self, block: Block, on_call: Columns) -> None:
         calls = block.calls

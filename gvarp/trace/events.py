@@ -1,6 +1,6 @@
 """The events of one chunk, checked so that no index or time in them can lead astray."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,13 +18,22 @@ _MAX_SPAN_NS = 1 << 55  # a year
 _MAX_ID = (1 << 31) - 1  # of a thread or a core
 
 
+class Bounds(NamedTuple):
+    """What the rows of device and evidence tables must keep within: a span of time, and the highest ids."""
+
+    begin_ns: int
+    end_ns: int
+    usable_nodes: int
+    usable_comms: int
+    usable_tasks: int
+    usable_labels: int
+
+
 def read_events(descriptor: int, process: Process, chunk: Chunk) -> dict[Table, Columns]:
     """All the tables of the chunk's kind. Calls gain `exit_ns`. Raises Damaged."""
     payload = open_payload(descriptor, chunk)
-    if chunk.kind == ChunkKind.EVIDENCE:
-        return decode_evidence(payload, process, chunk)
     if chunk.kind != ChunkKind.HOST:
-        return decode_device(payload, process, chunk)
+        return _decode_others(payload, process, chunk)
     decode_host(payload, process, chunk)
     tables = {table: payload.table(table) for table in HOST_TABLES}
     calls = tables[Table.CALLS]
@@ -46,18 +55,20 @@ def decode_host(payload: Payload, process: Process, chunk: Chunk) -> Any:
     return header
 
 
-def decode_device(payload: Payload, process: Process, chunk: Chunk) -> dict[Table, Columns]:
+def _decode_others(payload: Payload, process: Process, chunk: Chunk) -> dict[Table, Columns]:
+    kinds = EVIDENCE_TABLES if chunk.kind == ChunkKind.EVIDENCE else DEVICE_TABLES
+    if sum(payload.rows[table] for table in kinds if table != Table.DEVICE_SAMPLES) != chunk.rows:
+        raise Damaged("a chunk's tables contradict each other")
     payload.decode()
-    tables = {table: payload.table(table) for table in DEVICE_TABLES}
-    _check_device(tables, process, chunk)
+    tables = {table: payload.table(table) for table in kinds}
+    ids = process.usable_nodes, process.usable_comms, process.usable_tasks, process.usable_labels
+    check_tables(tables, Bounds(chunk.begin_ns, chunk.end_ns, *ids))
     return tables
 
 
-def decode_evidence(payload: Payload, process: Process, chunk: Chunk) -> dict[Table, Columns]:
-    payload.decode()
-    tables = {table: payload.table(table) for table in EVIDENCE_TABLES}
-    _check_evidence(tables, process, chunk)
-    return tables
+def check_tables(tables: dict[Table, Columns], bounds: Bounds) -> None:
+    """For the tables of a device or an evidence chunk, or of several. Raises Damaged."""
+    (_check_device if Table.DEVICE in tables else _check_evidence)(tables, bounds)
 
 
 def _require_within(values: Ints, low: int, high: int, what: str) -> None:
@@ -65,15 +76,13 @@ def _require_within(values: Ints, low: int, high: int, what: str) -> None:
         raise Damaged(f"a chunk has an impossible {what}")
 
 
-def _check_device(tables: dict[Table, Columns], process: Process, chunk: Chunk) -> None:
+def _check_device(tables: dict[Table, Columns], bounds: Bounds) -> None:
     device = tables[Table.DEVICE]
-    if len(device["node"]) != chunk.rows:
-        raise Damaged("a chunk's tables contradict each other")
-    _require_within(device["start_ns"], chunk.begin_ns, chunk.end_ns, "time")
-    _require_within(device["duration_ns"], 0, min(chunk.end_ns - chunk.begin_ns, _MAX_SPAN_NS), "time")
-    _require_within(device["node"], 1, process.usable_nodes, "kernel")
-    _require_within(device["launch_node"], 0, process.usable_nodes, "call site")
-    _require_within(device["comm"], 0, process.usable_comms, "communicator")
+    _require_within(device["start_ns"], bounds.begin_ns, bounds.end_ns, "time")
+    _require_within(device["duration_ns"], 0, min(bounds.end_ns - bounds.begin_ns, _MAX_SPAN_NS), "time")
+    _require_within(device["node"], 1, bounds.usable_nodes, "kernel")
+    _require_within(device["launch_node"], 0, bounds.usable_nodes, "call site")
+    _require_within(device["comm"], 0, bounds.usable_comms, "communicator")
     _require_within(device["peer"], -MAX_RANKS, MAX_RANKS, "peer")
     _require_within(device["role"], 0, Role.COLLECTIVE, "operation")
     _require_within(device["bytes"], 0, _MAX_SPAN_NS, "size")
@@ -81,20 +90,18 @@ def _check_device(tables: dict[Table, Columns], process: Process, chunk: Chunk) 
     _require_within(device["stream_state"], 0, max(StreamState), "state of a stream")
     for column in ("launch_enter_ns", "launch_exit_ns"):
         _require_within(device[column][device["launch_node"] > 0], -_MAX_SPAN_NS, _MAX_SPAN_NS, "time")
-    _require_within(tables[Table.DEVICE_SAMPLES]["time_ns"], chunk.begin_ns, chunk.end_ns, "time")
+    _require_within(tables[Table.DEVICE_SAMPLES]["time_ns"], bounds.begin_ns, bounds.end_ns, "time")
 
 
-def _check_evidence(tables: dict[Table, Columns], process: Process, chunk: Chunk) -> None:
-    if sum(len(next(iter(columns.values()))) for columns in tables.values()) != chunk.rows:
-        raise Damaged("a chunk's tables contradict each other")
-    times, spans = (chunk.begin_ns, chunk.end_ns), (0, min(chunk.end_ns - chunk.begin_ns, _MAX_SPAN_NS))
+def _check_evidence(tables: dict[Table, Columns], bounds: Bounds) -> None:
+    times, spans = (bounds.begin_ns, bounds.end_ns), (0, min(bounds.end_ns - bounds.begin_ns, _MAX_SPAN_NS))
     ranges = {
         **dict.fromkeys(("time_ns", "start_ns"), times),
         **dict.fromkeys(("span_ns", "duration_ns", "busy_ns"), spans),
         **dict.fromkeys(("tid", "thread", "cpu", "allowed"), (-1, _MAX_ID)),
-        "task": (1, process.usable_tasks),
-        "label": (0, process.usable_labels),
-        "node": (0, process.usable_nodes),
+        "task": (1, bounds.usable_tasks),
+        "label": (0, bounds.usable_labels),
+        "node": (0, bounds.usable_nodes),
         "kind": (min(Activity), max(Activity)),
     }
     for columns in tables.values():

@@ -123,6 +123,11 @@ def list_files(directory: Path) -> list[str]:
     return paths
 
 
+def member_of(path: str, process: Process) -> Member:
+    ended, in_call = process.status.state == "ended", bool(process.status.pending)
+    return Member(path, process.properties, process.extent.rows, process.end_ns, ended, process.file_bytes, in_call)
+
+
 def read_members(paths: Iterable[str], read: dict[str, Process] | None = None) -> tuple[list[Member], list[str]]:
     """The readable files, and what is wrong with the others. Their processes go into `read`, by path."""
     members, problems = [], []
@@ -139,9 +144,7 @@ def read_members(paths: Iterable[str], read: dict[str, Process] | None = None) -
             continue
         if read is not None:
             read[path] = process
-        rows = process.extent.rows
-        ended, in_call = process.status.state == "ended", bool(process.status.pending)
-        members.append(Member(path, process.properties, rows, process.end_ns, ended, process.file_bytes, in_call))
+        members.append(member_of(path, process))
     return members, problems
 
 

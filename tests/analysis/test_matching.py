@@ -5,10 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gvarp
-from gvarp.analysis.base import scratch
 from gvarp.analysis.base.bins import Axis
-from gvarp.analysis.read import job
-from gvarp.simulate import Slowdown
 from gvarp.trace.format import PEER_ANY, TAG_ANY, Kind, Role
 from tests.analysis.helpers import write_rank
 
@@ -80,19 +77,10 @@ def test_clocks_that_cannot_be_aligned_are_named(tmp_path):
     assert "clock" in warning
 
 
-@pytest.mark.parametrize("pattern", ["halo", "pipeline"])
-def test_small_blocks_and_a_spool_on_disk_change_no_wait(simulated, monkeypatch, pattern):
-    directory, _ = simulated(ranks=4, ranks_per_host=2, pattern=pattern, slowdowns=[Slowdown("cpu_slow", [1], 1, 3)])
-    whole = gvarp.open_trace(directory).segments()
-    monkeypatch.setattr(job, "BLOCK_ROWS", 100)
-    monkeypatch.setattr(scratch, "MEMORY_BYTES", 0)
-    assert gvarp.open_trace(directory).segments().equals(whole)
-
-
 @given(st.lists(st.tuples(st.integers(0, 9_000_000), st.integers(1, 9_000_000)), min_size=1, max_size=20))
 def test_spreading_gives_each_bin_exactly_its_overlap(intervals):
     start_ns, length_ns = np.array(intervals).T
-    spread = Axis(0, 18_000_000, 1).spread(0 * start_ns, start_ns, start_ns + length_ns, [length_ns])
+    spread = Axis(0, 18_000_000, 1_000_000).spread(0 * start_ns, start_ns, start_ns + length_ns, [length_ns])
     edges = np.arange(19)[:, None] * 1_000_000
     overlap = np.clip(np.minimum(edges[1:], start_ns + length_ns) - np.maximum(edges[:-1], start_ns), 0, None)
     assert np.bincount(spread.bin, spread.sums[0], 18) == pytest.approx(overlap.sum(axis=1))

@@ -1,4 +1,4 @@
-"""Runs both passes over a trace whose payloads change after their checksums, in this many rounds.
+"""Runs the pass over a trace whose payloads change after their checksums, in this many rounds.
 
 Prints in how many rounds the change was seen as damage, and in how many it was read as events.
 """
@@ -7,45 +7,50 @@ import random
 import sys
 from pathlib import Path
 
-from gvarp.analysis.base.bins import Axis
+import numpy as np
+
+from gvarp.analysis.base.options import Options
 from gvarp.analysis.base.scratch import Scratch
 from gvarp.analysis.base.team import Team
-from gvarp.analysis.clusters.cells import Cells, add_modes
-from gvarp.analysis.clusters.survey import Survey
+from gvarp.analysis.hangs.overview import Overview
+from gvarp.analysis.read import blocks
+from gvarp.analysis.read.feed import AT, RANK
 from gvarp.analysis.read.job import open_job
-from gvarp.analysis.scores.evidence import Evidence
-from gvarp.analysis.segments.workloads import add_workloads
+from gvarp.analysis.read.payloads import read_payloads
+from gvarp.analysis.scores.summaries import Summaries
+from gvarp.analysis.segments.sweep import Sweep
 from gvarp.simulate import Scenario, simulate
-from gvarp.trace import events
-from gvarp.trace.chunks import read_payload
+from gvarp.trace.chunks import OFFSET, PAYLOAD_BYTES
 
 
-def scrambled(descriptor, chunk):
-    """Each round changes the same bytes in both passes, in one of the chunks."""
-    data, rng = bytearray(read_payload(descriptor, chunk)), random.Random(seed)
-    if chunk == rng.choice(chunks):
+def scrambled(pieces, processes):
+    """Each round changes the same bytes in every reading, in one of the chunks."""
+    data, rng = read_payloads(pieces, processes), random.Random(seed)
+    rank, chunk = rng.choice(chunks)
+    for row in np.flatnonzero((pieces[:, RANK] == rank) & (pieces[:, OFFSET] == chunk.offset)):
         for _ in range(rng.randint(1, 3)):
-            data[rng.randrange(len(data))] = rng.choice([0, 1, 2, 9, 128, 255, rng.randrange(256)])
+            at = pieces[row, AT] + rng.randrange(chunk.payload_bytes)
+            data[at] = rng.choice([0, 1, 2, 9, 128, 255, rng.randrange(256)])
         if rng.random() < 0.1:
-            del data[rng.randrange(len(data)) :]
-    return bytes(data)
+            pieces[row, PAYLOAD_BYTES] = rng.randrange(chunk.payload_bytes)
+    return data
 
 
 jobs = []
 for pattern in ("halo", "gpu"):
     simulate(Path(pattern), Scenario(3, pattern, steps=8, ranks_per_host=1, counters=True, clock_skew_s=0.01))
     jobs.append(open_job(Path(pattern), None, Team()))
-events.read_payload, rounds, damaged = scrambled, int(sys.argv[1]), 0
+blocks.read_payloads, rounds, damaged = scrambled, int(sys.argv[1]), 0
 for seed in range(rounds):
     job = jobs[seed % 4 == 0]
-    chunks = [chunk for process in job.processes.values() for chunk in process.chunks]
-    survey = Survey(job, Team(), Scratch())
-    axis = Axis(survey.start_ns, survey.end_ns, 10)
-    cells, evidence = Cells(axis, Scratch()), Evidence(axis, job)
-    for group, block, transfers, segments in survey.segments():
-        evidence.add(block, transfers, segments)
-        for category, table in add_workloads(segments, block, job, [], True).items():
-            add_modes(table, category)
-            cells.add(group, category, table)
-    damaged += any("damaged" in warning for warning in survey.warnings)
+    chunks = [(rank, chunk) for rank, process in job.processes.items() for chunk in process.chunks]
+    sweep = Sweep(job, Team(), Scratch())
+    overview, summaries = Overview(sweep), Summaries(job, Options(), Scratch(), sweep.from_ns, sweep.end_ns)
+    for until_ns in (sweep.start_ns + 15_000_000, sweep.to_ns):
+        for tile in sweep.tiles(until_ns):
+            overview.add(tile)
+            summaries.add(tile)
+    for group in job.own_groups:
+        summaries.on_bins(sweep.end_ns).of(group)
+    damaged += any("damaged" in warning for warning in overview.warnings())
 print(damaged, rounds - damaged)

@@ -13,7 +13,9 @@ from hypothesis import strategies as st
 
 from gvarp.analysis.base.bins import Axis
 from gvarp.analysis.base.tables import group, lookup, totals_by
-from gvarp.analysis.clusters.modes import find_modes
+from gvarp.analysis.clusters.series import Series
+from gvarp.analysis.read.job import Nodes
+from gvarp.analysis.segments.category import Category
 from gvarp.native import compiler
 from tests.support import ROOT, need, run
 
@@ -43,7 +45,9 @@ def test_more_keys_than_the_first_hash_table_holds(distinct):
 
 
 def test_one_interval_may_cover_more_bins_than_there_was_room_for():
-    spread = Axis(0, 50_000_000_000, 1).spread(np.array([7]), np.array([0]), np.array([50_000_000_000]), [100_000])
+    spread = Axis(0, 50_000_000_000, 1_000_000).spread(
+        np.array([7]), np.array([0]), np.array([50_000_000_000]), [100_000]
+    )
     assert set(spread.label) == {7} and spread.bin.tolist() == list(range(50_000))
     assert spread.sums[0] == pytest.approx(2)
 
@@ -51,7 +55,8 @@ def test_one_interval_may_cover_more_bins_than_there_was_room_for():
 def test_a_segment_is_compared_with_its_own_series_only():
     series, time_ns = np.arange(200) % 2, np.tile([1000, 50_000], 100)
     time_ns[[0, 101]] *= [2, 100]
-    mode = find_modes({"time_ns": time_ns, "amount": np.ones(200)}, series, 2)
+    table = dict.fromkeys(("node", "previous", "start_ns", "from_ns"), 0 * series) | {"rank": series, "end_ns": time_ns}
+    mode = Series(Nodes({})).label(table, Category.CALC).mode
     assert {row: mode[row] for row in np.flatnonzero(mode)} == {0: 1, 101: 3}
 
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gvarp
-from gvarp.analysis.base import scratch
+from gvarp.analysis.base import bins, scratch
 from gvarp.analysis.read import blocks, job
 from gvarp.simulate import Scenario, simulate
 from gvarp.trace.columns import Damaged
@@ -110,13 +110,13 @@ def test_a_newer_format_names_both_versions(tmp_path):
 
 @pytest.mark.parametrize(
     ("size", "end_s", "remedy"),
-    [(MAX_RANKS + 1, 1, "Trace a smaller one"), (10**6, 1, "Gather every host"), (1, 10**6, "--resolution 1000 ")],
+    [(MAX_RANKS + 1, 1, "Trace a smaller one"), (10**6, 1, "Gather every host"), (1, 10**6, "--resolution 1000 or")],
 )
 def test_limits_are_refused_before_any_event_is_read(tmp_path, monkeypatch, size, end_s, remedy):
     write_rank(tmp_path, 0, [("MPI_Put", 0, end_s * 10**9, [])], size=size)
     monkeypatch.delattr(blocks.BlockReader, "read")
     with pytest.raises(gvarp.GvarpError, match=remedy):
-        gvarp.open_trace(tmp_path).analyze()
+        gvarp.open_trace(tmp_path).analyze(resolution_ms=100)
 
 
 def test_times_since_1970_keep_their_last_digit(tmp_path):
@@ -145,6 +145,7 @@ def test_a_rank_with_damaged_events_has_nan_there_and_the_others_keep_their_valu
 
 def test_memory_does_not_grow_with_the_number_of_calls(tmp_path, monkeypatch):
     monkeypatch.setattr(scratch, "MEMORY_BYTES", 0)
+    monkeypatch.setattr(bins, "_MOST_SLOTS", 128)
     monkeypatch.setattr(job, "BLOCK_ROWS", 1 << 14)
     peaks = []
     for steps in (8_000, 32_000):  # both with chunks of about 10,000 calls

@@ -29,7 +29,7 @@ def after(function):
     return lambda *args, **options: (function(*args, **options), fail())[0]
 
 
-def survey(job, team, *rest, real=pipeline.Survey):
+def sweep(job, team, *rest, real=pipeline.Sweep):
     print(f"pid={os.getpid()}", flush=True)
     team.share(None)
     if team.index == int(worker):
@@ -39,7 +39,7 @@ def survey(job, team, *rest, real=pipeline.Survey):
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 if when == "analysing":
-    pipeline.Survey = survey
+    pipeline.Sweep = sweep
 elif when == "writing":
     networkx.write_graphml = after(networkx.write_graphml)
 else:

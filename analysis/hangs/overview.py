@@ -1,0 +1,75 @@
+"""What is known of a run apart from its speed: its calls, what its trace lacks, and how it ends."""
+
+from dataclasses import dataclass
+
+from ..base.words import rank_list
+from ..read.gaps import describe_gaps
+from ..segments.graph import Census, Totals
+from ..segments.sweep import Sweep, Tile
+from .ending import Ending, find_ending
+from .positions import Tracker
+
+_SHOWN_HANG_NS = 60_000_000_000  # or as long as the job had run, if that is more
+
+
+@dataclass
+class Outline:
+    """The overview of all workers, as it stands at one moment."""
+
+    totals: Totals
+    ending: Ending | None
+    warnings: list[str]
+    end_ns: int  # of the time axis. A hang is on it, but hours of one must not crowd out the work before.
+
+    @property
+    def hang_ns(self) -> int | None:
+        return self.ending.progress_ns if self.ending and self.ending.hung else None
+
+
+class Overview:
+    """Make it before the first tile, and `add` every one."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        self.sweep, self._census = sweep, Census(sweep.job.nodes)
+        self._tracker = None
+        if sweep.lifetimes.unfinished.any() and sweep.to_ns >= sweep.lifetimes.last_event_ns:
+            self._tracker = Tracker(sweep.job, sweep.clocks.unix_offset_ns)
+            sweep.on_read = self._tracker.observe
+
+    def add(self, tile: Tile) -> None:
+        self._census.add(tile.block, tile.transfers)
+
+    def totals(self) -> Totals:
+        return self._census.totals(self.sweep.open_requests, self.sweep.team)
+
+    def ending(self) -> Ending | None:
+        """Of an unfinished job, once the tiles have reached the end of what it has written."""
+        sweep = self.sweep
+        if not self._tracker:
+            return None
+        self._tracker.add_open(sweep.open_requests)
+        uncounted = set(sweep.job.processes) if sweep.span.from_s else sweep.reader.with_holes
+        return find_ending(self._tracker, uncounted, sweep.corrections, sweep.job, sweep.team)
+
+    def warnings(self) -> list[str]:
+        sweep, job, team, reader = self.sweep, self.sweep.job, self.sweep.team, self.sweep.reader
+        unaligned = sweep.corrections.unaligned
+        whole = not any(team.share(bool(reader.with_holes))) and len(job.run.members) == job.size
+        by_name = sorted(set().union(*team.share(reader.comm_kernels.by_name)))
+        job.fully_matched = whole and not unaligned and not by_name and not sweep.uncounted
+        warnings = job.notes + describe_gaps(job, team, reader.damage, self._census.lost_calls)
+        if by_name and job.size > 1:
+            warnings.append(f"{rank_list(by_name)}: {reader.comm_kernels.fallback()}")
+        if unaligned:
+            warnings.append(
+                f"{rank_list(unaligned)}: no barrier or all-to-all collective ties the host's clock "
+                "to the others, so waiting may show as slow communication."
+            )
+        return warnings
+
+    def outline(self) -> Outline:
+        outline = Outline(self.totals(), self.ending(), self.warnings(), self.sweep.end_ns)
+        if outline.hang_ns is not None:
+            hang_ns = max(outline.hang_ns, self.sweep.from_ns)
+            outline.end_ns = min(outline.end_ns, hang_ns + max(hang_ns - self.sweep.from_ns, _SHOWN_HANG_NS))
+        return outline

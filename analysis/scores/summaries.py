@@ -1,0 +1,63 @@
+"""All that is kept of the tiles for scoring. Its size depends on the ranks, and not on the run's length."""
+
+from ..base.bins import MS, Axis, bin_width_ns, most_bins, slot_width_ns
+from ..base.options import Options
+from ..base.scratch import Scratch
+from ..clusters.cells import Cells, CellSums
+from ..read.job import Job
+from ..segments.sweep import Tile
+from ..segments.workloads import with_workloads
+from .evidence import Evidence
+
+# The next tile's alignment may still move an event by this much, and by this share of the time so far.
+_SLACK_NS, _SLACK_SHARE = 100 * MS, 1000
+
+
+class Summaries:
+    """Of the time from `from_ns` on. Any number of them can be fed with the same tiles.
+
+    Slots and bins widen as the tiles go on. `expected_ns`, a time that they are known to reach, only saves work.
+    """
+
+    def __init__(self, job: Job, options: Options, scratch: Scratch, from_ns: int, expected_ns: int = 0) -> None:
+        self.job, self.options, self.from_ns = job, options, from_ns
+        asked = any(member.properties.options.get("pmu") for member in job.run.members.values())
+        self.metrics, self.metric_warnings = options.metrics(job.counters, asked)
+        self.cell_sums = CellSums(job.nodes, scratch)
+        self._reached_ns = 0  # since `from_ns`
+        self.reach(expected_ns - _SLACK_NS - (expected_ns - from_ns) // _SLACK_SHARE)
+        width_ns = self._bin_ns
+        # One grid serves both if the bins are slots that were merged in pairs, or the other way round.
+        wider_ns, finer_ns = max(width_ns, self._slot_ns), min(width_ns, self._slot_ns)
+        self._one_grid = wider_ns % finer_ns == 0 and (wider_ns // finer_ns).bit_count() == 1
+        self.evidence = Evidence(Axis(from_ns, max(expected_ns, from_ns) + _SLACK_NS, width_ns), job)
+
+    @property
+    def _slot_ns(self) -> int:
+        return slot_width_ns(self._reached_ns, self.job.size)
+
+    @property
+    def _bin_ns(self) -> int:
+        given_ms = self.options.resolution_ms
+        return given_ms * MS if given_ms else bin_width_ns(self._reached_ns, self.job.size)
+
+    def reach(self, time_ns: int) -> None:
+        self._reached_ns = max(self._reached_ns, time_ns - self.from_ns)
+
+    def add(self, tile: Tile) -> None:
+        self.reach(tile.until_ns)
+        self.evidence.add(tile.block, tile.transfers, tile.segments)
+        widths_ns = [min(self._slot_ns, self._bin_ns)] if self._one_grid else [self._slot_ns, self._bin_ns]
+        length_ns, most = self._reached_ns + _SLACK_NS, most_bins(self.job.size)
+        grids = [Axis(self.from_ns, self.from_ns + min(length_ns, 2 * most * width), width) for width in widths_ns]
+        work = with_workloads(tile.segments, tile.block, self.job, self.metrics, self.options.async_comm)
+        for category, table in work.items():
+            self.cell_sums.add(tile.group, category, table, grids)
+
+    def on_slots(self, end_ns: int, idle_from_ns: int | None = None) -> Cells:
+        self.reach(end_ns)
+        return Cells(self.cell_sums, 0, Axis(self.from_ns, end_ns, self._slot_ns), idle_from_ns)
+
+    def on_bins(self, end_ns: int, idle_from_ns: int | None = None) -> Cells:
+        self.reach(end_ns)
+        return Cells(self.cell_sums, int(not self._one_grid), Axis(self.from_ns, end_ns, self._bin_ns), idle_from_ns)

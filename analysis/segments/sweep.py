@@ -1,0 +1,186 @@
+"""The one pass through a run, in tiles of time. It can stop at the end of a growing trace, and go on later.
+
+A tile holds the events of all ranks that end in one stretch of time. Each worker first reads its ranks' part and posts
+when their transfers began. Once the workers have traded those records, every call's wait is known.
+"""
+
+from collections.abc import Callable, Container, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...errors import GvarpError
+from ...trace.columns import Columns, Ints
+from ...trace.definitions import MAX_TIME_NS
+from ..base.options import Span
+from ..base.scratch import Scratch
+from ..base.tables import concat, length, take
+from ..base.team import Team
+from ..read.blocks import Block, BlockReader
+from ..read.clocks import Clocks, Corrections, correct
+from ..read.feed import Feed
+from ..read.gaps import require_events
+from ..read.job import Job
+from ..read.lifetimes import Lifetimes
+from .arrivals import Arrivals
+from .category import Category, Segments
+from .host import cut
+from .opening import open_run
+from .tiling import FOREVER, Tiling, ahead_of
+from .transfers import Linker
+from .waits import add_waits
+from .wakeups import add_late_starts
+
+# A worker keeps this many calls in memory while the records are traded. It decodes the others again.
+KEPT_ROWS = 1 << 19
+_EARLY_REQUESTS = 1 << 14  # the newest open ones, for which a peer may be done waiting
+
+
+@dataclass
+class Tile:
+    """One group's part of a tile, with times on the job's axis."""
+
+    group: int
+    until_ns: int  # its events end by about then
+    block: Block
+    transfers: Columns
+    peers: Columns  # by transfer
+    segments: Segments
+
+
+class Sweep:
+    def __init__(self, job: Job, team: Team, scratch: Scratch, span: Span | None = None) -> None:
+        require_events(job, team)
+        self.job, self.team, self.span = job, team, span or Span()
+        self.clocks = Clocks(job)
+        self.reader = BlockReader(job, self.clocks.unix_offset_ns)
+        self.lifetimes = Lifetimes(job, self.clocks, team)
+        opening = open_run(job, self.reader, self.clocks, self.lifetimes, self.span, team)
+        self.start_ns, self.from_ns, self.uncounted = opening.start_ns, opening.from_ns, opening.uncounted
+        self.to_ns = min(self.start_ns + round(min(self.span.to_s * 1e9, FOREVER)), FOREVER)
+        self.reached_ns = self.from_ns
+        self.on_read: Callable[[Block], object] = bool  # sees each block before its times are corrected
+
+        offset_ns = self.from_ns - self._on_own_clocks(self.from_ns)
+        done_ns = self.from_ns - offset_ns if opening.in_the_middle else np.full(job.size, -MAX_TIME_NS)
+        self._feeds = {group: Feed(job, job.groups[group], offset_ns, done_ns) for group in job.own_groups}
+        self._linkers = opening.linkers
+        self._tiling, self._arrivals = Tiling(job, team), Arrivals(job, scratch)
+
+    @property
+    def corrections(self) -> Corrections:
+        """The latest tile's."""
+        return self.clocks.corrections
+
+    @property
+    def end_ns(self) -> int:
+        """Of the span, or of what has been written."""
+        return max(min(self.lifetimes.end_ns, self.to_ns), self.from_ns)
+
+    @property
+    def open_requests(self) -> Columns:
+        return concat([linker.open for linker in self._linkers.values()])
+
+    def require_span(self) -> None:
+        if self.span.from_s and self.from_ns >= self.lifetimes.end_ns:
+            lasted_s = (self.lifetimes.end_ns - self.start_ns) / 1e9
+            raise GvarpError(
+                f"--from {self.span.from_s:g} is past the run's end, at {lasted_s:.3f} s. Give an earlier one."
+            )
+
+    def refresh(self) -> bool:
+        """Reads what a running job has written since. After False, its ranks have changed: open the job again."""
+        if not self.job.refresh():
+            return False
+        self.lifetimes = Lifetimes(self.job, self.clocks, self.team)
+        self.reader.look_again()
+        for feed in self._feeds.values():
+            feed.look_again()
+        return True
+
+    def written_ns(self, patience_ns: int = FOREVER) -> int:
+        """How far a running job can be followed. Ranks that lag by more than `patience_ns` are not waited for."""
+        return self.lifetimes.written_ns(patience_ns)
+
+    def tiles(
+        self, until_ns: int = FOREVER, whole: bool = False, groups: Container[int] | None = None
+    ) -> Iterator[Tile]:
+        """Goes on to `until_ns`, where it cuts a tile short; by default, to the end.
+
+        With `whole`, it stops before that tile. The result is then exactly that of reading the finished trace at once.
+        Other groups than the given ones only tell when their transfers began.
+        """
+        limit_ns = min(until_ns, self.to_ns)
+        while self.reached_ns < limit_ns:
+            cut_ns = self._tiling.next_cut(self._feeds.values(), self.from_ns, self.reached_ns, limit_ns)
+            if whole and cut_ns + ahead_of(cut_ns - self.reached_ns) >= until_ns:
+                return
+            if cut_ns >= self.lifetimes.last_event_ns:
+                cut_ns = limit_ns
+            yield from self._tile(min(cut_ns, limit_ns), groups)
+
+    def _on_own_clocks(self, time_ns: int) -> Ints:
+        if time_ns >= FOREVER:
+            return np.full(self.job.size, MAX_TIME_NS)
+        return self.corrections.undone(time_ns) - self.clocks.unix_offset_ns
+
+    def _tile(self, cut_ns: int, groups: Container[int] | None) -> Iterator[Tile]:
+        last_ns = max(min(cut_ns, self.lifetimes.last_event_ns), self.reached_ns)
+        ahead_ns, cuts_ns = ahead_of(last_ns - self.reached_ns), self._on_own_clocks(cut_ns)
+        kept: dict[int, tuple[Block, Columns]] = {}
+        again: dict[int, tuple[Ints, Linker]] = {}
+        rows = 0
+        for group, feed in self._feeds.items():
+            if not len(pieces := feed.take(cuts_ns, ahead_ns)):
+                continue
+            before = self._linkers[group].copy() if rows >= KEPT_ROWS else None
+            block, transfers = self._post(group, pieces, ahead_ns)
+            if groups is None or group in groups:
+                rows += length(block.calls) + length(block.device)
+                if before:
+                    again[group] = pieces, before
+                else:
+                    kept[group] = block, transfers
+            del block, transfers
+
+        self.clocks.align(self.team, self.reached_ns, last_ns)
+        self.job.known_until_ns = self.lifetimes.known_until_ns()
+        self._arrivals.deliver(self.team, self.corrections, self._all_go_on(cut_ns))
+        until_ns = min(cut_ns, self.lifetimes.last_event_ns)
+        for group in list(kept):
+            yield self._segment(group, until_ns, *kept.pop(group))
+        for group, (pieces, linker) in again.items():
+            block = self.reader.read(group, pieces)[0]
+            yield self._segment(group, until_ns, block, linker.link(block))
+        self._arrivals.finish_tile()
+        for feed in self._feeds.values():
+            feed.finish_tile()
+        self.reached_ns = cut_ns
+
+    def _post(self, group: int, pieces: Ints, ahead_ns: int) -> tuple[Block, Columns]:
+        (block, ahead), linker = self.reader.read(group, pieces, ahead_ns), self._linkers[group]
+        transfers = linker.link(block)
+        self.on_read(block)
+        self.clocks.observe(block, transfers)
+        self._arrivals.post(block, transfers)
+        # A call that ends in this tile may have waited for one that ends in the next.
+        if length(ahead.calls):
+            linker = linker.copy()
+            self._arrivals.post(ahead, linker.link(ahead), early=True)
+        self._arrivals.post(ahead, take(linker.open, slice(-_EARLY_REQUESTS, None)), early=True)
+        return block, transfers
+
+    def _all_go_on(self, cut_ns: int) -> bool:
+        """Whether every rank's transfers are known and counted beyond the cut."""
+        job = self.job
+        if cut_ns >= FOREVER or len(job.run.members) < job.size:
+            return False
+        known = job.known_until_ns is None or job.known_until_ns.min() >= cut_ns
+        return known and not any(self.team.share(bool(self.reader.with_holes)))
+
+    def _segment(self, group: int, until_ns: int, block: Block, transfers: Columns) -> Tile:
+        correct(block, transfers, self.corrections)
+        segments, peers = cut(block, self.job), self._arrivals.find(group, transfers)
+        add_waits(segments[Category.COMM], block, transfers, peers, self.job)
+        add_late_starts(segments[Category.CALC], block, transfers, peers, self.job)
+        return Tile(group, until_ns, block, transfers, peers, segments)
