@@ -50,7 +50,7 @@ class Series:
     def label(self, table: Columns, category: Category) -> Labelled:
         """For a table from `with_workloads`."""
         arguments, known = Arguments(), len(self)
-        work = arguments.table("work", dict.fromkeys(_OPTIONAL) | table)  # type: ignore[operator]
+        work = arguments.table("work", dict.fromkeys(_OPTIONAL) | table)
         series, mode = np.empty(length(table), np.int32), np.zeros(length(table), np.int8)
         self.table.fill(lib.gv_find_series, work, self._nodes.key, category.value, series)
         if len(self) > known:

@@ -12,7 +12,7 @@ import numpy as np
 from ...native import call, ffi, lib
 from ...trace.columns import Columns, Ints
 from ..base.bins import Axis
-from ..base.tables import Array, Grid, Tally, concat, length
+from ..base.tables import Array, Grid, Tally, concat, length, take
 from ..base.team import Team
 
 LINK_BITS = 21  # a link holds a time in us above this many bits of a rank or a communicator
@@ -82,17 +82,35 @@ class Ledger:
         time_us = np.maximum(time_ns - self.slots.start_ns, 0) // 1000 + 1
         return time_us << LINK_BITS | number & ((1 << LINK_BITS) - 1)
 
-    def collect(self, team: Team, ranks: int) -> Accounts:
+    def widen(self, width_ns: int) -> None:
+        """Merges the slots in pairs until they are this wide. Their number stays, so they reach further."""
+        while self.slots.width_ns < width_ns:
+            for grids, merge in ((self.sums, np.add), (self.largest, np.maximum)):
+                for grid in grids.values():
+                    merged = merge.reduceat(grid, np.arange(0, self.slots.bins, 2), axis=1)
+                    grid[:, : merged.shape[1]], grid[:, merged.shape[1] :] = merged, 0
+            for name, tally in self.tallies.items():
+                if "slot" in tally.keys:
+                    self.tallies[name], table = Tally(tally.keys, tally.totals), tally.table()
+                    self.tallies[name].add(table | {"slot": table["slot"] // 2})
+            start_ns = self.slots.start_ns
+            self.slots = Axis(start_ns, start_ns + 2 * self.slots.duration_ns, 2 * self.slots.width_ns)
+
+    def collect(self, team: Team, ranks: int, end_ns: int) -> Accounts:
         """Whole on worker 0, and empty on the others. The ledger stays as it is."""
-        accounts = Accounts(self.slots, ranks)
+        accounts = Accounts(Axis(self.slots.start_ns, end_ns, self.slots.width_ns), ranks)
+        slots = accounts.slots.bins
         for term in sorted({term for terms in team.share([*self.sums, *self.largest]) for term in terms}):
-            own = self.sums[term].astype(np.float32) if term in self.sums else self.largest.get(term)
+            own = self.sums.get(term, self.largest.get(term))
+            own = None if own is None else own[:, :slots].astype(np.float32 if term in self.sums else np.int64)
             for rows, grid in team.collect((self.ranks, own)):
                 if grid is not None:
-                    whole = accounts.grids.setdefault(term, np.zeros((ranks, self.slots.bins), grid.dtype))
-                    whole[rows.start : rows.stop] = grid
+                    if term not in accounts:
+                        accounts.grids[term] = np.zeros((ranks, slots), grid.dtype)
+                    accounts.grids[term][rows.start : rows.stop] = grid
         shares: Sequence = team.collect(({name: tally.table() for name, tally in self.tallies.items()}, self.facts))
         for name in {name for tables, _ in shares for name in tables}:
-            accounts.tables[name] = concat([tables[name] for tables, _ in shares if name in tables])
+            table = concat([tables[name] for tables, _ in shares if name in tables])
+            accounts.tables[name] = take(table, table["slot"] < slots) if "slot" in table else table
         accounts.facts = {key: fact for _, facts in shares for key, fact in facts.items()}
         return accounts

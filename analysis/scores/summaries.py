@@ -1,6 +1,6 @@
 """All that is kept of the tiles for scoring. Its size depends on the ranks, and not on the run's length."""
 
-from ..base.bins import MS, Axis, bin_width_ns, most_bins, slot_width_ns
+from ..base.bins import MS, Axis, bin_width_ns, most_bins, most_slots, slot_width_ns
 from ..base.options import Options
 from ..base.scratch import Scratch
 from ..clusters.cells import Cells, CellSums
@@ -8,6 +8,7 @@ from ..read.job import Job
 from ..segments.sweep import Tile
 from ..segments.workloads import with_workloads
 from .evidence import Evidence
+from .ledger import Ledger
 
 # The next tile's alignment may still move an event by this much, and by this share of the time so far.
 _SLACK_NS, _SLACK_SHARE = 100 * MS, 1000
@@ -25,6 +26,8 @@ class Summaries:
         self.metrics, self.metric_warnings = options.metrics(job.counters, asked)
         self.cell_sums = CellSums(job.nodes, scratch)
         self._reached_ns = 0  # since `from_ns`
+        slots = Axis(from_ns, from_ns + most_slots(job.size) * self._slot_ns, self._slot_ns)
+        self.ledger = Ledger(slots, job.own_ranks)
         self.reach(expected_ns - _SLACK_NS - (expected_ns - from_ns) // _SLACK_SHARE)
         width_ns = self._bin_ns
         # One grid serves both if the bins are slots that were merged in pairs, or the other way round.
@@ -43,6 +46,7 @@ class Summaries:
 
     def reach(self, time_ns: int) -> None:
         self._reached_ns = max(self._reached_ns, time_ns - self.from_ns)
+        self.ledger.widen(self._slot_ns)
 
     def add(self, tile: Tile) -> None:
         self.reach(tile.until_ns)

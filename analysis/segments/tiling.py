@@ -41,7 +41,7 @@ class Tiling:
                 own[:2] += counts
                 own[2] = np.maximum(own[2], counts[0])
             shares = np.array(self._team.share(own))
-            rows, chunks, in_one_group = *shares[:, :2].sum(axis=0), shares[:, 2].max(axis=0)
+            (rows, chunks), in_one_group = shares[:, :2].sum(axis=0), shares[:, 2].max(axis=0)
             enough = (rows >= sizes.tile_rows(job.size)) & (chunks >= sizes.CHUNKS_PER_TILE * len(job.run.members))
             enough |= in_one_group >= _CROWDED_BLOCKS * sizes.BLOCK_ROWS
             if enough.any() or tried == most:
