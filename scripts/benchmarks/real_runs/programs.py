@@ -46,20 +46,20 @@ def lammps(script: str) -> Callable[[Path, int, int], str]:
 
 def gromacs(work: Path, size: int, ranks: int) -> str:
     """A box of water, with particle-mesh Ewald."""
-    copies = 3 if ranks > 2 else 2
+    copies = 5 if ranks > 2 else 3
     fill_in("water.top", work / "topol.top", molecules=216 * copies**3)
     shutil.copy(INPUTS / "water.mdp", work / "grompp.mdp")
     box = PREFIX / "share/gromacs/top/spc216.gro"
     for step in (["genconf", "-f", box, "-nbox", *[str(copies)] * 3, "-o", "conf.gro"], ["grompp", "-maxwarn", "2"]):
         alone = {"GMXLIB": str(box.parent), "OMPI_MCA_ess_singleton_isolated": "1", "TMPDIR": str(work)}
         subprocess.run(["gmx_mpi", *step], cwd=work, env=os.environ | alone, check=True, capture_output=True)
-    return f"gmx_mpi mdrun -v -stepout 10 -nsteps {size} -pin off -notunepme -npme 0 -noconfout"
+    return f"gmx_mpi mdrun -v -stepout 5 -nsteps {size} -pin off -notunepme -npme 0 -noconfout"
 
 
 def quantum_espresso(work: Path, size: int, ranks: int) -> str:
     """Molecular dynamics of silicon. A step of the log is one iteration of the electrons."""
     shutil.copy(PREFIX / "share/espresso/pseudo/Si.pz-vbc.UPF", work)
-    fill_in("silicon.in", work / "silicon.in", steps=size, cutoff=60 if ranks > 2 else 24)
+    fill_in("silicon.in", work / "silicon.in", steps=size, cutoff=110 if ranks > 2 else 45)
     return "pw.x -ndiag 1 -in silicon.in"
 
 
@@ -73,7 +73,7 @@ def scalapack(work: Path, size: int, ranks: int) -> str:
     grids = math.ceil(size / 400)
     blocks = math.ceil(size / 20 / grids)
     sizes = math.ceil(size / blocks / grids)
-    lists = {"orders": "400 " * sizes, "widths": "32 " * blocks, "rows": "1 " * grids, "columns": f"{ranks} " * grids}
+    lists = {"orders": "750 " * sizes, "widths": "32 " * blocks, "rows": "1 " * grids, "columns": f"{ranks} " * grids}
     fill_in("LU.dat", work / "LU.dat", sizes=sizes, blocks=blocks, grids=grids, **lists)
     for tester in PREFIX.glob("lib/*/scalapack/openmpi-tests/xdlu"):
         return str(tester)
@@ -93,16 +93,16 @@ PROGRAMS = {
     program.name: program
     for program in (
         Program("lammps-copper", lammps("copper.lmp"), 100, "step done"),
-        Program("lammps-restarts", lammps("restarts.lmp"), 200, "step done", reopens="state"),
-        Program("lammps-growing", lammps("growing.lmp"), 20, "step done", even_steps=False),
+        Program("lammps-restarts", lammps("restarts.lmp"), 150, "step done", reopens="state"),
+        Program("lammps-growing", lammps("growing.lmp"), 4, "step done", even_steps=False, growth=0.75),
         Program("lammps-slab", lammps("slab.lmp"), 100, "step done"),
-        Program("gromacs", gromacs, 150, r"step \d+[,\s]"),
-        Program("gromacs-threads", gromacs, 150, r"step \d+[,\s]", threads=2),
-        Program("qe", quantum_espresso, 3, "total cpu time spent", even_steps=False, reopens="pwscf.md"),
+        Program("gromacs", gromacs, 80, r"step \d+[,\s]"),
+        Program("gromacs-threads", gromacs, 80, r"step \d+[,\s]", threads=2),
+        Program("qe", quantum_espresso, 2, "total cpu time spent", even_steps=False),
         Program("hpcc", hpcc, 1000, None, growth=2),
         Program("lulesh", lulesh, 20, "cycle = "),
         Program("lulesh-threads", lulesh, 20, "cycle = ", threads=2),
-        Program("scalapack", scalapack, 20, "WALL .*ED", held_out=True),
+        Program("scalapack", scalapack, 8, "WALL .*ED", held_out=True),
         Program("comd", comd, 30, r"(?m)^ +\d+ +\d+\.\d\d ", held_out=True),
     )
 }
