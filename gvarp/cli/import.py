@@ -1,4 +1,4 @@
-"""Turn a PyTorch profile, Flight Recorder dumps, rocprofv3 JSON or an OTF2 archive into a gvarp trace."""
+"""Turn a trace of PyTorch's profiler or Flight Recorder, Nsight Systems, rocprofv3 or OTF2 into a gvarp trace."""
 
 import argparse
 import shlex

@@ -21,7 +21,7 @@ COMMANDS = {
     "probe": "run fixed workloads on every rank, and name those that are slower than their peers",
     "compare": "say what got slower or faster between two probes, or two results",
     "history": "find the hosts and GPUs that are slow in job after job, from many results",
-    "import": "turn a PyTorch profiler, Flight Recorder, rocprofv3 or OTF2 trace into a gvarp trace",
+    "import": "turn a PyTorch, Nsight Systems, rocprofv3 or OTF2 trace into a gvarp trace",
     "export": "write some ranks and a span of a trace, with the findings, for Perfetto",
     "doctor": "say what can be traced on this machine, and how to get the rest",
     "inject": "disturb this machine for a set time, to see how that looks in a result",

@@ -1,32 +1,55 @@
-"""Walks a JSON document of any size, a value at a time.
+"""Walks a JSON document of any size, a part at a time.
 
-The standard decoder reads each value. Profilers write raw control characters, stray bytes and `inf`, for which the
-strict streaming parsers refuse the whole file.
+Long arrays are decoded by msgspec, many records at once. Profilers write raw control characters, stray bytes and `inf`,
+for which it refuses all of them; there the standard decoder takes over, a record at a time.
 """
 
-import gzip
 import io
 import json
 import re
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
+from functools import cache
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeVar
+
+import msgspec
 
 from ..errors import GvarpError
+from .packing import cut_short, open_bytes
 
 READ_CHARS = 1 << 20
 MAX_VALUE_CHARS = 16 << 20  # of one event or definition
 
 # Decimal, as a double rounds an epoch time in microseconds to about 250 ns.
 _DECODER = json.JSONDecoder(parse_float=Decimal, strict=False)
+_ENCODER = msgspec.json.Encoder(decimal_format="number")  # writes what is not finite as null
 _TOKEN = re.compile(r"[^ \t\r\n]")
 _C_NON_FINITE = re.compile(r"-?(inf|nan)\b")
 _NUMBER_GOES_ON = re.compile(r"[-+.eE]*\Z")
+_OPENING = re.compile(r'{\s*"[^"]{1,64}"')  # of a record, up to the end of its first key
+_LEAST_BATCH_CHARS = 1 << 10
+_MOST_BATCH_CHARS = 1 << 18  # its records stay in the processor's cache
 
+Record = TypeVar("Record")
 Progress = Callable[[int], object]  # told how many bytes of a file were just read
+
+
+class _Skipped(msgspec.Struct, gc=False):
+    pass
+
+
+@cache
+def _decoder(type_: Any) -> Any:
+    return msgspec.json.Decoder(list[type_])
+
+
+def _converted(value: object, type_: type[Record]) -> Record | None:
+    try:
+        return _decoder(type_).decode(_ENCODER.encode([value]))[0]
+    except (msgspec.DecodeError, ArithmeticError, ValueError):
+        return None
 
 
 class JsonStream:
@@ -50,12 +73,45 @@ class JsonStream:
     def items(self) -> Iterator[Any]:
         return (self.value() for _ in self.places())
 
+    def records(self, type_: type[Record]) -> Iterator[list[Record | None]]:
+        """An array's items, in batches. One that does not fit the type is None."""
+        chars = _LEAST_BATCH_CHARS
+        for _ in self.places():
+            batch = self._batch(type_, chars) if chars >= _LEAST_BATCH_CHARS else None
+            if batch is None:
+                # After failures some records are read singly, so that a file full of them is not decoded twice.
+                chars = chars // 16 if chars >= _LEAST_BATCH_CHARS else chars + 64
+                yield [_converted(self.value(), type_)]
+            else:
+                chars = min(2 * chars, _MOST_BATCH_CHARS)
+                yield batch
+
+    def _batch(self, type_: type[Record], chars: int) -> list[Record | None] | None:
+        """Guesses where a record some way ahead begins. What lies before decodes as an array only if that is right."""
+        if len(self._text) - self._at < chars:
+            self._read_more()
+        text, first = self._text, self._at
+        if not (opening := _OPENING.match(text, first)):
+            return None
+        later = first + chars
+        while (later := text.find(opening.group(), later, first + 2 * chars + _LEAST_BATCH_CHARS)) > 0:
+            comma = text.rfind(",", first, later)
+            if comma > 0 and not text[comma + 1 : later].strip():
+                try:
+                    batch = _decoder(type_).decode(f"[{text[first:comma]}]")
+                except (msgspec.DecodeError, ArithmeticError, ValueError):
+                    return None
+                self._at = comma
+                return batch
+            later += 1
+        return None
+
     def skip(self) -> None:
         if (token := self.peek()) == "{":
             for _ in self.keys():
                 self.skip()
         elif token == "[":
-            for _ in self.items():
+            for _ in self.records(_Skipped):
                 pass
         else:
             self.value()
@@ -73,7 +129,7 @@ class JsonStream:
                 if error.pos < len(self._text) - 10 and not error.msg.startswith("Unterminated"):
                     raise self._invalid(error.msg.lower(), error.pos) from error
                 if not self._read_more():
-                    raise _cut(self._path) from error
+                    raise cut_short(self._path) from error
             except (ValueError, ArithmeticError) as error:
                 raise self._invalid("a number is too long") from error
             else:
@@ -121,28 +177,17 @@ class JsonStream:
 
     def _invalid(self, problem: str, at: int | None = None) -> GvarpError:
         if at is None and self._at >= len(self._text):
-            return _cut(self._path)
+            return cut_short(self._path)
         line = self._lines + self._text.count("\n", 0, self._at if at is None else at)
         return GvarpError(f"{self._path}, line {line}, is not a valid profile: {problem}. Copy or record it again.")
 
 
-def _cut(path: Path) -> GvarpError:
-    return GvarpError(f"{path} is cut short. Copy it again, or let the profiler finish writing it.")
-
-
 @contextmanager
 def open_text(path: Path) -> Iterator[tuple[TextIO, Callable[[], int]]]:
-    """The file's text, unpacked if it is gzipped, and a function that tells how many of its bytes have been read."""
+    """The file's unpacked text, and a function that tells how many of its bytes have been read."""
     try:
-        with path.open("rb") as raw:
-            data: Any = raw
-            while data.peek(2).startswith(b"\x1f\x8b"):  # twice, where a download packed it again
-                data = gzip.GzipFile(fileobj=data)
-            yield io.TextIOWrapper(data, "utf-8-sig", errors="replace"), raw.tell
-    except EOFError as error:
-        raise _cut(path) from error
-    except (gzip.BadGzipFile, zlib.error) as error:
-        raise GvarpError(f"{path} is a damaged gzip file ({error}). Copy it again.") from error
+        with open_bytes(path) as (data, position):
+            yield io.TextIOWrapper(data, "utf-8-sig", errors="replace", newline=""), position
     except RecursionError as error:
         raise GvarpError(
             f"{path} nests deeper than any profile does. Give the file that the profiler wrote."

@@ -1,11 +1,8 @@
 """What profiles say about NCCL's, RCCL's and Gloo's operations."""
 
-import json
-import re
 from functools import lru_cache
 from typing import NamedTuple
 
-_COMM_KERNEL = re.compile(r"(void )?(\w+::)*((nccl|rccl)\w*Kernel|nccl(Sym|Dev)\w+|msccl\w*Kernel|mscclpp::)")
 # The first that fits counts, so the longer names come first.
 _OPERATIONS = [
     *("AllReduce", "AllGather", "AllToAll", "ReduceScatter", "SendRecv"),
@@ -27,22 +24,9 @@ class Transfer(NamedTuple):
     peer: int = -1
     sequence: int = 0
 
-    def pack(self) -> str:
-        return json.dumps(self)
-
-
-@lru_cache(maxsize=1 << 12)
-def unpack(text: str) -> Transfer:
-    return Transfer(*json.loads(text))
-
-
-@lru_cache(maxsize=1 << 12)
-def is_comm_kernel(name: str) -> bool:
-    return bool(_COMM_KERNEL.match(name))
-
 
 @lru_cache(maxsize=1 << 12)
 def operation_in(name: str) -> str:
     """AllGather for `nccl:_all_gather_base`, `allgather_coalesced` and `ncclDevKernel_AllGather_RING_LL`."""
-    letters = name.partition("(")[0].replace("_", "").lower()
+    letters = name.partition("(")[0].replace("_", "").lower().replace("crossdevicereduce", "allreduce")  # vLLM's
     return next((operation for operation in _OPERATIONS if operation.lower() in letters), "")

@@ -1,12 +1,13 @@
-"""Reads an OTF2 archive, as Score-P writes them, through the official bindings."""
+"""Reads an OTF2 archive, as Score-P and EZTrace write them, through the official bindings."""
 
 import ctypes
 import io
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr
+from contextlib import ExitStack, closing, contextmanager, redirect_stderr
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from tqdm import tqdm
 
@@ -20,13 +21,14 @@ try:
     import _otf2
     import otf2
 
-    from .otf2_events import Archive, Rank
+    from .otf2_events import EZTRACE_END, Archive, Rank
 except ImportError as error:
     raise GvarpError(
         "Reading OTF2 needs its Python bindings. Install them with `pip install 'gvarp[otf2]'`."
     ) from error
 
 _RANKS_AT_ONCE = 32  # each holds files and buffers, and each batch reads the definitions again
+_END_MARK = b"\x02\x01"  # end of file, end of buffer
 _UNDEFINED = (1 << 64) - 1
 _ErrorCallback = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 4, ctypes.c_int, *[ctypes.c_void_p] * 2)
 
@@ -37,19 +39,20 @@ def import_otf2(anchor: Path, directory: Path, run: str) -> None:
     with tqdm(desc="Reading", unit=" events", unit_scale=True, leave=False, disable=None) as bar, _errors_of(anchor):
         first, size, calls = 0, 1, 0
         while first < size:
-            with otf2.reader.open(str(anchor), batch_events=1000) as reader, ExitStack() as files:
+            with closing(_open(anchor)) as reader, ExitStack() as files:
                 definitions = reader.definitions
                 processes = _processes(definitions)
                 if not 0 < (size := len(processes)) <= MAX_RANKS:
                     raise GvarpError(f"{anchor} has {size:,} processes, and gvarp takes 1 to {MAX_RANKS:,}.")
-                bar.total = sum(location.number_of_events for threads in processes for location in threads)
                 archive = _describe(definitions, processes)
+                if not archive.by_eztrace:
+                    bar.total = sum(location.number_of_events for threads in processes for location in threads)
                 ranks = []
                 for number in range(first, min(first + _RANKS_AT_ONCE, size)):
                     output = Output(directory, _properties(definitions, archive, processes, number, run))
                     files.callback(output.writer.close)
                     ranks.append((Rank(archive, output), processes[number]))
-                _read_events(reader, ranks, anchor, bar)
+                _read_events(reader, ranks, anchor, archive, bar)
                 on_gpu = any(place.type == otf2.LocationType.ACCELERATOR_STREAM for place in definitions.locations)
                 for rank, _ in ranks:
                     if on_gpu:
@@ -59,6 +62,27 @@ def import_otf2(anchor: Path, directory: Path, run: str) -> None:
             first += _RANKS_AT_ONCE
     if not calls:
         raise GvarpError(f"{anchor} holds no MPI calls or regions. Record with SCOREP_ENABLE_TRACING=true.")
+
+
+class _Definitions(otf2.registry.DefinitionRegistry):
+    """EZTrace gives MPI's list of locations and the group of MPI_COMM_WORLD one id, which the bindings refuse."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        register, by_id = self._groups._register, self._groups._elements_by_ref
+
+        def register_group(group: Any) -> None:
+            earlier = by_id.get(group._ref)
+            if earlier is not None and earlier.group_type == otf2.GroupType.COMM_LOCATIONS:
+                by_id[~group._ref] = by_id.pop(group._ref)  # nothing refers to such a list by its id
+            register(group)
+
+        self._groups._register = register_group
+
+
+def _open(anchor: Path) -> Any:
+    with patch.object(otf2.reader, "DefinitionRegistry", _Definitions):
+        return otf2.reader.Reader(str(anchor), batch_events=1000)
 
 
 @contextmanager
@@ -109,6 +133,7 @@ def _describe(definitions: Any, processes: list[list[Any]]) -> Archive:
         first_tick=definitions.clock_properties.global_offset,
         rank_of={location: rank for rank, threads in enumerate(processes) for location in threads},
         counters=sorted(names, key=lambda name: name != "PAPI_TOT_INS")[:MAX_COUNTERS],
+        by_eztrace=any(region.name == EZTRACE_END for region in definitions.regions),
     )
 
 
@@ -116,12 +141,13 @@ def _properties(definitions: Any, archive: Archive, processes: list[list[Any]], 
     node = place = processes[rank][0].group.system_tree_parent
     while node is not None and node.class_name != "node":
         node = node.parent
-    host = node or place
+    host = None if archive.by_eztrace else node or place  # EZTrace has the program's name there
     date_ns = definitions.clock_properties.realtime_timestamp
     return Properties(
         host=host.name if host else "unknown",
         unix_offset_ns=0 if date_ns == _UNDEFINED else date_ns,
-        clock="otf2",  # the library applies the archive's clock offsets
+        # The library applies Score-P's clock offsets. EZTrace has none, and counts from each process's own start.
+        clock=f"rank {rank}" if archive.by_eztrace else "otf2",
         run=run,
         rank=rank,
         size=len(processes),
@@ -130,20 +156,35 @@ def _properties(definitions: Any, archive: Archive, processes: list[list[Any]], 
     )
 
 
-def _read_events(reader: Any, ranks: list[tuple[Rank, list[Any]]], anchor: Path, bar: tqdm) -> None:
+def _read_events(reader: Any, ranks: list[tuple[Rank, list[Any]]], anchor: Path, archive: Archive, bar: tqdm) -> None:
+    """Past a cut, the library reads on in stale memory, so the events are counted."""
     threads = {
         location: rank.thread(number)
         for rank, locations in ranks
         for number, location in enumerate(locations)
         if location.number_of_events
     }
-    seen: Counter[Any] = Counter()
+    # EZTrace states two events for every thread. An event has at least a byte, and a whole file has an end mark.
+    files = {location: anchor.with_suffix("") / f"{location._ref}.evt" for location in threads}
+    if archive.by_eztrace and (cut := next((file for file in files.values() if not _is_whole(file)), None)):
+        raise _damaged(anchor, f"{cut.name} is missing or cut short")
+    left = {
+        place: file.stat().st_size if archive.by_eztrace else place.number_of_events for place, file in files.items()
+    }
     for location, event in reader.events(list(threads)) if threads else ():
-        seen[location] += 1
-        if seen[location] > location.number_of_events:  # past a cut, the library reads on in stale memory
+        left[location] -= 1
+        if left[location] < 0:
             break
         threads[location].add(event)
         bar.update()
-    for location in threads:
-        if seen[location] != location.number_of_events:
-            raise _damaged(anchor, f"{location.group.name} lacks some of its {location.number_of_events:,} events")
+    for location, events in left.items():
+        if events < 0 or (events and not archive.by_eztrace):
+            raise _damaged(anchor, f"{location.group.name} lacks some of its events")
+
+
+def _is_whole(events: Path) -> bool:
+    if not events.is_file() or events.stat().st_size < len(_END_MARK):
+        return False
+    with events.open("rb") as file:
+        file.seek(-len(_END_MARK), io.SEEK_END)
+        return file.read() == _END_MARK

@@ -23,6 +23,8 @@ _KINDS = (
     (Kind.COMM, r"Wait|Test(all|any|some)?$|Start|Cancel|Request_free|R?(put|get)$|Win_fence|Fetch_|Compare_and"),
 )
 _MAX_HELD_ROWS = 2 * FLUSH_ROWS
+EZTRACE_END = "EZTrace finalize"
+_EZTRACE_LIFE = "Working"  # the region that EZTrace puts around each thread's whole life
 
 
 @cache
@@ -35,6 +37,7 @@ class Archive(NamedTuple):
     first_tick: int
     rank_of: dict[Any, int]  # by location
     counters: list[str]
+    by_eztrace: bool
 
 
 class _Request(NamedTuple):
@@ -55,6 +58,7 @@ class Rank:
         self.requests: dict[int, _Request] = {}
         self.messages: dict[int, Any] = {}  # probes, by the id of the message that they matched
         self.calls = 0
+        self.unmatched: set[str] = set()  # calls whose messages the archive does not have
         self.comm = cache(self._define_comm)
         self._threads: list[Thread] = []
 
@@ -81,6 +85,8 @@ class Rank:
     def close(self) -> None:
         if any(thread.call for thread in self._threads):
             self.output.writer.warn("the OTF2 trace ends inside a call, which is left out.")
+        if names := ", ".join(sorted(self.unmatched)):
+            self.output.writer.warn(f"the OTF2 trace lacks the messages of {names}, which count as waiting.")
         self.output.close()
 
 
@@ -126,6 +132,8 @@ class Thread:
         name = (getattr(event, "calling_context", None) or event).region.name
         if self.call:
             self.call.depth += 1
+        elif self._rank.archive.by_eztrace and name in (_EZTRACE_LIFE, EZTRACE_END):
+            self._emit(_Call("(start)" if name == _EZTRACE_LIFE else "(end)", Kind.SETUP, self._now_ns, ()))
         elif not name.startswith("MPI_"):
             self._regions.append(self._output.region(region_name(name)))
             self._emit(_Call("region_begin", Kind.REGION, self._now_ns, self._counted()), self._regions[-1])
@@ -139,6 +147,10 @@ class Thread:
             self.call = None
             if call.name.startswith("MPI_Test") and not call.operations:
                 call.kind = Kind.POLL
+            elif self._rank.archive.by_eztrace and call.kind == Kind.COMM and not call.operations:
+                # Its wait for the other side is unknown, and must not be taken for a slow transfer.
+                call.kind = Kind.WAIT
+                self._rank.unmatched.add(call.name)
             self._emit(call)
         elif self._regions and not (getattr(event, "calling_context", None) or event).region.name.startswith("MPI_"):
             self._emit(_Call("region_end", Kind.REGION, self._now_ns, self._counted()), self._regions.pop())
@@ -199,6 +211,7 @@ class Thread:
 
     def _post(self, request: int, operation: Operation) -> None:
         if self.call:
+            self._end(request, Role.FREED)  # an id is used again only once its request has ended
             self._rank.requests[request] = _Request(operation, self._number, self._operations, self._output.flushes)
             self._add(operation)
 

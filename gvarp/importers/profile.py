@@ -1,33 +1,37 @@
-"""One process's profile, as the JSON readers leave it: unsorted events in a scratch database, which sorts and joins
-them on disk."""
+"""One process's profile, as the readers leave it: unsorted events in scratch files."""
 
-import sqlite3
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+import struct
+from collections import Counter
+from collections.abc import Sequence
 from enum import IntEnum
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
+
+from ..trace.columns import Columns
 from ..trace.definitions import Device
 from ..trace.format import MAX_NAME_BYTES, Kind
-from .nccl import Transfer, is_comm_kernel
+from .nccl import Transfer, operation_in
+from .rows import Rows, select
 
-_BATCH_ROWS = 1 << 13
+_BUFFER_BYTES = 1 << 20
 _MAX_TIME_NS = 1 << 61
 _MAX_DURATION_NS = 7 * 86_400 * 10**9
 _MAX_COUNT = 1 << 55
 NO_SHAPE = (0, 0, 0)
+SHAPE = ("grid0", "grid1", "grid2", "block0", "block1", "block2")
+WHOLE_GRAPH = "CUDA graph "  # with its number, the name of a graph whose kernels the profile does not have
 
-_SCHEMA = """
-    CREATE TABLE host (start_ns, end_ns, thread, span, name, correlation, transfer);
-    CREATE TABLE device (start_ns, duration_ns, kind, name, device, stream, correlation, bytes,
-                         grid0, grid1, grid2, block0, block1, block2, transfer);
-"""
+_HOST = ("start_ns", "end_ns", "span", "name", "transfer", "thread", "correlation")
+_DEVICE = ("start_ns", "end_ns", "kind", "name", "transfer", "device", "stream", "correlation", "bytes", *SHAPE)
+_pack_host, _pack_device = (struct.Struct(f"{len(names)}q").pack for names in (_HOST, _DEVICE))
 
 # What a record of the wrong shape raises.
-MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, ArithmeticError)
+MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, ArithmeticError, struct.error)
+
+Key = TypeVar("Key")
 
 
 class Span(IntEnum):
@@ -40,51 +44,37 @@ class Span(IntEnum):
     CALL = 5
 
 
+class Numbering(dict[Key, int]):
+    """Gives each new key the next number."""
+
+    def __missing__(self, key: Key) -> int:
+        number = self[key] = len(self)
+        return number
+
+
 class Profile:
     def __init__(self, source: Path, scratch: Path) -> None:
-        self.source, self._scratch = source, scratch
+        self.source, self.scratch = source, scratch
         self.host = ""
         self.pid = 0
-        self.command: list[str] = []
+        self.program = ""  # without its arguments, which may hold secrets
         self.rank, self.size = -1, 0
+        self.launched_as: tuple[int, int] | None = None  # rank and size by its environment, which may be inherited
         self.unix_offset_ns = 0
         self.interpreted = False
         self.devices: dict[int, Device] = {}
         self.groups: dict[str, list[int]] = {}  # the members of each process group
-        self.names: dict[str, int] = {}
-        self.counts: Counter[Kind | Span] = Counter()
+        self.names: Numbering[str] = Numbering()
+        self.transfers: Numbering[Transfer | None] = Numbering({None: 0})
+        self.spans: Counter[int] = Counter()
         self.malformed = 0
         self.thinned = False  # most events were taken out of it
         self.first_ns = _MAX_TIME_NS
         self.warnings: list[str] = []
-        self._threads: dict[object, int] = {}
-        self._pending: dict[str, list[Sequence[Any]]] = defaultdict(list)
-        self.db: sqlite3.Connection
-        with self.opened() as db:
-            db.executescript(_SCHEMA)
-
-    @contextmanager
-    def opened(self) -> Iterator[sqlite3.Connection]:
-        """Only one profile is open at a time, however many ranks there are."""
-        with closing(sqlite3.connect(self._scratch)) as self.db:
-            self.db.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -65536;")
-            yield self.db
-            self.commit()
-
-    def insert(self, table: str, row: Sequence[Any]) -> None:
-        rows = self._pending[table]
-        rows.append(row)
-        if len(rows) >= _BATCH_ROWS:
-            self.commit()
-
-    def commit(self) -> None:
-        for table, rows in self._pending.items():
-            self.db.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({','.join('?' * len(rows[0]))})", rows)
-        self._pending.clear()
-        self.db.commit()
-
-    def discard(self) -> None:
-        self._scratch.unlink()
+        self.host_rows = Rows(scratch.with_suffix(".host"), _HOST)
+        self.device_rows = Rows(scratch.with_suffix(".device"), _DEVICE)
+        self._threads: Numbering[object] = Numbering()
+        self._host, self._device = bytearray(), bytearray()
 
     def add_host(
         self,
@@ -96,11 +86,22 @@ class Profile:
         correlation: int | None = 0,
         transfer: Transfer | None = None,
     ) -> None:
-        self._check(start_ns, end_ns)
-        number = self._threads.setdefault(thread, len(self._threads))
-        row = start_ns, end_ns, number, int(span), self._name(name), count(correlation), transfer and transfer.pack()
-        self.insert("host", row)
-        self.counts[span] += 1
+        self._host += _pack_host(
+            start_ns,
+            end_ns,
+            span,
+            self.names[name[:MAX_NAME_BYTES]],
+            self.transfers[transfer],
+            self._threads[thread],
+            correlation if correlation and correlation < _MAX_COUNT else 0,
+        )
+        if len(self._host) > _BUFFER_BYTES:
+            self.flush()
+
+    def add_call(self, name: str, start_ns: int, end_ns: int, thread: object, correlation: int | None = 0) -> None:
+        """A call of CUDA, HIP, NCCL, c10d or MPI."""
+        if call_kind(name):
+            self.add_host(Span.CALL, name, start_ns, end_ns, thread, correlation, _transfer_of_call(name))
 
     def add_device(
         self,
@@ -109,31 +110,41 @@ class Profile:
         start_ns: int,
         end_ns: int,
         device: int | None,
-        stream: int,
+        stream: int | None,
         correlation: int | None,
         size: int | None = 0,
         grid: Sequence[int] = NO_SHAPE,
         block: Sequence[int] = NO_SHAPE,
         transfer: Transfer | None = None,
     ) -> None:
-        self._check(start_ns, end_ns)
-        if kind == Kind.KERNEL and is_comm_kernel(name):
-            kind = Kind.COMM_KERNEL
-        numbers = [count(number) for number in (device, stream, correlation, size, *grid, *block)]
-        if len(numbers) != 10:
-            raise ValueError("a grid or a block has three sizes")
-        row = start_ns, end_ns - start_ns, int(kind), self._name(name), *numbers, transfer and transfer.pack()
-        self.insert("device", row)
-        self.counts[kind] += 1
+        number, stated = self.names[name[:MAX_NAME_BYTES]], self.transfers[transfer]
+        counts = device or 0, stream or 0, correlation or 0, size or 0, *grid, *block
+        try:
+            self._device += _pack_device(start_ns, end_ns, kind, number, stated, *counts)
+        except struct.error:
+            self._device += _pack_device(start_ns, end_ns, kind, number, stated, *map(count, counts))
+        if len(self._device) > _BUFFER_BYTES:
+            self.flush()
 
-    def _check(self, start_ns: int, end_ns: int) -> None:
+    def flush(self) -> None:
+        """Checks the events that were added, and writes them."""
+        host, device = self._checked(self._host, _HOST), self._checked(self._device, _DEVICE)
+        self.spans.update({span: rows for span, rows in enumerate(np.bincount(host["span"]).tolist()) if rows})
+        self.host_rows.append(host)
+        self.device_rows.append(device)
+        self._host, self._device = bytearray(), bytearray()
+
+    def _checked(self, packed: bytearray, names: Sequence[str]) -> Columns:
+        block = np.frombuffer(packed, np.int64).reshape(-1, len(names))
+        counts = block[:, 2:]
+        counts[(counts < 0) | (counts >= _MAX_COUNT)] = 0
+        start_ns, end_ns = block[:, 0], block[:, 1]
         # CUPTI and roctracer give time 0 to records that they could not complete.
-        if not (0 < start_ns < _MAX_TIME_NS and 0 <= end_ns - start_ns < _MAX_DURATION_NS):
-            raise ValueError("an impossible time")
-        self.first_ns = min(self.first_ns, start_ns)
-
-    def _name(self, name: str) -> int:
-        return self.names.setdefault(name[:MAX_NAME_BYTES], len(self.names))
+        possible = (start_ns > 0) & (start_ns < _MAX_TIME_NS) & (start_ns <= end_ns)
+        possible &= end_ns - start_ns < _MAX_DURATION_NS
+        self.malformed += len(block) - int(possible.sum())
+        self.first_ns = int(start_ns[possible].min(initial=self.first_ns))
+        return select(dict(zip(names, block.T, strict=True)), possible)
 
 
 def count(number: Any) -> int:
@@ -143,9 +154,18 @@ def count(number: Any) -> int:
 
 @lru_cache(maxsize=1 << 10)
 def call_kind(name: str) -> Kind | None:
-    """What a CUDA, HIP or c10d call is to the analysis; None for queries and the like, which stay in their gaps."""
-    if name.startswith(("nccl", "c10d::")) or any(word in name for word in ("Launch", "Memcpy", "Memset")):
-        return None if name.startswith("ncclGet") else Kind.LAUNCH
-    if "Synchronize" in name:
+    """What a call is to the analysis; None for queries and the like, which stay in their gaps."""
+    if name.startswith("nccl"):
+        if any(word in name for word in ("Init", "Split", "Destroy", "Finalize")):
+            return Kind.SETUP
+        return Kind.LAUNCH if operation_in(name) or "Group" in name else None
+    if name.startswith("c10d::") or any(word in name for word in ("Launch", "Memcpy", "Memset")):
+        return Kind.LAUNCH
+    if "Synchronize" in name or name.startswith("MPI_"):
         return Kind.WAIT
     return Kind.SETUP if any(word in name for word in ("alloc", "Alloc", "Free")) else None
+
+
+@lru_cache(maxsize=1 << 10)
+def _transfer_of_call(name: str) -> Transfer | None:
+    return Transfer(operation_in(name)) if name.startswith("nccl") and operation_in(name) else None

@@ -1,16 +1,20 @@
 """Reads the JSON that torch.profiler (Kineto) writes, on NVIDIA and AMD GPUs or on none."""
 
+import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from decimal import Decimal
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from msgspec import Raw, Struct, field
+
 from ..errors import GvarpError
 from ..trace.definitions import Device
 from ..trace.format import MAX_RANKS, Kind
-from .jsonstream import Progress, open_json
+from .jsonstream import JsonStream, Progress, open_json
 from .nccl import Transfer, operation_in
 from .output import region_name
 from .profile import MALFORMED, NO_SHAPE, Profile, Span, call_kind, count
@@ -27,6 +31,7 @@ _RUNTIME = {"cuda_runtime", "cuda_driver", "runtime"}
 _OPERATORS = {"cpu_op", "operator"}
 # Old versions file annotations under the operators.
 _ANNOTATIONS = ("ProfilerStep#", "Optimizer.", "enumerate(DataLoader)", "DistributedDataParallel.", "nccl:", "gloo:")
+_MAX_US = 10**17
 _HEADER = ("distributedInfo", "deviceProperties", "baseTimeNanoseconds", "host_name")
 _HANDLER_FILE = re.compile(r"(.+)_\d+\.\d+\.pt\.trace\.json(\.gz)?")  # tensorboard_trace_handler's HOST_PID.TIME
 _COPY = re.compile(r"Memcpy (\w+)(?: \((.*)\))?")
@@ -38,33 +43,57 @@ _ELEMENT_BYTES = {
 }
 
 
-class _Numbers:
-    """PyTorch numbers its operators and annotations consecutively, which shows whether some have been removed."""
+class _Arguments(Struct, gc=False):
+    """Any type is taken, as a key means different things on different events: ROCm has streams such as "0x0"."""
 
-    seen, lowest, highest = 0, math.inf, -math.inf
+    correlation: Any = None
+    device: Any = None
+    stream: Any = None
+    bytes: Any = None
+    grid: Any = None
+    block: Any = None
+    number: Any = field(name="Ev Idx", default=None)
+    # Every operator may have these two, and few need them, so they stay undecoded.
+    dimensions: Raw = field(name="Input Dims", default=Raw(b"[]"))
+    types: Raw = field(name="Input type", default=Raw(b"[]"))
+    collective: Any = field(name="Collective name", default=None)
+    elements_in: Any = field(name="In msg nelems", default=None)
+    elements_out: Any = field(name="Out msg nelems", default=None)
+    dtype: Any = None
+    group: Any = field(name="Process Group Name", default="")
+    members: Any = field(name="Process Group Ranks", default="")
+    group_size: Any = field(name="Group size", default=None)
+    receiver: Any = field(name="Dst Rank", default=None)
+    sender: Any = field(name="Src Rank", default=None)
+    sequence: Any = field(name="Seq", default=None)
 
-    def add(self, number: object) -> None:
-        if isinstance(number, int):
-            self.seen, self.lowest, self.highest = self.seen + 1, min(self.lowest, number), max(self.highest, number)
+
+class _Event(Struct, gc=False):
+    ph: str = ""
+    cat: str | None = None
+    name: Any = None
+    pid: Any = None
+    tid: Any = None
+    ts: int | Decimal | None = None  # a double would round an epoch time in microseconds to about 250 ns
+    dur: float | None = None
+    args: _Arguments | None = None
+
+
+_NO_ARGUMENTS = _Arguments()
 
 
 def read_pytorch(path: Path, new_profile: Callable[[Path], Profile], progress: Progress) -> None:
-    profile, header, numbers = new_profile(path), {}, _Numbers()
+    profile, header = new_profile(path), {}
     profile.interpreted = True
-    with profile.opened(), open_json(path, progress) as stream:
+    with open_json(path, progress) as stream:
         for key in stream.keys():  # noqa: SIM118
             if key == "traceEvents":
-                for event in stream.items():
-                    try:
-                        if event.get("ph") == "X":
-                            _add_event(profile, event, numbers)
-                    except MALFORMED:
-                        profile.malformed += 1
+                _read_events(profile, stream)
             elif key in _HEADER:
                 header[key] = stream.value()
             else:
                 stream.skip()
-    profile.thinned = 2 * numbers.seen < numbers.highest - numbers.lowest
+    profile.flush()
     try:
         _describe(profile, {key: value for key, value in header.items() if value is not None})
     except MALFORMED as error:
@@ -88,54 +117,73 @@ def _describe(profile: Profile, header: dict[str, Any]) -> None:
     profile.host = str(header.get("host_name") or (named[1] if named else ""))
 
 
-def _nanoseconds(microseconds: Any) -> int:
-    if not -(10**17) < microseconds < 10**17:  # also keeps text from being multiplied
-        raise ValueError("an impossible time")
-    return round(microseconds * 1000)
+def _read_events(profile: Profile, stream: JsonStream) -> None:
+    # PyTorch numbers its operators and annotations consecutively, which shows whether some have been removed.
+    numbered, lowest, highest = 0, math.inf, -math.inf
+    for batch in stream.records(_Event):
+        numbers = _add_events(profile, batch)
+        numbered, lowest, highest = numbered + len(numbers), min([lowest, *numbers]), max([highest, *numbers])
+    profile.thinned = 2 * numbered < highest - lowest
 
 
-def _add_event(profile: Profile, event: dict[str, Any], numbers: _Numbers) -> None:
-    category = (event.get("cat") or "").lower()
-    on_device = _DEVICE_KINDS.get(category)
-    if not (on_device or category in _RUNTIME or category in _OPERATORS or category == "user_annotation"):
-        return
-    name, args = event["name"], event.get("args") or {}
-    start_ns = _nanoseconds(event["ts"])
-    times = start_ns, start_ns + _nanoseconds(event["dur"])
-    if on_device:
-        profile.add_device(
-            on_device,
-            name if on_device == Kind.KERNEL else _memory_name(name),
-            *times,
-            device=args.get("device", event.get("pid")),
-            stream=args["stream"] if "stream" in args else int(str(event["tid"]).removeprefix("stream ")),
-            correlation=args.get("correlation"),
-            size=args.get("bytes"),
-            grid=args.get("grid") or NO_SHAPE,
-            block=args.get("block") or NO_SHAPE,
-            transfer=_stated_transfer(args),
-        )
-        return
-    thread = str(event["tid"])
-    numbers.add(args.get("Ev Idx"))
+def _add_events(profile: Profile, events: Sequence[Any]) -> list[int]:
+    """Returns the numbers of those that have one. This loop takes most of an import's time."""
+    numbers, on_gpu = [], len(profile.device_rows)
+    for event in events:
+        try:
+            if event.ph != "X" or not (meaning := _meaning(event.cat, event.name)):
+                continue
+            kind, span, name, communicates = meaning
+            args = event.args or _NO_ARGUMENTS
+            if type(args.number) is int and not kind:
+                numbers.append(args.number)
+            if not kind and (not span or (on_gpu and span is Span.OPERATOR)):
+                continue
+            if not -_MAX_US < event.ts < _MAX_US:
+                raise ValueError("an impossible time")
+            start_ns = round(event.ts * 1000)
+            end_ns = start_ns + round(event.dur * 1000)
+            if kind:
+                device = event.pid if args.device is None else args.device
+                stream = int(str(event.tid).removeprefix("stream ")) if args.stream is None else args.stream
+                grid, block = args.grid or NO_SHAPE, args.block or NO_SHAPE
+                transfer = _stated_transfer(args) if args.collective else None
+                profile.add_device(
+                    kind, name, start_ns, end_ns, device, stream, args.correlation, args.bytes, grid, block, transfer
+                )
+            elif not communicates:
+                profile.add_host(span, name, start_ns, end_ns, str(event.tid), args.correlation)
+                if not profile.pid and type(event.pid) is int:
+                    profile.pid = count(event.pid)
+            elif span is not Span.NOTE or args.collective:
+                transfer = (
+                    _stated_transfer(args) if span is Span.NOTE else Transfer(operation_in(name), _input_bytes(args))
+                )
+                profile.add_host(span, name, start_ns, end_ns, str(event.tid), transfer=transfer)
+        except MALFORMED:
+            profile.malformed += 1
+    return numbers
+
+
+@lru_cache(maxsize=1 << 13)
+def _meaning(category: str | None, name: str) -> tuple[Any, Any, str, bool] | None:
+    """The kind of a device's event or the span of the host's, its name in the trace, and whether it has a transfer."""
+    category = (category or "").lower()
+    if kind := _DEVICE_KINDS.get(category):
+        return kind, None, name if kind == Kind.KERNEL else _memory_name(name), False
+    if not (category in _RUNTIME or category in _OPERATORS or category == "user_annotation"):
+        return None
     if category in _RUNTIME or name.startswith("c10d::"):
-        profile.pid = profile.pid or (count(event["pid"]) if isinstance(event.get("pid"), int) else 0)
-        if call_kind(name):
-            profile.add_host(Span.CALL, name, *times, thread, args.get("correlation"))
-    elif name == "record_param_comms":
-        if transfer := _stated_transfer(args):
-            profile.add_host(Span.NOTE, name, *times, thread, transfer=transfer)
-    elif name.startswith(("nccl:", "gloo:")):
+        return None, Span.CALL if call_kind(name) else None, name, False
+    if name == "record_param_comms":
+        return None, Span.NOTE, name, True
+    if name.startswith(("nccl:", "gloo:")):
         # Gloo communicates inside its annotation; NCCL only launches a kernel there.
-        span = Span.COMM if name.startswith("gloo:") else Span.REGION
-        profile.add_host(span, name, *times, thread, transfer=Transfer(operation_in(name), _input_bytes(args)))
-    elif category == "user_annotation" or name.startswith(_ANNOTATIONS):
-        profile.add_host(Span.REGION, region_name(name), *times, thread)
-    else:
-        profile.add_host(Span.OPERATOR, region_name(name), *times, thread)
+        return None, Span.COMM if name.startswith("gloo:") else Span.REGION, name, True
+    is_region = category == "user_annotation" or name.startswith(_ANNOTATIONS)
+    return None, Span.REGION if is_region else Span.OPERATOR, region_name(name), False
 
 
-@lru_cache(maxsize=256)
 def _memory_name(name: str) -> str:
     """`HtoD pinned` for `Memcpy HtoD (Pinned -> Device)`."""
     if not (found := _COPY.match(name)):
@@ -144,27 +192,28 @@ def _memory_name(name: str) -> str:
     return " ".join([found[1], *memories])
 
 
-def _element_bytes(type_name: object) -> int:
-    name = str(type_name).lower().removeprefix("c10::")
+@lru_cache(maxsize=256)
+def _element_bytes(type_name: str) -> int:
+    name = type_name.lower().removeprefix("c10::")
     return next((size for word, size in _ELEMENT_BYTES.items() if word in name), 0) * ("list" not in name)
 
 
-def _input_bytes(args: dict[str, Any]) -> int:
+def _input_bytes(args: _Arguments) -> int:
     """Of an annotation's tensors, which are there with record_shapes=True."""
-    tensors = zip(args.get("Input Dims") or (), args.get("Input type") or (), strict=False)
-    return count(sum(math.prod(map(count, dims)) * size for dims, kind in tensors if (size := _element_bytes(kind))))
+    tensors = zip(*(json.loads(bytes(raw)) or () for raw in (args.dimensions, args.types)), strict=False)
+    return count(
+        sum(math.prod(map(count, dims)) * size for dims, kind in tensors if (size := _element_bytes(str(kind))))
+    )
 
 
-def _stated_transfer(args: dict[str, Any]) -> Transfer | None:
-    if "Collective name" not in args:
-        return None
-    peer = args.get("Dst Rank", args.get("Src Rank"))
+def _stated_transfer(args: _Arguments) -> Transfer:
+    peer = args.sender if args.receiver is None else args.receiver
     return Transfer(
-        operation_in(args["Collective name"]),
-        count(count(args.get("In msg nelems") or args.get("Out msg nelems")) * _element_bytes(args.get("dtype"))),
-        str(args.get("Process Group Name", "")),
-        str(args.get("Process Group Ranks", "")),
-        count(args.get("Group size")),
+        operation_in(args.collective),
+        count(count(args.elements_in or args.elements_out) * _element_bytes(str(args.dtype))),
+        str(args.group),
+        str(args.members),
+        count(args.group_size),
         peer if isinstance(peer, int) and 0 <= peer < MAX_RANKS else -1,
-        count(args.get("Seq")),
+        count(args.sequence),
     )

@@ -1,19 +1,71 @@
 """Reads what `rocprofv3 --output-format json` writes."""
 
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from ..errors import GvarpError
 from ..trace.definitions import Device
 from ..trace.format import Kind
+from .annotations import add_range
 from .jsonstream import JsonStream, Progress, open_json
-from .nccl import Transfer, operation_in
-from .output import region_name
-from .profile import MALFORMED, Profile, Span, call_kind, count
+from .profile import MALFORMED, Profile, count
+from .ranks import stated_rank
 
 _GPU_AGENT = 2  # ROCPROFILER_AGENT_TYPE_GPU
 _DIRECTIONS = {"HOST_TO_HOST": "HtoH", "HOST_TO_DEVICE": "HtoD", "DEVICE_TO_HOST": "DtoH", "DEVICE_TO_DEVICE": "DtoD"}
+
+
+class _Handle(Struct, gc=False):
+    handle: int
+
+
+class _Size(Struct, gc=False, frozen=True):
+    x: int = 0
+    y: int = 0
+    z: int = 0
+
+
+class _Dispatch(Struct, gc=False):
+    kernel_id: int
+    agent_id: _Handle
+    queue_id: _Handle | None = None
+    grid_size: _Size = _Size()
+    workgroup_size: _Size = _Size()
+
+
+class _Correlation(Struct, gc=False):
+    internal: int
+
+
+class _Record(Struct, gc=False):
+    start_timestamp: int
+    end_timestamp: int
+    correlation_id: _Correlation
+    kind: int = 0
+    operation: int = 0
+    thread_id: int = 0
+    stream_id: _Handle | None = None
+    dispatch_info: _Dispatch | None = None
+    src_agent_id: _Handle | None = None
+    dst_agent_id: _Handle | None = None
+    bytes: int | None = None
+
+
+class _Symbol(Struct, gc=False):
+    kernel_id: int
+    kernel_name: str = ""
+    formatted_kernel_name: str | None = None
+
+
+class _Marker(Struct, gc=False):
+    key: int
+    value: str
 
 
 def read_rocprof(path: Path, new_profile: Callable[[Path], Profile], progress: Progress) -> None:
@@ -23,16 +75,14 @@ def read_rocprof(path: Path, new_profile: Callable[[Path], Profile], progress: P
         for _ in _processes(stream):
             readers.append(reader := _Reader(new_profile(path)))
             try:
-                with reader.profile.opened():
-                    reader.read_definitions(stream)
+                reader.read_definitions(stream)
             except MALFORMED as error:
                 raise GvarpError(
                     f"{path} lacks definitions that rocprofv3 writes. Give the file as the profiler wrote it."
                 ) from error
     with open_json(path, lambda size: progress(size // 2)) as stream:
         for _, reader in zip(_processes(stream), readers, strict=False):
-            with reader.profile.opened():
-                reader.read_records(stream)
+            reader.read_records(stream)
 
 
 def _processes(stream: JsonStream) -> Iterator[int]:
@@ -48,23 +98,24 @@ class _Reader:
         self.profile = profile
         self._kernels: dict[int, str] = {}
         self._operations: list[list[str]] = []  # by kind of record
+        self._markers: dict[int, str] = {}  # by correlation id
 
     def read_definitions(self, stream: JsonStream) -> None:
         profile = self.profile
-        profile.db.execute("CREATE TABLE markers (correlation INTEGER PRIMARY KEY, name)")
         for key in stream.keys():  # noqa: SIM118
             if key == "metadata":
                 metadata = stream.value()
                 profile.host = str(metadata.get("node", {}).get("hostname", ""))
                 profile.pid = count(metadata.get("pid"))
-                profile.command = [str(word) for word in metadata.get("command") or ()]
+                profile.program = str((metadata.get("command") or [""])[0])
+                profile.launched_as = stated_rank(metadata.get("config", {}))
             elif key == "agents":
                 gpus = (agent for agent in stream.items() if agent["type"] == _GPU_AGENT)
-                profile.devices = {count(agent["id"]["handle"]): _device(agent) for agent in gpus}
+                profile.devices = {count(agent["id"]["handle"]): describe_gpu(agent) for agent in gpus}
             elif key == "kernel_symbols":
-                for symbol in stream.items():
-                    name = symbol.get("formatted_kernel_name") or symbol["kernel_name"].removesuffix(".kd")
-                    self._kernels[symbol["kernel_id"]] = name
+                for symbol in _all(stream, _Symbol):
+                    name = symbol.formatted_kernel_name or symbol.kernel_name.removesuffix(".kd")
+                    self._kernels[symbol.kernel_id] = name
             elif key == "strings":
                 self._read_strings(stream)
             else:
@@ -75,9 +126,7 @@ class _Reader:
             if key == "buffer_records":
                 self._operations = [kind["operations"] for kind in stream.items()]
             elif key == "marker_api":
-                for marker in stream.items():
-                    name = region_name(marker["value"]).encode(errors="replace").decode()
-                    self.profile.insert("markers", (count(marker["key"]), name))
+                self._markers = {marker.key: sys.intern(marker.value) for marker in _all(stream, _Marker)}
             else:
                 stream.skip()
 
@@ -97,57 +146,56 @@ class _Reader:
                 if key not in adders:
                     stream.skip()
                     continue
-                for record in stream.items():
+                add = adders[key]
+                for record in _all(stream, _Record):
                     try:
-                        times = _time_ns(record["start_timestamp"]), _time_ns(record["end_timestamp"])
-                        adders[key](record, times, count(record["correlation_id"]["internal"]))
+                        add(record, record.start_timestamp, record.end_timestamp, record.correlation_id.internal)
                     except MALFORMED:
                         self.profile.malformed += 1
+        self.profile.flush()
         self._kernels.clear()
+        self._markers.clear()
 
-    def _operation(self, record: dict[str, Any]) -> str:
-        return self._operations[record["kind"]][record["operation"]]
+    def _operation(self, record: _Record) -> str:
+        return self._operations[record.kind][record.operation]
 
-    def _add_kernel(self, record: dict[str, Any], times: tuple[int, int], correlation: int) -> None:
-        dispatch = record["dispatch_info"]
-        items, block = (
-            [count(dispatch.get(key, {}).get(axis)) for axis in "xyz"] for key in ("grid_size", "workgroup_size")
-        )
-        self.profile.add_device(
-            Kind.KERNEL,
-            self._kernels.get(dispatch["kernel_id"]) or f"kernel {dispatch['kernel_id']}",
-            *times,
-            device=dispatch["agent_id"]["handle"],
-            stream=(record.get("stream_id") or dispatch["queue_id"])["handle"],
-            correlation=correlation,
-            # HSA counts a grid in work-items, and its last block may be partial.
-            grid=[size and -(-total // size) for total, size in zip(items, block, strict=True)],
-            block=block,
-        )
+    def _add_kernel(self, record: Any, start_ns: int, end_ns: int, correlation: int) -> None:
+        dispatch = record.dispatch_info
+        name = self._kernels.get(dispatch.kernel_id) or f"kernel {dispatch.kernel_id}"
+        agent, stream = dispatch.agent_id.handle, (record.stream_id or dispatch.queue_id).handle
+        block = astuple(dispatch.workgroup_size)
+        grid = grid_in_blocks(astuple(dispatch.grid_size), block)
+        self.profile.add_device(Kind.KERNEL, name, start_ns, end_ns, agent, stream, correlation, 0, grid, block)
 
-    def _add_copy(self, record: dict[str, Any], times: tuple[int, int], correlation: int) -> None:
-        direction = _DIRECTIONS.get(self._operation(record).removeprefix("MEMORY_COPY_"), "copy")
-        agent = record["dst_agent_id" if direction == "HtoD" else "src_agent_id"]["handle"]
-        stream = record.get("stream_id", {}).get("handle")
-        self.profile.add_device(Kind.COPY, direction, *times, agent, stream, correlation, record.get("bytes", 0))
+    def _add_copy(self, record: Any, start_ns: int, end_ns: int, correlation: int) -> None:
+        direction = copy_direction(self._operation(record))
+        agent = (record.dst_agent_id if direction == "HtoD" else record.src_agent_id).handle
+        stream = record.stream_id and record.stream_id.handle
+        self.profile.add_device(Kind.COPY, direction, start_ns, end_ns, agent, stream, correlation, record.bytes)
 
-    def _add_call(self, record: dict[str, Any], times: tuple[int, int], correlation: int) -> None:
-        if call_kind(name := self._operation(record)):
-            operation = operation_in(name) if name.startswith("nccl") else ""
-            transfer = Transfer(operation) if operation else None
-            self.profile.add_host(Span.CALL, name, *times, record["thread_id"], correlation, transfer)
+    def _add_call(self, record: _Record, start_ns: int, end_ns: int, correlation: int) -> None:
+        self.profile.add_call(self._operation(record), start_ns, end_ns, record.thread_id, correlation)
 
-    def _add_marker(self, record: dict[str, Any], times: tuple[int, int], correlation: int) -> None:
+    def _add_marker(self, record: _Record, start_ns: int, end_ns: int, correlation: int) -> None:
         if "Range" in self._operation(record):
-            found = self.profile.db.execute("SELECT name FROM markers WHERE correlation = ?", (correlation,)).fetchone()
-            self.profile.add_host(Span.REGION, found[0] if found else "range", *times, record["thread_id"])
+            add_range(self.profile, self._markers.get(correlation, "range"), start_ns, end_ns, record.thread_id)
 
 
-def _time_ns(time_ns: Any) -> int:
-    return int(time_ns) if 0 <= time_ns < 1 << 63 else 0
+def _all(stream: JsonStream, type_: type) -> Iterator[Any]:
+    return chain.from_iterable(stream.records(type_))
 
 
-def _device(agent: dict[str, Any]) -> Device:
+def grid_in_blocks(items: Sequence[int], block: Sequence[int]) -> tuple[int, int, int]:
+    """HSA counts a grid in work-items, and its last block may be partial."""
+    x, y, z = block
+    return x and -(-items[0] // x), y and -(-items[1] // y), z and -(-items[2] // z)
+
+
+def copy_direction(operation: str) -> str:
+    return _DIRECTIONS.get(operation.removeprefix("MEMORY_COPY_"), "copy")
+
+
+def describe_gpu(agent: dict[str, Any]) -> Device:
     # location_id is the PCI address: bus, then 5 bits of device and 3 of function. The partitions of one GPU share
     # it, so the driver's gpu_id stands in for the UUID.
     place = count(agent.get("location_id"))

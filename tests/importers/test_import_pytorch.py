@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 import gvarp
 from gvarp.importers import jsonstream
 from gvarp.importers.matching import Series, common
-from gvarp.importers.nccl import is_comm_kernel
 from gvarp.importers.output import member_runs, region_name
 from gvarp.trace.definitions import Comm
 from gvarp.trace.dump import tables
@@ -186,10 +185,6 @@ def test_names():
     stripped = {"ProfilerStep#16": "ProfilerStep", "train_step 7": "train_step", "epoch_3/iter=12": "epoch/iter"}
     stripped |= {name: name for name in ("layer 3", "Optimizer.step#SGD.step", "conv2d", "## forward ##", "#1")}
     assert {name: region_name(name) for name in stripped} == stripped
-    ours = ["ncclKernel_AllReduce_RING_LL_Sum_float", "ncclDevKernel_Generic_4(x)", "ncclAllReduceRingLLKernel_sum_f32"]
-    ours += ["void rcclGenericKernel<2>(x)", "mscclKernel_Sum_half_LL_false(x)", "ncclSymDevKernel_AllGather_LL"]
-    assert all(map(is_comm_kernel, ours))
-    assert not any(map(is_comm_kernel, ["void pack<ncclComm*>(x)", "reduce_kernel", "__amd_rocclr_copyBuffer"]))
 
 
 RECORD = """
