@@ -19,8 +19,11 @@ _FILE_BYTES, _FILE_SHARE = 1 << 16, 0.2
 _FILE_CALLS = (Activity.FILE_READ, Activity.FILE_WRITE, Activity.FILE_SYNC, Activity.FILE_OPEN, Activity.FILE_CLOSE)
 
 
-def doing(process: Process, thread: int, since_ns: int) -> Doing | None:
-    """None where nothing was measured. `since_ns` is when the thread left its last call, on the process's clock."""
+def doing(process: Process, since_ns: int) -> Doing | None:
+    """None where nothing was measured. `since_ns` is when the rank left its last call, on the process's clock.
+
+    Only threads that make traced calls count as computing: a library's own may spin for as long as the hang lasts.
+    """
     if process.status.in_file:
         return Doing.IN_FILES
     first_ns = max(since_ns, process.end_ns - _RECENT_NS)
@@ -36,7 +39,7 @@ def doing(process: Process, thread: int, since_ns: int) -> Doing | None:
             samples, activities = tables[Table.THREAD_SAMPLES], tables[Table.ACTIVITIES]
             recent = np.clip((samples["time_ns"] - first_ns) / np.maximum(samples["span_ns"], 1), 0, 1)
             wanted_ns = (samples["cpu_ns"] + np.maximum(samples["queue_ns"], 0)) * recent
-            runnable_ns += wanted_ns[samples["thread"] == thread].sum()
+            runnable_ns += wanted_ns[samples["thread"] >= 0].sum()
             in_files = np.isin(activities["kind"], _FILE_CALLS)
             in_files &= activities["start_ns"] + activities["duration_ns"] > first_ns
             file_ns += activities["busy_ns"][in_files].sum()

@@ -50,7 +50,6 @@ class Position(NamedTuple):
     in_loop: bool = False  # it is past its first phase
     life: Life = Life.GONE
     dumped: bool = False  # it is known from a Flight Recorder dump, which has no time of its own
-    thread: int = 0
     doing: Doing | None = None
     stack: tuple[PythonFrame, ...] = ()
     sends_to: frozenset[int] = frozenset()

@@ -91,19 +91,18 @@ class Tracker:
                 state = State.ENDED
             elif nodes.kind[thread.node] == Kind.POLL and base.alive_ns - thread.exit_ns < STUCK_NS:
                 state, since_ns = State.POLLING, thread.progress_ns
-            places[number] = base._replace(state=state, node=thread.node, since_ns=since_ns, thread=number)
+            places[number] = base._replace(state=state, node=thread.node, since_ns=since_ns)
         for call in process.status.pending:
             before = places.get(call.thread, base)
             if before.state != State.POLLING or process.nodes[call.node].name != nodes.all[before.node].name:
                 places[call.thread] = self._in_call(base, call, process, counts)
-        # Of several threads, a helper may rest in one call all the time, and one that has ended says nothing.
-        last = max(places.values(), key=lambda p: (p.stuck and self._in_collective(p), p.since_ns), default=base)
+        last = max(places.values(), key=self._claim, default=base)
         if last.waiting and nodes.all[last.node].name.startswith(_ON_REQUESTS) and rank in self._open:
             return self._with_requests(last, process)
         if unfinished := self._long_unfinished(base, process):
             return self._with_unfinished(last, unfinished, process)
         if last.state == State.COMPUTING and last.alive_ns - last.since_ns >= STUCK_NS:
-            return last._replace(doing=doing(process, last.thread, last.since_ns - offset_ns))
+            return last._replace(doing=doing(process, last.since_ns - offset_ns))
         return last
 
     def _unplaced(self, rank: int, process: Process, countable: bool) -> Position:
@@ -128,14 +127,19 @@ class Tracker:
             initialized=any(node.name in INIT_NAMES for node in process.nodes.values()),
         )
 
-    def _in_collective(self, position: Position) -> bool:
-        return bool(position.entries) or self._job.nodes.all[position.node].name == "gloo::wait"
+    def _claim(self, place: Position) -> tuple[bool, bool, int]:
+        """Of a rank's threads, the one that moved last speaks for it, as a helper may rest in one call all the time.
+
+        One that is stuck in a collective goes before that, and a watchdog, which only queries the GPU, after it.
+        """
+        name = self._job.nodes.all[place.node].name
+        return place.stuck and (bool(place.entries) or name == "gloo::wait"), not name.endswith("Query"), place.since_ns
 
     def _in_call(self, base: Position, call: Pending, process: Process, counts: dict[tuple[int, int], int]) -> Position:
         node, comm = self._job.nodes.index_of(process.nodes[call.node]), process.comms.get(call.comm)
         name, since_ns = process.nodes[call.node].name, call.enter_ns + int(self._unix_offset_ns[base.rank])
         stack = call.python_stack or base.stack
-        place = base._replace(state=State.IN_CALL, node=node, since_ns=since_ns, thread=call.thread, stack=stack)
+        place = base._replace(state=State.IN_CALL, node=node, since_ns=since_ns, stack=stack)
         if name in INIT_NAMES:
             return place._replace(entries=(Entry(None, 0, node),))
         if comm and _COLLECTIVE.fullmatch(name):

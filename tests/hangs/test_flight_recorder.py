@@ -73,6 +73,8 @@ def test_ranks_that_stop_are_found_through_any_groups(tmp_path_factory, stopped,
         )
     ending, _ = diagnosed([folder], folder / ".trace")
     assert ending["culprits"] == sorted(stopped) and not ending["deadlock"]
+    assert ending["places"][-1]["stack"] in ([], ["all_reduce (distributed_c10d.py:3000)", "step (train.py:41)"])
+    assert ending["collectives"][0]["waiting"][0]["site"] == "step (train.py:41)"
 
 
 def test_a_dump_of_active_operations_alone_is_counted_by_its_status(tmp_path):
