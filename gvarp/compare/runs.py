@@ -64,7 +64,7 @@ def read_result(summary: dict[str, Any], directory: Path) -> Run:
 
 def _passed(finding: dict[str, Any], duration_s: float) -> bool:
     machine = not finding.get("own_work") and finding["cause"] not in _OWN_PAUSES
-    short = finding["end_s"] - finding["start_s"] < _PASSING_SHARE * duration_s
+    short = amount(finding["end_s"]) - float(finding["start_s"]) < _PASSING_SHARE * duration_s
     return machine and short and finding["confidence"] != "low"
 
 
