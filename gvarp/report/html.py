@@ -27,7 +27,9 @@ MAX_FINDINGS, MAX_WARNINGS, MAX_PLACES = 100, 50, 12
 _FINDING_DEFAULTS: dict[str, Any] = dict.fromkeys(("own_work", "share", "steps", "gpus", "intruders")) | {
     "other_causes": []
 }
-_SUMMARY_DEFAULTS: dict[str, Any] = dict.fromkeys(("ending", "steps", "sensitivity_s")) | {"status": "unjudged"}
+_SUMMARY_DEFAULTS: dict[str, Any] = dict.fromkeys(("ending", "steps", "sensitivity_s", "expected", "unlisted")) | {
+    "status": "unjudged"
+}
 NOTABLE_SHARE = 0.01  # of the run; a smaller loss is not shown in red
 
 
