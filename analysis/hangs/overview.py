@@ -56,14 +56,25 @@ class Overview:
         unaligned = sweep.corrections.unaligned
         whole = not any(team.share(bool(reader.with_holes))) and len(job.run.members) == job.size
         by_name = sorted(set().union(*team.share(reader.comm_kernels.by_name)))
-        job.fully_matched = whole and not unaligned and not by_name and not sweep.uncounted
+        job.fully_matched = whole and not unaligned and not by_name and not sweep.unmatched
         warnings = job.notes + describe_gaps(job, team, reader.damage, self._census.lost_calls)
+        if sweep.lifetimes.cut_start.any():
+            dropped_s = (sweep.start_ns - job.run.start_unix_ns) / 1e9
+            warnings.append(
+                f"--keep-last has dropped the run's first {dropped_s:,.1f} s. Times count from there, "
+                "and the counts of calls cover only what follows."
+            )
         if by_name and job.size > 1:
             warnings.append(f"{rank_list(by_name)}: {reader.comm_kernels.fallback()}")
         if unaligned:
             warnings.append(
                 f"{rank_list(unaligned)}: no barrier or all-to-all collective ties the host's clock "
                 "to the others, so waiting may show as slow communication."
+            )
+        if sweep.unmatched:
+            warnings.append(
+                f"{rank_list(sweep.unmatched)}: the analysis begins in the middle of the run, and the times do not "
+                "tell which of some transfers belong together. Those are not scored, and their waits are not charged."
             )
         return warnings
 

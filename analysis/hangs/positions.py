@@ -13,6 +13,7 @@ from ..read.blocks import Block
 from ..read.job import NO_NODE, Job
 from ..read.liveness import life_of
 from ..segments.transfers import UNMATCHED
+from .collectives import Counts
 from .doing import doing
 from .places import ANY_RANK, STUCK_NS, Entry, Position, State
 from .progress import Progresses
@@ -56,7 +57,7 @@ class Tracker:
             requests = take(requests, np.argsort(requests["rank"], kind="stable"))
             firsts = np.flatnonzero(changes(requests["rank"])).tolist()
             for first, end in zip(firsts, [*firsts[1:], None], strict=True):
-                own = take(requests, slice(first, end), ("role", "comm", "peer", "node", "key", "ordinal"))
+                own = take(requests, slice(first, end), ("role", "comm", "peer", "node", "key", "later"))
                 self._open[int(requests["rank"][first])] = own
 
     def counts(self, keys: Collection[int]) -> dict[tuple[int, int], int]:
@@ -76,6 +77,7 @@ class Tracker:
     def positions(self, with_holes: Container[int]) -> list[Position]:
         processes = self._job.processes
         keys = {p.comms[call.comm].key for p in processes.values() for call in p.status.pending if call.comm in p.comms}
+        keys.update(comm for requests in self._open.values() for comm in requests["comm"].tolist())
         counts = self.counts(keys)
         return [self._position(rank, process, rank not in with_holes, counts) for rank, process in processes.items()]
 
@@ -98,7 +100,7 @@ class Tracker:
                 places[call.thread] = self._in_call(base, call, process, counts)
         last = max(places.values(), key=self._claim, default=base)
         if last.waiting and nodes.all[last.node].name.startswith(_ON_REQUESTS) and rank in self._open:
-            return self._with_requests(last, process)
+            return self._with_requests(last, process, counts)
         if unfinished := self._long_unfinished(base, process):
             return self._with_unfinished(last, unfinished, process)
         if last.state == State.COMPUTING and last.alive_ns - last.since_ns >= STUCK_NS:
@@ -155,7 +157,7 @@ class Tracker:
     def _ranks(self, peers: Iterable[int]) -> frozenset[int]:
         return frozenset(ANY_RANK if p == PEER_ANY else p for p in peers if p == PEER_ANY or 0 <= p < self._job.size)
 
-    def _with_requests(self, position: Position, process: Process) -> Position:
+    def _with_requests(self, position: Position, process: Process, counts: Counts) -> Position:
         """Which of its open requests a rank waits for is not recorded, so all of them count."""
         requests, ids = self._open[position.rank], {comm.key: number for number, comm in process.comms.items()}
         sends_to, receives_from = (
@@ -163,12 +165,12 @@ class Tracker:
             for role in (Role.SEND, Role.RECEIVE)
         )
         rows = np.flatnonzero(requests["role"] == Role.COLLECTIVE)[-_MAX_ENTRIES:]
-        posted = zip(*(requests[name][rows].tolist() for name in ("comm", "key", "ordinal", "node")), strict=True)
+        posted = zip(*(requests[name][rows].tolist() for name in ("comm", "key", "later", "node")), strict=True)
         entries = []
-        for comm, key, ordinal, node in posted:
+        for comm, key, later, node in posted:
             if comm in ids:
-                before = process.collectives_before(ids[comm]) if position.countable and key != UNMATCHED else None
-                entries.append(Entry(process.comms[ids[comm]], None if before is None else before + ordinal, node))
+                ordinal = counts[position.rank, comm] - 1 - later if position.countable and key != UNMATCHED else None
+                entries.append(Entry(process.comms[ids[comm]], ordinal, node))
         return position._replace(sends_to=sends_to, receives_from=receives_from, entries=tuple(entries))
 
     def _long_unfinished(self, base: Position, process: Process) -> tuple[Unfinished, ...]:

@@ -10,13 +10,15 @@ import numpy as np
 from ...trace.columns import Columns
 from ...trace.format import Kind
 from ...version import VERSION
-from ..base.bins import Axis
+from ..base.bins import USUAL_BIN_NS, Axis
+from ..base.options import Options, Span
 from ..base.tables import add_up, histogram_quantile, integer_sums, log_bin_centre, sums, take
 from ..clusters.cells import AMOUNT_CARRY, AMOUNT_SCALE, QUANTILE_BITS
 from ..clusters.modes import MODES
 from ..clusters.names import ClusterNames
 from ..scores.baselines import Baselines
 from ..scores.normalize import Scores
+from ..scores.summaries import Summaries
 from ..segments.category import Category
 from ..segments.graph import Totals
 from ..segments.sweep import Sweep
@@ -44,7 +46,7 @@ class Result:
 
 
 def summarize(
-    sweep: Sweep, totals: Totals, axis: Axis, scores: dict[Category, Scores], metrics: list[str], warnings: list[str]
+    sweep: Sweep, totals: Totals, axis: Axis, scores: dict[Category, Scores], summaries: Summaries, warnings: list[str]
 ) -> dict[str, Any]:
     job, run_time_ns = sweep.job, sweep.lifetimes.run_time_ns(axis.start_ns, min(sweep.reached_ns, sweep.to_ns))
     coverage = {c: round(min(score.covered_ns / max(run_time_ns, 1), 1), 4) for c, score in scores.items()}
@@ -62,10 +64,24 @@ def summarize(
         "kernels": totals.of_kind(Kind.KERNEL, Kind.COMM_KERNEL),
         "copies": totals.of_kind(Kind.COPY),
         "calls": totals.calls(),
-        "workload_metrics": metrics,
+        "workload_metrics": summaries.metrics,
         "coverage": {category.label: coverage.get(category) for category in Category},
         "warnings": warnings,
+        "notes": _notes(sweep, axis, summaries.options),
     }
+
+
+def _notes(sweep: Sweep, axis: Axis, options: Options) -> list[str]:
+    notes = []
+    if options.span != Span():
+        from_s, to_s = ((time_ns - sweep.start_ns) / 1e9 for time_ns in (axis.start_ns, axis.end_ns))
+        notes.append(f"This is the run from {from_s:,.1f} s to {to_s:,.1f} s. Times count from the first of these.")
+    if not options.resolution_ms and axis.width_ns > USUAL_BIN_NS:
+        notes.append(
+            f"The heatmaps' bins were widened to {axis.resolution_ms:,} ms to fit the run's length. "
+            "--from and --to look closer at a span."
+        )
+    return notes
 
 
 def cluster_table(baselines: Baselines, durations: Columns, names: ClusterNames, paces: Columns) -> pd.DataFrame:

@@ -80,7 +80,7 @@ class BlockReader:
         self._job, self._unix_offset_ns = job, unix_offset_ns
         self.comm_kernels = CommKernels(job)
         self.damage: dict[int, str] = {}
-        self._trusted_until_ns: dict[int, int] = {}
+        self.trusted_until_ns: dict[int, int] = {}
         self.look_again()
 
     def look_again(self) -> None:
@@ -99,7 +99,7 @@ class BlockReader:
             self._sources[group] = Sources(job, ranks, self._unix_offset_ns)
         data, sources = read_payloads(pieces, job.processes), self._sources[group]
         block, ahead = (
-            Block(ranks, trusted_until_ns=self._trusted_until_ns, **tables)
+            Block(ranks, trusted_until_ns=self.trusted_until_ns, **tables)
             for tables in self._read_host(data, pieces[pieces[:, KIND] == ChunkKind.HOST.value], sources, ahead_ns)
         )
         for kind, tables in ((ChunkKind.DEVICE, DEVICE_TABLES), (ChunkKind.EVIDENCE, EVIDENCE_TABLES)):
@@ -131,11 +131,11 @@ class BlockReader:
 
     @property
     def with_holes(self) -> set[int]:
-        return set(self._trusted_until_ns)
+        return set(self.trusted_until_ns)
 
     def _distrust(self, rank: int, local_ns: int) -> None:
         unix_ns = local_ns + int(self._unix_offset_ns[rank])
-        self._trusted_until_ns[rank] = min(unix_ns, self._trusted_until_ns.get(rank, unix_ns))
+        self.trusted_until_ns[rank] = min(unix_ns, self.trusted_until_ns.get(rank, unix_ns))
 
     def _skip(self, pieces: Ints, damage: dict[int, str], holds_transfers: bool) -> None:
         for row, problem in sorted(damage.items()):

@@ -8,15 +8,16 @@ import numpy as np
 
 from ...native import Arguments, call, lib
 from ...trace.columns import Columns, Ints
+from ...trace.definitions import MAX_TIME_NS
 from ...trace.format import Role
 from ..base.tables import Array, Floats, changes, combine, concat, group, length, lookup, take
 from ..base.team import Team
 from .blocks import Block
 from .job import Job
+from .rhythm import with_keys
 
-# No member leaves these before the last one has arrived, so all leave at nearly the same time.
-_SYNCHRONIZING = ("barrier", "allreduce", "allgather", "alltoall", "reduce_scatter", "reducescatter", "comm_split")
 _SAMPLES = 192  # of each communicator's collectives in a tile
+_UNCOUNTED_SAMPLES = 4096  # the same where they are told apart by their rhythm
 _KNOTS = 65
 # Each stretch of time gives one point: its quickest collective. A short run has this many stretches.
 _STRETCHES = 32
@@ -62,11 +63,6 @@ class Corrections:
         if self.needed and times_ns.size:
             call(lib.gv_correct, self.native, ranks, times_ns, times_ns.size)
 
-    def undone(self, time_ns: int) -> Ints:
-        """By rank, its own Unix time at that moment."""
-        ranks, times_ns = np.arange(len(self.clock_of)), np.full(len(self.clock_of), time_ns)
-        return times_ns - self.at(ranks, times_ns - self.at(ranks, times_ns))
-
 
 class Clocks:
     """`observe` a tile's blocks, then `align`. Clock 0 is the job's."""
@@ -87,38 +83,57 @@ class Clocks:
         self._points: dict[int, Floats] = {}  # by clock, rows of times, corrections and doubts
         self._samples: list[Columns] = []
         self._init_ns: dict[int, int] = {}
-        self._synchronizing = self._is_init = np.empty(0, bool)
+        self.doubts_ns = np.zeros(self.count)  # of the latest alignment; infinite for a clock that it did not reach
         self.corrections = self._corrections(self._zero_ns, self._zero_ns)
 
-    def observe(self, block: Block, transfers: Columns) -> None:
+    def on_own_clocks(self, time_ns: int) -> Ints:
+        """By rank, the time in its file at that moment."""
+        if time_ns >= MAX_TIME_NS:
+            return np.full(len(self.clock_of), MAX_TIME_NS)
+        ranks, times_ns, at = np.arange(len(self.clock_of)), np.full(len(self.clock_of), time_ns), self.corrections.at
+        return times_ns - at(ranks, times_ns - at(ranks, times_ns)) - self.unix_offset_ns
+
+    def observe(self, block: Block, transfers: Columns, counted: bool = True) -> None:
+        """Transfers that were not `counted` from the start have keys that other ranks do not share."""
         if self.count == 1 or not self.speaks[block.ranks.start : block.ranks.stop].any():
             return
-        if len(self._is_init) < len(self._job.nodes):
-            names = [node.name.lower() for node in self._job.nodes.all]
-            self._synchronizing = np.array([any(w in n for w in _SYNCHRONIZING) and "neighbor" not in n for n in names])
-            self._is_init = np.array([name in ("mpi_init", "mpi_init_thread") for name in names])
-        calls = block.calls
+        calls, nodes = block.calls, self._job.nodes
         if len(self._points) < self.count - 1:
-            for row in np.flatnonzero(self._is_init[calls["node"]] & self.speaks[calls["rank"]]):
+            for row in np.flatnonzero(nodes.initializes[calls["node"]] & self.speaks[calls["rank"]]):
                 self._init_ns[int(self.clock_of[calls["rank"][row]])] = int(calls["exit_ns"][row])
         rows = np.flatnonzero(transfers["role"] == Role.COLLECTIVE.value)
-        rows = rows[self.speaks[transfers["rank"][rows]] & self._synchronizing[transfers["node"][rows]]]
-        own = take(transfers, rows, ("key", "comm", "call", "post_ns", "rank"))
+        rows = rows[self.speaks[transfers["rank"][rows]] & nodes.meets[transfers["node"][rows]]]
+        own = take(transfers, rows, ("key", "ordinal", "comm", "call", "post_ns", "rank"))
         own = take(own, (calls["enter_ns"][own["call"]] == own["post_ns"]) & (own["key"] != 0))
         # Every rank draws the same lot for a collective, whatever the pattern in which they come.
         series = group(combine(own["rank"], own["comm"]))[0]
         lots = (own["key"] * _SCRAMBLE).view(np.uint64) / 2.0**64
-        own = take(own, lots * np.bincount(series)[series] < _SAMPLES)
+        own = take(
+            own, lots * np.bincount(series)[series] < _SAMPLES if counted else own["ordinal"] < _UNCOUNTED_SAMPLES
+        )
         exit_ns = calls["exit_ns"][own["call"]]
-        sample = {"key": own["key"], "clock": self.clock_of[own["rank"]], "took_ns": exit_ns - own["post_ns"]}
+        sample = {
+            "key": own["key"],
+            "comm": own["comm"],
+            "clock": self.clock_of[own["rank"]],
+            "took_ns": exit_ns - own["post_ns"],
+        }
         self._samples.append(sample | {"exit_ns": (exit_ns - self._zero_ns).astype(np.float64)})
 
-    def align(self, team: Team, first_ns: int, last_ns: int) -> Corrections:
-        """Makes the `corrections` that are best between these two times."""
+    def align(self, team: Team, first_ns: int, last_ns: int, error_ns: float | None = None) -> Corrections:
+        """Makes the `corrections` that are best between these two times.
+
+        After transfers that were not counted, `error_ns` says how wrong the present ones may be.
+        """
         if self.count > 1:
             shares = team.share((concat(self._samples), self._init_ns))
             self._samples, samples = [], concat([samples for samples, _ in shares])
             self._init_ns = {clock: time_ns for _, times in shares for clock, time_ns in times.items()}
+            self.doubts_ns[1:] = np.inf
+            if length(samples) and error_ns is not None:
+                rough_ns, errors_ns = self.corrections.values_ns[:, -1], np.full(self.count, np.inf)
+                errors_ns[[0, *self._points]] = error_ns / 2
+                samples = with_keys(samples, rough_ns, errors_ns)
             if length(samples):
                 self._spread_outward(samples, last_ns - first_ns)
             self.corrections = self._corrections(first_ns, last_ns)
@@ -149,6 +164,7 @@ class Clocks:
                             [own_ns, theirs["exit_ns"] - own_ns, samples["took_ns"][rows] + theirs["took_ns"]]
                         )
                         self._points[clock] = _best_points(self._points.get(clock), new)
+                        self.doubts_ns[clock] = _usual(new[2])
                         reached.append(clock)
 
     def _corrections(self, first_ns: int, last_ns: int) -> Corrections:
@@ -181,10 +197,13 @@ def _best_points(earlier: Floats | None, new: Floats) -> Floats:
     return points[:, order[changes(stretch[order])]]
 
 
+def _usual(doubts_ns: Floats) -> float:
+    return np.partition(doubts_ns, len(doubts_ns) // 4)[len(doubts_ns) // 4]
+
+
 def _line(points: Floats, times_ns: Floats, span_ns: int) -> tuple[Floats, float]:
     """The corrections at these times, and the drift."""
-    usual_doubt_ns = np.partition(points[2], points.shape[1] // 4)[points.shape[1] // 4]
-    x, y, _ = points[:, points[2] <= _DISTURBED * usual_doubt_ns]
+    x, y, _ = points[:, points[2] <= _DISTURBED * _usual(points[2])]
     # Beyond the points the drift goes on, if they span enough of the tile to tell it from their noise.
     drift = (y[-1] - y[0]) / (x[-1] - x[0]) if x[-1] - x[0] > max(span_ns / 10, _SHORTEST_STRETCH_NS) else 0.0
     return np.interp(times_ns, x, y - drift * x) + drift * times_ns, drift

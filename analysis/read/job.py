@@ -1,6 +1,7 @@
 """The run under analysis: its ranks, hosts and nodes, and how its work is shared among the workers."""
 
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -26,6 +27,9 @@ _CELLS_PER_SLOT = 8  # of a typical rank. A group's cells are in memory together
 # Every rank has a row in every grid, so a damaged rank or size must not conjure up a million of them.
 MAX_MISSING_RANKS = 65_536
 
+# No member leaves these before the last one has arrived, so all leave at nearly the same time.
+_MEETINGS = re.compile("barrier|all_?reduce|all_?gather|all_?to_?all|reduce_?scatter|comm_split", re.IGNORECASE)
+
 NO_NODE = 0  # stands before a thread's first call
 
 
@@ -45,6 +49,8 @@ class Nodes:
         self.kind = np.array([node.kind for node in self.all], np.int8)
         self.kinds = {node.kind for node in self.all[1:]}
         self.interpreted = np.array([node.interpreted for node in self.all])
+        self.meets = np.array([bool(_MEETINGS.search(n.name)) and "eighbor" not in n.name for n in self.all])
+        self.initializes = np.array([node.name in ("MPI_Init", "MPI_Init_thread") for node in self.all])
         of_mpi = np.array([node.name.startswith("MPI_") for node in self.all])
         self.calls_device = np.isin(self.kind, (Kind.WAIT, Kind.LAUNCH)) & ~of_mpi
 

@@ -9,7 +9,7 @@ from ..base.team import Team
 from .clocks import Clocks
 from .job import Job
 
-_COLUMNS = ("first", "last", "alive", "known", "written")
+_COLUMNS = ("first", "last", "alive", "known", "written", "complete")
 # A GPU's records reach the tracer up to a few seconds after their operations.
 _DEVICE_LAG_NS = 2_000_000_000
 
@@ -27,7 +27,8 @@ def _times_ns(process: Process) -> tuple[int, ...]:
     known_ns = max(process.properties.start_ns, *extent.thread_ends_ns.values(), status.time_ns if running else 0)
     written_ns = process.end_ns - _DEVICE_LAG_NS * bool(process.properties.options.get("accl"))
     alive_ns = max(*times_ns, process.end_ns) if is_unfinished(process) else max(times_ns)
-    return min(times_ns), max(times_ns), alive_ns, known_ns, written_ns
+    complete_ns = min(max(times_ns), written_ns, *(call.enter_ns for call in (*status.pending, *status.unfinished)))
+    return min(times_ns), max(times_ns), alive_ns, known_ns, written_ns, complete_ns
 
 
 class Lifetimes:
@@ -54,7 +55,11 @@ class Lifetimes:
     def start_ns(self) -> int:
         """The first event; or, where --keep-last has dropped beginnings, the first moment that all ranks still have."""
         cut = self.cut_start & self.recorded
-        return int(self._aligned("first", cut).max() if cut.any() else self._aligned("first", self.recorded).min())
+        return int(self._aligned("first", cut).max()) if cut.any() else self.first_event_ns
+
+    @property
+    def first_event_ns(self) -> int:
+        return int(self._aligned("first", self.recorded).min())
 
     @property
     def last_event_ns(self) -> int:
@@ -72,10 +77,15 @@ class Lifetimes:
 
     def known_until_ns(self) -> Ints | None:
         """By rank, where some traces end before their process did."""
-        if self._ended.all():
-            return None
+        return None if self._ended.all() else self._until_ns("known")
+
+    def complete_until_ns(self) -> Ints:
+        """By rank, a time before which every call that it began is in its trace."""
+        return self._until_ns("complete")
+
+    def _until_ns(self, name: str) -> Ints:
         until_ns = np.full(self._size, MAX_TIME_NS)
-        until_ns[self.ranks[~self._ended]] = self._aligned("known", ~self._ended)
+        until_ns[self.ranks[~self._ended]] = self._aligned(name, ~self._ended)
         return until_ns
 
     def written_ns(self, patience_ns: int) -> int:

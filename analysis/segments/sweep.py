@@ -7,11 +7,8 @@ when their transfers began. Once the workers have traded those records, every ca
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from ...errors import GvarpError
 from ...trace.columns import Columns, Ints
-from ...trace.definitions import MAX_TIME_NS
 from ..base.options import Span
 from ..base.scratch import Scratch
 from ..base.tables import concat, length, take
@@ -25,7 +22,7 @@ from ..read.lifetimes import Lifetimes
 from .arrivals import Arrivals
 from .category import Category, Segments
 from .host import cut
-from .opening import open_run
+from .opening import Opening
 from .tiling import FOREVER, Tiling, ahead_of
 from .transfers import Linker
 from .waits import add_waits
@@ -55,16 +52,17 @@ class Sweep:
         self.clocks = Clocks(job)
         self.reader = BlockReader(job, self.clocks.unix_offset_ns)
         self.lifetimes = Lifetimes(job, self.clocks, team)
-        opening = open_run(job, self.reader, self.clocks, self.lifetimes, self.span, team)
-        self.start_ns, self.from_ns, self.uncounted = opening.start_ns, opening.from_ns, opening.uncounted
+        opening = Opening(job, self.reader, self.clocks, self.lifetimes, team)
+        opening.find(self.span)
+        self.start_ns, self.from_ns, self.unmatched = opening.start_ns, opening.from_ns, opening.unmatched
         self.to_ns = min(self.start_ns + round(min(self.span.to_s * 1e9, FOREVER)), FOREVER)
         self.reached_ns = self.from_ns
         self.on_read: Callable[[Block], object] = bool  # sees each block before its times are corrected
 
-        offset_ns = self.from_ns - self._on_own_clocks(self.from_ns)
-        done_ns = self.from_ns - offset_ns if opening.in_the_middle else np.full(job.size, -MAX_TIME_NS)
-        self._feeds = {group: Feed(job, job.groups[group], offset_ns, done_ns) for group in job.own_groups}
-        self._linkers = opening.linkers
+        self._feeds, self._linkers = opening.feeds(from_the_start=not opening.in_the_middle), opening.linkers
+        # What --keep-last has kept of one rank may begin before what it has kept of another.
+        kept_more = opening.in_the_middle and not self.span.from_s
+        self._earlier = opening.feeds(from_the_start=True) if kept_more else None
         self._tiling, self._arrivals = Tiling(job, team), Arrivals(job, scratch)
 
     @property
@@ -79,7 +77,7 @@ class Sweep:
 
     @property
     def open_requests(self) -> Columns:
-        return concat([linker.open for linker in self._linkers.values()])
+        return concat([linker.open_requests() for linker in self._linkers.values()])
 
     def require_span(self) -> None:
         if self.span.from_s and self.from_ns >= self.lifetimes.end_ns:
@@ -111,6 +109,9 @@ class Sweep:
         Other groups than the given ones only tell when their transfers began.
         """
         limit_ns = min(until_ns, self.to_ns)
+        if self._earlier is not None:
+            self._read_earlier(self._earlier)
+            self._earlier = None
         while self.reached_ns < limit_ns:
             cut_ns = self._tiling.next_cut(self._feeds.values(), self.from_ns, self.reached_ns, limit_ns)
             if whole and cut_ns + ahead_of(cut_ns - self.reached_ns) >= until_ns:
@@ -119,14 +120,20 @@ class Sweep:
                 cut_ns = limit_ns
             yield from self._tile(min(cut_ns, limit_ns), groups)
 
-    def _on_own_clocks(self, time_ns: int) -> Ints:
-        if time_ns >= FOREVER:
-            return np.full(self.job.size, MAX_TIME_NS)
-        return self.corrections.undone(time_ns) - self.clocks.unix_offset_ns
+    def _read_earlier(self, feeds: dict[int, Feed]) -> None:
+        """Only for `on_read`, which counts each rank's collectives to find those of a hang."""
+        tiling, reached_ns = Tiling(self.job, self.team), self.lifetimes.first_event_ns
+        while reached_ns < self.from_ns:
+            cut_ns = tiling.next_cut(feeds.values(), reached_ns, reached_ns, self.from_ns)
+            reached_ns = min(cut_ns, self.from_ns)
+            for group, feed in feeds.items():
+                if len(pieces := feed.take(self.clocks.on_own_clocks(reached_ns), 0)):
+                    self.on_read(self.reader.read(group, pieces)[0])
+                    feed.finish_tile()
 
     def _tile(self, cut_ns: int, groups: Container[int] | None) -> Iterator[Tile]:
         last_ns = max(min(cut_ns, self.lifetimes.last_event_ns), self.reached_ns)
-        ahead_ns, cuts_ns = ahead_of(last_ns - self.reached_ns), self._on_own_clocks(cut_ns)
+        ahead_ns, cuts_ns = ahead_of(last_ns - self.reached_ns), self.clocks.on_own_clocks(cut_ns)
         kept: dict[int, tuple[Block, Columns]] = {}
         again: dict[int, tuple[Ints, Linker]] = {}
         rows = 0

@@ -6,14 +6,25 @@ import numpy as np
 
 from ...native import call, lib, new_table
 from ...trace.columns import Columns, Ints
+from ...trace.definitions import MAX_TIME_NS
 from ...trace.format import Role
 from ..base.keyed import Keyed
-from ..base.tables import combine, length, lookup, take
+from ..base.tables import Array, combine, length, lookup, take
 from ..read.blocks import Block
 
 # Programs that never complete their requests must not make the analysis grow with the run.
 _MAX_OPEN_REQUESTS = 1 << 18
 UNMATCHED = 0
+UNCOUNTED: int = lib.GV_UNCOUNTED
+
+
+def channel_of(transfers: Columns) -> Ints:
+    """The key of each one's channel, which for the two ends of a message differs in bit 0."""
+    return transfers["key"] - 4 * transfers["ordinal"]
+
+
+def end_of(channels: Ints, ranks: Array) -> Ints:
+    return channels + ranks.astype(np.int64) * lib.GV_END_STEP
 
 
 class Linker:
@@ -24,8 +35,9 @@ class Linker:
     call waited for it), `key` and `ordinal` (its place among those of its channel).
     """
 
-    def __init__(self, ranks: int, counts: Keyed | None = None) -> None:
-        self._ranks = ranks
+    def __init__(self, ranks: int, counts: Keyed | None = None, recounted_ns: int = MAX_TIME_NS) -> None:
+        """In the middle of a run, `counts` were found from the transfers up to `recounted_ns`."""
+        self._ranks, self._recounted_ns = ranks, recounted_ns
         self.open: Columns = {}
         self._counts = counts or Keyed(1)  # of the transfers at each end of each channel
 
@@ -35,6 +47,15 @@ class Linker:
         other._counts = self._counts.copy()
         return other
 
+    def open_requests(self) -> Columns:
+        """With `later`: how many transfers of its channel were posted after each."""
+        if not length(self.open):
+            return {}
+        counts = np.append(self._counts.values, 0)[
+            lookup(self._counts.keys, end_of(channel_of(self.open), self.open["rank"]))
+        ]
+        return self.open | {"later": counts - 1 - self.open["ordinal"]}
+
     def link(self, block: Block) -> Columns:
         """The transfers that end in this block."""
         operations, carried = block.operations, length(self.open)
@@ -42,7 +63,10 @@ class Linker:
         scratch, missed = np.empty((2, length(operations)), np.int64)
         misses = call(lib.gv_begin_transfers, begun, carried, block.calls, operations, scratch, missed)
         if misses:
-            _end_elsewhere(begun, block, missed[:misses])
+            orphans = operations["call"][_end_elsewhere(begun, block, missed[:misses])]
+            # Such a request was open all through the recount, which so could not see that its channel is one behind.
+            for row in orphans[block.calls["exit_ns"][orphans] > self._recounted_ns]:
+                block.trusted_until_ns.setdefault(int(block.calls["rank"][row]), int(block.calls["exit_ns"][row]))
         self._give_keys(begun, block)
 
         is_open = begun["call"] < 0
@@ -74,10 +98,12 @@ def _extended(struct: str, table: Columns, rows: int) -> Columns:
     return result
 
 
-def _end_elsewhere(begun: Columns, block: Block, ends: Ints) -> None:
-    """Ends the requests that another thread posted, or an earlier block."""
+def _end_elsewhere(begun: Columns, block: Block, ends: Ints) -> Ints:
+    """Ends the requests that another thread posted, or an earlier block. Returns the ends whose posts are unknown."""
     operations, rows = block.operations, np.flatnonzero(begun["call"] < 0)
     wanted = combine(operations["request"][ends], block.calls["rank"][operations["call"][ends]])
     found = lookup(combine(begun["id"][rows], begun["rank"][rows]), wanted)
     posts = rows[found[found >= 0]]
     call(lib.gv_end_transfers, begun, operations, posts, ends[found >= 0], len(posts))
+    ends = ends[found < 0]
+    return ends[operations["role"][ends] == Role.COMPLETE.value]

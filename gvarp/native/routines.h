@@ -138,6 +138,9 @@ int64_t gv_spread(const struct axis *axis, const struct intervals *intervals, co
 
 /* transfers.c */
 
+#define GV_END_STEP 0x2545f4914f6cdd1d  /* times its rank, turns a channel's key into that of one end */
+#define GV_UNCOUNTED 0x7fffffffffffffff /* the count of an end whose transfers are not to be matched */
+
 struct transfers {
     int64_t rows;
     int64_t *call;

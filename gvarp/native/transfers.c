@@ -93,12 +93,15 @@ int64_t gv_give_keys(struct keyed *channels, struct transfers *given, const int6
             route = ((route + 1) << TAG_BITS) + (transfers.tag[row] & ((1 << TAG_BITS) - 1));
         }
         uint64_t channel = transfers.comm[row] * 0xbf58476d1ce4e5b9 + route * 0x94d049bb133111eb;
-        int64_t end = row_of_key(channels, channel + rank * 4 + role);
+        /* The two ends of a message differ in bit 0; bit 1 keeps a key from being UNMATCHED. */
+        channel = channel << 2 | 2 | (role == GV_ROLE_RECEIVE);
+        int64_t end = row_of_key(channels, channel + rank * GV_END_STEP);
         if (end < 0)
             return i;
-        int64_t ordinal = transfers.ordinal[row] = channels->values[end]++;
-        /* The two ends of a message differ in bit 0; bit 1 keeps a key from being UNMATCHED. */
-        transfers.key[row] = (channel + ordinal) << 2 | 2 | (role == GV_ROLE_RECEIVE);
+        if (channels->values[end] != GV_UNCOUNTED) {
+            transfers.ordinal[row] = channels->values[end]++;
+            transfers.key[row] = channel + 4 * transfers.ordinal[row];
+        }
     }
     return -1;
 }

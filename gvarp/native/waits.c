@@ -48,6 +48,7 @@ void gv_find_waits(struct waits *given, const struct calls *calls, const struct 
         waits.progressed[call] &= !later;
         waits.progressed[call] |= (arrived_ns == ready_ns) & (arrived_ns > post_ns);
 
+        bool is_message = transfers.role[i] <= GV_ROLE_RECEIVE;
         bool is_remote = !is_collective && peer >= 0 && host_of[least(peer, ranks - 1)] != host_of[rank];
         int64_t flight_ns = least(GV_FLIGHT_NS + transfers.bytes[i], GV_MAX_FLIGHT_NS);
         waits.transfers[call]++;
@@ -57,6 +58,6 @@ void gv_find_waits(struct waits *given, const struct calls *calls, const struct 
         waits.asynchronous[call] |= transfers.post_ns[i] < enter_ns;
         waits.overlapped[call] &= !(in_time & (arrived_ns > enter_ns - flight_ns));
         waits.unknown_wait[call] |= (is_collective & (!in_time | (progress_ns > post_ns))) |
-                                    ((transfers.key[i] == UNMATCHED) & (is_collective | is_remote));
+                                    ((transfers.key[i] == UNMATCHED) & (is_collective | (is_message & (peer >= 0)) | is_remote));
     }
 }
