@@ -20,14 +20,13 @@ def is_unfinished(process: Process) -> bool:
 
 def _times_ns(process: Process) -> tuple[int, ...]:
     extent, status = process.extent, process.status
-    times_ns = [extent.first_ns, extent.last_ns] if extent.rows else []
-    times_ns += [call.enter_ns for call in (*status.pending, *status.unfinished)]
-    times_ns = times_ns or [process.end_ns]
+    begun_ns = [call.enter_ns for call in status.pending] + [call.enter_ns for call in status.unfinished]
+    times_ns = ([extent.first_ns, extent.last_ns] if extent.rows else []) + begun_ns or [process.end_ns]
     running = status.state == "running"
     known_ns = max(process.properties.start_ns, *extent.thread_ends_ns.values(), status.time_ns if running else 0)
     written_ns = process.end_ns - _DEVICE_LAG_NS * bool(process.properties.options.get("accl"))
     alive_ns = max(*times_ns, process.end_ns) if is_unfinished(process) else max(times_ns)
-    complete_ns = min(max(times_ns), written_ns, *(call.enter_ns for call in (*status.pending, *status.unfinished)))
+    complete_ns = min(max(times_ns), written_ns, *begun_ns)
     return min(times_ns), max(times_ns), alive_ns, known_ns, written_ns, complete_ns
 
 

@@ -16,7 +16,7 @@ from .sources import Sources
 def _edges(table: Columns) -> tuple[Ints, Ints]:
     if "start_ns" in table:
         return table["start_ns"], table["start_ns"] + table["duration_ns"]
-    return table["time_ns"] - table.get("span_ns", 0), table["time_ns"]
+    return table["time_ns"] - table["span_ns"] if "span_ns" in table else table["time_ns"], table["time_ns"]
 
 
 def _decode(batch: Batch, kinds: tuple[Table, ...]) -> dict[Table, Columns]:

@@ -93,7 +93,8 @@ class Census:
             time_between_ns = table["time_ns"] if style == _SOLID else 0 * table["count"]
             table = take(table, slice(None), ("source", "target", "count")) | {"time_ns": time_between_ns}
             edges.add(take(table | {"style": np.full(length(table), style)}, table["source"] != NO_NODE))
-        return Totals(self._nodes, *np.sum(team.share(own), axis=0), team.add_up(edges))
+        count, time_ns, size = np.sum(team.share(own), axis=0)
+        return Totals(self._nodes, count, time_ns, size, team.add_up(edges))
 
 
 def _edges(table: Keyed, names: tuple[str, ...]) -> Columns:

@@ -114,7 +114,7 @@ class Arguments:
         types = _columns(ffi.typeof(f"struct {struct}"))
         return ffi.new(f"struct {struct} *", {name: self.convert(value, types[name]) for name, value in fields.items()})
 
-    def table(self, struct: str, table: dict[str, NDArray[Any]]) -> Any:
+    def table(self, struct: str, table: dict[str, Any]) -> Any:
         return self.convert(table, ffi.typeof(f"struct {struct} *"))
 
 
