@@ -70,7 +70,8 @@ class Arrivals:
             for target, records in (pair for batch, _, _ in received for pair in batch):
                 self._messages[target].append(self._scratch.put(records))
             if entries:
-                self._settle(*zip(*(entries for _, _, entries in received), strict=True), more_will_come)
+                finished, early = zip(*(entries for _, _, entries in received), strict=True)
+                self._settle(finished, early, more_will_come)
             more, entries = any(more for _, more, _ in received), None
 
     def _own_entries(self, stored: list[Stored]) -> Array:
