@@ -16,6 +16,7 @@ except ImportError:
     from distutils.command.install_data import install_data
 
 BUILD = "build/tracer"
+LIBRARIES = ("libgvarp.so", "libgvarp-nccl.so")
 
 
 class InstallTracer(install_data):
@@ -56,5 +57,5 @@ class PlatformWheel(bdist_wheel):
 setup(
     distclass=NativeDistribution,
     cmdclass={"build_py": BuildRoutines, "install_data": InstallTracer, "bdist_wheel": PlatformWheel},
-    data_files=[("bin", [f"{BUILD}/bin/jsirun"]), ("lib", [f"{BUILD}/lib/libgvarp.so"])],
+    data_files=[("bin", [f"{BUILD}/bin/jsirun"]), ("lib", [f"{BUILD}/lib/{name}" for name in LIBRARIES])],
 )

@@ -25,7 +25,7 @@ from .analysis.segments.sweep import Sweep, Tile
 from .trace.columns import Columns
 
 _OWN_COLUMNS = ("rank", "thread", "start_ns", "end_ns", "node", "previous")
-_OPTIONAL_COLUMNS = {"bytes": 0, "late_rank": -1, "delay_ns": 0}
+_OPTIONAL_COLUMNS = {"bytes": 0, "late_rank": -1, "delay_ns": 0, "stream_wait_ns": 0}
 _COLUMNS = (*_OWN_COLUMNS, *_OPTIONAL_COLUMNS, "wait_ns", "category")
 
 

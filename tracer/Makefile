@@ -1,4 +1,4 @@
-# Builds $(BUILD)/bin/jsirun and $(BUILD)/lib/libgvarp.so, with nothing but a C compiler.
+# Builds $(BUILD)/bin/jsirun and $(BUILD)/lib/libgvarp*.so, with nothing but a C compiler.
 #   WERROR=1                             warnings are errors
 #   SANITIZE=address,undefined | thread  jsirun then preloads the sanitizer's runtime too (GCC)
 BUILD ?= build
@@ -17,17 +17,23 @@ COMPILE += $(SANITIZER) $(if $(RUNTIME),-DGV_SANITIZER_RUNTIME='"$(shell $(CC) -
 LINK += $(SANITIZER)
 endif
 
-LIBRARY_SOURCES := $(filter-out launcher/%,$(wildcard */*.c))
+LIBRARY_SOURCES := $(filter-out launcher/% plugins/%,$(wildcard */*.c))
 LAUNCHER_SOURCES := $(wildcard launcher/*.c) cuda/search.c device/json.c device/parameter_file.c \
     $(patsubst %,core/%.c,chunk clock counters crc descriptor identity papi scheduler text unwind)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
-all: $(BUILD)/bin/jsirun $(BUILD)/lib/libgvarp.so
+PLUGINS := $(patsubst plugins/%.c,$(BUILD)/lib/libgvarp-%.so,$(wildcard plugins/*.c))
+
+all: $(BUILD)/bin/jsirun $(BUILD)/lib/libgvarp.so $(PLUGINS)
 
 # -z now: no symbol is looked up in the middle of a timed call or a signal handler.
 $(BUILD)/lib/libgvarp.so: $(call objects,$(LIBRARY_SOURCES))
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,now,-z,nodelete -o $@ $^ $(LINK)
+
+$(PLUGINS): $(BUILD)/lib/libgvarp-%.so: $(BUILD)/obj/plugins/%.o
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@ $^ $(LINK)
 
 $(BUILD)/bin/jsirun: $(call objects,$(LAUNCHER_SOURCES))
 	@mkdir -p $(@D)
@@ -41,7 +47,7 @@ $(BUILD)/obj/%.o: %.c Makefile
 	$(CC) $(COMPILE) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
 
 clean:
-	rm -rf $(BUILD)/obj $(BUILD)/bin/jsirun $(BUILD)/lib/libgvarp.so
+	rm -rf $(BUILD)/obj $(BUILD)/bin/jsirun $(BUILD)/lib/libgvarp.so $(PLUGINS)
 
 .PHONY: all clean
 -include $(wildcard $(BUILD)/obj/*/*.d)

@@ -1,4 +1,4 @@
-"""What NCCL's and RCCL's kernels transfer, and with whom."""
+"""What communication kernels transfer, and with whom."""
 
 import re
 
@@ -6,13 +6,20 @@ import numpy as np
 
 from ...trace.columns import Columns
 from ...trace.definitions import stable_hash
+from ...trace.files import Process
 from ...trace.format import PEER_NONE, Kind, Role
-from ..base.tables import take
+from ..base.tables import changes, take
 from .job import Job
 
 # Every member runs these. Send and receive kernels, and RCCL's generic one, may involve any two.
-_COLLECTIVE = re.compile(r"Reduce|AllGather|Broadcast")
+_COLLECTIVE = re.compile(r"Reduce|AllGather|Broadcast|cross_device_reduce|all_?reduce")
 _INTERCEPTED = "nccl"  # how the calls' names begin
+_SAME_CALL_NS = 1000  # two kernels of one call differ in its entry by rounding alone
+
+
+def lacks_device_records(process: Process) -> bool:
+    """Operations that still ran when the process ended leave no hole among the others."""
+    return process.status.lost_device_records > process.status.unfinished_device_records
 
 
 class CommKernels:
@@ -36,6 +43,7 @@ class CommKernels:
         kernels = take(device, job.nodes.kind[device["node"]] == Kind.COMM_KERNEL)
         if self._imported:
             return kernels
+        kernels = self._join_groups(kernels)
         role, comm, peer = (kernels[name] for name in ("role", "comm", "peer"))
         bare = (role == 0) & ~self._is_nccl_call[kernels["launch_node"]]
         self.by_name.update(np.unique(kernels["rank"][bare]).tolist())
@@ -50,9 +58,26 @@ class CommKernels:
         kernels["comm_shape"][ordered] = 2 * job.size + (len(set(job.hosts)) > 1)
         if job.size == 1:
             role[role == 0] = Role.OTHER
-        elif lossy := [rank for rank in np.unique(kernels["rank"]) if job.processes[rank].status.lost_device_records]:
+        elif lossy := [rank for rank in np.unique(kernels["rank"]) if lacks_device_records(job.processes[rank])]:
             role[np.isin(kernels["rank"], lossy)] = 0  # their count of operations is off
         return kernels
+
+    def _join_groups(self, kernels: Columns) -> Columns:
+        """NCCL cuts a large group into several kernels on one stream, of which the first has all the operations.
+        They become one, from the first's start to the last's end."""
+        from_call = self._is_nccl_call[kernels["launch_node"]]
+        if not (from_call & (kernels["role"] == 0)).any():
+            return kernels
+        order = np.lexsort([kernels[name] for name in ("grouped", "start_ns", "stream", "device", "rank")])
+        kernels, from_call = take(kernels, order), from_call[order]
+        call_ns = kernels["start_ns"] - kernels["launch_enter_ns"]
+        same_call = ~changes(*(kernels[name] for name in ("rank", "device", "stream", "launch_node")))
+        same_call &= abs(call_ns - np.roll(call_ns, 1)) < _SAME_CALL_NS
+        further = same_call & from_call & (kernels["role"] == 0)
+        begins = ~further & ~(same_call & (kernels["grouped"] > 0))
+        end_ns = np.maximum.reduceat(kernels["start_ns"] + kernels["duration_ns"], np.flatnonzero(begins))
+        kernels["duration_ns"] = end_ns[np.cumsum(begins) - 1] - kernels["start_ns"]
+        return take(kernels, ~further)
 
     def fallback(self) -> str:
         """What becomes of the kernels without a call."""
@@ -61,4 +86,5 @@ class CommKernels:
             if self._in_order
             else "Their peers are not known, so they are not scored and nobody is charged with their waiting."
         )
-        return f"NCCL kernels ran without a call that gvarp saw, as with a static NCCL or in a CUDA graph. {outcome}"
+        cases = "as in a CUDA graph, with a static NCCL before 2.28, or with another library"
+        return f"Communication kernels ran without a call that gvarp saw, {cases}. {outcome}"

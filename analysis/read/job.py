@@ -11,6 +11,7 @@ import numpy as np
 
 from ...errors import GvarpError
 from ...trace.columns import Ints
+from ...trace.comm_kernels import classified
 from ...trace.definitions import Comm, Node
 from ...trace.files import Process, Status, read_on, read_process
 from ...trace.format import MAX_RANKS, Kind
@@ -44,7 +45,7 @@ class Nodes:
     def extend(self, nodes: Mapping[int, Node]) -> None:
         for key in sorted(nodes.keys() - self._index.keys()):
             self._index[key] = len(self.all)
-            self.all.append(nodes[key])
+            self.all.append(classified(nodes[key]))
         self.key = np.array([node.key for node in self.all], np.int64)
         self.kind = np.array([node.kind for node in self.all], np.int8)
         self.kinds = {node.kind for node in self.all[1:]}
@@ -80,6 +81,7 @@ class Job:
     members: dict[int, Ints]  # of the communicators that state places, by key: each place's rank, or -1
     directory: Path = Path()
     files: dict[str, Member] = field(default_factory=dict)  # all readable ones there, by path
+    on_one_gpu: bool = False  # every rank began its work on the same one
     fully_matched: bool = True  # every rank's events are there, on one time axis
     known_until_ns: Ints | None = None  # by rank, where some traces end before their process did
 
@@ -187,7 +189,10 @@ def open_job(directory: Path, run_id: str | None, team: Team) -> Job:
     nodes = Nodes({key: node for share in team.share(own_nodes) for key, node in share.items()})
     host_index = np.unique(hosts, return_inverse=True)[1]
     places, files = _members(processes, team), {member.path: member for member in members}
-    return Job(run, size, hosts, host_index, groups, owners, own, processes, nodes, notes, places, directory, files)
+    job = Job(run, size, hosts, host_index, groups, owners, own, processes, nodes, notes, places, directory, files)
+    gpus = set().union(*team.share({(hosts[rank], process.devices.get(1)) for rank, process in processes.items()}))
+    job.on_one_gpu = len(gpus) == 1 and len(run.members) == size
+    return job
 
 
 def _members(processes: dict[int, Process], team: Team) -> dict[int, Ints]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..trace.columns import Columns, Ints
 from ..trace.definitions import Device, Frame, Properties
-from ..trace.format import Kind
+from ..trace.format import Kind, StreamState
 from ..trace.writer import TraceWriter
 from . import evidence
 from .disturbance import Disturbance
@@ -180,6 +180,7 @@ class Recorder:
             "duration_ns": clock_ns[:, 2 * len(self._calls) + 1 :: 2] - start_ns,
             "node": np.array(ids),
             "stream": np.array(STREAM),
+            "stream_state": np.array(StreamState.FREE),
             "correlation": self._launch_ids(rounds).reshape(start_ns.shape),
             "launch_node": nodes[:, rows],
             "launch_enter_ns": start_ns - clock_ns[:, 2 * rows],

@@ -6,6 +6,11 @@ COMM_KERNEL("ncclKernel")
 COMM_KERNEL("ncclDevKernel")
 COMM_KERNEL("ncclSym")
 COMM_KERNEL("rccl")
+COMM_KERNEL("ncclAllReduce") /* before 2.8, a kernel is named for its call */
+COMM_KERNEL("ncclAllGather")
+COMM_KERNEL("ncclReduce")
+COMM_KERNEL("ncclBroadcast")
+COMM_KERNEL("ncclSendRecv")
 /* MSCCL and MSCCL++ */
 COMM_KERNEL("msccl")
 /* NVSHMEM, rocSHMEM and DeepEP */

@@ -54,7 +54,7 @@ class StandIn:
             "CUDA_MEMCPY3D_PEER *": ".pCopy = &peer_box",
             "size_t *sizes": ".sizes = sizes, .count = 2",
         }
-        lines, expected = [], []
+        lines, expected, on_stream = [], [], []
         for name in names:
             body = structs.get(name)
             if body is None or re.search(r"unsigned int ByteCount|CUDA_MEMCPY\dD_v1", body):
@@ -62,6 +62,10 @@ class StandIn:
             size = next((fields for member, fields in sized.items() if member in body), None)
             plain = f'standin_call(CUPTI_DRIVER_TRACE_CBID_{name}, zeros, "kernel");\n'
             lines.append(f"CALL({name}, NULL, {size});\n" if size else plain)
+            if "CUstream hStream" in body and not re.search("Batch|Attributes|Synchronize|Query", name):
+                launch = f'ran(CALL({name}, "WAITED", .hStream = ONE), "WAITED");'
+                on_stream.append(f"CALL(cuLaunchHostFunc, NULL, .hStream = ONE), {launch}\n")
             expected.append((name.split("_")[0], 24 if size else 0))
         (self.folder / "every_call.h").write_text("".join(lines))
+        (self.folder / "every_stream.h").write_text("".join(on_stream))
         return expected

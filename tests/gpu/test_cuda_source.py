@@ -10,7 +10,7 @@ import pytest
 
 from gvarp import open_trace
 from gvarp.trace.dump import tables
-from gvarp.trace.format import Kind, Role
+from gvarp.trace.format import Kind, Role, StreamState
 from tests.gpu.standin import StandIn
 from tests.support import ROOT, run
 from tests.tracer.recorded import check, only_process
@@ -52,8 +52,9 @@ def listing(tmp_path, **kernels):
 
 
 def test_kernels_join_their_launches_on_the_hosts_clock(play):
-    trace = play("kernels")
-    device, calls = trace.device, trace.calls
+    trace = play("kernels", env={"GVARP_COMM_KERNELS": "unused, my_ex"})
+    assert list(trace.device["kind"][7:]) == [Kind.COMM_KERNEL] * 2
+    device, calls = trace.device[:7], trace.calls[:4]
     assert trace.done.stderr == ""
     assert list(device["kind"]) == [Kind.KERNEL] * 2 + [Kind.COMM_KERNEL] + [Kind.KERNEL] * 4
     assert list(device["launcher"][:2]) == ["cuLaunchKernel first", "cuLaunchKernel second"]
@@ -61,7 +62,7 @@ def test_kernels_join_their_launches_on_the_hosts_clock(play):
     assert list(device["name"][[0, 1, 3, 6]]) == ["first", "second", "in_graph", "never_launched"]
     columns = ["grid0", "grid1", "grid2", "block0", "block1", "block2", "stream", "duration_ns"]
     assert device[columns].drop_duplicates().to_numpy().tolist() == [[1, 2, 3, 4, 5, 6, 7, 5000]]
-    assert list(trace.operations["tag"]) == list(device["correlation"][:4])
+    assert list(trace.operations["tag"][:4]) == list(device["correlation"][:4])
     assert set(trace.operations["role"]) == {Role.OTHER} and set(calls["kind"]) == {Kind.LAUNCH}
     launched = device[:4]
     assert (abs(launched["start_ns"] - launched["launch_enter_ns"] - calls["enter_ns"]) < 5000).all()
@@ -114,6 +115,28 @@ def test_failed_queries_collapse_into_polls(play):
     assert list(trace.calls["kind"][-3:]) == [Kind.POLL, Kind.WAIT, Kind.WAIT]
 
 
+@pytest.mark.parametrize(("scenario", "least"), [("holds", 50), ("other_process", 3), ("other_gpu", 3)])
+def test_a_launch_knows_whether_its_stream_had_to_wait(play, scenario, least):
+    device = play(scenario).device
+    states = [StreamState(state).name for state in device["stream_state"]]
+    assert list(zip(device["launcher"], states, strict=True)) == list(
+        zip(device["launcher"], device["name"], strict=True)
+    )
+    assert len(device) >= least
+
+
+@newest_only
+def test_allocations_are_no_computation_and_make_no_thread_of_a_librarys(play):
+    calls = play("allocations").calls
+    assert list(calls["name"]) == ["cuMemAlloc", "cuMemHostAlloc", "cuMemMap"] and set(calls["kind"]) == {Kind.SETUP}
+
+
+@newest_only
+@pytest.mark.parametrize("killed", [1, None])
+def test_a_stall_withholds_no_finished_record_and_repeats_none(play, killed):
+    assert list(play("stalls", env={"KILLED": killed}, check=not killed).device["name"]) == ["finished"]
+
+
 @newest_only
 def test_nested_calls_belong_to_the_outer_one(play):
     trace = play("nested")
@@ -133,6 +156,7 @@ def test_what_mpi_hands_to_the_gpu_is_part_of_its_call(play, standin, mpi):
 def test_dropped_and_unfinished_records_are_counted(play):
     trace = play("losses")
     assert (list(trace.device["name"]), trace.process.status.lost_device_records) == (["finished"], 42)
+    assert trace.process.status.unfinished_device_records == 2
 
 
 @newest_only
@@ -153,6 +177,12 @@ def test_a_killed_program_leaves_its_records_all_gpus_and_the_used_ones_clocks(p
     }
     samples = trace.device_samples[["device", "core_mhz", "memory_mhz", "throttle_reasons"]]
     assert samples.drop_duplicates().to_numpy().tolist() == [[1, 1000 + 0xB1, 3000 + 0xB1, 4]]
+
+
+@newest_only
+def test_the_parent_of_a_mig_instance_is_not_listed_as_another_gpu(play):
+    devices = play("no_handlers", env={"MIG": 1}).process.devices
+    assert [gpu.uuid[:6] for gpu in devices.values()] == ["GPU-11", "GPU-3b"]
 
 
 @newest_only

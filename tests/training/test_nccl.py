@@ -9,11 +9,17 @@ import pytest
 
 import gvarp
 from gvarp.trace.files import read_process
+from gvarp.trace.format import Role
 from tests.support import ROOT, run
 from tests.training.conftest import CC, PROGRAMS
 from tests.training.headers import include_directory
 
 MS = 10**6
+WITHOUT_PLUGIN = {"NCCL_PROFILER_PLUGIN": "none"}
+# The calls are intercepted, told to the plugin, or both.
+each_source = pytest.mark.parametrize(
+    "source", [{}, {"program": "static"}, {"env": lambda rank: WITHOUT_PLUGIN}], ids=["both", "plugin", "calls"]
+)
 
 
 @pytest.fixture(scope="module")
@@ -23,17 +29,20 @@ def built(jsirun, tmp_path_factory) -> Path:
     for folder in ("bin", "lib"):
         (to / folder).mkdir()
     shutil.copy(jsirun, to / "bin")
+    shutil.copy(build / "lib" / "libgvarp-nccl.so", to / "lib")
     sources = [path.relative_to(ROOT / "tracer") for path in (ROOT / "tracer").glob("*/*.c")]
-    objects = [build / "obj" / path.with_suffix(".o") for path in sources if path.parent.name != "launcher"]
+    objects = [
+        build / "obj" / path.with_suffix(".o") for path in sources if path.parent.name not in ("launcher", "plugins")
+    ]
     sanitizers = re.findall(r"=> (\S+san\.so\S*)", run("ldd", build / "lib" / "libgvarp.so").stdout)
     includes = [f"-I{ROOT / 'tracer'}", f"-I{ROOT / 'gvarp' / 'trace'}"]
     run(*CC, "-shared", *includes, PROGRAMS / "gpu.c", *objects, *sanitizers, "-o", to / "lib" / "libgvarp.so")
     nccl = [f"-L{to}", "-lnccl", f"-Wl,-rpath,{to}"]
-    run(*CC, "-shared", PROGRAMS / "standin.c", "-o", to / "libnccl.so")
+    run(*CC, *includes, "-shared", PROGRAMS / "standin.c", "-o", to / "libnccl.so")
     run(*CC, PROGRAMS / "job.c", *nccl, "-o", to / "linked")
     run(*CC, "-shared", PROGRAMS / "job.c", *nccl, "-o", to / "job.so")
     run(*CC, PROGRAMS / "local.c", "-ldl", "-o", to / "local")
-    run(*CC, PROGRAMS / "job.c", PROGRAMS / "standin.c", "-o", to / "static")
+    run(*CC, *includes, PROGRAMS / "job.c", PROGRAMS / "standin.c", "-o", to / "static")
     return to
 
 
@@ -55,7 +64,8 @@ def job(built, tmp_path):
 
 
 def launched(size):
-    return lambda rank: {"RANK": rank, "WORLD_SIZE": size}
+    """By a launcher, and with an NCCL that takes no plugin."""
+    return lambda rank: {"RANK": rank, "WORLD_SIZE": size, **WITHOUT_PLUGIN}
 
 
 def waits(trace, first_ns):
@@ -86,13 +96,15 @@ def test_each_collective_counts_once_and_waits_for_the_late_rank(job, program):
         "ncclGather": (1, 52),
         "ncclScatter": (1, 56),
         "ncclAllToAllv": (1, 40),
+        "ncclAlltoAllv": (1, 80),
+        "ncclAllReduceWithBias": (1, 60),
         "ncclCommInitRank": (1, 0),
         "ncclCommDestroy": (1, 0),
     }
     assert summary["calls"] == {name: {"count": 4 * n, "bytes": 4 * size} for name, (n, size) in per_rank.items()}
     assert summary["ranks"] == 4 and not summary["coverage"]["accl_calc"]
-    assert not any("NCCL" in warning for warning in summary["warnings"])
-    assert waits(trace, first_ns) == [{r: turn % 4 for r in range(4) if r != turn % 4} for turn in range(10)]
+    assert not any("kernels ran without" in warning for warning in summary["warnings"])
+    assert waits(trace, first_ns) == [{r: turn % 4 for r in range(4) if r != turn % 4} for turn in range(12)]
 
 
 @pytest.mark.parametrize("form", ["plain", "config", "scalable", "nonblocking"])
@@ -102,6 +114,53 @@ def test_subgroups_and_grouped_calls_have_peers_as_ranks_of_the_job(job, form):
     calls = trace.analyze().summary["calls"]
     assert calls["ncclSend"] == calls["ncclRecv"] == {"count": 6, "bytes": 2 * 200 + 4 * 80}
     assert calls["ncclGroupEnd"] == {"count": 4, "bytes": 0}
+
+
+@pytest.mark.parametrize(
+    ("form", "source"),
+    [("plain", {"program": "static"}), ("nonblocking", {"program": "static"}), ("nonblocking", {"env": launched(4)})],
+)
+def test_one_source_is_enough_for_subgroups_and_messages(job, form, source):
+    trace, first_ns = job("subgroups", form=form, **source)
+    assert waits(trace, first_ns) == [{0: 2}, {1: 3}, {2: 1, 3: 1}, {1: 0}, {0: 3}, {1: 2, 3: 2}]
+    summary = trace.analyze().summary
+    assert summary["calls"]["ncclSend"] == {"count": 6, "bytes": 2 * 200 + 4 * 80}
+    assert not any("kernels ran without" in warning for warning in summary["warnings"])
+    assert set(trace.segments()["thread"]) == {-1, 0}, "NCCL's own threads are none of the program's"
+
+
+@each_source
+@pytest.mark.parametrize("form", ["plain", "nonblocking"])
+def test_each_communicator_of_a_group_has_the_time_of_its_own_kernels(job, source, form):
+    trace, first_ns = job("group", size=2, form=form, **source)
+    assert waits(trace, first_ns) == [{0: 1}, {1: 0}]
+    kernels = trace.segments().query("thread == -1").sort_values(["rank", "start_ns"])
+    assert list(kernels["bytes"]) == [4, 24] * 2
+    assert list(kernels["end_ns"] - kernels["start_ns"]) == [6 * MS, MS, MS, 6 * MS]
+
+
+@each_source
+def test_the_status_of_a_hang_has_what_each_rank_enqueued_and_did_not_finish(job, source, tmp_path):
+    job("hang", size=2, **source)
+    waiting, late = sorted(map(read_process, tmp_path.glob("*.gvt")), key=lambda process: process.properties.rank)
+    assert [[count for _, count in process.status.issued] for process in (waiting, late)] == [[4, 0], [3, 0]]
+    assert not late.status.unfinished
+    assert [(waiting.nodes[o.node].name, o.sequence, o.role, o.peer) for o in waiting.status.unfinished] == [
+        ("ncclAllReduce", 3, Role.COLLECTIVE, -1),
+        ("ncclRecv", -1, Role.RECEIVE, 1),
+    ]
+    assert {waiting.comms[o.comm].key for o in waiting.status.unfinished} == {late.comms[late.status.issued[0][0]].key}
+
+
+@pytest.mark.parametrize("place", ["nowhere", "variable", "file", "libnccl-profiler.so", "libnccl-net-fast.so"])
+def test_a_profiler_plugin_of_the_user_stays(jsirun, tmp_path, place):
+    (tmp_path / "nccl.conf").write_text("NCCL_DEBUG=WARN\n" + "NCCL_PROFILER_PLUGIN=theirs\n" * (place == "file"))
+    if place.endswith(".so"):
+        run(*CC, "-shared", "-xc", "-", "-o", tmp_path / place, input="int ncclProfiler_v3;")
+    env = {"NCCL_CONF_FILE": tmp_path / "nccl.conf", "NCCL_NET_PLUGIN": "fast", "LD_LIBRARY_PATH": tmp_path}
+    env["NCCL_PROFILER_PLUGIN"] = "theirs" if place == "variable" else None
+    named = run(jsirun, "--accl", "-o", tmp_path, "printenv", "NCCL_PROFILER_PLUGIN", env=env, check=False).stdout
+    assert Path(named.strip()).name == {"nowhere": "libgvarp-nccl.so", "variable": "theirs"}.get(place, "")
 
 
 def test_nccl_beats_a_launcher_that_started_one_task_per_node(job):
@@ -115,7 +174,7 @@ def test_a_process_with_two_gpus_stays_one_rank(job):
     assert waits(trace, first_ns) == [{1: 0}, {0: 1}]
 
 
-def test_a_static_nccl_on_two_ranks_is_matched_by_kernel_names(job):
+def test_an_old_static_nccl_on_two_ranks_is_matched_by_kernel_names(job):
     trace, first_ns = job("steps", size=2, program="static", env=launched(2))
     assert waits(trace, first_ns) == [{0: 1}] * 20
     assert any("matched by their kernels' names" in warning for warning in trace.analyze().summary["warnings"])
@@ -125,7 +184,7 @@ def test_replayed_kernels_are_matched_where_the_only_communicator_spans_the_job(
     assert waits(*job("graph")) == [{0: 2, 1: 2, 3: 2}] * 20
 
 
-def test_a_static_nccl_that_may_have_subgroups_blames_nobody(job):
+def test_an_old_static_nccl_that_may_have_subgroups_blames_nobody(job):
     trace, first_ns = job("steps", program="static", env=launched(4))
     summary = trace.analyze().summary
     assert waits(trace, first_ns) == [{}] * 20

@@ -68,3 +68,39 @@ def test_pytorch_s_subgroups_and_batches_wait_for_the_late_rank(on_the_gpu):
 
 def test_the_recorded_subgroups_and_batches(tmp_path):
     check_the_turns(gvarp.open_trace(unpacked(RECORDED / "turns", tmp_path)))
+
+
+@pytest.mark.parametrize("name", ["nonblocking", "nonblocking_alone"])
+def test_the_recorded_non_blocking_communicators_with_and_without_the_plugin(tmp_path, name):
+    check_the_turns(gvarp.open_trace(unpacked(RECORDED / name, tmp_path)))
+
+
+PLUGGED = {"by_handle": [(0, 1), (1, 0), (0, 1), (0, 1)], "jax_psum": [(0, 1)] * 5}
+
+
+def check_the_last_waits(trace, expected):
+    segments = trace.segments().sort_values("start_ns")
+    last = segments[(segments["thread"] == -1) & (segments["wait_ns"] > 100e6)].tail(len(expected))
+    assert list(zip(last["rank"], last["late_rank"], strict=True)) == expected
+    summary = trace.analyze().summary
+    assert summary["calls"]["ncclAllReduce"]["bytes"] == 4000 * summary["calls"]["ncclAllReduce"]["count"]
+    assert not any("without a call" in warning for warning in summary["warnings"])
+
+
+@pytest.mark.alone
+def test_the_plugin_reaches_an_nccl_that_is_opened_by_handle(on_the_gpu):
+    check_the_last_waits(on_the_gpu(2, PROGRAMS / "by_handle.py")[0], PLUGGED["by_handle"])
+
+
+@pytest.mark.parametrize("name", PLUGGED)
+def test_the_recorded_calls_that_only_the_plugin_saw(tmp_path, name):
+    check_the_last_waits(gvarp.open_trace(unpacked(RECORDED / name, tmp_path)), PLUGGED[name])
+
+
+def test_the_recorded_hang_keeps_every_finished_kernel_and_names_the_absent_rank(tmp_path):
+    """Of programs/torch_hang.py, killed after 14 s."""
+    trace = gvarp.open_trace(unpacked(RECORDED / "hang", tmp_path))
+    assert trace.segments().query("thread == -1 and category == 'comm'")["rank"].value_counts().tolist() == [20, 20]
+    ending = trace.analyze().summary["ending"]
+    (collective,) = ending["collectives"]
+    assert (ending["culprits"], collective["never_entered"], collective["number"]) == ([1], [1], 20)

@@ -50,6 +50,7 @@ static void write_status(bool ended) {
     struct gv_thread *thread;
     for (size_t i = 0; !text.failed && (thread = gv_thread_at(i)); i++) describe_pending(&text, thread);
     gv_text_printf(&text, "],\"in_file\":%s", gv_any_thread_in_file() || gv_any_thread_in_storage() ? "true" : "false");
+    gv_device_describe(&text);
     if (!ended) gv_python_describe_if_stuck(&text, NULL);
     gv_text_printf(&text, "}");
     if (text.failed) gv_text_free(&text);

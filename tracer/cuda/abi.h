@@ -38,6 +38,7 @@ enum {
 
     GV_NVML_CLOCK_SM = 1,
     GV_NVML_CLOCK_MEM = 2,
+    GV_NVML_DEVICE_MIG_ENABLE = 1,
 };
 
 struct gv_cupti_callback {
@@ -75,6 +76,11 @@ struct gv_cu_launch {
     uint32_t grid[3], block[3], shared_bytes;
     void *stream;
     void *const *pointers, *const *extra;
+};
+
+struct gv_cu_launch_config {
+    uint32_t grid[3], block[3], shared_bytes;
+    void *stream;
 };
 
 struct gv_cu_launch_ex {

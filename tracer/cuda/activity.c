@@ -45,11 +45,23 @@ static struct gv_device_record from_copy(const struct gv_cupti_copy *copy) {
     return record;
 }
 
+static bool is_copy_or_memset(uint32_t kind) {
+    return kind == GV_CUPTI_ACTIVITY_KIND_MEMCPY || kind == GV_CUPTI_ACTIVITY_KIND_MEMCPY2 || kind == GV_CUPTI_ACTIVITY_KIND_MEMSET;
+}
+
+bool gv_cuda_ran_within(const void *activity, int64_t first_ns, int64_t last_ns) {
+    const struct gv_cupti_kernel *kernel = activity;
+    const struct gv_cupti_copy *copy = activity;
+    bool is_kernel = kernel->kind == GV_CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
+    if (!is_kernel && !is_copy_or_memset(copy->kind)) return false;
+    int64_t start_ns = is_kernel ? kernel->start : copy->start, end_ns = is_kernel ? kernel->end : copy->end;
+    return first_ns <= start_ns && start_ns <= end_ns && end_ns <= last_ns;
+}
+
 void gv_cuda_on_record(const void *activity, int64_t offset_ns) {
     uint32_t kind = *(const uint32_t *)activity;
     bool is_kernel = kind == GV_CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
-    if (!is_kernel && kind != GV_CUPTI_ACTIVITY_KIND_MEMCPY && kind != GV_CUPTI_ACTIVITY_KIND_MEMCPY2 && kind != GV_CUPTI_ACTIVITY_KIND_MEMSET)
-        return;
+    if (!is_kernel && !is_copy_or_memset(kind)) return;
     struct gv_device_record record = is_kernel ? from_kernel(activity) : from_copy(activity);
     if (record.start_ns) record.start_ns += offset_ns;
     if (record.end_ns) record.end_ns += offset_ns;

@@ -11,6 +11,13 @@
 enum form {
     PLAIN,
     QUERY,
+    GRAPH,
+    HOLD,
+    EVENT_WAIT,
+    FOREIGN_EVENT,
+    WAITING_NODE,
+    CAPTURE_BEGIN,
+    CAPTURE_END,
     KERNEL, /* its arguments are not read */
     KERNEL_POINTERS,
     KERNEL_EXTRA,
@@ -23,31 +30,56 @@ enum form {
     BYTES_5TH,
 };
 
-#define LAUNCH(name, form) {{"cu" #name, GV_KIND_LAUNCH, NULL}, form}
-#define COPY(name, form) LAUNCH(name, form), LAUNCH(name##Async, form)
-#define WAIT(name, form) {{"cu" #name, GV_KIND_WAIT, NULL}, form}
+/* `stream` is the 8-byte word of the parameters that holds the stream, or one of these. */
+enum { UNKNOWN = -1, DEFAULT = -2, IN_CONFIG = -3 };
+
+#define LAUNCH(name, form, stream) {{"cu" #name, GV_KIND_LAUNCH, NULL}, form, stream}
+#define COPY(name, form, stream) LAUNCH(name, form, DEFAULT), LAUNCH(name##Async, form, stream)
+#define WAIT(name, form) {{"cu" #name, GV_KIND_WAIT, NULL}, form, UNKNOWN}
+#define SETUP(name) {{"cu" #name, GV_KIND_SETUP, NULL}, PLAIN, UNKNOWN}
+/* These are no host nodes: they only tell what a stream waits for. */
+#define NOTE(name, form, stream) {{"cu" #name, 0, NULL}, form, stream}
 
 static const struct traced {
     struct gv_function function;
     enum form form;
+    int stream;
 } traced_calls[] = {
-    LAUNCH(LaunchKernel, KERNEL_EXTRA), LAUNCH(LaunchKernelEx, KERNEL_EX), LAUNCH(LaunchCooperativeKernel, KERNEL_POINTERS),
-    LAUNCH(Launch, KERNEL), LAUNCH(LaunchGrid, KERNEL), LAUNCH(LaunchGridAsync, KERNEL),
-    LAUNCH(LaunchCooperativeKernelMultiDevice, PLAIN), LAUNCH(GraphLaunch, PLAIN),
+    LAUNCH(LaunchKernel, KERNEL_EXTRA, 5), LAUNCH(LaunchKernelEx, KERNEL_EX, IN_CONFIG), LAUNCH(LaunchCooperativeKernel, KERNEL_POINTERS, 5),
+    LAUNCH(Launch, KERNEL, DEFAULT), LAUNCH(LaunchGrid, KERNEL, DEFAULT), LAUNCH(LaunchGridAsync, KERNEL, 2),
+    LAUNCH(LaunchCooperativeKernelMultiDevice, PLAIN, UNKNOWN), LAUNCH(GraphLaunch, GRAPH, 1),
 
-    COPY(Memcpy, BYTES_3RD), COPY(MemcpyHtoD, BYTES_3RD), COPY(MemcpyDtoH, BYTES_3RD), COPY(MemcpyDtoD, BYTES_3RD),
-    COPY(MemcpyHtoA, BYTES_4TH), COPY(MemcpyAtoH, BYTES_4TH), LAUNCH(MemcpyDtoA, BYTES_4TH), LAUNCH(MemcpyAtoD, BYTES_4TH),
-    LAUNCH(MemcpyAtoA, BYTES_5TH), COPY(MemcpyPeer, BYTES_5TH),
-    COPY(Memcpy2D, COPY_2D), LAUNCH(Memcpy2DUnaligned, COPY_2D), COPY(Memcpy3D, COPY_3D), COPY(Memcpy3DPeer, COPY_3D),
-    LAUNCH(MemcpyBatchAsync, COPY_BATCH), LAUNCH(Memcpy3DBatchAsync, PLAIN),
-    LAUNCH(MemcpyWithAttributesAsync, BYTES_3RD), LAUNCH(Memcpy3DWithAttributesAsync, PLAIN),
+    COPY(Memcpy, BYTES_3RD, 3), COPY(MemcpyHtoD, BYTES_3RD, 3), COPY(MemcpyDtoH, BYTES_3RD, 3), COPY(MemcpyDtoD, BYTES_3RD, 3),
+    COPY(MemcpyHtoA, BYTES_4TH, 4), COPY(MemcpyAtoH, BYTES_4TH, 4), LAUNCH(MemcpyDtoA, BYTES_4TH, DEFAULT),
+    LAUNCH(MemcpyAtoD, BYTES_4TH, DEFAULT), LAUNCH(MemcpyAtoA, BYTES_5TH, DEFAULT), COPY(MemcpyPeer, BYTES_5TH, 5),
+    COPY(Memcpy2D, COPY_2D, 1), LAUNCH(Memcpy2DUnaligned, COPY_2D, DEFAULT), COPY(Memcpy3D, COPY_3D, 1), COPY(Memcpy3DPeer, COPY_3D, 1),
+    LAUNCH(MemcpyBatchAsync, COPY_BATCH, UNKNOWN), LAUNCH(Memcpy3DBatchAsync, PLAIN, UNKNOWN),
+    LAUNCH(MemcpyWithAttributesAsync, BYTES_3RD, UNKNOWN), LAUNCH(Memcpy3DWithAttributesAsync, PLAIN, UNKNOWN),
 
-    COPY(MemsetD8, PLAIN), COPY(MemsetD16, PLAIN), COPY(MemsetD32, PLAIN),
-    COPY(MemsetD2D8, PLAIN), COPY(MemsetD2D16, PLAIN), COPY(MemsetD2D32, PLAIN),
+    COPY(MemsetD8, PLAIN, 3), COPY(MemsetD16, PLAIN, 3), COPY(MemsetD32, PLAIN, 3),
+    COPY(MemsetD2D8, PLAIN, 5), COPY(MemsetD2D16, PLAIN, 5), COPY(MemsetD2D32, PLAIN, 5),
 
     WAIT(CtxSynchronize, PLAIN), WAIT(StreamSynchronize, PLAIN), WAIT(EventSynchronize, PLAIN),
     WAIT(StreamQuery, QUERY), WAIT(EventQuery, QUERY),
     WAIT(MemFree, PLAIN), WAIT(MemFreeHost, PLAIN), /* these wait for the whole device first */
+
+    /* These wait for the driver, which is not host computation. */
+    SETUP(MemAlloc), SETUP(MemAllocPitch), SETUP(MemAllocManaged), SETUP(MemAllocAsync), SETUP(MemAllocFromPoolAsync),
+    SETUP(MemAllocHost), SETUP(MemHostAlloc), SETUP(MemHostRegister), SETUP(MemHostUnregister),
+    SETUP(MemCreate), SETUP(MemRelease), SETUP(MemMap), SETUP(MemUnmap), SETUP(MemSetAccess),
+    SETUP(ModuleLoad), SETUP(ModuleLoadData), SETUP(ModuleLoadDataEx), SETUP(ModuleLoadFatBinary),
+    SETUP(GraphInstantiate), SETUP(GraphInstantiateWithFlags), SETUP(GraphInstantiateWithParams),
+
+    NOTE(StreamWaitValue32, HOLD, 0), NOTE(StreamWaitValue64, HOLD, 0), NOTE(StreamBatchMemOp, HOLD, 0),
+    NOTE(LaunchHostFunc, HOLD, 0), NOTE(StreamAddCallback, HOLD, 0), NOTE(WaitExternalSemaphoresAsync, HOLD, 3),
+    NOTE(MemPrefetchAsync, HOLD, UNKNOWN), NOTE(MemPrefetchBatchAsync, HOLD, UNKNOWN), NOTE(MemDiscardAndPrefetchBatchAsync, HOLD, UNKNOWN),
+    NOTE(StreamWaitEvent, EVENT_WAIT, 0), NOTE(CtxWaitEvent, EVENT_WAIT, UNKNOWN), NOTE(GreenCtxWaitEvent, EVENT_WAIT, UNKNOWN),
+    NOTE(IpcOpenEventHandle, FOREIGN_EVENT, UNKNOWN),
+    NOTE(GraphAddHostNode, WAITING_NODE, UNKNOWN), NOTE(GraphAddEventWaitNode, WAITING_NODE, UNKNOWN),
+    NOTE(GraphAddBatchMemOpNode, WAITING_NODE, UNKNOWN), NOTE(GraphAddExternalSemaphoresWaitNode, WAITING_NODE, UNKNOWN),
+    NOTE(GraphAddMemAllocNode, WAITING_NODE, UNKNOWN), NOTE(GraphAddNode, WAITING_NODE, UNKNOWN),
+    NOTE(StreamBeginCapture, CAPTURE_BEGIN, UNKNOWN), NOTE(StreamBeginCaptureToGraph, CAPTURE_BEGIN, UNKNOWN),
+    NOTE(StreamEndCapture, CAPTURE_END, UNKNOWN),
 };
 
 static const struct traced *by_id[GV_MAX_CALLBACK_ID];
@@ -110,10 +142,33 @@ static uint64_t bytes_of(enum form form, const void *parameters) {
     return bytes;
 }
 
+static struct gv_stream stream_of(const struct traced *traced, const struct gv_cupti_callback *data) {
+    struct gv_stream stream = {.handle = traced->stream == DEFAULT ? GV_DEFAULT_STREAM : 0, .context = (uintptr_t)data->context};
+    void *const *words = data->parameters;
+    const struct gv_cu_launch_config *config = traced->stream == IN_CONFIG ? words[0] : NULL;
+    if (config || traced->stream >= 0) stream.handle = gv_stream_handle(config ? config->stream : words[traced->stream]);
+    return stream;
+}
+
+/* At the call's return, when it is known to have had its effect. */
+static void note(const struct traced *traced, const struct gv_cupti_callback *data) {
+    if (traced->form == CAPTURE_END) gv_stream_capture(false); /* also a failed capture ends */
+    if (*data->result) return;
+    if (traced->form == HOLD) gv_stream_held(stream_of(traced, data));
+    else if (traced->form == EVENT_WAIT) gv_stream_awaits_event(stream_of(traced, data));
+    else if (traced->form == FOREIGN_EVENT) gv_foreign_event_opened();
+    else if (traced->form == WAITING_NODE) gv_graph_may_wait();
+    else if (traced->form == CAPTURE_BEGIN) gv_stream_capture(true);
+}
+
 void gv_cuda_on_call(void *unused, int domain, uint32_t id, const struct gv_cupti_callback *data) {
     (void)unused;
     const struct traced *traced = domain == GV_CUPTI_CB_DOMAIN_DRIVER_API && id < GV_MAX_CALLBACK_ID ? by_id[id] : NULL;
     if (!traced) return;
+    if (!traced->function.kind) {
+        if (data->site != GV_CUPTI_API_ENTER) note(traced, data);
+        return;
+    }
     if (data->site != GV_CUPTI_API_ENTER) {
         if (!*data->own_data) return;
         gv_device_leave(traced->form == QUERY && *data->result == GV_CUDA_ERROR_NOT_READY);
@@ -125,7 +180,8 @@ void gv_cuda_on_call(void *unused, int domain, uint32_t id, const struct gv_cupt
         calls_in_flight--;
         return;
     }
-    struct gv_device_call call = {.function = &traced->function, .correlation = data->correlation};
+    struct gv_device_call call = {
+        .function = &traced->function, .correlation = data->correlation, .stream = stream_of(traced, data), .is_graph = traced->form == GRAPH};
     /* The caller lies a dozen frames away, behind CUPTI, the driver and the runtime: even the plain site takes unwinding. */
     if (gv_process.identity.backtrace) call.return_address = __builtin_return_address(0);
     if (traced->form >= KERNEL && traced->form <= KERNEL_EX) {

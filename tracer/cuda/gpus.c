@@ -71,13 +71,16 @@ static void define_all(void *library) {
     int (*uuid_of)(void *, char *, unsigned) = gv_cuda_symbol(library, "nvmlDeviceGetUUID");
     int (*name_of)(void *, char *, unsigned) = gv_cuda_symbol(library, "nvmlDeviceGetName");
     int (*pci_of)(void *, struct gv_nvml_pci *) = gv_cuda_symbol(library, "nvmlDeviceGetPciInfo_v3");
-    unsigned count;
+    int (*mig_mode_of)(void *, unsigned *, unsigned *) = gv_cuda_symbol(library, "nvmlDeviceGetMigMode");
+    unsigned count, mode, next_mode;
     if (!count_of || !handle_of || !uuid_of || !name_of || !pci_of || count_of(&count)) return;
     for (unsigned i = 0; i < count; i++) {
         char uuid[TEXT_BYTES], name[TEXT_BYTES] = "", pci[PCI_BYTES] = "";
         struct gv_nvml_pci address;
         void *handle;
         if (handle_of(i, &handle) || uuid_of(handle, uuid, sizeof uuid)) continue; /* another job's */
+        /* A GPU that is split by MIG runs work under its instances' UUIDs, and would seem idle. */
+        if (mig_mode_of && !mig_mode_of(handle, &mode, &next_mode) && mode == GV_NVML_DEVICE_MIG_ENABLE) continue;
         name_of(handle, name, sizeof name);
         if (!pci_of(handle, &address)) format_pci(pci, address.domain, address.bus, address.device);
         gv_define_device(uuid, pci, name);

@@ -6,9 +6,6 @@
 #include "core/process.h"
 #include "cuda/source.h"
 
-/* CUPTI returns a buffer only once all its operations have finished, so a GPU that is never idle needs small ones. */
-#define BUFFER_BYTES (256 << 10)
-#define SPARE_BUFFERS 64
 #define CLOCK_ATTEMPTS 3 /* one of these is not interrupted */
 
 typedef void request_buffer(uint8_t **buffer, size_t *bytes, size_t *most_records);
@@ -55,15 +52,10 @@ static int64_t clock_offset_ns(void) {
     return offset_ns;
 }
 
-/* Fresh memory would cost the launching thread a page fault every 20 launches. */
-static _Atomic(uint8_t *) spare_buffers[SPARE_BUFFERS];
-
 static void on_request(uint8_t **buffer, size_t *bytes, size_t *most_records) {
     GV_PROTECT_CALLER;
-    *buffer = NULL;
-    for (size_t i = 0; !*buffer && i < SPARE_BUFFERS; i++) *buffer = atomic_exchange(&spare_buffers[i], NULL);
-    if (!*buffer) *buffer = malloc(BUFFER_BYTES);
-    *bytes = *buffer ? BUFFER_BYTES : 0;
+    *buffer = gv_cuda_lend_buffer();
+    *bytes = *buffer ? GV_CUPTI_BUFFER_BYTES : 0;
     *most_records = 0;
 }
 
@@ -74,16 +66,14 @@ static void count_dropped(void *context, uint32_t stream) {
 
 static void on_return(void *context, uint32_t stream, uint8_t *buffer, size_t bytes, size_t valid_bytes) {
     GV_PROTECT_CALLER;
-    int64_t offset_ns = clock_offset_ns();
-    for (void *record = NULL; valid_bytes && !cupti.ActivityGetNextRecord(buffer, valid_bytes, &record);)
-        gv_cuda_on_record(record, offset_ns);
+    (void)bytes;
+    gv_cuda_take_buffer(buffer, valid_bytes, cupti.ActivityGetNextRecord, clock_offset_ns());
     count_dropped(context, stream);
-    for (size_t i = 0; buffer && bytes == BUFFER_BYTES && i < SPARE_BUFFERS; i++) buffer = atomic_exchange(&spare_buffers[i], buffer);
-    free(buffer);
 }
 
 static void flush(bool last) {
     cupti.ActivityFlushAll(last ? GV_CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
+    if (!last) gv_cuda_read_withheld(cupti.ActivityGetNextRecord, clock_offset_ns);
     if (last) count_dropped(NULL, 0);
     gv_cuda_list_gpus();
 }

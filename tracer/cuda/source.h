@@ -17,7 +17,20 @@ void gv_cuda_on_call(void *unused, int domain, uint32_t id, const struct gv_cupt
 /* Records no further calls, and waits a while for those that have begun. */
 void gv_cuda_calls_stop(void);
 
+/* buffers.c */
+/* CUPTI returns a buffer only once all its operations have finished, so a GPU that is never idle needs small ones. */
+#define GV_CUPTI_BUFFER_BYTES (256 << 10)
+typedef int gv_next_record(uint8_t *buffer, size_t valid_bytes, void **record);
+/* NULL if memory ran out. */
+uint8_t *gv_cuda_lend_buffer(void);
+/* Submits its records. `buffer` may be NULL. */
+void gv_cuda_take_buffer(uint8_t *buffer, size_t valid_bytes, gv_next_record *next, int64_t offset_ns);
+/* Submits the finished records of buffers that CUPTI has kept for long. Call it after a flush. */
+void gv_cuda_read_withheld(gv_next_record *next, int64_t (*offset_ns)(void));
+
 /* activity.c */
+/* Whether the record has both its times, and these lie within the span on CUPTI's clock. */
+bool gv_cuda_ran_within(const void *record, int64_t first_ns, int64_t last_ns);
 /* `offset_ns` takes CUPTI's times to CLOCK_MONOTONIC. */
 void gv_cuda_on_record(const void *record, int64_t offset_ns);
 

@@ -37,6 +37,27 @@ const struct gv_function *gv_kernel_launcher(struct gv_kernel *kernel, const str
 /* The device's id in the trace; the same for the same UUID. `pci` is like "0000:3b:00.0". Any text may be NULL. */
 int32_t gv_define_device(const char *uuid, const char *pci, const char *name);
 
+/* ---- Streams that wait without a record (streams.c) ---- */
+
+struct gv_stream {
+    uintptr_t handle;  /* from gv_stream_handle, or 0 if it is not known */
+    uintptr_t context; /* anything that differs between the process's GPUs */
+};
+
+/* The vendors name a default stream by 0, 1 or 2. */
+#define GV_DEFAULT_STREAM 1
+static inline uintptr_t gv_stream_handle(const void *stream) { return (uintptr_t)stream > 2 ? (uintptr_t)stream : GV_DEFAULT_STREAM; }
+
+/* The stream is told to wait for something that leaves no record: a value in memory, a host function, a migration. */
+void gv_stream_held(struct gv_stream stream);
+/* The same, if the event may be another process's or GPU's. */
+void gv_stream_awaits_event(struct gv_stream stream);
+void gv_foreign_event_opened(void);
+/* A graph is given a node that is no kernel, copy or memset. */
+void gv_graph_may_wait(void);
+/* A capture into a graph begins or ends. What is launched meanwhile may never run. */
+void gv_stream_capture(bool begins);
+
 /* ---- Calls (launches.c, parameters.c) ---- */
 
 /* A launch's arguments, in one of the two forms that CUDA and HIP take. */
@@ -56,6 +77,8 @@ struct gv_device_call {
     uint64_t correlation;               /* the rest is for GV_KIND_LAUNCH */
     int64_t bytes;                      /* of a copy */
     struct gv_kernel *kernel;           /* or NULL */
+    struct gv_stream stream;
+    bool is_graph;
     struct gv_arguments arguments;      /* read only if --kernel-params lists the kernel */
     uint32_t grid[3], block[3];         /* only where the vendor's record lacks them; the grid in blocks */
 };
@@ -66,19 +89,34 @@ void gv_device_enter(const struct gv_device_call *call);
 /* `failed_poll`: it was a query, and the answer was "not ready". */
 void gv_device_leave(bool failed_poll);
 
+/* ---- Communication that kernels carry out (operations.c) ---- */
+
 struct gv_comm_operation {
     enum gv_role role; /* GV_ROLE_SEND, GV_ROLE_RECEIVE or GV_ROLE_COLLECTIVE */
     int32_t comm, peer;
-    int64_t bytes;
+    uint32_t node; /* of the call that asked for it, which began at the tick `enter` */
+    int64_t enter, bytes;
+    uintptr_t stream; /* from gv_stream_handle */
 };
 
 #define GV_MAX_GROUP_OPERATIONS 4096 /* of a larger group, the rest is left out */
 
-/* For NCCL and RCCL, after gv_enter and around the real call: the kernels that this thread launches meanwhile are
- * GV_KIND_COMM_KERNEL, with that call as their launch node. The first gets one row per operation. `operations` must
- * stay valid until the end, which tells whether a kernel took them. */
+enum gv_comm_outcome { GV_COMM_LAUNCHED, GV_COMM_IN_PROGRESS, GV_COMM_FAILED };
+
+/* The status lists the communicator from now on, so that a hang shows a member which never began. */
+void gv_device_comm_made(int32_t comm);
+/* After gv_enter and around a call of NCCL: the kernels that this thread launches meanwhile are GV_KIND_COMM_KERNEL, and
+ * get one row for each operation that they carry out. Those of a call in progress are left to NCCL's own thread. */
 void gv_device_comm_begin(const struct gv_comm_operation *operations, size_t count);
-bool gv_device_comm_end(void);
+void gv_device_comm_end(enum gv_comm_outcome outcome);
+
+/* These are for what NCCL tells its profiler plugin. The next kernel of the operation's communicator carries it out.
+ * The peer may be GV_PEER_ANY, and be given later with the number that this returns. */
+uint64_t gv_device_comm_enqueue(const struct gv_comm_operation *operation);
+void gv_device_comm_peer(uint64_t number, int32_t peer);
+/* Around the launch of one kernel of the communicator. */
+void gv_device_comm_launching(int32_t comm);
+void gv_device_comm_launched(void);
 
 /* ---- Finished work (records.c) ---- */
 
@@ -88,7 +126,7 @@ enum gv_memory { GV_MEMORY_UNKNOWN, GV_MEMORY_PAGEABLE, GV_MEMORY_PINNED, GV_MEM
 
 struct gv_device_record {
     enum gv_kind kind;        /* GV_KIND_KERNEL, GV_KIND_COPY or GV_KIND_MEMSET */
-    int64_t start_ns, end_ns; /* CLOCK_MONOTONIC; a record with a 0 here is counted as lost */
+    int64_t start_ns, end_ns; /* CLOCK_MONOTONIC; a record with a 0 here is counted as unfinished */
     uint64_t correlation;     /* all operations of a graph have its launch's */
     int32_t device;           /* from gv_define_device */
     int64_t stream;
@@ -103,5 +141,8 @@ struct gv_device_record {
 void gv_device_submit(const struct gv_device_record *record);
 /* Counts records that the vendor's library dropped. */
 void gv_device_lost(uint64_t count);
+/* For a library that drops records and does not say so: counts the launched kernels whose record is overdue. Call it
+ * after each flush. */
+void gv_device_count_missing(bool last);
 /* `throttle_reasons` is NVML's bit mask. */
 void gv_device_sample(int32_t device, int64_t core_mhz, int64_t memory_mhz, uint64_t throttle_reasons);

@@ -1,6 +1,6 @@
 /* What the core calls. */
 #pragma once
-#include "core/base.h"
+#include "core/text.h"
 
 /* Warns if --accl finds nothing to trace. Before `at_exit`, only where no GPU runtime can still turn up. */
 void gv_device_check(bool at_exit);
@@ -9,3 +9,5 @@ void gv_device_flush(bool last);
 /* For the writer: writes the waiting rows, or unless `all`, only if there are many. */
 void gv_device_drain(bool all);
 uint64_t gv_device_lost_count(void);
+/* For the writer: appends the status's keys about the device, each after a comma. */
+void gv_device_describe(struct gv_text *status);

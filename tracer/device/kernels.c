@@ -9,6 +9,7 @@
 
 #define MAX_KERNELS 32768 /* a program that compiles kernels as it runs may never stop */
 #define CACHE_BITS 12
+#define SEPARATORS ", \t\n"
 
 struct gv_launcher {
     struct gv_launcher *next;
@@ -21,9 +22,18 @@ static struct gv_map kernels;
 static struct gv_kernel other_kernels = {.name = "(other kernels)"};
 
 static bool is_communication(const char *name) {
-    if (!strncmp(name, "_Z", 2)) name += 2 + strspn(name + 2, "NL0123456789");
-    return !strncmp(name, "ncclKernel", 10) || !strncmp(name, "ncclDevKernel", 13) || !strncmp(name, "ncclSym", 7) ||
-           !strncmp(name, "rccl", 4);
+    static const char *const known[] = {
+#define COMM_KERNEL(part) part,
+#include "comm_kernels.h"
+    };
+    for (size_t i = 0; i < GV_LENGTH(known); i++)
+        if (strstr(name, known[i])) return true;
+    for (const char *added = getenv("GVARP_COMM_KERNELS"); added && *(added += strspn(added, SEPARATORS));) {
+        size_t length = strcspn(added, SEPARATORS);
+        if (memmem(name, strlen(name), added, length)) return true;
+        added += length;
+    }
+    return false;
 }
 
 static struct gv_kernel *add(uint64_t key, const char *name) {

@@ -13,15 +13,14 @@ struct gv_launch {
     int64_t enter, exit; /* ticks; `exit` is 0 until the call returns */
     int64_t parameters, bytes;
     struct gv_kernel *kernel;
-    uint64_t first_operation;
+    uint64_t first_operation; /* of those that the kernel carries out, or 0 */
     uint32_t node, grid[3];
-    uint16_t block[3], operations;
-    uint8_t owner;
+    uint16_t block[3];
+    uint8_t owner, stream_state;
     bool has_parameters;
 };
 
 /* Takes the page faults of the ring, so that the launching thread need not. */
 void gv_prepare_launches(void);
-bool gv_find_launch(uint64_t correlation, struct gv_launch *launch);
-/* False if it has been overwritten. */
-bool gv_find_comm_operation(uint64_t number, struct gv_comm_operation *operation);
+/* Finds a record's launch, and notes that it has one. */
+bool gv_claim_launch(uint64_t correlation, struct gv_launch *launch);

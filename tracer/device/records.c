@@ -4,7 +4,7 @@
 #include "core/nodes.h"
 #include "core/process.h"
 #include "core/writer.h"
-#include "device/launches.h"
+#include "device/operations.h"
 #include "device/rows.h"
 
 static uint32_t copy_node(enum gv_direction direction, enum gv_memory memory) {
@@ -31,7 +31,7 @@ static void describe_kernel(struct gv_device *row, const struct gv_device_record
 
 static void add_operations(struct gv_device row, const struct gv_launch *launch) {
     struct gv_comm_operation operation;
-    for (size_t i = 0; i < launch->operations && gv_find_comm_operation(launch->first_operation + i, &operation); i++) {
+    for (uint64_t next = launch->first_operation; next && gv_finish_operation(&next, launch->enter, &operation);) {
         row.role = operation.role;
         row.comm = operation.comm;
         row.peer = operation.peer;
@@ -46,18 +46,19 @@ void gv_device_submit(const struct gv_device_record *record) {
     static _Atomic uint32_t memset_node;
     if (!gv_tracing()) return;
     struct gv_launch launch;
-    if (!gv_find_launch(record->correlation, &launch)) launch = (struct gv_launch){0};
+    if (!gv_claim_launch(record->correlation, &launch)) launch = (struct gv_launch){0};
     bool is_kernel = record->kind == GV_KIND_KERNEL;
     /* Some MPI libraries hand their collectives to NCCL, whose kernels outlast the call. */
     if (launch.owner == GV_OWNER_MPI && !(is_kernel && record->kernel && record->kernel->communicates)) return;
     if (launch.owner == GV_OWNER_NCCL && !is_kernel) return;
     GV_PROTECT_CALLER;
     if (!gv_start_recording() || !gv_writer_start()) return;
-    if (record->start_ns <= 0 || record->end_ns < record->start_ns) return gv_device_lost(1);
+    if (record->start_ns <= 0 || !record->end_ns) return gv_device_unfinished(1);
+    if (record->end_ns < record->start_ns) return gv_device_lost(1);
     struct gv_device row = {
         .start_ns = record->start_ns, .duration_ns = record->end_ns - record->start_ns, .device = record->device,
         .stream = record->stream, .correlation = record->correlation, .launch_node = launch.node,
-        .launch_enter_ns = launch.enter, .launch_exit_ns = launch.exit};
+        .launch_enter_ns = launch.enter, .launch_exit_ns = launch.exit, .stream_state = launch.stream_state};
     if (is_kernel) {
         describe_kernel(&row, record, &launch);
         return add_operations(row, &launch);

@@ -1,6 +1,7 @@
 /* Two buffers of device rows: sources fill one while the writer encodes the other. */
 #include "device/rows.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "core/clock.h"
@@ -10,6 +11,7 @@
 #include "core/writer.h"
 #include "device/device.h"
 #include "device/hooks.h"
+#include "device/operations.h"
 
 /* Vendors deliver in bursts: this holds a fifth of a second of graphs of the shortest kernels. Only what is used takes memory. */
 #define BUFFER_ROWS (1 << 18)
@@ -25,11 +27,21 @@ static struct buffer {
     struct gv_device rows[BUFFER_ROWS];
 } *buffers, *filling;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic uint64_t lost;
+static _Atomic uint64_t lost, unfinished;
 
 void gv_device_lost(uint64_t count) { lost += count; }
 
+void gv_device_unfinished(uint64_t count) {
+    lost += count;
+    unfinished += count;
+}
+
 uint64_t gv_device_lost_count(void) { return lost; }
+
+void gv_device_describe(struct gv_text *status) {
+    if (unfinished) gv_text_printf(status, ",\"unfinished_device_records\":%" PRIu64, unfinished);
+    gv_describe_operations(status);
+}
 
 static bool allocated(void) {
     if (!buffers) filling = buffers = calloc(2, sizeof *buffers);

@@ -10,7 +10,7 @@
 #include "core/process.h"
 #include "core/thread.h"
 #include "device/hooks.h"
-#include "device/launches.h"
+#include "device/operations.h"
 
 #define PERIOD_NS 200000000LL
 #define FLUSH_TIMEOUT_NS 2000000000LL
@@ -114,6 +114,7 @@ bool gv_device_start(const struct gv_device_source *source) {
 void gv_device_stop(const struct gv_device_source *source) {
     GV_PROTECT_CALLER;
     stop(source);
+    if (owner == getpid()) gv_forget_unfinished_operations();
 }
 
 void gv_device_unavailable(const char *why) {

@@ -19,6 +19,7 @@ _Noreturn void gv_die(int status, const char *format, ...) __attribute__((format
 struct gv_options gv_parse_options(char **argv);
 const char *gv_find_library(void);
 void gv_preload(const char *library);
+void gv_offer_plugins(const char *library);
 /* Creates the trace directory and a trace that says that nothing was intercepted. Returns 0 or an errno value. */
 int gv_leave_placeholder(const struct gv_identity *identity, char *const *command, char path[PATH_MAX]);
 void gv_print_check(const char *library, const char *events);

@@ -91,7 +91,7 @@ int main(int argc, char **argv) {
     if (getenv(GV_ENV_PLACEHOLDER)) unlink(getenv(GV_ENV_PLACEHOLDER));
     pass_on(&options);
     gv_preload(library);
-    if (options.accl) inject(GV_ENV_CUDA_INJECTION, library), inject(GV_ENV_NVTX_INJECTION, library);
+    if (options.accl) inject(GV_ENV_CUDA_INJECTION, library), inject(GV_ENV_NVTX_INJECTION, library), gv_offer_plugins(library);
 
     static struct gv_identity identity;
     static char placeholder[PATH_MAX];

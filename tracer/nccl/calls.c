@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "nccl/comms.h"
+#include "nccl/plugin.h"
 #include "nccl/wrapper.h"
 
 /* Calls between ncclGroupStart and ncclGroupEnd launch nothing. The outermost end does, for all of them. */
@@ -45,34 +46,42 @@ static uint64_t sum(const size_t *counts, int size) {
     return total;
 }
 
-/* Without its communicator an operation can meet no peer's, so the kernel goes without. */
-static void begin(struct gv_comm_operation *operation) {
+static enum gv_comm_outcome outcome_of(int status) {
+    return status == GV_NCCL_SUCCESS ? GV_COMM_LAUNCHED : status == GV_NCCL_IN_PROGRESS ? GV_COMM_IN_PROGRESS : GV_COMM_FAILED;
+}
+
+/* Without its communicator an operation can meet no peer's, so it is left to the plugin. */
+static void begin(struct gv_thread *thread, struct gv_comm_operation *operation) {
+    operation->node = thread->node, operation->enter = thread->enter;
+    nccl_intercepted = operation;
     if (!group.depth) gv_device_comm_begin(operation, operation->comm != 0);
 }
 
 static void finish(struct gv_thread *thread, const struct gv_comm_operation *operation, int status) {
-    if (!group.depth) gv_device_comm_end();
+    nccl_intercepted = NULL;
+    if (!group.depth) gv_device_comm_end(outcome_of(status));
     gv_returned(thread);
     if (nccl_accepted(status)) {
         gv_operation(thread, GV_ROLE_OTHER, operation->comm, GV_PEER_NONE, 0, operation->bytes);
-        if (!operation->comm)
+        if (operation->comm && group.depth) add_to_group(*operation);
+        if (!operation->comm && !nccl_plugin_runs)
             gv_warn("an NCCL communicator was made by a call that gvarp does not see, such as ncclCommGrow or one through "
                     "dlsym. Its calls are counted, but not matched with their peers'.");
-        else if (group.depth) add_to_group(*operation);
     }
     gv_leave(thread);
 }
 
-/* `elements` is this rank's payload, and may use `comm`. `peer` is a place in the communicator. */
-#define CALL(name, role, peer, elements, parameters, arguments)                                     \
+/* `elements` is this rank's payload, and may use `comm`. `place` is the peer's or the root's in the communicator. */
+#define CALL(name, kind, place, elements, parameters, arguments)                                    \
     GV_EXPORT int name parameters {                                                                 \
         static const struct gv_function function = {#name, GV_KIND_LAUNCH, NULL};                   \
         PASS_UNLESS_TRACED(name, arguments);                                                        \
         struct nccl_comm comm = nccl_comm_of(handle, site);                                         \
-        struct gv_comm_operation operation = {GV_ROLE_##role, comm.id, peer, in_bytes(elements, type)}; \
+        struct gv_comm_operation operation = {                                                      \
+            GV_ROLE_##kind, comm.id, place, .bytes = in_bytes(elements, type), .stream = gv_stream_handle(stream)}; \
         struct gv_thread *thread = gv_enter(&function, site, comm.id, GV_PEER_NONE);                \
         if (!thread) return real arguments;                                                         \
-        begin(&operation);                                                                          \
+        begin(thread, &operation);                                                                  \
         int status = real arguments;                                                                \
         finish(thread, &operation, status);                                                         \
         return status;                                                                              \
@@ -104,12 +113,19 @@ PLAIN(ncclBcast, COLLECTIVE, root, count, (void *data, size_t count, int type, i
 PLAIN(ncclSend, SEND, peer, count, (const void *data, size_t count, int type, int peer), (data, count, type, peer))
 PLAIN(ncclRecv, RECEIVE, peer, count, (void *data, size_t count, int type, int peer), (data, count, type, peer))
 
-/* RCCL's own. */
+/* RCCL's own. Since 2.28 it spells all-to-all as NCCL does. */
+#define VARYING(name)                                                                                            \
+    PLAIN(name, COLLECTIVE, GV_PEER_NONE, sum(counts, comm.size),                                                \
+          (const void *in, const size_t *counts, const size_t *offsets, void *out, const size_t *out_counts,     \
+           const size_t *out_offsets, int type),                                                                 \
+          (in, counts, offsets, out, out_counts, out_offsets, type))
+
 PLAIN(ncclAllToAll, COLLECTIVE, GV_PEER_NONE, FOR_ALL, (const void *in, void *out, size_t count, int type), (in, out, count, type))
-PLAIN(ncclAllToAllv, COLLECTIVE, GV_PEER_NONE, sum(counts, comm.size),
-      (const void *in, const size_t *counts, const size_t *offsets, void *out, const size_t *out_counts,
-       const size_t *out_offsets, int type),
-      (in, counts, offsets, out, out_counts, out_offsets, type))
+VARYING(ncclAllToAllv)
+VARYING(ncclAlltoAllv)
+CALL(ncclAllReduceWithBias, COLLECTIVE, GV_PEER_NONE, count,
+     (const void *in, void *out, size_t count, int type, int op, void *handle, void *stream, const void *bias),
+     (in, out, count, type, op, handle, stream, bias))
 
 GV_EXPORT int ncclGroupStart(void) {
     PASS_UNLESS_TRACED(ncclGroupStart, ());
@@ -126,7 +142,7 @@ GV_EXPORT int ncclGroupEnd(void) {
     if (thread) gv_device_comm_begin(group.operations, group.count);
     int status = real();
     if (thread) {
-        gv_device_comm_end();
+        gv_device_comm_end(outcome_of(status));
         gv_returned(thread);
         gv_leave(thread);
     }

@@ -63,10 +63,16 @@ static void collect(void) {
     }
 }
 
+int32_t nccl_define_comm(uint64_t key, int size, int place) {
+    int32_t id = gv_define_placed_comm(key, size, place);
+    gv_device_comm_made(id);
+    return id;
+}
+
 /* In a group, or without blocking, NCCL may clear the result and fill it in later. */
 static void add(void **result, uint64_t key, int size, int place) {
     struct comm comm = {__atomic_load_n(result, __ATOMIC_ACQUIRE), key, 0, {0, size, place}};
-    if (size) comm.known.id = gv_define_placed_comm(key, size, place);
+    if (size) comm.known.id = nccl_define_comm(key, size, place);
     if (comm.handle) store(comm);
     else if (pending_count < MAX_PENDING) pending[pending_count++] = (struct pending){result, comm};
 }
@@ -100,6 +106,12 @@ void nccl_comm_joined(void **result, const struct gv_nccl_id *id, int size, int 
     choose_rank(key, size, place);
     /* NCCL_COMM_ID makes all ids equal. And a process with several members meets each peer's n-th with its own n-th. */
     add(result, gv_hash(key, repeats(key)), size, place);
+}
+
+uint64_t nccl_comm_reported(uint64_t hash, int size, int place, bool may_be_job) {
+    LOCK_IN_SCOPE;
+    if (may_be_job) choose_rank(hash, size, place);
+    return gv_hash(hash, repeats(hash));
 }
 
 void nccl_comms_made_here(void **results, int size) {
@@ -156,7 +168,7 @@ static GV_COLD struct nccl_comm complete(struct comm comm, void *site) {
     struct nccl_comm *known = &comm.known;
     if (!ask_size || !ask_place || ask_size(comm.handle, &known->size) || ask_place(comm.handle, &known->place))
         return (struct nccl_comm){0};
-    known->id = gv_define_placed_comm(comm.key, known->size, known->place);
+    known->id = nccl_define_comm(comm.key, known->size, known->place);
     LOCK_IN_SCOPE;
     struct comm *stored = find(comm.handle);
     if (stored) stored->known = *known;

@@ -17,6 +17,11 @@ void nccl_comms_made_here(void **results, int size);
 void nccl_comm_split(void **result, void *parent, int color);
 void nccl_comm_shrunk(void **result, void *parent, const int *excluded, int count);
 
+/* For a communicator that the plugin is told of, by NCCL's own `hash`. Returns its key. */
+uint64_t nccl_comm_reported(uint64_t hash, int size, int place, bool may_be_job);
+/* Returns its id in the trace. */
+int32_t nccl_define_comm(uint64_t key, int size, int place);
+
 /* Picks up the handles that NCCL has written since. */
 void nccl_comms_collect(void);
 /* Before the handle is freed, as NCCL may then reuse it at once. */

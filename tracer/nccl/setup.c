@@ -1,11 +1,13 @@
 /* The calls that make and free communicators. Nothing is sent, and no configuration is read. */
 #include "nccl/comms.h"
+#include "nccl/plugin.h"
 #include "nccl/wrapper.h"
 
 #define SETUP(name, parameters, arguments, before, on_success)                      \
     GV_EXPORT int name parameters {                                                 \
         static const struct gv_function function = {#name, GV_KIND_SETUP, NULL};    \
         PASS_UNLESS_TRACED(name, arguments);                                        \
+        nccl_setup_intercepted = true;                                              \
         before;                                                                     \
         struct gv_thread *thread = gv_enter(&function, site, 0, GV_PEER_NONE);      \
         int status = real arguments;                                                \

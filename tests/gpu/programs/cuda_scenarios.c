@@ -37,6 +37,7 @@ static void kernels(void) {
     uint32_t graph = CALL(cuGraphLaunch, NULL, 0);
     for (int i = 0; i < 3; i++) ran(graph, "in_graph");
     ran(12345, "never_launched");
+    launch("_ZN4vllm26cross_device_reduce_1stageI6__halfLi2EEEv"), launch("my_exchange");
 }
 
 static void copies(void) {
@@ -86,6 +87,54 @@ static void waits(void) {
     CALL(cuEventSynchronize, NULL, 0);
 }
 
+#define ONE (CUstream)0x100
+#define TWO (CUstream)0x200
+
+/* A kernel's name is the state that it should get. */
+static void launch_on(CUstream stream, const char *state) { ran(CALL(cuLaunchKernel, state, .hStream = stream), state); }
+
+static void graph_on(CUstream stream, const char *state) { ran(CALL(cuGraphLaunch, NULL, .hStream = stream), state); }
+
+static void holds(void) {
+    CALL(cuStreamWaitEvent, NULL, .hStream = ONE), launch_on(ONE, "FREE"), graph_on(ONE, "GRAPH");
+    CALL(cuStreamWaitValue32_v2, NULL, .stream = ONE);
+    launch_on(TWO, "UNKNOWN"), launch_on(TWO, "FREE");
+    CALL(cuStreamWaitEvent, NULL, .hStream = TWO), launch_on(TWO, "WAITED"); /* the event may lie behind the value */
+    launch_on(ONE, "WAITED"), launch_on(ONE, "FREE"), graph_on(ONE, "GRAPH");
+    CALL(cuStreamWaitValue64_v2_ptsz, NULL, .stream = NULL), launch_on(NULL, "WAITED");
+    CALL(cuStreamBatchMemOp_v2, NULL, .stream = ONE), graph_on(ONE, "WAITED");
+    CALL(cuStreamAddCallback, NULL, .hStream = ONE), launch_on(ONE, "WAITED");
+    CALL(cuWaitExternalSemaphoresAsync, NULL, .stream = ONE), launch_on(ONE, "WAITED");
+    CALL(cuMemPrefetchAsync_v2, NULL, .hStream = ONE), launch_on(ONE, "UNKNOWN");
+    CALL(cuLaunchHostFunc, NULL, .hStream = ONE);
+    ran(CALL(cuLaunchKernelEx, "WAITED", .config = &(CUlaunchConfig){.hStream = ONE}), "WAITED");
+#include "every_stream.h"
+
+    CALL(cuStreamBeginCapture_v2, NULL, .hStream = TWO), CALL(cuLaunchHostFunc, NULL, .hStream = TWO);
+    CALL(cuStreamEndCapture, NULL, .hStream = TWO);
+    launch_on(ONE, "UNKNOWN"), launch_on(ONE, "FREE"), graph_on(ONE, "UNKNOWN");
+}
+
+static void other_process(void) {
+    CALL(cuIpcOpenEventHandle, NULL, 0), launch_on(ONE, "FREE");
+    CALL(cuStreamWaitEvent, NULL, .hStream = ONE), launch_on(ONE, "WAITED"), launch_on(ONE, "FREE");
+}
+
+static void other_gpu(void) {
+    launch_on(NULL, "FREE");
+    standin_context = (CUcontext)16, CALL(cuStreamWaitEvent, NULL, .hStream = NULL);
+    standin_context = (CUcontext)8, launch_on(NULL, "UNKNOWN");
+    standin_context = (CUcontext)16, launch_on(NULL, "WAITED");
+}
+
+static void *allocate(void *unused) { return CALL(cuMemAlloc_v2, NULL, 0), unused; }
+
+static void allocations(void) {
+    pthread_t proxy;
+    allocate(NULL), CALL(cuMemHostAlloc, NULL, 0), CALL(cuMemMap, NULL, 0);
+    pthread_create(&proxy, NULL, allocate, NULL), pthread_join(proxy, NULL);
+}
+
 static void copy_and_launch(void) {
     COPY(DTOH, DEVICE, PINNED);
     launch("inner");
@@ -121,6 +170,14 @@ static void killed(void) {
     launch("early");
     sleep(2);
     raise(SIGKILL);
+}
+
+/* The buffer has an unfinished record, and is withheld. */
+static void stalls(void) {
+    launch("finished");
+    RECORD(Kernel, .kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, .name = "queued");
+    usleep(3500000);
+    if (getenv("KILLED")) raise(SIGKILL);
 }
 
 static void no_handlers(void) {
@@ -175,6 +232,7 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "profiler_first")) profile();
     cuInit(0);
     PLAY(kernels); PLAY(copies); PLAY(every_call); PLAY(parameters); PLAY(waits); PLAY(nested); PLAY(losses); PLAY(threads);
+    PLAY(holds); PLAY(other_process); PLAY(other_gpu); PLAY(allocations); PLAY(stalls);
     PLAY(killed); PLAY(no_handlers); PLAY(forks); PLAY(profiler_later); PLAY(profiler_first);
 #ifdef WITH_MPI
     PLAY(inside_mpi);

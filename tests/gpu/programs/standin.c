@@ -17,6 +17,7 @@ static const char *const names[CUPTI_DRIVER_TRACE_CBID_SIZE] = {
 };
 
 CUresult standin_result;
+CUcontext standin_context = (CUcontext)8;
 void (*standin_inside)(void);
 size_t standin_dropped;
 
@@ -39,7 +40,7 @@ uint32_t standin_call(CUpti_CallbackId id, const void *parameters, const char *k
     static _Atomic uint32_t correlation;
     uint64_t own = 0xdead;
     CUpti_CallbackData data = {.callbackSite = CUPTI_API_ENTER, .functionName = names[id], .functionParams = parameters,
-                               .symbolName = kernel, .correlationData = &own, .correlationId = ++correlation};
+                               .symbolName = kernel, .correlationData = &own, .correlationId = ++correlation, .context = standin_context};
     if (callback && callback_on[id]) callback(NULL, CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
     void (*inside)(void) = standin_inside;
     if (inside) standin_inside = NULL, inside();
@@ -79,7 +80,7 @@ __attribute__((constructor)) static void start_early(void) {
 }
 
 CUresult cuDriverGetVersion(int *version) { return *version = getenv("OLD_DRIVER") ? 11080 : CUDA_VERSION, CUDA_SUCCESS; }
-CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) { return memset(uuid, 0xb1, sizeof *uuid), CUDA_SUCCESS; }
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) { return memset(uuid, getenv("MIG") ? 0x11 : 0xb1, sizeof *uuid), CUDA_SUCCESS; }
 CUresult cuDeviceGetPCIBusId(char *id, int bytes, CUdevice device) { return snprintf(id, bytes, "0000:B1:00.0"), CUDA_SUCCESS; }
 CUresult cuDeviceGetName(char *name, int bytes, CUdevice device) { return snprintf(name, bytes, "Stand-in"), CUDA_SUCCESS; }
 
@@ -132,7 +133,7 @@ CUptiResult cuptiActivityFlushAll(uint32_t flag) {
 CUptiResult cuptiActivityGetNextRecord(uint8_t *records, size_t bytes, CUpti_Activity **record) {
     uint8_t *next = *record ? (uint8_t *)*record + RECORD_BYTES : records;
     *record = (CUpti_Activity *)next;
-    return next < records + bytes ? CUPTI_SUCCESS : CUPTI_ERROR_MAX_LIMIT_REACHED;
+    return next >= records + bytes ? CUPTI_ERROR_MAX_LIMIT_REACHED : (*record)->kind ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_KIND;
 }
 
 CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t stream, size_t *dropped) {
@@ -154,6 +155,10 @@ nvmlReturn_t nvmlDeviceGetHandleByIndex(unsigned i, nvmlDevice_t *gpu) { return 
 nvmlReturn_t nvmlDeviceGetHandleByPciBusId(const char *id, nvmlDevice_t *gpu) { return *gpu = (void *)strtol(id + 5, NULL, 16), NVML_SUCCESS; }
 nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t gpu, char *name, unsigned bytes) { return snprintf(name, bytes, "Stand-in"), NVML_SUCCESS; }
 nvmlReturn_t nvmlDeviceGetPciInfo(nvmlDevice_t gpu, nvmlPciInfo_t *pci) { return *pci = (nvmlPciInfo_t){.bus = BUS(gpu)}, NVML_SUCCESS; }
+
+nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t gpu, unsigned *mode, unsigned *next_mode) {
+    return *mode = *next_mode = getenv("MIG") && BUS(gpu) == 0xb1 ? NVML_DEVICE_MIG_ENABLE : NVML_DEVICE_MIG_DISABLE, NVML_SUCCESS;
+}
 
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t gpu, char *uuid, unsigned bytes) {
     unsigned two = BUS(gpu) * 0x101;

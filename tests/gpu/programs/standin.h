@@ -13,6 +13,7 @@ typedef CUpti_ActivityKernel9 Kernel;
 #define FUNCTION_HANDLE ((CUfunction)16)
 
 extern CUresult standin_result;       /* of the next calls */
+extern CUcontext standin_context;     /* likewise */
 extern void (*standin_inside)(void);  /* runs once, inside the next call */
 extern size_t standin_dropped;
 

@@ -44,6 +44,8 @@ static void collectives(ncclComm_t world) {
     next_turn(3), SAY(ncclGather(IN, OUT, 13, ncclFloat, 0, world, STREAM));
     next_turn(0), SAY(ncclScatter(IN, OUT, 14, ncclFloat, 0, world, STREAM));
     next_turn(1), SAY(ncclAllToAllv(IN, counts, offsets, OUT, counts, offsets, ncclFloat, world, STREAM));
+    next_turn(2), SAY(ncclAlltoAllv(IN, counts, offsets, OUT, counts, offsets, ncclInt64, world, STREAM));
+    next_turn(3), SAY(ncclAllReduceWithBias(IN, OUT, 15, ncclFloat, ncclSum, world, STREAM, (void *)0x400));
     SAY(ncclBroadcast(IN, OUT, 1000, ncclFloat, 99, world, STREAM));
     SAY(ncclAllGather(IN, OUT, 1000, ncclFloat, NULL, STREAM));
 }
@@ -79,6 +81,27 @@ static void subgroups(ncclComm_t world, const char *form) {
     ncclGroupEnd();
 }
 
+/* One group, with a kernel for one communicator and two for the other. Each has another late rank. */
+static void group(ncclComm_t world, const char *form) {
+    ncclComm_t other = join(form, "other", size, rank);
+    ncclGroupStart();
+    next_turn(1), ncclAllReduce(IN, OUT, 1, ncclFloat, ncclSum, world, STREAM);
+    next_turn(0);
+    for (int i = 0; i < 3; i++) ncclAllReduce(IN, OUT, 2, ncclFloat, ncclSum, other, (cudaStream_t)0x400);
+    ncclGroupEnd();
+}
+
+/* Rank 1 never comes to the fourth all-reduce, so that the others' fourth and all behind it stay unfinished. */
+static void hang(ncclComm_t world, const char *form) {
+    ncclComm_t unused = join(form, "unused", size, rank);
+    for (int i = 0; i < 3; i++) next_turn(0), ncclAllReduce(IN, OUT, 1, ncclFloat, ncclSum, world, STREAM);
+    ncclBroadcast(IN, OUT, 1, ncclFloat, 99, world, STREAM); /* NCCL refuses it */
+    standin_schedule(0, 0);
+    if (rank != 1) ncclAllReduce(IN, OUT, 1, ncclFloat, ncclSum, world, STREAM), standin_schedule(0, 0);
+    if (rank != 1) ncclRecv(OUT, 1, ncclFloat, 1, world, STREAM);
+    ncclCommDestroy(unused);
+}
+
 int main(int argc, char **argv) {
     if (argc != 6) return 2;
     const char *scenario = argv[1], *form = argv[5];
@@ -95,6 +118,8 @@ int main(int argc, char **argv) {
     ncclComm_t world = join(form, "world", size, rank);
     if (!strcmp(scenario, "collectives")) collectives(world);
     if (!strcmp(scenario, "subgroups")) subgroups(world, form);
+    if (!strcmp(scenario, "group")) group(world, form);
+    if (!strcmp(scenario, "hang")) hang(world, form);
     for (int turn = 0; !strcmp(scenario, "steps") && turn < 20; turn++)
         next_turn(1), ncclAllReduce(IN, OUT, 100, ncclFloat, ncclSum, world, STREAM);
     for (int turn = 0; !strcmp(scenario, "graph") && turn < 20; turn++) next_turn(2), standin_replay();

@@ -38,8 +38,11 @@ ncclResult_t ncclScatter(BUFFERS, int root, ON);
 ncclResult_t ncclBcast(void *data, size_t count, ncclDataType_t type, int root, ON);
 ncclResult_t ncclSend(const void *data, size_t count, ncclDataType_t type, int peer, ON);
 ncclResult_t ncclRecv(void *data, size_t count, ncclDataType_t type, int peer, ON);
+/* These three are RCCL's. */
 ncclResult_t ncclAllToAllv(const void *, const size_t *, const size_t *, void *, const size_t *, const size_t *,
-                           ncclDataType_t type, ON); /* RCCL's */
+                           ncclDataType_t type, ON);
+__typeof__(ncclAllToAllv) ncclAlltoAllv;
+ncclResult_t ncclAllReduceWithBias(BUFFERS, ncclRedOp_t op, ON, const void *bias);
 ncclResult_t ncclGroupStart(void);
 ncclResult_t ncclGroupEnd(void);
 
