@@ -1,15 +1,16 @@
-/* Prints the nanoseconds per MPI call of a rank that sends to itself, and the number of timed calls.
+/* Prints the nanoseconds per MPI call of a rank that sends to itself, in wall and in CPU time, and the number of timed calls.
  * With no peer to wait for, the loop shows all that a tracer adds. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 enum { CALLS_PER_ROUND = 4 };
 
-static double now_ns(void) {
+static double now_ns(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return 1e9 * (double)now.tv_sec + (double)now.tv_nsec;
 }
 
@@ -30,17 +31,26 @@ __attribute__((noinline)) static void exchange(void) {
     MPI_Allreduce(&out, &in, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
 }
 
-CALLER(sweep, exchange)
+__attribute__((noinline)) static void reduce(void) {
+    double out = 1, in;
+    for (int i = 0; i < CALLS_PER_ROUND; i++) MPI_Allreduce(&out, &in, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+}
+
+static void (*round_of_calls)(void);
+
+CALLER(sweep, round_of_calls)
 CALLER(solve, sweep)
 CALLER(step, solve)
 
 int main(int argc, char **argv) {
-    long rounds = argc > 1 ? atol(argv[1]) / CALLS_PER_ROUND : 0;
-    if (rounds < 1) return fprintf(stderr, "usage: %s CALLS\n", argv[0]), 2;
+    long rounds = argc > 2 ? atol(argv[2]) / CALLS_PER_ROUND : 0;
+    if (rounds < 1) return fprintf(stderr, "usage: %s exchange|allreduce CALLS\n", argv[0]), 2;
+    round_of_calls = strcmp(argv[1], "allreduce") ? exchange : reduce;
     MPI_Init(&argc, &argv);
-    double start_ns = now_ns();
+    double start_ns = now_ns(CLOCK_MONOTONIC), cpu_start_ns = now_ns(CLOCK_PROCESS_CPUTIME_ID);
     for (long i = 0; i < rounds; i++) step();
-    double ns = now_ns() - start_ns;
-    printf("timed %.3f %ld\n", ns / (double)(rounds * CALLS_PER_ROUND), rounds * CALLS_PER_ROUND);
+    double ns = now_ns(CLOCK_MONOTONIC) - start_ns, cpu_ns = now_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_start_ns;
+    long calls = rounds * CALLS_PER_ROUND;
+    printf("timed %.3f %.3f %ld\n", ns / (double)calls, cpu_ns / (double)calls, calls);
     return MPI_Finalize();
 }

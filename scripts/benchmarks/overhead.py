@@ -66,9 +66,10 @@ def variants(options: argparse.Namespace) -> dict[str, list[object]]:
     found: dict[str, list[object]] = {
         UNTRACED: [],
         "jsirun": [*jsirun, "--no-backtrace", "--no-pmu", "--"],
-        "jsirun --backtrace": [*jsirun, "--backtrace", "--no-pmu", "--"],
-        "jsirun --pmu": [*jsirun, "--no-backtrace", "--pmu", *events, "--"],
     }
+    if not options.defaults_only:
+        found["jsirun --backtrace"] = [*jsirun, "--backtrace", "--no-pmu", "--"]
+        found["jsirun --pmu"] = [*jsirun, "--no-backtrace", "--pmu", *events, "--"]
     if shutil.which("eztrace"):
         found["EZTrace"] = ["eztrace", "-t", options.mpi]
     else:
@@ -93,14 +94,15 @@ def count_lost(path: Path, calls: int) -> tuple[int, list[str]]:
 def measure(prefix: list[object], program: Path, options: argparse.Namespace) -> Run:
     with tempfile.TemporaryDirectory(dir=program.parent) as name:
         folder, pinned = Path(name), ["taskset", "-c", options.core]
-        output = run(mpi_tool("mpiexec", options.mpi), "-n", 1, *pinned, *prefix, program, options.calls, cwd=folder)
-        ns, calls = re.findall(r"^timed (\S+) (\d+)$", output, re.MULTILINE)[0]
+        command = [*pinned, *prefix, program, options.pattern, options.calls]
+        output = run(mpi_tool("mpiexec", options.mpi), "-n", 1, *command, cwd=folder)
+        wall_ns, cpu_ns, calls = re.findall(r"^timed (\S+) (\S+) (\d+)$", output, re.MULTILINE)[0]
         size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
         if prefix and not size:
             sys.exit(f"{prefix[0]} wrote no trace.")
         ours = next(folder.rglob("*.gvt"), None)
         lost, warnings = count_lost(ours, int(calls)) if ours else (None, [])
-        return Run(float(ns), size / int(calls), lost, warnings)
+        return Run(float(cpu_ns if options.cpu_time else wall_ns), size / int(calls), lost, warnings)
 
 
 def summarize(runs: list[Run], untraced: list[Run]) -> dict:
@@ -136,6 +138,9 @@ def print_table(results: dict[str, dict]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mpi", choices=["openmpi", "mpich"], default="openmpi")
+    parser.add_argument("--pattern", choices=["exchange", "allreduce"], default="exchange")
+    parser.add_argument("--defaults-only", action="store_true", help="leave out --backtrace and --pmu")
+    parser.add_argument("--cpu-time", action="store_true", help="of all threads, for a machine that is not quiet")
     parser.add_argument("--calls", type=int, default=4_000_000, help="MPI calls in each run (default: %(default)s)")
     parser.add_argument("--repeats", type=int, default=7, help="default: %(default)s")
     parser.add_argument("--core", type=int, default=max(os.sched_getaffinity(0)), help="default: %(default)s")

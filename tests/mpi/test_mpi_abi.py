@@ -36,7 +36,8 @@ def test_constants_and_status_layout(any_mpi):
 
 def test_arguments_of_every_call(any_mpi):
     includes = [f"-I{ROOT / 'tracer'}", f"-I{ROOT / 'gvarp' / 'trace'}"]
-    ours, theirs = prototypes(run("cc", "-E", *includes, SOURCE / "calls.c").stdout), prototypes(header(any_mpi))
+    tables = run("cc", "-E", *includes, SOURCE / "calls.c", SOURCE / "frequent.c").stdout
+    ours, theirs = prototypes(tables), prototypes(header(any_mpi))
     shared = ours.keys() & theirs.keys()
     assert len(shared) > 180
     for name in shared:

@@ -14,6 +14,7 @@
 #endif
 
 #define GV_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define GV_HIDDEN __attribute__((visibility("hidden"))) /* on a variable's declaration, saves an instruction at each use */
 #define GV_COLD __attribute__((noinline, cold))
 #define GV_INLINE static inline __attribute__((always_inline))
 #define GV_LENGTH(array) (sizeof(array) / sizeof *(array))

@@ -6,56 +6,64 @@
 #include "core/thread.h"
 
 /* True inside a traced call, or where tracing is off: a source then passes the call straight on. */
-static inline bool gv_passing_through_at(const void *frame) {
+GV_INLINE bool gv_passing_through_at(const void *frame) {
     if (!gv_tracing()) return true;
     return gv_self ? GV_UNLIKELY(gv_self->inside) && gv_still_inside(gv_self, frame) : gv_thread_barred();
 }
 
-static inline bool gv_passing_through(void) { return gv_passing_through_at(NULL); }
+GV_INLINE bool gv_passing_through(void) { return gv_passing_through_at(NULL); }
 
 /* For a call that may run the program's callbacks, which may never return to it: give the exported function's frame
- * and return address before the real call, and NULL after it. */
-static inline void gv_watch_frame(struct gv_thread *thread, void *frame, void *return_address) {
+ * and return address before the real call, and unwatch it afterwards. */
+GV_INLINE void gv_watch_frame(struct gv_thread *thread, void *frame, void *return_address) {
     thread->frame_return = return_address;
     thread->frame = frame;
 }
 
-/* NULL if the call is not to be recorded: tracing is off, or the thread is inside a traced call.
- * `comm` and `peer` are what the status shows should the call never return. */
-static inline struct gv_thread *gv_enter(const struct gv_function *function, void *return_address, int32_t comm, int32_t peer) {
-    struct gv_thread *thread = gv_free_thread();
-    if (!thread) return NULL;
+GV_INLINE void gv_unwatch_frame(struct gv_thread *thread) { thread->frame = NULL; }
+
+/* gv_enter, for a thread that is known to be free. */
+GV_INLINE void gv_enter_thread(struct gv_thread *thread, const struct gv_function *function, void *return_address, int32_t comm,
+                               int32_t peer) {
     thread->inside = true;
     atomic_signal_fence(memory_order_seq_cst); /* a signal handler's calls now pass through */
     if (GV_UNLIKELY(thread->cursor >= thread->attention)) gv_check_room(thread);
-    if (thread->counters.open) gv_count_gap_end(thread);
-    thread->node = gv_node_at(&thread->sites, function, thread->region, return_address);
+    if (GV_UNLIKELY(thread->counters.open)) gv_count_gap_end(thread);
+    uint32_t node = gv_settled_node(&thread->sites, gv_site_key(function, thread->region, return_address));
+    thread->node = node = GV_UNLIKELY(!node) ? gv_find_node(thread, function, return_address) : node;
     struct gv_pending *pending = &thread->ring.pending;
-    GV_STORE(pending->node, thread->node, release);
+    GV_STORE(pending->node, node, release);
     GV_STORE(pending->comm, comm, release);
     GV_STORE(pending->peer, peer, release);
     int64_t now = gv_ticks();
     if (GV_UNLIKELY(now >= thread->sample_due)) now = gv_sample_at_entry(thread);
     thread->enter = now;
     GV_STORE(pending->enter, now, release);
+}
+
+/* NULL if the call is not to be recorded: tracing is off, or the thread is inside a traced call.
+ * `comm` and `peer` are what the status shows should the call never return. */
+static inline struct gv_thread *gv_enter(const struct gv_function *function, void *return_address, int32_t comm, int32_t peer) {
+    struct gv_thread *thread = gv_free_thread();
+    if (thread) gv_enter_thread(thread, function, return_address, comm, peer);
     return thread;
 }
 
-static inline void gv_returned(struct gv_thread *thread) { thread->exit = gv_ticks(); }
+GV_INLINE void gv_returned(struct gv_thread *thread) { thread->exit = gv_ticks(); }
 
 GV_INLINE bool gv_operation_fits(struct gv_thread *thread) {
     if (GV_UNLIKELY(thread->polls.count)) gv_close_polls(thread);
     return !GV_UNLIKELY(thread->cursor >= thread->limit) || gv_extend_limit(thread);
 }
 
-static inline struct gv_request gv_operation(struct gv_thread *thread, enum gv_role role, int32_t comm, int32_t peer, int32_t tag,
+GV_INLINE struct gv_request gv_operation(struct gv_thread *thread, enum gv_role role, int32_t comm, int32_t peer, int32_t tag,
                                int64_t bytes) {
     if (!gv_operation_fits(thread)) return (struct gv_request){0};
     gv_put(thread, (struct gv_slot){GV_SLOT_OPERATION, role, comm, {peer, tag, bytes}});
     return (struct gv_request){thread->operations++, thread->number, true};
 }
 
-static inline void gv_end_request(struct gv_thread *thread, enum gv_role role, struct gv_request request, int32_t peer, int32_t tag,
+GV_INLINE void gv_end_request(struct gv_thread *thread, enum gv_role role, struct gv_request request, int32_t peer, int32_t tag,
                     int64_t bytes) {
     if (!request.recorded || !gv_operation_fits(thread)) return;
     gv_put(thread, (struct gv_slot){GV_SLOT_END, role, request.thread - thread->number,
@@ -63,20 +71,14 @@ static inline void gv_end_request(struct gv_thread *thread, enum gv_role role, s
 }
 
 GV_INLINE void gv_begin_gap(struct gv_thread *thread, bool after_failed_poll) {
-    if (thread->counters.open) gv_count_gap_begin(thread, after_failed_poll);
+    if (GV_UNLIKELY(thread->counters.open)) gv_count_gap_begin(thread, after_failed_poll);
     atomic_signal_fence(memory_order_seq_cst);
     thread->inside = false;
 }
 
-static inline void gv_leave(struct gv_thread *thread) {
+GV_INLINE void gv_leave(struct gv_thread *thread) {
     GV_STORE(thread->ring.pending.enter, 0, release);
-    if (GV_UNLIKELY(thread->polls.count)) gv_close_polls(thread);
-    if (GV_UNLIKELY(thread->exit >= thread->sample_due)) gv_take_sample(thread, true);
-    if (GV_UNLIKELY(thread->losing)) {
-        if (!thread->lost.count++) thread->lost.enter = thread->enter;
-        thread->lost.exit = thread->exit;
-    } else {
-        gv_commit(thread, thread->node, thread->enter, thread->exit);
-    }
+    if (GV_UNLIKELY(thread->polls.count || thread->exit >= thread->sample_due || thread->losing)) gv_commit_rarely(thread);
+    else gv_commit(thread, thread->node, thread->enter, thread->exit);
     gv_begin_gap(thread, false);
 }

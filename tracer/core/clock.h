@@ -4,7 +4,7 @@
 
 #include "core/base.h"
 
-extern bool gv_clock_is_tsc;
+extern GV_HIDDEN bool gv_clock_is_tsc;
 
 static inline int64_t gv_clock_ns(clockid_t clock) {
     struct timespec now = {0};

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define PROBES 32
+#define BLOCK_ROWS 32
 #define EXCEPTION_BYTES 12
 
 struct form {
@@ -61,30 +62,54 @@ static struct form choose_form(const int64_t *values, uint32_t rows, bool *delta
 
 static uint32_t exception_rows[GV_MAX_COLUMN_ROWS];
 
-/* Most columns are constant: test eight rows at a time. */
-static uint32_t find_others(const int64_t *values, uint32_t rows, int64_t usual) {
-    uint32_t exceptions = 0;
-    for (size_t first = 0; first < rows; first += 8) {
-        const int64_t *v = values + first;
-        if (first + 8 <= rows && !((v[0] ^ usual) | (v[1] ^ usual) | (v[2] ^ usual) | (v[3] ^ usual) | (v[4] ^ usual) |
-                                   (v[5] ^ usual) | (v[6] ^ usual) | (v[7] ^ usual)))
-            continue;
-        for (size_t row = first; row < rows && row < first + 8; row++)
-            if (values[row] != usual) exception_rows[exceptions++] = row;
+GV_INLINE uint32_t pack_singly(uint8_t *out, const int64_t *values, uint32_t row, uint32_t stop, struct form form, uint32_t exceptions) {
+    uint64_t largest = largest_of(form.width);
+    for (; row < stop; row++) {
+        uint64_t offset = values[row] - form.base;
+        if (GV_UNLIKELY(offset > largest)) exception_rows[exceptions++] = row;
+        if (form.width) memcpy(out + row * form.width, &offset, 8); /* the next row overwrites the excess */
     }
     return exceptions;
 }
 
-static uint32_t pack(uint8_t *out, const int64_t *values, uint32_t rows, struct form form) {
-    if (!form.width) return find_others(values, rows, form.base);
-    uint64_t largest = largest_of(form.width);
-    uint32_t exceptions = 0;
-    for (uint32_t row = 0; row < rows; row++, out += form.width) {
-        uint64_t offset = values[row] - form.base;
-        if (GV_UNLIKELY(offset > largest)) exception_rows[exceptions++] = row;
-        memcpy(out, &offset, 8); /* the next row overwrites the excess */
+/* Most columns have a width of 0 to 2 and few exceptions. Their blocks are packed without a branch, by vector instructions. */
+GV_INLINE uint32_t pack_blocks(uint8_t *restrict out, const int64_t *restrict values, uint32_t rows, uint64_t base, unsigned width) {
+    uint32_t exceptions = 0, first = 0;
+    for (; first + BLOCK_ROWS <= rows; first += BLOCK_ROWS) {
+        const int64_t *block = values + first;
+        uint8_t *packed = out + (size_t)first * width;
+        uint64_t bits = 0;
+        for (size_t i = 0; i < BLOCK_ROWS; i++) {
+            uint64_t offset = block[i] - base;
+            bits |= offset;
+            if (width == 1) packed[i] = offset;
+            if (width == 2) memcpy(packed + 2 * i, &(uint16_t){offset}, 2);
+        }
+        if (GV_UNLIKELY(bits > largest_of(width)))
+            exceptions = pack_singly(out, values, first, first + BLOCK_ROWS, (struct form){base, width, 0}, exceptions);
     }
-    return exceptions;
+    return pack_singly(out, values, first, rows, (struct form){base, width, 0}, exceptions);
+}
+
+GV_INLINE uint32_t pack_any(uint8_t *out, const int64_t *values, uint32_t rows, struct form form) {
+    if (form.width == 0) return pack_blocks(out, values, rows, form.base, 0);
+    if (form.width == 1) return pack_blocks(out, values, rows, form.base, 1);
+    if (form.width == 2) return pack_blocks(out, values, rows, form.base, 2);
+    return pack_singly(out, values, 0, rows, form, 0);
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx2"))) static uint32_t pack_with_avx2(uint8_t *out, const int64_t *values, uint32_t rows, struct form form) {
+    return pack_any(out, values, rows, form);
+}
+#endif
+
+/* Returns the number of exceptions. */
+static uint32_t pack(uint8_t *out, const int64_t *values, uint32_t rows, struct form form) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2")) return pack_with_avx2(out, values, rows, form);
+#endif
+    return pack_any(out, values, rows, form);
 }
 
 static uint8_t *encode_column(uint8_t *out, int64_t *values, uint32_t rows) {

@@ -15,20 +15,32 @@
 _Static_assert(OPERATION_ROWS <= GV_MAX_COLUMN_ROWS, "the encoder must hold the longest column");
 
 #define COLUMNS(table) (sizeof(struct gv_##table) / 8)
-#define COLUMN(table, field) table[offsetof(struct gv_##table, field) / 8]
+#define COLUMN(table, field) tables.table[offsetof(struct gv_##table, field) / 8]
 
-static int64_t calls[COLUMNS(calls)][CALL_ROWS];
-static int64_t operations[COLUMNS(operations)][OPERATION_ROWS];
-static int64_t samples[COLUMNS(samples)][SAMPLE_ROWS];
-static int64_t counters[COLUMNS(counters)][CALL_ROWS];
+/* One object, so that one register reaches every column. */
+static struct {
+    int64_t calls[COLUMNS(calls)][CALL_ROWS];
+    int64_t operations[COLUMNS(operations)][OPERATION_ROWS];
+    int64_t samples[COLUMNS(samples)][SAMPLE_ROWS];
+    int64_t counters[COLUMNS(counters)][CALL_ROWS];
+} tables;
 static uint8_t payload[GV_TABLE_BYTES(COLUMNS(calls) + COLUMNS(counters), CALL_ROWS) +
                        GV_TABLE_BYTES(COLUMNS(operations), OPERATION_ROWS) + GV_TABLE_BYTES(COLUMNS(samples), SAMPLE_ROWS)];
 
 struct rows {
-    uint32_t calls, operations, samples, counters;
+    size_t calls, operations, samples, counters;
 };
 
-GV_INLINE void add_operation(uint32_t row, struct gv_operations operation) {
+/* What one slot leaves for the next. */
+struct progress {
+    struct rows rows;
+    size_t operations_before; /* the current call's */
+    int64_t exit_ns;
+    int64_t comm, back; /* fields that an operation does not use repeat the row above */
+    struct gv_clock_span span;
+};
+
+GV_INLINE void add_operation(size_t row, struct gv_operations operation) {
     COLUMN(operations, role)[row] = operation.role;
     COLUMN(operations, comm)[row] = operation.comm;
     COLUMN(operations, peer)[row] = operation.peer;
@@ -56,58 +68,101 @@ static void add_events(const struct gv_slot *slot, uint32_t row) {
 
 static void add_counters(const struct gv_slot *slot, uint32_t row, uint32_t call) {
     COLUMN(counters, call)[row] = call;
-    for (int i = 0; i < 3 && slot->detail + i < gv_counter_count; i++) counters[1 + slot->detail + i][row] = slot->values[i];
+    for (int i = 0; i < 3 && slot->detail + i < gv_counter_count; i++) tables.counters[1 + slot->detail + i][row] = slot->values[i];
+}
+
+GV_INLINE void add_call(struct progress *at, const struct gv_slot *slot, int64_t enter_ns, int64_t return_ns) {
+    size_t row = at->rows.calls++;
+    COLUMN(calls, gap_ns)[row] = enter_ns - at->exit_ns;
+    COLUMN(calls, duration_ns)[row] = return_ns - enter_ns;
+    COLUMN(calls, node)[row] = slot->small;
+    COLUMN(calls, operations)[row] = at->rows.operations - at->operations_before;
+    COLUMN(calls, work)[row] = slot->values[2];
+    at->exit_ns = return_ns;
+    at->operations_before = at->rows.operations;
+}
+
+GV_INLINE void add_begin(struct progress *at, const struct gv_slot *slot) {
+    const int64_t *values = slot->values;
+    at->comm = slot->small;
+    add_operation(at->rows.operations++, (struct gv_operations){slot->detail, at->comm, values[0], values[1], values[2], at->back, 0});
+}
+
+GV_INLINE void add_end(struct progress *at, const struct gv_slot *slot) {
+    const int64_t *values = slot->values;
+    at->back = values[1];
+    add_operation(at->rows.operations++,
+                  (struct gv_operations){slot->detail, at->comm, values[0] >> 32, (int32_t)values[0], values[2], at->back, slot->small});
+}
+
+/* Takes slots up to `stop`, or up to the first one that needs more care. It calls nothing, and so keeps all in registers. */
+__attribute__((noinline)) static const struct gv_slot *add_ordinary(struct progress *progress, const struct gv_slot *slot,
+                                                                    const struct gv_slot *stop) {
+    struct progress at = *progress;
+    uint64_t span_ticks = at.span.last_tick - at.span.first_tick;
+    for (; slot < stop; slot++) {
+        __builtin_prefetch(slot + 32);
+        if (slot->type == GV_SLOT_CALL) {
+            uint64_t enter = slot->values[0] - at.span.first_tick, exit = slot->values[1] - at.span.first_tick;
+            if (GV_UNLIKELY(enter > exit || exit > span_ticks)) break;
+            int64_t enter_ns = at.span.first_ns + gv_ticks_to_ns(&at.span, enter);
+            if (GV_UNLIKELY(enter_ns < at.exit_ns)) break;
+            add_call(&at, slot, enter_ns, at.span.first_ns + gv_ticks_to_ns(&at.span, exit));
+        } else if (slot->type == GV_SLOT_OPERATION) {
+            add_begin(&at, slot);
+        } else if (slot->type == GV_SLOT_END) {
+            add_end(&at, slot);
+        } else {
+            break;
+        }
+    }
+    *progress = at;
+    return slot;
+}
+
+static void add_any(struct progress *at, const struct gv_slot *slot, int64_t *first_enter_ns) {
+    const int64_t *values = slot->values;
+    struct rows *rows = &at->rows;
+    if (slot->type == GV_SLOT_CALL) {
+        /* Ticks of two cores, or two anchors, may disagree by a few ns; time never runs backwards here. */
+        int64_t enter_ns = gv_most(gv_tick_to_ns(&at->span, values[0]), at->exit_ns);
+        if (!at->exit_ns) *first_enter_ns = at->exit_ns = enter_ns;
+        add_call(at, slot, enter_ns, gv_most(gv_tick_to_ns(&at->span, values[1]), enter_ns));
+    } else if (slot->type == GV_SLOT_OPERATION) {
+        add_begin(at, slot);
+    } else if (slot->type == GV_SLOT_END) {
+        add_end(at, slot);
+    } else if (slot->type == GV_SLOT_POLLS) {
+        struct gv_clock_span then = gv_clock_span_at(values[2]);
+        int64_t inside_ns = gv_ticks_to_ns(&then, values[1]);
+        add_operation(rows->operations++, (struct gv_operations){GV_ROLE_POLLS, at->comm, slot->small, values[0], inside_ns, at->back, 0});
+    } else if (slot->type == GV_SLOT_SAMPLE) {
+        add_sample(slot, rows->samples++, rows->calls);
+    } else if (slot->type == GV_SLOT_EVENTS) {
+        add_events(slot, rows->samples - 1);
+    } else {
+        rows->counters += !slot->detail;
+        add_counters(slot, rows->counters - 1, rows->calls);
+    }
 }
 
 /* Fills the tables with the calls of one thread, and frees their slots. */
-static struct rows gather(struct gv_ring *ring, uint64_t head, uint32_t most_rows, int64_t *first_enter_ns) {
-    const struct gv_slot *slots = ring->slots;
+static struct rows gather(struct gv_ring *ring, uint64_t head, int64_t most_rows, int64_t *first_enter_ns) {
     uint64_t tail = GV_LOAD(ring->tail, relaxed), mask = ring->capacity - 1;
-    struct rows rows = {0};
-    struct gv_clock_span span = {0};
-    uint32_t operations_before = 0;
-    int64_t exit_ns = ring->drained.exit_ns, comm = 0, back = 0; /* unused fields repeat the row above */
-    for (bool full = false; !full && tail != head && slots[tail & mask].type != GV_SLOT_THREAD; tail++) {
-        const struct gv_slot *slot = &slots[tail & mask];
-        const int64_t *values = slot->values;
-        __builtin_prefetch(slot + 32);
-        if (slot->type == GV_SLOT_CALL) {
-            /* Ticks of two cores, or two anchors, may disagree by a few ns; time never runs backwards here. */
-            int64_t enter_ns = gv_tick_to_ns(&span, values[0]), return_ns = gv_tick_to_ns(&span, values[1]);
-            if (GV_UNLIKELY(!exit_ns)) *first_enter_ns = exit_ns = enter_ns;
-            if (enter_ns < exit_ns) enter_ns = exit_ns;
-            if (return_ns < enter_ns) return_ns = enter_ns;
-            COLUMN(calls, gap_ns)[rows.calls] = enter_ns - exit_ns;
-            COLUMN(calls, duration_ns)[rows.calls] = return_ns - enter_ns;
-            COLUMN(calls, node)[rows.calls] = slot->small;
-            COLUMN(calls, operations)[rows.calls] = rows.operations - operations_before;
-            COLUMN(calls, work)[rows.calls] = values[2];
-            exit_ns = return_ns;
-            operations_before = rows.operations;
-            full = ++rows.calls >= most_rows || rows.operations >= most_rows;
-        } else if (slot->type == GV_SLOT_OPERATION) {
-            comm = slot->small;
-            add_operation(rows.operations++, (struct gv_operations){slot->detail, comm, values[0], values[1], values[2], back, 0});
-        } else if (slot->type == GV_SLOT_END) {
-            back = values[1];
-            add_operation(rows.operations++, (struct gv_operations){slot->detail, comm, values[0] >> 32, (int32_t)values[0],
-                                                                    values[2], back, slot->small});
-        } else if (slot->type == GV_SLOT_POLLS) {
-            struct gv_clock_span then = gv_clock_span_at(values[2]);
-            int64_t inside_ns = gv_ticks_to_ns(&then, values[1]);
-            add_operation(rows.operations++, (struct gv_operations){GV_ROLE_POLLS, comm, slot->small, values[0], inside_ns, back, 0});
-        } else if (slot->type == GV_SLOT_SAMPLE) {
-            add_sample(slot, rows.samples++, rows.calls);
-        } else if (slot->type == GV_SLOT_EVENTS) {
-            add_events(slot, rows.samples - 1);
-        } else {
-            rows.counters += !slot->detail;
-            add_counters(slot, rows.counters - 1, rows.calls);
-        }
+    struct progress at = {.exit_ns = ring->drained.exit_ns};
+    while (tail != head && ring->slots[tail & mask].type != GV_SLOT_THREAD) {
+        const struct gv_slot *slot = &ring->slots[tail++ & mask];
+        add_any(&at, slot, first_enter_ns);
+        int64_t free_rows = most_rows - gv_most(at.rows.calls, at.rows.operations);
+        if (slot->type == GV_SLOT_CALL && free_rows <= 0) break;
+        /* A slot adds at most one row, so these neither fill the chunk nor pass the buffer's end. */
+        int64_t count = gv_least(gv_least(head - tail, ring->capacity - (tail & mask)), free_rows - 1);
+        slot = &ring->slots[tail & mask];
+        if (count > 0) tail += add_ordinary(&at, slot, slot + count) - slot;
     }
     GV_STORE(ring->tail, tail, release);
-    ring->drained.exit_ns = exit_ns;
-    return rows;
+    ring->drained.exit_ns = at.exit_ns;
+    return at.rows;
 }
 
 static bool write_chunk(struct gv_ring *ring, uint64_t head) {
@@ -120,10 +175,10 @@ static bool write_chunk(struct gv_ring *ring, uint64_t head) {
     struct rows rows = gather(ring, head, fitting_rows > CHUNK_ROWS ? CHUNK_ROWS : fitting_rows < 1 ? 1 : fitting_rows, &header.begin_ns);
     drained->node = COLUMN(calls, node)[rows.calls - 1];
     drained->operations += rows.operations;
-    uint8_t *end = gv_encode_table(payload, GV_TABLE_CALLS, (int64_t *)calls, CALL_ROWS, COLUMNS(calls), rows.calls);
-    end = gv_encode_table(end, GV_TABLE_OPERATIONS, (int64_t *)operations, OPERATION_ROWS, COLUMNS(operations), rows.operations);
-    end = gv_encode_table(end, GV_TABLE_SAMPLES, (int64_t *)samples, SAMPLE_ROWS, COLUMNS(samples), rows.samples);
-    end = gv_encode_table(end, GV_TABLE_COUNTERS, (int64_t *)counters, CALL_ROWS, 1 + gv_counter_count, rows.counters);
+    uint8_t *end = gv_encode_table(payload, GV_TABLE_CALLS, (int64_t *)tables.calls, CALL_ROWS, COLUMNS(calls), rows.calls);
+    end = gv_encode_table(end, GV_TABLE_OPERATIONS, (int64_t *)tables.operations, OPERATION_ROWS, COLUMNS(operations), rows.operations);
+    end = gv_encode_table(end, GV_TABLE_SAMPLES, (int64_t *)tables.samples, SAMPLE_ROWS, COLUMNS(samples), rows.samples);
+    end = gv_encode_table(end, GV_TABLE_COUNTERS, (int64_t *)tables.counters, CALL_ROWS, 1 + gv_counter_count, rows.counters);
     header.rows = rows.calls;
     header.end_ns = drained->exit_ns;
     header.payload_bytes = end - payload;

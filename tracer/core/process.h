@@ -18,8 +18,8 @@ struct gv_process {
     _Atomic bool main_thread_ended;
 };
 
-extern _Atomic(enum gv_state) gv_state;
-extern struct gv_process gv_process;
+extern GV_HIDDEN _Atomic(enum gv_state) gv_state;
+extern GV_HIDDEN struct gv_process gv_process;
 
 GV_INLINE bool gv_tracing(void) { return GV_LOAD(gv_state, relaxed) >= GV_READY; }
 

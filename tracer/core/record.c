@@ -2,6 +2,34 @@
 #include "core/calls.h"
 
 #define POLLS_BEFORE_SPIN 256
+#define COPY_NS_PER_BYTE 1 /* a slow copy, into pages that are touched for the first time */
+
+uint32_t gv_find_node(struct gv_thread *thread, const struct gv_function *function, void *return_address) {
+    return gv_node_at(&thread->sites, function, thread->region, return_address);
+}
+
+void gv_commit_rarely(struct gv_thread *thread) {
+    if (thread->polls.count) gv_close_polls(thread);
+    if (thread->exit >= thread->sample_due) gv_take_sample(thread, true);
+    if (thread->losing) {
+        if (!thread->lost.count++) thread->lost.enter = thread->enter;
+        thread->lost.exit = thread->exit;
+    } else {
+        gv_commit(thread, thread->node, thread->enter, thread->exit);
+    }
+}
+
+/* The poll has just returned, and its operations are in the buffer. If much time has passed since the clock was last read,
+ * the poll is given as much of it as copying its messages can have taken, and the rest was the program's own work. */
+void gv_estimate_entry(struct gv_thread *thread) {
+    int64_t bytes = 0, elapsed = thread->exit - thread->enter;
+    for (uint64_t at = GV_LOAD(thread->ring.head, relaxed); at < thread->cursor; at++) {
+        const struct gv_slot *slot = &thread->ring.slots[at & (thread->ring.capacity - 1)];
+        if (slot->type == GV_SLOT_END) bytes += slot->values[2];
+    }
+    int64_t most = thread->spin.poll_ticks + gv_ticks_in(bytes * COPY_NS_PER_BYTE);
+    if (elapsed > gv_process.poll_gap_ticks && elapsed > most) thread->enter = thread->exit - most;
+}
 
 GV_COLD int64_t gv_sample_at_entry(struct gv_thread *thread) {
     if (thread->polls.count) gv_close_polls(thread);
@@ -33,6 +61,7 @@ GV_INLINE void judge_spin(struct gv_thread *thread, int64_t gap, int64_t ticks) 
     if (repeated && quick && spin->quick_polls < POLLS_BEFORE_SPIN) spin->quick_polls++;
     spin->open = repeated && quick && spin->quick_polls == POLLS_BEFORE_SPIN;
     spin->poll_ticks = ticks;
+    spin->unclocked = 0;
 }
 
 void gv_leave_failed_poll(struct gv_thread *thread) {

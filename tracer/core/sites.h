@@ -14,12 +14,22 @@ struct gv_site_cache {
     struct gv_paths paths;
 };
 
+/* Three products side by side: nested hashes would hold up every call for twice as long. */
+GV_INLINE uint64_t gv_site_key(const struct gv_function *function, const char *region, void *return_address) {
+    return (uintptr_t)function * 0x9e3779b97f4a7c15 + (uintptr_t)region * 0xd6e8feb86659fd93 +
+           (uintptr_t)return_address * 0xa0761d6478bd642f;
+}
+
+/* The node, if the return address alone is known to settle it; else 0. */
+GV_INLINE uint32_t gv_settled_node(const struct gv_site_cache *cache, uint64_t key) {
+    const struct gv_site *site = &cache->by_address[key >> (64 - GV_SITE_CACHE_BITS)];
+    return GV_UNLIKELY(site->key != key || GV_LOAD(gv_python_found, acquire)) ? 0 : site->node;
+}
+
 /* Inlined, because every frame of our own is one more to unwind. */
 GV_INLINE uint32_t gv_native_node_at(struct gv_site_cache *cache, const struct gv_function *function, const char *region,
                                      void *return_address) {
-    /* Three products side by side: nested hashes would hold up every call for twice as long. */
-    uint64_t key = (uintptr_t)function * 0x9e3779b97f4a7c15 + (uintptr_t)region * 0xd6e8feb86659fd93 +
-                   (uintptr_t)return_address * 0xa0761d6478bd642f;
+    uint64_t key = gv_site_key(function, region, return_address);
     struct gv_site *site = &cache->by_address[key >> (64 - GV_SITE_CACHE_BITS)];
     if (GV_UNLIKELY(site->key != key))
         *site = gv_find_site(key, &(struct gv_call){function, region, return_address}, NULL, 0, 0);

@@ -23,6 +23,7 @@ struct gv_spin {
     const struct gv_function *function;
     void *return_address, *frame;
     uint32_t node, quick_polls;
+    uint32_t unclocked; /* polls since the last one that read the clock, this one included */
     int64_t poll_ticks; /* of the last one that was timed */
 };
 
@@ -39,6 +40,7 @@ struct gv_thread {
     int64_t work;
     void *const *frame; /* of the wrapper that is inside the real call, if its source tells; else NULL */
     void *frame_return;
+    int *errno_address;
     uintptr_t stack_low, stack_bytes;
 
     struct gv_run polls, lost;
@@ -96,19 +98,25 @@ GV_INLINE struct gv_thread *gv_free_thread(void) {
     return GV_UNLIKELY(thread->inside) && gv_still_inside(thread, NULL) ? NULL : thread;
 }
 
-GV_INLINE void gv_put(struct gv_thread *thread, struct gv_slot slot) {
-    thread->ring.slots[thread->cursor++ & (thread->ring.capacity - 1)] = slot;
+GV_INLINE struct gv_slot *gv_put(struct gv_thread *thread, struct gv_slot slot) {
+    struct gv_slot *place = &thread->ring.slots[thread->cursor++ & (thread->ring.capacity - 1)];
+    *place = slot;
+    return place;
 }
 
 /* Hands the slots since the last call to the writer. */
 GV_INLINE void gv_commit(struct gv_thread *thread, uint32_t node, int64_t enter, int64_t exit) {
-    gv_put(thread, (struct gv_slot){GV_SLOT_CALL, 0, node, {enter, exit, thread->work}});
-    __builtin_prefetch(&thread->ring.slots[(thread->cursor + 16) & (thread->ring.capacity - 1)], 1);
+    struct gv_slot *place = gv_put(thread, (struct gv_slot){GV_SLOT_CALL, 0, node, {enter, exit, thread->work}});
+    __builtin_prefetch(place + 16, 1); /* harmless beyond the buffer's end */
     GV_STORE(thread->ring.head, thread->cursor, release);
 }
 
 /* record.c */
+uint32_t gv_find_node(struct gv_thread *thread, const struct gv_function *function, void *return_address);
 int64_t gv_sample_at_entry(struct gv_thread *thread);
+/* Commits a call that ends a run of polls, takes a sample or is lost. */
+void gv_commit_rarely(struct gv_thread *thread);
+void gv_estimate_entry(struct gv_thread *thread);
 
 /* runs.c */
 void gv_close_polls(struct gv_thread *thread);

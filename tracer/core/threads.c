@@ -113,6 +113,7 @@ struct gv_thread *gv_attach_thread(void) {
     thread->next_wake = GV_LOAD(thread->ring.tail, relaxed) + wake_slots;
     gv_put(thread, (struct gv_slot){.type = GV_SLOT_THREAD, .small = thread->number});
     GV_STORE(thread->ring.pending.thread, thread->number, release);
+    thread->errno_address = &errno;
     gv_find_stack(thread);
     gv_sampling_start(thread);
     barred = false;

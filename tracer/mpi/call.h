@@ -11,6 +11,12 @@
 #define NO_RANK INT32_MIN
 #define SCRATCH_WORDS 160 /* the handles and statuses of 32 requests; more go to the heap */
 
+/* A step that many wrappers share. It is a function, which keeps several hundred of them small, except in frequent.c.
+ * There a call's struct stays in registers, provided that its address is given to nothing but steps and inline functions. */
+#ifndef STEP
+#define STEP static __attribute__((noinline, unused))
+#endif
+
 enum form { FORM_BLOCKING, FORM_IMMEDIATE, FORM_PERSISTENT };
 
 struct call {
@@ -29,7 +35,7 @@ struct call {
     bool large;      /* counts are MPI_Count */
     bool unresolved; /* the object is not in our tables */
     bool adoptable, flush, found_nothing, status_per_request;
-    word scratch[SCRATCH_WORDS];
+    word *scratch; /* of SCRATCH_WORDS */
 };
 
 struct operation {
@@ -40,7 +46,7 @@ struct operation {
 
 /* The object that a call is on, and its peer or root there. */
 
-static inline void on_object(struct call *call, enum object_kind kind, word handle, word rank) {
+GV_INLINE void on_object(struct call *call, enum object_kind kind, word handle, word rank) {
     struct comm *world = __atomic_load_n(&world_comm, __ATOMIC_ACQUIRE);
     struct comm *comm = kind == OBJECT_COMM && handle == mpi.comm_world ? world : comm_find(kind, handle);
     call->comm = comm;
@@ -55,38 +61,30 @@ static inline void on_object(struct call *call, enum object_kind kind, word hand
     }
 }
 
-void on_comm(struct call *call, word comm, word rank);
+STEP void on_comm(struct call *call, word comm, word rank) { on_object(call, OBJECT_COMM, as_handle(comm), rank); }
+
 void on_window(struct call *call, word window, word rank);
 void on_file(struct call *call, word file);
 /* For a call that frees the object whose handle is at `address`. */
 void on_freed(struct call *call, enum object_kind kind, word address);
-void call_resolve(struct call *call);
+/* The object of a call that succeeded on a handle which is not in our tables. It is to be released. */
+struct comm *resolve_object(word handle, bool adoptable);
 
 /* Returns the status to pass on: ours, if the program ignores its own. */
-static inline word keep_status(struct call *call, word status) {
+GV_INLINE word keep_status(struct call *call, word status) {
     return call->status = status == mpi.status_ignore ? (word)call->scratch : status;
 }
 
-/* transfers.c: each records an operation, in the call's form. */
-void sent(struct call *call, word tag, word count, word type);
-void received(struct call *call, word tag, word count, word type);
-void exchanged(struct call *call, word dest, word send_tag, word send_count, word send_type, word tag, word count,
-               word type);
+/* transfers.c: each records an operation, in the call's form. transfers.h has the common ones, and so on below. */
 void partitioned(struct call *call, enum gv_role role, word tag, word partitions, word count, word type);
-void collective(struct call *call, int64_t bytes);
 void accessed(struct call *call, word count, word type);
 void matched(struct call *call, word message);
 void on_message(struct call *call, word message);
 void received_message(struct call *call);
-/* Fills in a receive's true peer, tag and size. `comm` is read only for a wildcard source. */
-void read_status(struct operation *receive, const struct comm *comm, word status);
 
 /* payload.c: bytes. `counts` and `types` are arrays. */
 extern uint64_t types_freed;
 void type_freed(word address);
-int64_t type_bytes(const struct call *call, int64_t count, word type);
-int64_t payload(const struct call *call, word count, word type);
-int64_t rooted_payload(const struct call *call, word count, word type);
 int64_t own_block(const struct call *call, word buffer, word count, word type, word root_count, word root_type);
 int64_t own_block_v(const struct call *call, word buffer, word count, word type, word root_counts, word root_type);
 int64_t own_share(const struct call *call, word counts, word type);
@@ -98,18 +96,9 @@ int64_t to_neighbours(const struct call *call, word count, word type);
 int64_t to_neighbours_v(const struct call *call, word counts, word type);
 int64_t to_neighbours_w(const struct call *call, word counts, word types);
 
-/* waits.c. The `watch` functions return the statuses to pass on. */
+/* waits.c */
 void watch_requests(struct call *call, word count, word requests);
-word watch_one(struct call *call, word request, word status);
-word watch_any(struct call *call, word count, word requests, word status);
-word watch_some(struct call *call, word count, word requests, word statuses);
-word watch_all(struct call *call, word count, word requests, word statuses);
-void show_request(struct call *call);
-/* These three return whether any operation ended. */
-bool completed_all(struct call *call);
-bool completed_any(struct call *call, word index);
-bool completed_some(struct call *call, word count, word indices);
-void completed_despite_error(struct call *call);
+void completed_despite_error(struct gv_thread *thread, word requests, word watched, int32_t count, word statuses);
 void started(struct call *call);
 void request_freed(struct call *call);
 void request_cancelled(struct call *call);

@@ -1,12 +1,8 @@
-/* Every traced MPI call: its form, name, kind and arguments, what to note before it, and what to
- * record after it has succeeded. call.h has the vocabulary; `c` is the call. */
+/* Every traced MPI call but the few in frequent.c: its form, name, kind and arguments, what to note before it, and
+ * what to record after it has succeeded. call.h has the vocabulary; `c` is the call. */
 #include "wrapper.h"
 
 /* clang-format off */
-#define ON(comm) on_comm(c, comm, NO_RANK)
-#define KEEP_STATUS status = keep_status(c, status)
-#define IS_SET(flag) (*(const int *)(flag) != 0)
-#define FOUND(condition) c->found_nothing = !(condition)
 
 /* Point-to-point */
 
@@ -15,21 +11,17 @@
     CALL_C(IMMEDIATE, immediate, COMM, (buf, n, type, dest, tag, comm), on_comm(c, comm, dest), sent(c, tag, n, type)) \
     CALL_C(PERSISTENT, blocking##_init, SETUP, (buf, n, type, dest, tag, comm), on_comm(c, comm, dest), sent(c, tag, n, type))
 
-SEND(Send, Isend)
+CALL_C(PERSISTENT, Send_init, SETUP, (buf, n, type, dest, tag, comm), on_comm(c, comm, dest), sent(c, tag, n, type))
 SEND(Bsend, Ibsend)
 SEND(Rsend, Irsend)
 SEND(Ssend, Issend)
-CALL_C(BLOCKING, Recv, COMM, (buf, n, type, source, tag, comm, status), on_comm(c, comm, source); KEEP_STATUS, received(c, tag, n, type))
-CALL_C(IMMEDIATE, Irecv, COMM, (buf, n, type, source, tag, comm), on_comm(c, comm, source), received(c, tag, n, type))
 CALL_C(PERSISTENT, Recv_init, SETUP, (buf, n, type, source, tag, comm), on_comm(c, comm, source), received(c, tag, n, type))
-CALL_C(BLOCKING, Sendrecv, COMM, (sbuf, sn, stype, dest, stag, buf, n, type, source, tag, comm, status), on_comm(c, comm, source); KEEP_STATUS, exchanged(c, dest, stag, sn, stype, tag, n, type))
 CALL_C(IMMEDIATE, Isendrecv, COMM, (sbuf, sn, stype, dest, stag, buf, n, type, source, tag, comm), on_comm(c, comm, source), exchanged(c, dest, stag, sn, stype, tag, n, type))
 CALL_C(BLOCKING, Sendrecv_replace, COMM, (buf, n, type, dest, stag, source, tag, comm, status), on_comm(c, comm, source); KEEP_STATUS, exchanged(c, dest, stag, n, type, tag, n, type))
 CALL_C(IMMEDIATE, Isendrecv_replace, COMM, (buf, n, type, dest, stag, source, tag, comm), on_comm(c, comm, source), exchanged(c, dest, stag, n, type, tag, n, type))
 CALL_C(BLOCKING, Buffer_detach, WAIT, (buf, size), , )
 
 CALL(BLOCKING, Probe, POLL, (source, tag, comm, status), on_comm(c, comm, source), )
-POLLING(Iprobe, POLL, (source, tag, comm, flag, status), on_comm(c, comm, source), IS_SET(flag), )
 CALL(BLOCKING, Mprobe, POLL, (source, tag, comm, message, status), on_comm(c, comm, source); KEEP_STATUS, matched(c, message))
 POLLING(Improbe, POLL, (source, tag, comm, flag, message, status), on_comm(c, comm, source); KEEP_STATUS, IS_SET(flag), matched(c, message))
 CALL_C(BLOCKING, Mrecv, COMM, (buf, n, type, message, status), on_message(c, message), received_message(c))
@@ -44,14 +36,7 @@ POLLING(Parrived, POLL, (request, part, flag), , IS_SET(flag), )
 
 /* Requests */
 
-CALL(BLOCKING, Wait, COMM, (request, status), status = watch_one(c, request, status); show_request(c), completed_all(c))
-CALL(BLOCKING, Waitall, COMM, (n, requests, statuses), statuses = watch_all(c, n, requests, statuses), completed_all(c))
-CALL(BLOCKING, Waitany, COMM, (n, requests, index, status), status = watch_any(c, n, requests, status), completed_any(c, index))
 CALL(BLOCKING, Waitsome, COMM, (n, requests, done, indices, statuses), statuses = watch_some(c, n, requests, statuses), completed_some(c, done, indices))
-POLLING(Test, COMM, (request, flag, status), status = watch_one(c, request, status), IS_SET(flag), FOUND(completed_all(c)))
-POLLING(Testall, COMM, (n, requests, flag, statuses), statuses = watch_all(c, n, requests, statuses), IS_SET(flag), FOUND(completed_all(c)))
-POLLING(Testany, COMM, (n, requests, index, flag, status), status = watch_any(c, n, requests, status), IS_SET(flag), FOUND(completed_any(c, index)))
-POLLING(Testsome, COMM, (n, requests, done, indices, statuses), statuses = watch_some(c, n, requests, statuses), IS_SET(done), FOUND(completed_some(c, done, indices)))
 POLLING(Request_get_status, POLL, (request, flag, status), , IS_SET(flag), )
 POLLING(Request_get_status_all, POLL, (n, requests, flag, statuses), , IS_SET(flag), )
 POLLING(Request_get_status_any, POLL, (n, requests, index, flag, status), , IS_SET(flag), )
@@ -63,16 +48,17 @@ CALL(BLOCKING, Request_free, COMM, (request), watch_requests(c, 1, request), req
 
 /* Collectives, each blocking, immediate and persistent */
 
-#define FORMS(call, blocking, immediate, arguments, root, bytes)                                                       \
-    call(BLOCKING, blocking, COMM, arguments, on_comm(c, comm, root), collective(c, bytes))                            \
+#define LATER(call, blocking, immediate, arguments, root, bytes)                                                       \
     call(IMMEDIATE, immediate, COMM, arguments, on_comm(c, comm, root), collective(c, bytes))                          \
     call(PERSISTENT, blocking##_init, SETUP, (LIST arguments, info), on_comm(c, comm, root), collective(c, bytes))
-#define COLLECTIVE(...) FORMS(CALL_C, __VA_ARGS__)
+#define COLLECTIVE(blocking, immediate, arguments, root, bytes)                                                        \
+    CALL_C(BLOCKING, blocking, COMM, arguments, on_comm(c, comm, root), collective(c, bytes))                          \
+    LATER(CALL_C, blocking, immediate, arguments, root, bytes)
 
-FORMS(CALL, Barrier, Ibarrier, (comm), NO_RANK, 0)
-COLLECTIVE(Bcast, Ibcast, (buf, n, type, root, comm), root, rooted_payload(c, n, type))
+LATER(CALL, Barrier, Ibarrier, (comm), NO_RANK, 0)
+LATER(CALL_C, Bcast, Ibcast, (buf, n, type, root, comm), root, rooted_payload(c, n, type))
 COLLECTIVE(Reduce, Ireduce, (sbuf, rbuf, n, type, op, root, comm), root, rooted_payload(c, n, type))
-COLLECTIVE(Allreduce, Iallreduce, (sbuf, rbuf, n, type, op, comm), NO_RANK, payload(c, n, type))
+LATER(CALL_C, Allreduce, Iallreduce, (sbuf, rbuf, n, type, op, comm), NO_RANK, payload(c, n, type))
 COLLECTIVE(Scan, Iscan, (sbuf, rbuf, n, type, op, comm), NO_RANK, payload(c, n, type))
 COLLECTIVE(Exscan, Iexscan, (sbuf, rbuf, n, type, op, comm), NO_RANK, payload(c, n, type))
 COLLECTIVE(Reduce_scatter, Ireduce_scatter, (sbuf, rbuf, ns, type, op, comm), NO_RANK, own_share(c, ns, type))

@@ -2,6 +2,7 @@
 #pragma once
 #include <stddef.h>
 
+#include "core/base.h"
 #include "library.h"
 
 #pragma GCC visibility push(hidden)
@@ -19,7 +20,7 @@ struct handles {
 static inline size_t handle_hash(word key) { return key * 0x9e3779b97f4a7c15u >> 32; }
 
 /* The key's slot, or the free one where it would go. */
-static inline struct slot *handles_slot(const struct handles *table, word key) {
+GV_INLINE struct slot *handles_slot(const struct handles *table, word key) {
     size_t index = handle_hash(key) & table->mask;
     while (table->slots[index].value && table->slots[index].key != key) index = (index + 1) & table->mask;
     return &table->slots[index];
@@ -40,11 +41,9 @@ static inline bool handles_put(struct handles *table, word key, void *value) {
     return true;
 }
 
-/* Later keys move up into the hole, so that no tombstones pile up. */
-static inline void handles_remove(struct handles *table, word key) {
-    if (!table->count) return;
-    size_t hole = (size_t)(handles_slot(table, key) - table->slots);
-    if (!table->slots[hole].value) return;
+/* Frees a slot that is in use. Later keys move up into the hole, so that no tombstones pile up. */
+GV_INLINE void handles_vacate(struct handles *table, struct slot *slot) {
+    size_t hole = (size_t)(slot - table->slots);
     for (size_t i = (hole + 1) & table->mask; table->slots[i].value; i = (i + 1) & table->mask) {
         if (((i - handle_hash(table->slots[i].key)) & table->mask) < ((i - hole) & table->mask)) continue;
         table->slots[hole] = table->slots[i];
@@ -52,6 +51,11 @@ static inline void handles_remove(struct handles *table, word key) {
     }
     table->slots[hole].value = NULL;
     table->count--;
+}
+
+static inline void handles_remove(struct handles *table, word key) {
+    struct slot *slot = table->count ? handles_slot(table, key) : NULL;
+    if (slot && slot->value) handles_vacate(table, slot);
 }
 
 /* Like malloc, but warns of what a failure costs, and keeps errno. */

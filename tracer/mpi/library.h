@@ -6,9 +6,6 @@
 
 #pragma GCC visibility push(hidden)
 
-/* A function on the path of common calls, with its file's helpers inlined. */
-#define HOT __attribute__((flatten))
-
 /* Local queries, none of which communicates. Those of MPI 4 may be NULL. */
 #define QUERIES(X)                                                                                                     \
     X(Cart_shift, word, int, int, int *, int *)                                                                        \

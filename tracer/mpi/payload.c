@@ -1,20 +1,15 @@
 /* How many bytes a call moves for this rank. docs/mpi.md states the rules. */
 #include <stdlib.h>
 
-#include "call.h"
+#include "payload.h"
 
-#define CACHED_TYPES 16
 #define MAX_FREED_HANDLES 16384
 
 /* MPI reuses the handles of freed types, so every MPI_Type_free outdates all threads' caches. */
 uint64_t types_freed;
 static struct handles last_freed; /* by handle: `types_freed` just after its last free */
 static uint64_t forgotten_frees;
-static THREAD_LOCAL struct cached_type {
-    word type;
-    uint64_t types_freed;
-    int64_t bytes;
-} cache[CACHED_TYPES];
+THREAD_LOCAL struct cached_type cached_types[CACHED_TYPES];
 
 void type_freed(word address) {
     if (!mpi.family || !address) return;
@@ -28,42 +23,23 @@ void type_freed(word address) {
     if (!handles_put(&last_freed, handle_at(address, 0), (void *)types_freed)) forgotten_frees = types_freed;
 }
 
-static bool freed_during(const struct call *call, word type) {
+static bool freed_since(uint64_t frees, word type) {
     LOCK_TABLES_IN_SCOPE;
-    return forgotten_frees > call->types_freed || (word)handles_get(&last_freed, type) > call->types_freed;
+    return forgotten_frees > frees || (word)handles_get(&last_freed, type) > frees;
 }
 
 /* Another thread or a callback may free a type while it is in use; MPI must then not be asked. */
-__attribute__((noinline)) static int64_t ask_size(const struct call *call, word type, struct cached_type *cached) {
+int64_t ask_size(uint64_t frees, word type, struct cached_type *cached) {
     int64_t bytes = 0;
     if (type == mpi.datatype_null || !type) return 0;
-    if (freed_during(call, type)) return cached->type == type ? cached->bytes : 0;
+    if (freed_since(frees, type)) return cached->type == type ? cached->bytes : 0;
     if (pmpi.Type_size_x(type, &bytes) != 0 || bytes < 0) return 0;
-    *cached = (struct cached_type){type, call->types_freed, bytes};
+    *cached = (struct cached_type){type, frees, bytes};
     return bytes;
 }
 
-int64_t type_bytes(const struct call *call, int64_t count, word type) {
-    if (count <= 0) return 0;
-    type = as_handle(type);
-    struct cached_type *cached = &cache[handle_hash(type) % CACHED_TYPES];
-    bool hit = cached->type == type && cached->types_freed == call->types_freed;
-    int64_t bytes;
-    return __builtin_mul_overflow(count, hit ? cached->bytes : ask_size(call, type, cached), &bytes) ? 0 : bytes;
-}
-
-static int64_t as_count(const struct call *call, word count) { return call->large ? (int64_t)count : (int32_t)count; }
-
 static int64_t count_at(const struct call *call, word counts, int32_t index) {
     return call->large ? ((const int64_t *)counts)[index] : ((const int32_t *)counts)[index];
-}
-
-HOT int64_t payload(const struct call *call, word count, word type) {
-    return type_bytes(call, as_count(call, count), type);
-}
-
-int64_t rooted_payload(const struct call *call, word count, word type) {
-    return call->rank == mpi.proc_null ? 0 : payload(call, count, type);
 }
 
 /* On an intercommunicator, the root's group has no blocks of its own. */

@@ -9,8 +9,9 @@
 /* How far to look for a thread's own request, so that a wait takes constant time. */
 #define MAX_SEARCH 64
 
-static struct handles oldest_by_handle, sharers_by_address;
-static struct request *spare;
+struct handles oldest_by_handle;
+struct request *spare_requests;
+static struct handles sharers_by_address;
 
 static void list_by_address(struct request *request) {
     request->listed_by_address = handles_put(&sharers_by_address, request->address, request);
@@ -50,20 +51,15 @@ static void unlink_request(struct request *request) {
     request->newer->older = request->older;
 }
 
-static void recycle(struct request *request) {
-    request->newer = spare;
-    spare = request;
-}
-
-HOT struct request *request_add(word handle, word address, const struct gv_thread *thread) {
-    struct request *request = spare ? spare : tables_allocate(sizeof *request);
+struct request *request_add_any(word handle, word address, const struct gv_thread *thread) {
+    struct request *request = spare_requests ? spare_requests : tables_allocate(sizeof *request);
     if (!request) return NULL;
-    if (request == spare) spare = request->newer;
+    if (request == spare_requests) spare_requests = request->newer;
     request->handle = handle;
     request->address = address;
     request->thread = thread;
     if (!link_request(request)) {
-        recycle(request);
+        request_recycle(request);
         return NULL;
     }
     struct request *oldest = request->newer;
@@ -71,7 +67,7 @@ HOT struct request *request_add(word handle, word address, const struct gv_threa
     return request;
 }
 
-HOT struct request *request_find(word handle, word address, const struct gv_thread *thread) {
+struct request *request_find(word handle, word address, const struct gv_thread *thread) {
     struct request *oldest = handles_get(&oldest_by_handle, handle);
     if (!oldest || oldest->newer == oldest) return oldest;
     struct request *request = handles_get(&sharers_by_address, address);
@@ -82,25 +78,14 @@ HOT struct request *request_find(word handle, word address, const struct gv_thre
     return oldest;
 }
 
-HOT struct comm *request_remove(struct request *request) {
+struct comm *request_remove(struct request *request) {
     unlink_request(request);
-    recycle(request);
+    request_recycle(request);
     return request->comm;
 }
 
 void request_rename(struct request *request, word handle) {
     unlink_request(request);
     request->handle = handle;
-    if (!link_request(request)) recycle(request);
-}
-
-void request_post(struct request *request, struct gv_thread *thread) {
-    for (int i = 0; i < request->count; i++) {
-        const struct operation *operation = &request->operations[i];
-        enum gv_role role = operation->role + (GV_ROLE_POST_SEND - GV_ROLE_SEND);
-        request->posted[i] =
-            gv_operation(thread, role, operation->comm, operation->peer, operation->tag, operation->bytes);
-    }
-    request->active = true;
-    request->cancelling = false;
+    if (!link_request(request)) request_recycle(request);
 }

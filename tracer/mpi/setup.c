@@ -1,7 +1,7 @@
 /* The start and end of MPI, and the objects that calls are on. */
 #include <string.h>
 
-#include "call.h"
+#include "transfers.h"
 
 #define MAX_VERSION_BYTES 8192 /* the largest MPI_MAX_LIBRARY_VERSION_STRING of the three ABIs */
 
@@ -57,19 +57,16 @@ void finalized(struct call *call) {
     if (call->comm) collective(call, 0);
 }
 
-HOT void on_comm(struct call *call, word comm, word rank) { on_object(call, OBJECT_COMM, as_handle(comm), rank); }
-
 void on_window(struct call *call, word window, word rank) { on_object(call, OBJECT_WINDOW, as_handle(window), rank); }
 
 void on_file(struct call *call, word file) { on_object(call, OBJECT_FILE, file, NO_RANK); }
 
 /* The call succeeded, so its handle is valid, and MPI may be asked about it. */
-void call_resolve(struct call *call) {
+struct comm *resolve_object(word handle, bool adoptable) {
     static struct comm unknown = {.holders = 1};
-    if (call->adoptable) call->comm = comm_adopt(call->handle);
-    if (!call->comm) comm_hold(call->comm = &unknown);
-    call->comm_id = call->comm->id;
-    call->peer = comm_peer(call->comm, call->rank);
+    struct comm *comm = adoptable ? comm_adopt(handle) : NULL;
+    if (!comm) comm_hold(comm = &unknown);
+    return comm;
 }
 
 static word object_at(enum object_kind kind, word address) {

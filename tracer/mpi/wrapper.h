@@ -5,49 +5,52 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "call.h"
 #include "core/spin.h"
+#include "waits.h"
 
-static inline void call_begin(struct call *call, enum form form, bool large) {
-    call->comm = NULL;
-    call->watched = 0;
-    call->heap = NULL;
-    call->types_freed = __atomic_load_n(&types_freed, __ATOMIC_RELAXED);
-    call->comm_id = 0;
-    call->peer = GV_PEER_NONE;
-    call->form = form;
-    call->large = large;
-    call->unresolved = call->adoptable = call->flush = call->found_nothing = call->status_per_request = false;
+STEP void call_begin(struct call *call, word *scratch, enum form form, bool large) {
+    *call = (struct call){.types_freed = __atomic_load_n(&types_freed, __ATOMIC_RELAXED), .peer = GV_PEER_NONE, .form = form,
+                          .large = large, .scratch = scratch};
 }
 
-/* The steps that all wrappers share are functions, which keeps several hundred wrappers small. */
-__attribute__((noinline)) HOT static void call_enter(struct call *call, const struct gv_function *function, void *site,
-                                                     void *frame) {
-    call->thread = gv_enter(function, site, call->comm_id, call->peer);
+STEP bool passes_through(const void *frame) { return !mpi.family || gv_passing_through_at(frame); }
+
+/* Only where passes_through is false. */
+STEP void call_enter(struct call *call, const struct gv_function *function, void *site, void *frame) {
+    call->thread = GV_UNLIKELY(!gv_self) ? gv_attach_thread() : gv_self;
+    if (call->thread) gv_enter_thread(call->thread, function, site, call->comm_id, call->peer);
     if (call->flush) gv_flush();
     if (call->thread) gv_watch_frame(call->thread, frame, site);
 }
 
 /* True if the call's operations are to be recorded. */
-__attribute__((noinline)) static bool call_returned(struct call *call, int result) {
+STEP bool call_returned(struct call *call, int result) {
     if (call->thread) gv_returned(call->thread);
-    call->errno_address = &errno;
+    call->errno_address = GV_UNLIKELY(!call->thread) ? &errno : call->thread->errno_address;
     call->saved_errno = *call->errno_address;
     if (!call->thread) return false;
-    gv_watch_frame(call->thread, NULL, NULL);
-    if (result != 0 && call->watched) completed_despite_error(call);
-    if (result == 0 && call->unresolved) call_resolve(call);
-    return result == 0;
+    gv_unwatch_frame(call->thread);
+    if (GV_UNLIKELY(result != 0)) {
+        word statuses = call->status_per_request ? call->status : 0;
+        if (call->watched) completed_despite_error(call->thread, call->request, call->watched, call->count, statuses);
+        return false;
+    }
+    if (GV_UNLIKELY(call->unresolved)) {
+        call->comm = resolve_object(call->handle, call->adoptable);
+        call->comm_id = call->comm->id;
+        call->peer = comm_peer(call->comm, call->rank);
+    }
+    return true;
 }
 
-static inline bool call_holds_comm(const struct call *call) { return call->comm && call->comm != world_comm; }
+GV_INLINE bool call_holds_comm(const struct call *call) { return call->comm && call->comm != world_comm; }
 
-static inline void call_release(struct call *call) {
+GV_INLINE void call_release(struct call *call) {
     if (call_holds_comm(call)) comm_release(call->comm);
-    if (call->heap) free(call->heap);
+    if (GV_UNLIKELY(call->heap)) free(call->heap);
 }
 
-__attribute__((noinline)) HOT static void call_leave(struct call *call) {
+STEP void call_leave(struct call *call) {
     call_release(call);
     if (call->thread && call->found_nothing)
         gv_leave_failed_poll(call->thread);
@@ -69,11 +72,11 @@ GV_INLINE bool poll_enter(struct call *call, const struct gv_function *function,
 }
 
 GV_INLINE void poll_leave_spin(struct call *call) {
-    gv_watch_frame(call->thread, NULL, NULL);
+    gv_unwatch_frame(call->thread);
     if (GV_UNLIKELY(call->heap || call_holds_comm(call))) {
-        int saved_errno = errno;
+        int saved_errno = *call->thread->errno_address;
         call_release(call);
-        errno = saved_errno;
+        *call->thread->errno_address = saved_errno;
     }
     gv_leave_spin(call->thread);
 }
@@ -109,7 +112,7 @@ GV_INLINE void poll_leave_spin(struct call *call) {
     }                                                                                                   \
     static int wrap_##id(WORDS arguments, enum spelling spelling, void *site, void *frame) {            \
         int (*real)(WORDS arguments) = __atomic_load_n(&symbol_##id.next[spelling], __ATOMIC_ACQUIRE);  \
-        if (!real && !(real = library_resolve(&symbol_##id, spelling, site)))                           \
+        if (GV_UNLIKELY(!real) && !(real = library_resolve(&symbol_##id, spelling, site)))              \
             return library_lacks(&symbol_##id);
 
 /* The two ways to pass a call on. */
@@ -126,12 +129,13 @@ GV_INLINE void poll_leave_spin(struct call *call) {
 #define WRAP_WITH(pass_on, id, name, kind, form, large, arguments, before, after, untraced)             \
     EXPORT_BOTH(id, arguments)                                                                          \
         static const struct gv_function function = {"MPI_" #name, GV_KIND_##kind, NULL};                \
-        if (!mpi.family || gv_passing_through_at(frame)) {                                              \
+        if (GV_UNLIKELY(passes_through(frame))) {                                                       \
             untraced;                                                                                   \
             return real arguments;                                                                      \
         }                                                                                               \
+        word scratch[SCRATCH_WORDS];                                                                    \
         struct call storage, *c = &storage;                                                             \
-        call_begin(c, FORM_##form, large);                                                              \
+        call_begin(c, scratch, FORM_##form, large);                                                     \
         before;                                                                                         \
         pass_on;                                                                                        \
         if (call_returned(c, result)) {                                                                 \
@@ -155,7 +159,13 @@ GV_INLINE void poll_leave_spin(struct call *call) {
 /* A call that may find nothing. `after` runs only if `found` holds. */
 #define POLLING(name, kind, arguments, before, found, after)                                            \
     WRAP_WITH(PASS_POLL_ON(arguments, found), name, name, kind, BLOCKING, false, arguments, before,     \
-              if (found) { after; } else c->found_nothing = true, )
+              if (found) { after; } else c->found_nothing = true;                                       \
+              if (spins) gv_end_spin(c->thread), )
+
+#define ON(comm) on_comm(c, comm, NO_RANK)
+#define KEEP_STATUS status = keep_status(c, status)
+#define IS_SET(flag) (*(const int *)(flag) != 0)
+#define FOUND(condition) c->found_nothing = !(condition)
 
 /* CALL_C also exports the large-count form, X_c, which is recorded as X. */
 #define CALL(form, name, kind, arguments, before, after) form(name, name, kind, false, arguments, before, after)
