@@ -75,4 +75,13 @@ def test_spinning_polls_are_counted_exactly_and_keep_their_pauses(any_mpi, jsiru
     assert len(runs) < 25_000
     assert_polls_fit_in_their_runs(rank)
     polls_before = polls.groupby("call")["tag"].sum().cumsum().shift(fill_value=0)
-    assert {50_000, 100_000} <= set(polls_before[runs["gap_ns"] >= 30e6])
+    # Up to seven polls after a pause do not read the clock, and so count as before it.
+    for count in (50_000, 100_000):
+        assert polls_before[runs["gap_ns"] >= 30e6].between(count, count + 7).any()
+
+
+def test_work_before_the_poll_that_ends_a_spin_stays_work(any_mpi, jsirun, tmp_path):
+    (rank,), _ = trace(any_mpi, jsirun, tmp_path, 1, any_mpi.compile(PROGRAMS / "spin_ends.c", "-O0"))
+    ends = rank.operations.query(f"role == {Role.COMPLETE.value}")["call"]
+    assert len(ends) == 8
+    assert (rank.calls.loc[ends, "gap_ns"] >= 4.9e6).all()
