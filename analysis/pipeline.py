@@ -12,9 +12,7 @@ from .base.scratch import Scratch
 from .base.team import Team
 from .clusters.cluster import make_clusters
 from .clusters.names import ClusterNames
-from .explain.findings import Judge
-from .explain.losses import losses_by_cluster
-from .explain.sentences import conclusions
+from .explain.conclusions import judge
 from .hangs.overview import Overview
 from .output.detail import write_detail_parts
 from .output.result import Result, cluster_table, summarize
@@ -65,28 +63,28 @@ def conclude(overview: Overview, summaries: Summaries, detail_dir: Path | None =
     if detail_dir:
         write_detail_parts(detail_dir, summaries, baselines, axis, team)
     scores = normalize(cells, baselines, axis, job, team)
-    observed = evidence.collect(team, axis.bins)
-    judge = None if team.index else Judge(scores, observed, clusters, axis, job)
-    losses = losses_by_cluster(judge.suspects if judge else [], cells, baselines, job, team)
     names = None if team.index else ClusterNames(job.nodes, metrics)
     paces = measure_paces(names.signatures(clusters) if names else [], cells, clusters, job, team)
-    if not judge or not names:
+    ending, whereabouts = None, []
+    if outline.ending and names:
+        ending = outline.ending.as_json(names, axis.start_ns) | {"headline": outline.ending.headline(names, axis)}
+        whereabouts = outline.ending.warnings(names, axis)
+    on_slots, accounts = summaries.on_slots(end_ns, outline.hang_ns), summaries.ledger.collect(team, job.size, end_ns)
+    judged = judge(on_slots, accounts, clusters, names, metrics, ending, job, team)
+    if not judged or not names:
         return None
 
     said = not job.counters and any(options.reference_metric in warning for warning in outline.warnings)
-    ending = outline.ending
-    whereabouts = ending.warnings(names, axis) if ending else []
     warnings = outline.warnings + whereabouts + ([] if said else summaries.metric_warnings)
-    summary = summarize(sweep, outline.totals, axis, scores, summaries, warnings)
-    summary["ending"] = ending.as_json(names, axis.start_ns) if ending else None
-    headline = ending.headline(names, axis) if ending else ""
-    scored = sum(share or 0 for share in summary["coverage"].values())
     return Result(
-        summary=summary | conclusions(judge, judge.findings(losses), clusters, names, axis, job, headline, scored),
+        summary=summarize(sweep, outline.totals, axis, scores, summaries, warnings)
+        | {"ending": ending}
+        | judged.summary,
         hosts=job.hosts,
         heat={category.label: heat(score) for category, score in scores.items()},
         clusters=cluster_table(baselines, durations, names, paces),
         graph=build_graph(outline.totals, names),
+        budget=judged.budget,
     )
 
 

@@ -32,6 +32,11 @@ class Clusters:
     def of(self, keys: Ints) -> Ints:
         return self.cluster_of_key[np.searchsorted(self.keys, keys)]
 
+    @property
+    def has_geometry(self) -> np.ndarray:
+        """Kernels whose grid is known."""
+        return (self.table["category"] == Category.ACCL_CALC) & (_field(self.table, Category.ACCL_CALC, "grid0") > 0)
+
     def is_io(self, nodes: Nodes) -> np.ndarray:
         return (self.table["category"] == Category.COMM) & (nodes.kind[self.table["node"]] == Kind.IO)
 

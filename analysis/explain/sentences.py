@@ -1,229 +1,228 @@
-"""Findings in words, and as summary.json holds them."""
+"""A finding in words, and as summary.json holds it."""
 
 from typing import Any
 
 import numpy as np
 
-from ..base.bins import Axis
+from ..base.tables import Grid
 from ..base.words import rank_list
-from ..clusters.cluster import Clusters
-from ..clusters.names import ClusterNames
-from ..detect.departures import SUSTAINED_BINS
-from ..detect.suspects import Pattern
-from ..read.job import Job
-from ..segments.category import Category
+from ..detect.loss import Loss, Pattern
+from ..detect.parameters import EXPLAINS
+from ..scores.expected import Layer
+from .advice import WORDS
 from .finding import Finding
-from .findings import Judge
+from .links import behind_the_link
+from .placement import gpus
+from .run import Run
+from .words import percent, pronouns, seconds
 
 _VERBS = {
-    Category.CALC: "computed",
-    Category.COMM: "communicated",
-    Category.ACCL_CALC: "ran GPU kernels",
-    Category.ACCL_MEMCPY: "copied GPU data",
+    Layer.CALC: "computed",
+    Layer.COMM: "communicated",
+    Layer.MPI_IO: "accessed files",
+    Layer.ACCL_CALC: "ran GPU kernels",
+    Layer.ACCL_MEMCPY: "copied GPU data",
 }
-# Per cause: what happened, and the next step.
-_WORDS = {
-    "cpu_contention": (
-        "Another process shared {its} core{s}.",
-        "Find what else ran there (`top`, the node's process accounting), and give each rank a core of its own.",
-    ),
-    "cpu_slow": (
-        "The core{s} ran, but got less done.",
-        "Check the core's clock and temperature, and what shares its caches and memory; run `gvarp probe` there.",
-    ),
-    "blocked": (
-        "{It} slept outside any traced call.",
-        "Look in the code named here for file access, a lock, a sleep or a starved input queue.",
-    ),
-    "memory": (
-        "Memory held {it} up.",
-        "Check the node for memory pressure, swapping and other memory-bound processes, and the code for allocations.",
-    ),
-    "network": (
-        "The network was slow.",
-        "Check these hosts' links for errors and other traffic, and confirm with `gvarp probe`.",
-    ),
-    "io": ("The file system was slow.", "Check the file system's load at that time, and the file's striping."),
-    "gpu_contention": (
-        "Another process shared {its} GPU{s}.",
-        "Find the other process with `nvidia-smi` or `rocm-smi`, and reserve the GPU for the job.",
-    ),
-    "gpu_slow": (
-        "The GPU itself was slow.",
-        "Check its clocks, power cap and cooling, and whether another process uses it; run `gvarp probe` there.",
-    ),
-    "shared_gpu": (
-        "They took turns on one GPU.",
-        "Give each rank its own GPU: set CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES from the rank within the node.",
-    ),
-    "transfer": (
-        "The path between host and GPU was busy or slow.",
-        "Look for another process that copies to that GPU, and check the PCIe link's width and NUMA node.",
-    ),
-    "imbalance": (
-        "{It} may simply have more work.",
-        "Compare the ranks' shares of the work. Trace with --pmu or state the work in a region to tell for sure.",
-    ),
-    "unknown": (
-        "The cause is unknown.",
-        "If the program did no more work then, trace with --pmu or state the work in a region, and run `gvarp probe`.",
-    ),
+# Python's pauses are told by steps and lines, as their users think in those.
+_PYTHON = {
+    "gc": "paused for garbage collection",
+    "gil": "waited for Python's interpreter lock",
+    "data_loader": "waited for {its} data loader",
 }
-_PINNED = (
-    "They share cores.",
-    "Bind each rank to its own core (`mpirun --bind-to core`, `srun --cpu-bind=cores`), or start fewer.",
-)
-_STOLEN = ("The hypervisor took {its} core{s}.", "Use a machine or instance type with dedicated cores.")
-_IN_PYTHON = "In Python, garbage collection looks like this too; `gc.freeze()` after the set-up makes it cheap."
-_SITES = 3
-JUDGED_SHARE = 0.5  # of the ranks' time, for the run to be called healthy
-JUDGED_BINS = 3 * SUSTAINED_BINS  # with fewer, a slowdown of a good part of the run can pass unseen
+_POINTS, _SAMPLED_RANKS = 200, 64
+_STALLED = 0.4  # of its speed; a brief loss that leaves more is a short window
 
 
-def seconds(time_ns: float) -> str:
-    if time_ns >= 95e7:
-        return f"{time_ns / 1e9:.1f} s"
-    return f"{time_ns / 1e9:.2g} s" if time_ns >= 1e6 else "under 0.001 s"
-
-
-def _who(finding: Finding, hosts: list[str], job: Job) -> str:
-    ranks = finding.suspect.ranks.tolist()
-    if len(ranks) == job.size > 2:
-        return f"All {job.size:,} ranks"
+def who(ranks: list[int], run: Run, with_hosts: bool = True) -> str:
+    if len(ranks) == run.job.size > 2:
+        return f"All {run.job.size:,} ranks"
+    hosts = list(dict.fromkeys(run.job.hosts[rank] for rank in ranks))
     where = " and ".join(hosts) if len(hosts) <= 2 else f"{len(hosts):,} hosts"
-    return f"{rank_list(ranks).capitalize()} on {where}"
+    return rank_list(ranks).capitalize() + f" on {where}" * bool(with_hosts and where)
 
 
-def _what(finding: Finding, axis: Axis) -> str:
-    suspect, digits = finding.suspect, 1 if axis.resolution_ms >= 100 else 2 if axis.resolution_ms >= 10 else 3
-    span = f"from {finding.start_ns / 1e9:.{digits}f} to {finding.end_ns / 1e9:.{digits}f} s"
-    speed = "half speed" if abs(finding.performance - 0.5) < 0.025 else f"{max(finding.performance, 0.01):.0%} speed"
-    if finding.placed and finding.performance > 0.97:
+def waited_for(run: Run, heaviest: list[int], gain_ns: float) -> str:
+    waiting_ns = run.waiting.sum(axis=1, dtype=float)
+    others = np.setdiff1d(np.flatnonzero(run.book["present"].any(axis=1)), heaviest).tolist()
+    share = percent(float(waiting_ns[others].mean()) / run.slots.duration_ns)
+    if not heaviest:
+        told = f"The ranks waited for one another for {share} of the run, and the slowest changed all the time."
+        return f"{told} Balancing each step would save about {seconds(gain_ns)}."
+    waiters = rank_list(others).capitalize() if len(others) <= 4 else f"The other {len(others):,} ranks"
+    told = f"{waiters} waited for {rank_list(heaviest)} for {share} of the run."
+    return f"{told} Balancing would save about {seconds(gain_ns)}."
+
+
+def _culprits(run: Run, finding: Finding) -> np.ndarray:
+    loss = finding.loss
+    if finding.cause.name != "network" or "peers" not in run.book.tables and len(loss.ranks) == 1:
+        return loss.ranks
+    lost_ns = np.zeros(run.job.size)
+    lost_ns[loss.ranks] = loss.by_rank_ns
+    nobody = dict.fromkeys(("rank", "peer"), np.empty(0, np.int64))
+    return behind_the_link(loss.ranks, lost_ns, run.book.tables.get("peers", nobody), run.job.host_index)
+
+
+def _performance(run: Run, finding: Finding, ranks: np.ndarray, lost_ns: float) -> float:
+    loss, terms = finding.loss, run.terms
+    if loss.signal.layer == Layer.CALC:
+        time_ns = terms.computing[ranks] + run.book["held_in_calls"][ranks] + terms.frozen[ranks]
+    else:
+        time_ns = (
+            terms.work[loss.signal.layer].time_ns[ranks]
+            if loss.signal.layer in terms.work
+            else loss.signal.value_ns[ranks]
+        )
+    inside = np.zeros(run.slots.bins, bool)
+    inside[slice(*loss.window)] = True
+    inside = loss.mask.any(axis=0) if loss.pattern == Pattern.STALL else inside
+    return float(np.clip(1 - lost_ns * len(ranks) / max(time_ns[:, inside].sum(dtype=float), 1), 0.001, 1))
+
+
+def _pattern(run: Run, loss: Loss, performance: float) -> Pattern:
+    if loss.pattern == Pattern.STALL and loss.times == 1 and performance > _STALLED:
+        return Pattern.WINDOW
+    if loss.pattern == Pattern.WINDOW and performance < 0.1:
+        return Pattern.STALL
+    return loss.pattern
+
+
+def _what(run: Run, finding: Finding, pattern: Pattern, performance: float, lost_ns: float) -> str:
+    loss, (start_ns, end_ns) = finding.loss, _span_ns(run, finding.loss)
+    digits = 0 if end_ns - start_ns >= 1e11 else 1 if end_ns - start_ns >= 2e8 else 2 if end_ns - start_ns >= 2e7 else 3
+    span = f"from {start_ns / 1e9:.{digits}f} to {end_ns / 1e9:.{digits}f} s"
+    verb = _VERBS[loss.signal.layer]
+    speed = "half speed" if abs(performance - 0.5) < 0.025 else f"{max(performance, 0.01):.0%} speed"
+    if loss.steady and performance > 0.97 and finding.cause.name in ("shared_gpu", "oversubscribed"):
         return "are badly placed"
-    if suspect.pattern == Pattern.PERIODIC:
-        each_ns = finding.lost_ns / suspect.stalls
-        period = seconds((finding.end_ns - finding.start_ns - max(each_ns, axis.width_ns)) / (suspect.stalls - 1))
-        return f"stalled for {seconds(each_ns)} every {period} {span}"
-    if suspect.pattern == Pattern.STALL:
-        times = {1: "", 2: " twice"}.get(suspect.stalls, f" {suspect.stalls} times")
-        return f"stalled{times} {span}, for {seconds(finding.lost_ns)}{' in all' if times else ''}"
-    return f"{_VERBS[suspect.category]} at {speed} {'throughout' if suspect.pattern == Pattern.THROUGHOUT else span}"
-
-
-def describe(finding: Finding, clusters: Clusters, names: ClusterNames, axis: Axis, job: Job) -> dict[str, Any]:
-    suspect, cause = finding.suspect, finding.cause
-    hosts = list(dict.fromkeys(job.hosts[rank] for rank in suspect.ranks))
-    why, advice = _WORDS[cause.name]
-    if cause.name == "cpu_contention":
-        why, advice = _PINNED if finding.placed else _STOLEN if "steal time" in cause.evidence else (why, advice)
-    more_cpu_time = suspect.category == Category.CALC and cause.name in ("cpu_slow", "unknown") and not cause.observed
-    if more_cpu_time and job.nodes.interpreted.any():
-        advice = f"{advice} {_IN_PYTHON}"
-    one = len(suspect.ranks) == 1
-    why = why.format(
-        **(
-            {"It": "It", "it": "it", "its": "its", "s": ""}
-            if one
-            else {"It": "They", "it": "them", "its": "their", "s": "s"}
+    if pattern == Pattern.TREND:
+        return f"{verb} ever more slowly {span}, at {speed} on average"
+    if pattern == Pattern.PERIODIC:
+        each_ns = lost_ns / loss.times
+        return (
+            f"stalled for {seconds(each_ns)} every {seconds((end_ns - start_ns - each_ns) / (loss.times - 1))} {span}"
         )
+    if pattern == Pattern.STALL:
+        if loss.times == 1:
+            return f"stalled {span}, for {seconds(lost_ns)}"
+        at_once = float(np.mean([len(patch.ranks) for patch in loss.patches]))
+        return f"stalled {loss.times} times {span}, for {seconds(loss.total_ns / at_once)} in all"
+    if pattern == Pattern.THROUGHOUT and loss.signal.name in ("asleep", "files"):
+        return f"paused for {percent(lost_ns / run.slots.duration_ns)} of the run"
+    return f"{verb} at {speed} {'throughout' if pattern == Pattern.THROUGHOUT else span}"
+
+
+def _span_ns(run: Run, loss: Loss) -> tuple[float, float]:
+    return loss.window[0] * run.slots.width_ns, min(loss.window[1] * run.slots.width_ns, run.slots.duration_ns)
+
+
+def _sentence(
+    run: Run, finding: Finding, ranks: list[int], what: str, why: str, steps: list[int] | None, site: str
+) -> str:
+    cause, loss = finding.cause, finding.loss
+    if cause.name == "imbalance":
+        doubt = "" if cause.observed else " A slower machine would look the same."
+        return waited_for(run, ranks, finding.job_lost_ns) + doubt
+    if finding.hidden:
+        cost = f"It cost the job {seconds(finding.job_lost_ns)} beyond what held it up at the same time."
+    elif finding.job_lost_ns <= 0.1 * finding.lost_ns:
+        cost = "That hardly delayed the job."
+    else:
+        cost = f"It cost the job {seconds(finding.job_lost_ns)}."
+    also = [name for name, share in cause.others.items() if share >= EXPLAINS]
+    why += "".join(f" {WORDS[name, ''][0].format(**pronouns(loss), holder='Another thread')}" for name in also)
+    if cause.name not in _PYTHON:
+        return f"{who(ranks, run)} {what}. {why} {cost}"
+    if loss.pattern == Pattern.THROUGHOUT:
+        when = f"for {percent(finding.lost_ns / run.slots.duration_ns)} of the run"
+    elif steps:
+        when = f"in steps {steps[0]}-{steps[1]}" if steps[1] > steps[0] else f"in step {steps[0]}"
+    else:
+        when = "from {:.1f} to {:.1f} s".format(*np.array(_span_ns(run, loss)) / 1e9)
+    line = (
+        f", at {site.rpartition('(')[2].rstrip(')')}"
+        if site.endswith(")") and not site.startswith("computation")
+        else ""
     )
-    free = finding.job_lost_ns <= 0.1 * finding.lost_ns
-    cost = "That hardly delayed the job." if free else f"It cost the job {seconds(finding.job_lost_ns)}."
-    worst = np.argsort(-finding.losses["lost_ns"], kind="stable")[:_SITES]
-    sites = [
-        {
-            "site": names.cluster_site(clusters, cluster),
-            "workload": names.workload(clusters, cluster),
-            "lost_s": round(lost_ns / len(suspect.ranks) / 1e9, 6),
-        }
-        for cluster, lost_ns in zip(
-            *(finding.losses[name][worst].tolist() for name in ("cluster", "lost_ns")), strict=True
-        )
-        if lost_ns > 0
-    ]
-    where = f" Most of the time was lost in {sites[0]['site']}." if sites else ""
+    bound = (
+        cause.name == "data_loader" and loss.pattern == Pattern.THROUGHOUT and len(ranks) == len(run.job.run.members)
+    )
+    more = " The job is bound by its input." if bound else f" {why}" if cause.name == "gil" else ""
+    return f"{who(ranks, run, False)} {_PYTHON[cause.name].format(**pronouns(loss))} {when}{line}.{more} {cost}"
+
+
+def _terms_over_time(run: Run, loss: Loss, ranks: np.ndarray, terms: dict[str, Grid]) -> dict[str, Any]:
+    first, stop = (
+        max(loss.window[0] - loss.slots // 2 - 4, 0),
+        min(loss.window[1] + loss.slots // 2 + 4, run.slots.bins),
+    )
+    # A point holds a few steps, or the terms would only take turns.
+    step = max(-(-(stop - first) // _POINTS), min(round(2 * run.step_ns / run.slots.width_ns), loss.slots // 8))
+    edges, rows = np.arange(0, stop - first, step), ranks[:: -(-len(ranks) // _SAMPLED_RANKS)]
+    wall_ns = np.diff(edges, append=stop - first) * run.slots.width_ns
+    shares = {
+        name: np.clip(np.add.reduceat(grid[rows, first:stop].mean(axis=0, dtype=float), edges) / wall_ns, 0, 1)
+        for name, grid in terms.items()
+    }
     return {
-        "category": suspect.category.label,
-        "ranks": suspect.ranks.tolist(),
-        "hosts": hosts,
-        "start_s": round(float(finding.start_ns) / 1e9, 4),
-        "end_s": round(float(finding.end_ns) / 1e9, 4),
-        "performance": max(round(finding.performance, 3), 0.001),
-        "lost_s": round(float(finding.lost_ns) / 1e9, 6),
-        "cause": cause.name,
-        "confidence": finding.confidence,
-        "evidence": cause.evidence + where,
-        "advice": advice,
-        "pattern": suspect.pattern.value,
-        "job_lost_s": round(finding.job_lost_ns / 1e9, 6),
-        "waiting_s": round(finding.waiting_ns / 1e9, 6),
-        "sites": sites,
-        "sentence": f"{_who(finding, hosts, job)} {_what(finding, axis)}. {why} {cost}",
+        "start_s": first * run.slots.width_ns / 1e9,
+        "step_s": step * run.slots.width_ns / 1e9,
+        "shares": {name: values.round(3).tolist() for name, values in shares.items() if values.max() >= 0.005},
     }
 
 
-def job_lost_ns(findings: list[Finding], axis: Axis) -> float:
-    """Slowdowns at the same time do not add up: the job goes at the pace of the worst."""
-    per_bin_ns = np.zeros(axis.bins)
-    for finding in findings:
-        bins = finding.suspect.bins
-        per_bin_ns[bins] = np.maximum(per_bin_ns[bins], finding.job_lost_ns / len(bins))
-    return float(per_bin_ns.sum())
-
-
-def verdict(findings: list[Finding], sensitivity: dict[Category, float], axis: Axis, whole: bool, scored: float) -> str:
-    """`scored` is the coverage of all categories together."""
-    sure = [finding for finding in findings if finding.confidence != "low"]
-    unsure = len(findings) - len(sure)
-    hints = (
-        f" {unsure} {'more ' if sure else ''}{'finding has' if unsure == 1 else 'findings have'} low confidence."
-        if unsure
-        else ""
-    )
-    if sure:
-        lost_ns = job_lost_ns(sure, axis)
-        count = "One slowdown" if len(sure) == 1 else f"{len(sure)} slowdowns"
-        share = lost_ns / max(axis.duration_ns, 1)
-        percent = f"{share:.0%}" if share >= 0.01 else "under 1%"
-        return f"{count} cost the job {seconds(lost_ns)} of {seconds(axis.duration_ns)} ({percent}).{hints}"
-    if axis.bins < SUSTAINED_BINS:
-        return f"The run is too short to judge. Try a smaller --resolution.{hints}"
-    if not sensitivity:
-        return f"The run repeats too little to judge. Mark its steps with gvarp.region().{hints}"
-    unseen = f" Only {scored:.0%} of the ranks' time could be scored." if scored < JUDGED_SHARE else ""
-    if unsure:
-        count = "One finding has" if unsure == 1 else f"{unsure} findings have"
-        return f"No slowdown is certain. {count} low confidence.{unseen}"
-    category = Category.ACCL_CALC if Category.ACCL_CALC in sensitivity else min(sensitivity)
-    what = {Category.CALC: "computation", Category.COMM: "communication"}.get(category, "GPU work")
-    coarse = axis.bins < JUDGED_BINS
-    healthy = ": the run looks healthy" if whole and not coarse and not unseen else ""
-    return (
-        f"No variance stands out{healthy}. A slowdown of {what} by "
-        f"{sensitivity[category]:.0%} for {seconds(SUSTAINED_BINS * axis.width_ns)} would have shown."
-        f"{' For shorter ones, try a smaller --resolution.' if coarse else ''}{unseen}"
-    )
-
-
-def conclusions(
-    judge: Judge,
-    findings: list[Finding],
-    clusters: Clusters,
-    names: ClusterNames,
-    axis: Axis,
-    job: Job,
-    ending: str,
-    scored: float,
+def describe(
+    run: Run, finding: Finding, sites: list[dict[str, Any]], terms: dict[str, Grid], charged_ns: Grid
 ) -> dict[str, Any]:
-    sensitivity, charged_s = judge.sensitivity(), judge.charged_ns.sum(axis=1, dtype=float) / 1e9
-    latest = [rank for rank in np.argsort(-charged_s, kind="stable")[:10].tolist() if charged_s[rank] > 0]
-    said = verdict(findings, sensitivity, axis, not ending, scored)
-    if ending:
-        said = f"{ending} Before that, {said[0].lower()}{said[1:]}" if job.rows(range(job.size)) else ending
+    loss, cause, ranks = finding.loss, finding.cause, _culprits(run, finding)
+    behind = np.isin(loss.ranks, ranks)
+    lost_ns = finding.lost_ns if behind.all() or not behind.any() else float(loss.by_rank_ns[behind].mean())
+    performance = _performance(run, finding, ranks, lost_ns)
+    pattern, (start_ns, end_ns) = _pattern(run, loss, performance), _span_ns(run, loss)
+    values = pronouns(loss) | cause.values | {"allowed_s": "s" * (cause.values.get("allowed") != 1)}
+    why, advice = (text.format(**values) for text in WORDS[cause.name, cause.wording])
+    steps = run.steps.between(*loss.window) if run.steps else None
+    what, site = _what(run, finding, pattern, performance, lost_ns), sites[0]["site"] if sites else ""
+    described = {
+        "category": loss.signal.layer.category.label,
+        "ranks": ranks.tolist(),
+        "hosts": list(dict.fromkeys(run.job.hosts[rank] for rank in ranks)),
+        "start_s": round(start_ns / 1e9, 4),
+        "end_s": round(end_ns / 1e9, 4),
+        "steps": steps,
+        "performance": round(performance, 3),
+        "lost_s": round(lost_ns / 1e9, 6),
+        "cause": cause.name,
+        "share": round(float(cause.share), 2),
+        "other_causes": [
+            {"cause": name, "share": round(float(share), 2)} for name, share in cause.others.items() if share >= 0.05
+        ],
+        "own_work": finding.own_work,
+        "confidence": cause.confidence,
+        "evidence": cause.evidence + f" Most of the time was lost in {site}." * bool(site),
+        "advice": advice,
+        "pattern": pattern.value,
+        "job_lost_s": round(finding.job_lost_ns / 1e9, 6),
+        "waiting_s": round(float(charged_ns[ranks, slice(*loss.window)].sum(dtype=float)) / 1e9, 6),
+        "sites": sites,
+        "sentence": _sentence(run, finding, ranks.tolist(), what, why, steps, site),
+        "terms": _terms_over_time(run, loss, ranks, terms),
+    }
+    if cause.name == "cpu_contention":
+        described["intruders"] = cause.values.get("intruders", [])
+    if loss.signal.layer in (Layer.ACCL_CALC, Layer.ACCL_MEMCPY):
+        described["gpus"] = sorted({uuid for rank, uuid in gpus(run, "used") if rank in ranks})
+    return described
+
+
+def describe_briefly(run: Run, finding: Finding) -> dict[str, Any]:
+    start_ns, end_ns = _span_ns(run, finding.loss)
     return {
-        "verdict": said,
-        "job_lost_s": round(job_lost_ns([f for f in findings if f.confidence != "low"], axis) / 1e9, 6),
-        "sensitivity": {c.label: round(sensitivity[c], 3) if c in sensitivity else None for c in Category},
-        "waited_for": [{"rank": rank, "waiting_s": round(float(charged_s[rank]), 6)} for rank in latest],
-        "findings": [describe(finding, clusters, names, axis, job) for finding in findings],
+        "label": finding.label,
+        "category": finding.loss.signal.layer.category.label,
+        "ranks": finding.loss.ranks.tolist(),
+        "start_s": round(start_ns / 1e9, 4),
+        "end_s": round(end_ns / 1e9, 4),
+        "lost_s": round(finding.lost_ns / 1e9, 6),
+        "evidence": finding.cause.evidence,
     }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
 
-RESULT_FORMAT = 1
+RESULT_FORMAT = 2
 _QUANTILES = {"p05_ns": 0.05, "p25_ns": 0.25, "median_ns": 0.5, "p75_ns": 0.75, "p95_ns": 0.95, "p99_ns": 0.99}
 
 
@@ -43,6 +43,8 @@ class Result:
     """What clusters.csv holds."""
     graph: nx.MultiDiGraph
     """The state transition graph."""
+    budget: dict[str, np.ndarray] = field(default_factory=dict)
+    """Each part of the summary's budget, by rank."""
 
 
 def summarize(

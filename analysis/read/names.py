@@ -1,5 +1,6 @@
 """Words for nodes: calls, their sites and their stacks."""
 
+import os
 import re
 
 from ...trace.format import Kind
@@ -34,6 +35,19 @@ class Names:
     def stack(self, index: int) -> str:
         node = self._nodes[index]
         return " < ".join([*(self._frames[frame] for frame in node.stack), *map(describe_frame, node.python_stack)])
+
+    def frames(self, index: int) -> list[tuple[str, str]]:
+        """The program's own frames, innermost first: the function or "", and its line or else its address."""
+        node = self._nodes[index]
+        if stack := node.python_stack:
+            own_frames = stack[stack.index(own_frame(stack)) :]
+            return [(frame.function, f"{os.path.basename(frame.file)}:{frame.line}") for frame in own_frames]
+        located = [(self._locations[frame], self._frames[frame]) for frame in node.stack if not node.interpreted]
+        own = [(at, text) for at, text in located if not _CUDA_RUNTIME.match(at.function)]
+        return [
+            (at.function, f"{os.path.basename(at.file)}:{at.line}" if at.line else "" if at.function else text)
+            for at, text in own
+        ]
 
     def call(self, index: int) -> str:
         node = self._nodes[index]

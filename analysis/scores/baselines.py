@@ -55,7 +55,7 @@ def find_baselines(cells: Cells, evidence: Evidence, clusters: Clusters, bins: i
     units = len(clusters) * MODES
     tables = {group: _shares(*cells.of(group), clusters) for group in job.own_groups}
     tables = {group: table for group, table in tables.items() if table}
-    usual_share, ranks = _across_ranks(team, [(t["unit"], t["regular_share"]) for t in tables.values()], units)
+    usual_share, ranks = across_ranks(team, [(t["unit"], t["regular_share"]) for t in tables.values()], units)
     for group, table in tables.items():
         unit = table["unit"]
         # With no peer to show the same, one long segment is a stall, and only a recurring one is work.
@@ -72,7 +72,7 @@ def find_baselines(cells: Cells, evidence: Evidence, clusters: Clusters, bins: i
 
     paces = [(t["unit"][t["counts_once"]], t["own_pace"][t["counts_once"]]) for t in tables.values()]
     proven = np.repeat(clusters.proven, MODES)
-    typical = _across_ranks(team, paces, units)[0]
+    typical = across_ranks(team, paces, units)[0]
     for table in tables.values():
         own, peers = table["own_pace"], typical[table["unit"]]
         seen = np.where(np.isnan(own), table["median_pace"], own)
@@ -151,7 +151,7 @@ def _own_paces(table: Columns, series: Columns, cells: Columns, clusters: Cluste
     return table | {"counts_once": (home == np.arange(len(home))) & ~np.isnan(table["own_pace"])}
 
 
-def sustained_pace(cells: Columns, count: int) -> tuple[Floats, Floats]:
+def sustained_pace(cells: Columns, count: int, quantile: float = _BEST_QUANTILE) -> tuple[Floats, Floats]:
     """Per series, the best sustained pace (nan with too few segments) and that of the median window."""
     series = cells["series"]
     totals = sums(series, cells["count"], count) + 0.01  # shares of a segment may not add up to quite 1
@@ -165,14 +165,14 @@ def sustained_pace(cells: Columns, count: int) -> tuple[Floats, Floats]:
     full = full[np.lexsort(((time_ns / amount)[full], owner[full]))]
     owner, amount, time_ns = owner[full], amount[full], time_ns[full]
     sizes = np.bincount(owner, minlength=count)
-    places = [np.cumsum(sizes) - sizes + ((sizes - 1) * share).astype(np.int64) for share in (_BEST_QUANTILE, 0.5)]
+    places = [np.cumsum(sizes) - sizes + ((sizes - 1) * share).astype(np.int64) for share in (quantile, 0.5)]
     low, median = (time_ns / amount)[places]
     level = (time_ns / amount <= (low * _PLATEAU)[owner]) & (time_ns / amount >= (low / _PLATEAU)[owner])
     best = sums(owner, time_ns * level, count) / sums(owner, amount * level, count)
     return np.where(totals >= MIN_SEGMENTS, best, np.nan), median
 
 
-def _across_ranks(team: Team, values: list[tuple[Ints, Array]], units: int) -> tuple[Floats, Floats]:
+def across_ranks(team: Team, values: list[tuple[Ints, Array]], units: int) -> tuple[Floats, Floats]:
     """Per unit, the lower median over the ranks, and their number."""
     tally = Tally(["group", "bin"], ["count"])
     for unit, value in values:

@@ -143,8 +143,7 @@ def book_samples(ledger: Ledger, block: Block, calc: Columns) -> None:
     for term in ("minor_faults", "major_faults"):
         ledger.book(term, *spans, samples[term])
     ledger.keep_largest("core", rank, end_ns, (samples["cpu"] + 1) * main)
-    if "reference_ps" in samples:
-        book_reference(ledger, *spans, samples["reference_ps"] * main)
+    book_reference(ledger, *spans, samples["reference_ps"] * main)
 
     if length(block.counters):
         busy = np.ones(length(calls), bool)

@@ -5,8 +5,11 @@ from ..base.options import Options
 from ..base.scratch import Scratch
 from ..clusters.cells import Cells, CellSums
 from ..read.job import Job
+from ..segments.category import Category
 from ..segments.sweep import Tile
 from ..segments.workloads import with_workloads
+from .book_calls import book_absences, book_calls, book_device, book_links, book_samples
+from .book_machine import book_activities, book_intruders, book_process, book_threads
 from .evidence import Evidence
 from .ledger import Ledger
 
@@ -51,12 +54,25 @@ class Summaries:
     def add(self, tile: Tile) -> None:
         self.reach(tile.until_ns)
         self.evidence.add(tile.block, tile.transfers, tile.segments)
+        self._book(tile)
         widths_ns = [min(self._slot_ns, self._bin_ns)] if self._one_grid else [self._slot_ns, self._bin_ns]
         length_ns, most = self._reached_ns + _SLACK_NS, most_bins(self.job.size)
         grids = [Axis(self.from_ns, self.from_ns + min(length_ns, 2 * most * width), width) for width in widths_ns]
         work = with_workloads(tile.segments, tile.block, self.job, self.metrics, self.options.async_comm)
         for category, table in work.items():
             self.cell_sums.add(tile.group, category, table, grids)
+
+    def _book(self, tile: Tile) -> None:
+        ledger, block, segments, job = self.ledger, tile.block, tile.segments, self.job
+        book_calls(ledger, block, segments, job)
+        book_links(ledger, block, tile.transfers, tile.peers, segments[Category.COMM], job)
+        book_absences(ledger, tile.absences, job)
+        book_samples(ledger, block, segments[Category.CALC])
+        book_device(ledger, block, segments, job)
+        book_threads(ledger, block.thread_samples)
+        book_process(ledger, block.process_samples)
+        book_intruders(ledger, block.intruders, job)
+        book_activities(ledger, block.activities, job)
 
     def on_slots(self, end_ns: int, idle_from_ns: int | None = None) -> Cells:
         self.reach(end_ns)

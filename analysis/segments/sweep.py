@@ -22,6 +22,7 @@ from ..read.lifetimes import Lifetimes
 from .arrivals import Arrivals
 from .category import Category, Segments
 from .host import cut
+from .off_core import absences, add_waited
 from .opening import Opening
 from .tiling import FOREVER, Tiling, ahead_of
 from .transfers import Linker
@@ -43,6 +44,7 @@ class Tile:
     transfers: Columns
     peers: Columns  # by transfer
     segments: Segments
+    absences: Columns  # of threads from their cores
 
 
 class Sweep:
@@ -190,4 +192,5 @@ class Sweep:
         segments, peers = cut(block, self.job), self._arrivals.find(group, transfers)
         add_waits(segments[Category.COMM], block, transfers, peers, self.job)
         add_late_starts(segments[Category.CALC], block, transfers, peers, self.job)
-        return Tile(group, until_ns, block, transfers, peers, segments)
+        add_waited(segments[Category.COMM], transfers, peers, self.job)
+        return Tile(group, until_ns, block, transfers, peers, segments, absences(block, segments, self.job))

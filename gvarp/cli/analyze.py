@@ -110,7 +110,7 @@ def _analyze(args: argparse.Namespace, team: "Team") -> int:
     for warning in result.summary["warnings"] + notes:
         print(f"warning: {printable(warning)}", file=sys.stderr)
     print("\n".join([*summary_lines(result, args.output), *result.summary["notes"]]))
-    varied = any(finding["confidence"] != "low" for finding in result.summary["findings"])
+    varied = any(f["confidence"] != "low" and not f["own_work"] for f in result.summary["findings"])
     hung = (result.summary["ending"] or {}).get("hung")
     return EXIT_VARIANCE if args.fail_on_variance and (varied or hung) else 0
 

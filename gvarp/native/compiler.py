@@ -36,7 +36,9 @@ def build(directory: Path, options: Sequence[str] = ()) -> None:
     with tempfile.TemporaryDirectory(dir=directory) as scratch:
         made = Path(scratch, name)
         sources = sorted(SOURCES.glob("*.c"))
-        subprocess.run([*compiler, *_OPTIONS, *options, "-I", FORMAT_HEADER.parent, "-o", made, *sources], check=True)
+        subprocess.run(
+            [*compiler, *_OPTIONS, *options, "-I", FORMAT_HEADER.parent, "-o", made, *sources, "-lm"], check=True
+        )
         made.replace(directory / name)
 
 

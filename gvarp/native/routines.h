@@ -277,3 +277,20 @@ int64_t gv_sum_cells(const struct keyed *table, const struct work *work, const i
 int64_t gv_merge_cells(const struct cell *cells, int64_t rows, int64_t *starts, int64_t kinds, struct cell *merged);
 int64_t gv_unpack_cells(const struct keyed *table, const struct cell *cells, int64_t rows, int64_t shift,
                         const int64_t *bins, int64_t *kinds, struct cells *result);
+
+/* search.c */
+
+void gv_partition(const float *values, const float *exposures, int64_t rows, int64_t length, double bar, _Bool *cuts,
+                  double *scratch);
+
+/* replay.c. Each array has a row of ranks for every slot. */
+
+struct replay {
+    int64_t ranks, slots;
+    float *spare_ns;                 /* time that the rank could have done without, had nobody been late */
+    int32_t *peer, *meeting;         /* whose message it needed, and a member of its collective; -1 for none */
+    float *sent_ago_ns, *met_ago_ns; /* from that message or the collective's last entry to the slot's end */
+};
+
+void gv_replay_unchanged(const struct replay *run, double *gains_ns, double *scratch);
+double gv_replay(const struct replay *run, const float *lost_ns, int64_t first, int64_t stop, double *scratch);

@@ -22,7 +22,8 @@ SAMPLE_NS = 4e6
 BACKGROUND_QUEUE_SHARE = 0.001  # even an idle machine's daemons preempt now and then
 MIN_SLEEP_NS = 50e3  # the kernel's timer slack
 FILE_SLEEP_SHARE = 0.8
-DEVICE_SAMPLE_NS = 100e6
+TICK_NS = 100e6  # between two timed samples
+REFERENCE_PS, REFERENCE_NOISE = 1e6, 0.02
 CORE_MHZ, MEMORY_MHZ = 1980, 2619
 THERMAL_THROTTLE = 0x20  # NVML's software thermal slowdown
 
@@ -75,7 +76,25 @@ def scheduler_samples(host: Host, clock_ns: NDArray[np.int64], cpu: int, random:
         "sleeps": per_sample(blocked_ns >= MIN_SLEEP_NS, host.writes),
         "minor_faults": per_sample(host.memory_stall_ns()) * (FAULT_SHARE / FAULT_NS),
         "cpu": np.array(cpu),
+        "reference_ps": REFERENCE_PS
+        / _speed(host, times[1:], "cpu_slow")
+        * random.lognormal(0, REFERENCE_NOISE, len(span_ns)),
     }
+
+
+def _speed(host: Host, time_ns: Floats, cause: str) -> Floats:
+    instant_ns = 1000
+    return np.maximum(1 - host.held_ns(time_ns - instant_ns, time_ns, cause) / instant_ns, 0.01)
+
+
+def crowded_times(host: Host) -> Columns:
+    """The ticks at which another process had taken the core since the last one; `time_ns` is since the job's start."""
+    first, stop = np.ceil(host.boundaries[[0, -1]] / TICK_NS)
+    windows = [(d.start_ns, d.end_ns) for d in host.disturbances if d.cause == "cpu_contention"]
+    ticks = [np.arange(max(first, begin // TICK_NS), min(stop, end / TICK_NS + 1)) for begin, end in windows]
+    time_ns = np.unique(np.concatenate([[], *ticks])) * TICK_NS
+    taken_ns = host.held_ns(time_ns - TICK_NS, time_ns, "cpu_contention")
+    return {"time_ns": time_ns[taken_ns > 0], "cpu_ns": taken_ns[taken_ns > 0]}
 
 
 def counters(host: Host, counted: NDArray[np.bool_], random: np.random.Generator) -> Columns:
@@ -96,11 +115,9 @@ def counters(host: Host, counted: NDArray[np.bool_], random: np.random.Generator
 
 def device_samples(host: Host) -> Columns:
     """The GPU's clocks at each tick; `time_ns` is since the job's start."""
-    first, stop = np.ceil(host.boundaries[[0, -1]] / DEVICE_SAMPLE_NS)
-    time_ns = np.arange(first, stop) * DEVICE_SAMPLE_NS
-    instant_ns = 1000
-    speed = np.maximum(1 - host.held_ns(time_ns, time_ns + instant_ns, "gpu_slow") / instant_ns, 0)
-    core_mhz = np.rint(CORE_MHZ * speed)
+    first, stop = np.ceil(host.boundaries[[0, -1]] / TICK_NS)
+    time_ns = np.arange(first, stop) * TICK_NS
+    core_mhz = np.rint(CORE_MHZ * _speed(host, time_ns, "gpu_slow"))
     return {
         "time_ns": time_ns,
         "core_mhz": core_mhz,

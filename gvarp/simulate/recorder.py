@@ -23,6 +23,7 @@ PROGRAM = Frame("/simulated/app", "51" * 20, 0x1000)
 COUNTED_SHARE = 0.05  # the tracer reads counters only around edges that are usually long
 BLOCKS, THREADS_PER_BLOCK = 4096, 256
 STREAM = 7
+INTRUDER, INTRUDER_PID = "intruder", 4700
 
 
 class Clock(NamedTuple):
@@ -37,7 +38,8 @@ class Clock(NamedTuple):
 
 
 def host_name(scenario: Scenario, rank: int) -> str:
-    return f"node{rank // scenario.ranks_per_host}"
+    host = rank // scenario.ranks_per_host
+    return scenario.hosts[host] if scenario.hosts else f"node{host}"
 
 
 def clock_of(scenario: Scenario, host: int) -> Clock:
@@ -68,7 +70,7 @@ class Recorder:
 
     def write(self, directory: Path, pieces: Iterable[Floats], end_ns: float) -> None:
         """`pieces` are this rank's times, and `end_ns` is when the last rank left the last round."""
-        with TraceWriter(directory, self._properties()) as writer:
+        with TraceWriter(directory, self._properties(), chunk_ns=int(self._scenario.chunk_s * 1e9)) as writer:
             writer.comm("world", self._scenario.ranks, [(0, self._scenario.ranks, 1)])
             nodes = np.array([self._nodes(writer, phase) for phase in range(self._scenario.phases)])
             first_round, previous_ns = 0, INIT_EXIT_NS
@@ -86,6 +88,8 @@ class Recorder:
                     self._disturbances,
                 )
                 self._write_host(writer, rounds, nodes_by_round, host, end_ns)
+                if self._scenario.samples:
+                    self._write_intruder(writer, evidence.crowded_times(host))
                 if self._workload.launches:
                     device = {"device": np.array(self._device(writer))}
                     samples = evidence.device_samples(host)
@@ -93,6 +97,12 @@ class Recorder:
                     rows = self._device_rows(writer, rounds, nodes_by_round, times, work)
                     writer.write_device(rows | device, samples | device)
                 first_round, previous_ns = first_round + len(times), boundaries[-1]
+
+    def _write_intruder(self, writer: TraceWriter, taken: Columns) -> None:
+        if len(taken["time_ns"]):
+            known = {"span_ns": np.array(evidence.TICK_NS), "cpu": np.array(self._cpu)}
+            task = np.array(writer.task(INTRUDER_PID + self._cpu, INTRUDER, False))
+            writer.write_evidence(intruders=taken | known | {"time_ns": self._clock(taken["time_ns"]), "task": task})
 
     def _properties(self) -> Properties:
         scenario = self._scenario
@@ -111,6 +121,7 @@ class Recorder:
             counters=evidence.COUNTERS if scenario.counters else [],
             options={"pmu": scenario.counters, "backtrace": False, "accl": scenario.pattern == "gpu"},
             mpi="simulated",
+            evidence=["reference", "intruders"] if scenario.samples else [],
         )
 
     def _nodes(self, writer: TraceWriter, phase: int) -> list[int]:

@@ -66,6 +66,7 @@ class Scenario:
 
     # The machine.
     ranks_per_host: int = 4
+    hosts: Sequence[str] = ()  # their names, if not node0, node1 and so on
     latency_s: float = 5e-6
     bytes_per_s: float = 4e9
     message_bytes: int = 1 << 20
@@ -78,7 +79,8 @@ class Scenario:
 
     # The tracer.
     counters: bool = False  # PAPI_TOT_INS, PAPI_TOT_CYC and PAPI_L3_TCM
-    samples: bool = True  # the scheduler's view
+    samples: bool = True  # the scheduler's view, the reference loop and intruders
+    chunk_s: float = 1.0  # how often it writes; a long run is simulated far sooner with more
 
     # What looks like variance and is not.
     extra_work: Sequence[ExtraWork] = ()
@@ -92,10 +94,11 @@ class Scenario:
     def __post_init__(self) -> None:
         _require(self.pattern in PATTERNS, f"the pattern is {self.pattern!r}; choose from {', '.join(PATTERNS)}")
         _require(1 <= self.ranks <= MAX_RANKS, f"ranks must be from 1 to {MAX_RANKS}")
-        for name in ("steps", "step_s", "ranks_per_host", "bytes_per_s", "phases"):
+        for name in ("steps", "step_s", "ranks_per_host", "bytes_per_s", "phases", "chunk_s"):
             _require(0 < getattr(self, name) < math.inf, f"{name} must be above 0")
         for name, value in vars(self).items():
             _require(not isinstance(value, int | float) or 0 <= value < math.inf, f"{name} must be 0 or more")
+        _require(not self.hosts or len(self.hosts) * self.ranks_per_host >= self.ranks, "name a host for every rank")
         if self.noise_samples is not None:
             factors = np.asarray(self.noise_samples, float)
             usable = factors.ndim == 1 and factors.size and np.isfinite(factors).all() and factors.min() > 0

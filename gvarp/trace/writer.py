@@ -68,10 +68,12 @@ class TraceWriter:
     for a constant one. Leaving a `with` block ends the process, unless by an exception: then it reads as cut short.
     """
 
-    def __init__(self, directory: str | Path, properties: Properties, chunk_rows: int = CHUNK_ROWS) -> None:
+    def __init__(
+        self, directory: str | Path, properties: Properties, chunk_rows: int = CHUNK_ROWS, chunk_ns: int = CHUNK_NS
+    ) -> None:
         host = re.sub(r"[^\w-]", "_", properties.host, flags=re.ASCII)[:64]
         self.path = Path(directory) / f"{host}.{properties.pid}.{properties.start_ns}{SUFFIX}"
-        self._chunk_rows = chunk_rows
+        self._chunk_rows, self._chunk_ns = chunk_rows, chunk_ns
         self._latest_ns = properties.start_ns
         self._ids: dict[str, dict[str, int]] = {}
         self._threads: dict[int, _Thread] = {}
@@ -234,7 +236,7 @@ class TraceWriter:
         """The rows at which chunks begin and end; `before` counts the further rows that they bring along."""
         edges = [0]
         while (first := edges[-1]) < len(times):
-            by_time = int(times.searchsorted(times[first] + CHUNK_NS))
+            by_time = int(times.searchsorted(times[first] + self._chunk_ns))
             by_further = int(before.searchsorted(before[first] + 2 * self._chunk_rows, "right")) - 1
             edges.append(max(first + 1, min(first + self._chunk_rows, by_time, by_further)))
         return np.array(edges)

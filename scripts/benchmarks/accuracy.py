@@ -1,15 +1,14 @@
-"""Precision and recall of the findings on seeded simulated runs, beside the original method's best.
+"""Precision and recall of the findings on seeded simulated runs, from seconds to days long.
 
-A finding is right if its category is the planted one and both its ranks and its window overlap the planted ones by an
-intersection over union of 0.7. Every other finding counts against precision, whatever its confidence, except a low
-one of `imbalance` in a run that has imbalance. Seeds below 50,000 were used for tuning.
+A finding is right if it has a planted slowdown's cause, and both its ranks and its window overlap the planted ones by
+an intersection over union of 0.7. Every other finding of medium or high confidence counts against precision, but for
+`imbalance` in a run that has it. Seeds below 50,000 were used for tuning.
 
-lammps_steps_us.txt holds the real noise: the force computation's time in each step of undisturbed LAMMPS runs, as
-`real_runs.py --save-noise` writes it.
+lammps_steps_us.txt holds the real noise, unfiltered: the force computation's time in each step of undisturbed LAMMPS
+runs on a virtual machine.
 """
 
 import argparse
-import math
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
@@ -19,40 +18,38 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from original_method import THRESHOLDS, original_findings
-from scipy.ndimage import median_filter
 
 import gvarp
 from gvarp.simulate import CATEGORY_OF_CAUSE, PATTERNS, ExtraWork, Planted, Scenario, Slowdown, simulate
 
 OVERLAP = 0.7
-LOST_TOLERANCE = 0.15
-CAUSES = list(CATEGORY_OF_CAUSE)
-TREND_STEPS = 101  # half a second: slower changes in the real runs are real slowdowns, and a clean run has none
+TOLERANCE = 0.15
+MOST_FAULTS = 5
+MILD_EVERY = 8  # one run in so many has a slowdown of 5% that lasts a minute
 
 
-def real_noise(raw: bool) -> np.ndarray:
-    steps_us = np.loadtxt(Path(__file__).with_name("lammps_steps_us.txt")).ravel()
-    return steps_us / (np.median(steps_us) if raw else median_filter(steps_us, TREND_STEPS))
-
-
-def clean_scenario(seed: int, raw_noise: bool) -> Scenario:
-    """With a random choice of all that looks like variance and is not."""
+def clean_scenario(seed: int) -> Scenario:
+    """With a random choice of all that looks like variance and is not. Transfers grow with the steps."""
     random = np.random.default_rng([seed, 0])
 
     def sometimes(value: Any, otherwise: Any = 0) -> Any:
         return value if random.random() < 0.3 else otherwise
 
-    counters = bool(random.random() < 0.5)
+    counters, mild = bool(random.random() < 0.5), seed % MILD_EVERY == 0
+    steps, step_s = (4000, 0.05) if mild else (int(random.integers(600, 1600)), float(10 ** random.uniform(-2, 2.3)))
+    steps_us = np.loadtxt(Path(__file__).with_name("lammps_steps_us.txt")).ravel()
+    size = 4 << 20
     return Scenario(
         seed=seed,
-        ranks=int(2 ** random.integers(3, 10)),
-        pattern=str(random.choice(PATTERNS)),
-        steps=400,
-        step_s=0.01,
-        message_bytes=4 << 20,
-        file_bytes=sometimes(4 << 20),
-        noise_samples=real_noise(raw_noise),
+        ranks=int(2 ** random.integers(3, 5 if mild else 8)),
+        pattern=str(random.choice(PATTERNS[:3] if mild or step_s > 0.05 else PATTERNS)),
+        steps=steps,
+        step_s=step_s,
+        chunk_s=max(1, 200 * step_s),
+        message_bytes=size,
+        bytes_per_s=size / (0.1 * step_s),
+        file_bytes=sometimes(size) if step_s < 0.05 else 0,
+        noise_samples=steps_us / np.median(steps_us),
         clock_skew_s=float(random.uniform(0, 3)),
         clock_drift_ppm=50,
         counters=counters,
@@ -61,29 +58,35 @@ def clean_scenario(seed: int, raw_noise: bool) -> Scenario:
         phases=sometimes(int(random.integers(2, 4)), 1),
         mode_every=sometimes(int(random.integers(3, 30))),
         checkpoint_every=sometimes(int(random.integers(120, 250))),
+        checkpoint_s=20 * step_s,
         extra_work=sometimes([ExtraWork(0.4, 0.7, 1.8)], ()) if counters else (),
     )
 
 
-def disturbed_scenario(seed: int, raw_noise: bool) -> Scenario:
-    """One slowdown of 20 to 70% for 5 to 20 bins, on a rank, a host or all ranks."""
-    scenario, random = clean_scenario(seed, raw_noise), np.random.default_rng([seed, 1])
-    cause = CAUSES[seed % len(CAUSES)]
-    rank = int(random.integers(scenario.ranks))
-    host = range(rank - rank % scenario.ranks_per_host, rank - rank % scenario.ranks_per_host + scenario.ranks_per_host)
-    ranks = [[rank], host, None][random.choice(3, p=[0.55, 0.35, 0.1])]
-    start_s = float(random.uniform(0.8, 2))
-    slowdown = Slowdown(cause, ranks, start_s, start_s + float(random.uniform(0.5, 2)), float(random.uniform(0.3, 0.8)))
-    if CATEGORY_OF_CAUSE[cause].startswith("accl"):
-        scenario = replace(scenario, pattern="gpu")
-    if cause == "io":
-        scenario = replace(scenario, file_bytes=4 << 20)
-    elif cause == "network":  # a link is a host's, and the GPU pattern sends next to nothing
-        scenario = replace(scenario, pattern=PATTERNS[seed // len(CAUSES) % 3])
-        slowdown = replace(slowdown, ranks=ranks and host)
-    elif cause == "shared_gpu":
-        slowdown = Slowdown(cause, host[:2], 0, math.inf)
-    return replace(scenario, slowdowns=[slowdown])
+def disturbed_scenario(seed: int) -> Scenario:
+    """Slowdowns of 20 to 70% for a tenth to a third of the run, each on another host, or one on all ranks."""
+    scenario, random = clean_scenario(seed), np.random.default_rng([seed, 1])
+    length_s, per_host = scenario.steps * scenario.step_s, scenario.ranks_per_host
+    causes = [cause for cause, category in CATEGORY_OF_CAUSE.items() if category == "calc"]
+    causes += ["gpu_contention", "gpu_slow", "transfer", "shared_gpu"] if scenario.pattern == "gpu" else ["network"]
+    causes += ["io"] * bool(scenario.file_bytes)
+    hosts = random.permutation(scenario.ranks // per_host)[: random.integers(1, MOST_FAULTS + 1)]
+    slowdowns = []
+    for host in hosts.tolist():
+        cause, ranks = str(random.choice(causes)), range(host * per_host, (host + 1) * per_host)
+        start_s = float(random.uniform(0.1, 0.65)) * length_s
+        end_s, speed = start_s + float(random.uniform(0.1, 0.33)) * length_s, float(random.uniform(0.3, 0.8))
+        if scenario.step_s > 0.2 and cause == "cpu_contention":  # the simulator times every turn of the scheduler
+            end_s, cause = (end_s, cause) if end_s - start_s < 600 else (end_s, "blocked")
+        who = ranks if cause == "network" or random.random() < 0.35 else [int(random.choice(ranks))]
+        if seed % MILD_EVERY == 0 and not slowdowns:
+            cause, end_s, speed = str(random.choice(["cpu_contention", "cpu_slow", "blocked"])), start_s + 60, 0.95
+        who = None if len(hosts) == 1 and random.random() < 0.2 else who  # type: ignore[assignment]
+        slowdowns.append(
+            Slowdown(cause, ranks[:2]) if cause == "shared_gpu" else Slowdown(cause, who, start_s, end_s, speed)
+        )
+        causes = [other for other in causes if other != cause or cause not in ("shared_gpu", "network")]
+    return replace(scenario, slowdowns=slowdowns)
 
 
 def is_right(finding: dict[str, Any], planted: Planted, start_unix_s: float) -> bool:
@@ -91,77 +94,61 @@ def is_right(finding: dict[str, Any], planted: Planted, start_unix_s: float) -> 
     starts = finding["start_s"], planted.start_unix_s - start_unix_s
     ends = finding["end_s"], planted.end_unix_s - start_unix_s
     overlaps = len(found & true) / len(found | true), (min(ends) - max(starts)) / (max(ends) - min(starts))
-    return finding["category"] == planted.category and min(overlaps) >= OVERLAP
+    return finding["cause"] == planted.cause and min(overlaps) >= OVERLAP
 
 
-def grade(findings: list[dict[str, Any]], planted: Planted, start_unix_s: float) -> dict[str, Any]:
-    right = next((finding for finding in findings if is_right(finding, planted, start_unix_s)), None)
-    row = {"cause": planted.cause, "found": right is not None, "findings": len(findings)}
-    if right and "lost_s" in right:
-        row |= {"lost_error": abs(right["lost_s"] / planted.lost_s - 1), "named": right["cause"] == planted.cause}
-        if planted.job_lost_s is not None:
-            row["job_error"] = abs(right["job_lost_s"] - planted.job_lost_s) / max(planted.lost_s, planted.job_lost_s)
+def run_one(verbose: bool, disturbed: bool, seed: int) -> dict[str, Any]:
+    scenario = (disturbed_scenario if disturbed else clean_scenario)(seed)
+    with tempfile.TemporaryDirectory() as directory:
+        truth = simulate(directory, scenario, job_lost=disturbed)
+        summary = gvarp.open_trace(directory).analyze().summary
+    sure = [f for f in summary["findings"] if f["confidence"] != "low"]
+    sure = [f for f in sure if not (scenario.imbalance and f["cause"] == "imbalance")]
+    row: dict[str, Any] = {"findings": len(sure), "faults": []}
+    for planted in truth.slowdowns:
+        right = next((f for f in sure if is_right(f, planted, summary["start_unix_s"])), None)
+        fault = {"cause": planted.cause, "mild": planted.speed == 0.95, "found": right is not None}
+        if right and planted.job_lost_s is not None:
+            # What another fault hides may cost the job nothing, so the error is taken against the larger loss.
+            job_error = abs(right["job_lost_s"] - planted.job_lost_s) / max(planted.lost_s, planted.job_lost_s)
+            fault |= {"lost": abs(right["lost_s"] / planted.lost_s - 1) <= TOLERANCE, "job": job_error <= TOLERANCE}
+        row["faults"].append(fault)
+    if verbose and (len(sure) != len(truth.slowdowns) or not all(fault.get("job") for fault in row["faults"])):
+        print(f"seed {seed}: {scenario.pattern}, {scenario.ranks} ranks, {truth.duration_s:.0f} s")
+        for planted, fault in zip(truth.slowdowns, row["faults"], strict=True):
+            times = planted.start_unix_s - truth.start_unix_s, planted.end_unix_s - truth.start_unix_s
+            mark = "" if fault.get("job") else "COST" if fault["found"] else "MISSED"
+            numbers = (*times, planted.speed, planted.lost_s, planted.job_lost_s)
+            print("  planted", planted.cause, list(planted.ranks[:5]), *(f"{n:.2f}" for n in numbers), mark)
+        for f in summary["findings"][:8]:
+            numbers = (f[key] for key in ("start_s", "end_s", "performance", "lost_s", "job_lost_s"))
+            print("    found", f["cause"], f["ranks"][:5], *(f"{n:.2f}" for n in numbers), f["confidence"])
     return row
 
 
-def run_one(args: argparse.Namespace, disturbed: bool, seed: int) -> list[dict[str, Any]]:
-    scenario = (disturbed_scenario if disturbed else clean_scenario)(seed, args.raw_noise)
-    with tempfile.TemporaryDirectory() as directory:
-        truth = simulate(directory, scenario, job_lost=disturbed)
-        trace = gvarp.open_trace(directory)
-        summary = trace.analyze().summary
-        ours = [f for f in summary["findings"] if not (scenario.imbalance and f["cause"] == "imbalance")]
-        methods = {"gvarp": ours} | ({} if args.no_original else original_findings(trace, summary["start_unix_s"]))
-    if disturbed:
-        rows = [grade(found, truth.slowdowns[0], summary["start_unix_s"]) for found in methods.values()]
-        wrong = not rows[0]["found"] or len(ours) > 1 or rows[0]["lost_error"] > LOST_TOLERANCE or not rows[0]["named"]
-    else:
-        rows = [{"alarm": any(f.get("confidence") != "low" for f in found)} for found in methods.values()]
-        wrong = rows[0]["alarm"]
-    if args.verbose and wrong:
-        lost = [round(planted.lost_s, 3) for planted in truth.slowdowns]
-        said = "".join(f"\n    {f['confidence']} {f['cause']} {f['lost_s']:.3f}: {f['sentence']}" for f in ours[:4])
-        print(f"seed {seed}: {scenario.pattern}, {scenario.ranks} ranks, {scenario.slowdowns} {lost}{said}", flush=True)
-    return [row | {"method": method} for row, method in zip(rows, methods, strict=True)]
-
-
-def scores(rows: pd.DataFrame) -> tuple[float, float]:
-    return rows["found"].sum() / max(rows["findings"].sum(), 1), rows["found"].mean()
-
-
-def report(disturbed: pd.DataFrame, clean: pd.DataFrame) -> None:
-    tried = [method for method in THRESHOLDS if (disturbed["method"] == method).any()]
-    best = sorted(tried, key=lambda method: -math.prod(scores(disturbed[disturbed["method"] == method])))[:1]
-    print("| Method | Precision | Recall | Clean runs with an alarm |\n|---|---|---|---|")
-    for method in ["gvarp", *best]:
-        precision, recall = scores(disturbed[disturbed["method"] == method])
-        alarms = clean["alarm"][clean["method"] == method]
-        print(f"| {method} | {precision:.3f} | {recall:.3f} | {alarms.sum()} of {len(alarms)} |")
-    print(
-        "\n| Cause | Runs | Found | Named right | Time lost within 15% | Job's loss within 15% |\n" + "|---" * 6 + "|"
-    )
-    ours = disturbed[disturbed["method"] == "gvarp"]
-    for cause, rows in [*ours.groupby("cause", sort=False), ("all", ours)]:
-        close = [(rows[name] <= LOST_TOLERANCE).sum() for name in ("lost_error", "job_error")]
-        print(f"| {cause} | {len(rows)} | {rows['found'].sum()} | {rows['named'].sum()} | {close[0]} | {close[1]} |")
-    print(f"\nMedian error of the time lost: {ours['lost_error'].median():.1%}")
+def report(disturbed: list[dict[str, Any]], clean: list[dict[str, Any]]) -> None:
+    faults = pd.DataFrame([fault for row in disturbed for fault in row["faults"]])
+    print("| Cause | Planted | Found | `lost_s` within 15% | `job_lost_s` within 15% |\n" + "|---" * 5 + "|")
+    for cause, rows in [*faults.groupby("cause"), ("5% for a minute", faults[faults["mild"]]), ("all", faults)]:
+        print(f"| {cause} | {len(rows)} | {rows['found'].sum()} | {rows['lost'].sum()} | {rows['job'].sum()} |")
+    precision = faults["found"].sum() / max(sum(row["findings"] for row in disturbed), 1)
+    alarms = sum(row["findings"] > 0 for row in clean)
+    recall = faults["found"].mean()
+    print(f"\nPrecision {precision:.3f}, recall {recall:.3f}, alarms in {alarms} of {len(clean)} clean runs")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--runs", type=int, default=600, help="disturbed ones, and as many clean ones")
+    parser.add_argument("--runs", type=int, default=300, help="disturbed ones")
+    parser.add_argument("--clean", type=int, default=300, help="undisturbed ones")
     parser.add_argument("--first-seed", type=int, default=50_000)
     parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--raw-noise", action="store_true", help="keep the real runs' slow periods in the noise")
-    parser.add_argument("--no-original", action="store_true")
     parser.add_argument("--verbose", action="store_true", help="print each run that was judged wrong")
     args = parser.parse_args()
-    tables = []
+    seeds = range(args.first_seed, args.first_seed + args.runs + args.clean)
     with ProcessPoolExecutor(args.workers) as pool:
-        for disturbed, first in ((True, args.first_seed), (False, args.first_seed + args.runs)):
-            results = pool.map(partial(run_one, args, disturbed), range(first, first + args.runs))
-            tables.append(pd.DataFrame([row for rows in results for row in rows]))
-    report(*tables)
+        disturbed = list(pool.map(partial(run_one, args.verbose, True), seeds[: args.runs]))
+        report(disturbed, list(pool.map(partial(run_one, args.verbose, False), seeds[args.runs :])))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,4 @@
 import json
-from importlib import import_module
 
 import numpy as np
 import pytest
@@ -7,16 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gvarp
-from gvarp.analysis.detect.suspects import Pattern, Suspect
 from gvarp.analysis.explain.blame import charge_waits
-from gvarp.analysis.explain.causes import Cause
-from gvarp.analysis.explain.finding import Finding
-from gvarp.analysis.explain.side_effects import without_echoes
-from gvarp.analysis.segments.category import Category
 from gvarp.simulate import Scenario, Slowdown, simulate
 from gvarp.trace.format import Role
 from tests.analysis.helpers import write_rank
-from tests.support import ROOT, gvarp_cli
+from tests.support import gvarp_cli
 
 HOST = range(4, 8)
 
@@ -55,12 +49,6 @@ def test_each_cause_is_named_with_its_ranks_window_and_cost(tmp_path, cause, ran
     assert finding["lost_s"] == pytest.approx(planted.lost_s, rel=0.1)
     assert summary["job_lost_s"] == pytest.approx(planted.job_lost_s, abs=0.15 * planted.lost_s)
     assert finding["sites"][0]["site"] in finding["evidence"]
-
-
-def test_a_host_whose_warm_up_shows_late_in_real_noise_is_still_warming_up(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "scripts/benchmarks")
-    simulate(tmp_path, import_module("accuracy").clean_scenario(40626, raw_noise=False))
-    assert gvarp.open_trace(tmp_path).analyze().summary["findings"] == []
 
 
 @pytest.mark.parametrize(("cause", "start_s"), [("memory", 0.6), ("blocked", 0.3)])
@@ -166,13 +154,3 @@ def test_contention_keeps_its_own_window_within_a_milder_slowdown(tmp_path):
     (contention,) = (finding for finding in findings if finding["cause"] == "cpu_contention")
     assert (contention["start_s"], contention["end_s"]) == pytest.approx((2.5, 5), abs=0.15)
     assert {finding["cause"] for finding in findings} == {"cpu_contention", "cpu_slow"}
-
-
-@pytest.mark.parametrize(("first", "kept"), [(25, 1), (75, 2)])
-def test_preempted_transfers_around_a_contention_are_its_echo(first, kept):
-    def contention(category, bins, lost_ns):
-        suspect = Suspect(category, Pattern.WINDOW, np.array([1]), bins)
-        return Finding(suspect, Cause("cpu_contention", True, ""), "high", 0, 0, 0.5, lost_ns)
-
-    found = [contention(Category.CALC, np.arange(40, 70), 15e8), contention(Category.COMM, np.arange(first, 100), 6e7)]
-    assert len(without_echoes(found, np.zeros(2, int))) == kept

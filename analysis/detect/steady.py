@@ -1,0 +1,54 @@
+"""Losses that have no window to stand out in: those of a whole run, and those that are scattered over it."""
+
+import numpy as np
+
+from ..base.tables import Grid
+from ..scores.expected import Layer, Work
+from .loss import Loss, Patch, Pattern
+from .parameters import ALIKE, LEAST_SLOWDOWN, MOST
+from .terms import Signal
+
+_TAIL = 0.005  # of a scattered loss may lie before its window, and as much after it
+_NORMAL_SPREAD = 1.4826  # turns a median deviation into a standard one
+
+
+def remainder(signal: Signal, excused_ns: Grid | float = 0) -> Loss | None:
+    """All that the search left of a measured term, on the ranks that have most of it."""
+    lost_ns = np.maximum((signal.value_ns if signal.harm_ns is None else signal.harm_ns) - excused_ns, 0)
+    totals_ns = lost_ns.sum(axis=1, dtype=float)
+    if not totals_ns.any():
+        return None
+    ranks = np.flatnonzero(ALIKE * totals_ns >= np.quantile(totals_ns, 0.99, method="higher"))
+    so_far = np.cumsum(lost_ns[ranks].sum(axis=0, dtype=float))
+    first, last = np.searchsorted(so_far, so_far[-1] * np.array([_TAIL, 1 - _TAIL])).tolist()
+    if last - first >= MOST * len(so_far):
+        return Loss(signal, [Patch(ranks, 0, lost_ns[ranks])], Pattern.THROUGHOUT, steady=True)
+    return Loss(signal, [Patch(ranks, first, lost_ns[ranks, first : last + 1])], steady=True)
+
+
+def usual_level(signal: Signal) -> np.ndarray:
+    exposure_ns = signal.exposure_ns.sum(axis=1, dtype=float)
+    return np.minimum(signal.value_ns.sum(axis=1, dtype=float) / np.maximum(exposure_ns, 1), 1)
+
+
+def behind_peers(signal: Signal, work: Work, vouched: int, bar: float) -> Loss | None:
+    """The ranks whose usual pace is slower than their peers', at work for which at least this much vouches."""
+    own_ns, peers_ns = work.own_ns[vouched:].sum(axis=0), work.peers_ns[vouched:].sum(axis=0)
+    # Slowdowns that fill much of the run are part of a baseline. What the search left of the signal is not.
+    own_ns = own_ns * usual_level(signal)
+    compared = np.flatnonzero((peers_ns > 0) & (own_ns > 0))
+    if len(compared) < 2:
+        return None
+    behind = np.log(own_ns[compared] / peers_ns[compared])
+    behind -= np.quantile(behind, 0.5, method="lower")
+    # The faster half shows how far ranks differ by chance. Transfers differ by their routes too.
+    spread = _NORMAL_SPREAD * float(np.median(-behind[behind <= 0]))
+    least = np.log(ALIKE / 2) if signal.layer in (Layer.COMM, Layer.MPI_IO) else 2 * LEAST_SLOWDOWN
+    slow = behind > max(least, np.sqrt(bar / 2) * spread)
+    if not slow.any():
+        return None
+    ranks = compared[slow]
+    totals_ns = np.maximum(signal.value_ns[ranks].sum(axis=1, dtype=float), 1)
+    share = np.minimum(own_ns[ranks] / totals_ns, 1) * (1 - np.exp(-behind[slow]))
+    lost_ns = signal.value_ns[ranks] * share[:, None].astype(np.float32)
+    return Loss(signal, [Patch(ranks, 0, lost_ns)], Pattern.THROUGHOUT, steady=True)

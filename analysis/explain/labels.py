@@ -1,0 +1,133 @@
+"""Labels the losses that are no faults: those that belong to a healthy run, and those that follow from another."""
+
+import numpy as np
+
+from ..detect.loss import Loss, Pattern, shared_slots
+from ..detect.parameters import ALIKE, LEAST_SHARE, MOST, SAME_WINDOW, STEADY_OF_RUN
+from .finding import Finding
+from .run import Run
+
+WARM_UP, START_OR_END, OUTPUT, PHASE, SIDE_EFFECT, DEVICE_WAIT, HARMLESS = (
+    "warm-up",
+    "start-up or shut-down",
+    "regular output",
+    "a phase with more work",
+    "side effect",
+    "waiting for the GPU",
+    "harmless",
+)
+_FIRST_STEPS, _WARM_UP_STEPS = (
+    2,
+    30,
+)  # the first ones set up connections and caches; allocators settle within the latter
+_RARE_STEPS = 20  # output that comes less often than once in so many steps is a checkpoint
+_PAUSES = ("asleep", "files", "gc", "gil", "loader")
+
+
+def add_labels(run: Run, findings: list[Finding]) -> None:
+    warm_until = max((f.loss.window[1] for f in findings if _warms_up(run, f)), default=0)
+    for finding in findings:
+        loss = finding.loss
+        cold = not loss.signal.measured and (finding.cause.name == "memory" or not finding.cause.observed)
+        if _warms_up(run, finding) or (cold and loss.window[1] <= 1.5 * warm_until):
+            finding.label = WARM_UP
+        else:
+            finding.label = _of_pause(run, finding) if loss.signal.name in _PAUSES else _of_work(run, finding)
+    by_size = sorted((f for f in findings if f.label in ("", WARM_UP, PHASE)), key=lambda f: -f.loss.by_rank_ns.max())
+    for finding in by_size:
+        if not finding.label and not finding.parts:
+            _attach(
+                run,
+                finding,
+                [other for other in by_size if other is not finding and other.label in ("", WARM_UP, PHASE)],
+            )
+
+
+def _most_ranks(run: Run, loss: Loss) -> bool:
+    return len(loss.ranks) >= MOST * len(run.job.run.members)
+
+
+def _warms_up(run: Run, finding: Finding) -> bool:
+    """Work is slow in its first steps, or on most ranks from the start and soon over or fading."""
+    loss, (first, stop) = finding.loss, finding.loss.window
+    if loss.signal.measured or loss.steady or loss.pattern == Pattern.TREND:
+        return False
+    if finding.cause.observed and finding.cause.name in ("cpu_slow", "gpu_slow", "gpu_contention"):
+        return False
+    brief = LEAST_SHARE * run.slots.bins
+    begun = int(np.argmax(loss.signal.exposure_ns[loss.ranks].any(axis=0)))
+    started, settled = (run.steps.slot_of(step) + 1 if run.steps else 0 for step in (_FIRST_STEPS, _WARM_UP_STEPS))
+    if stop <= min(max(started, begun + 1), begun + run.slots.bins * STEADY_OF_RUN * 2):
+        return True
+    if first > max(started, begun + brief) or not _most_ranks(run, loss):
+        return False
+    lost_ns, middle = loss.over_time_ns(), (first + stop) // 2
+    return stop <= min(settled, run.slots.bins // 10) or 1.5 * lost_ns[middle:stop].sum() < lost_ns[first:middle].sum()
+
+
+def _of_pause(run: Run, finding: Finding) -> str:
+    loss, cause, steps = finding.loss, finding.cause, run.steps
+    if cause.wording in ("stopped", "in_calls") or cause.name == "cpu_quota":
+        return ""
+    if loss.inside(run.book["device_busy"]) > 0.9 * loss.mask.sum() * run.slots.width_ns:
+        return DEVICE_WAIT if loss.signal.name == "asleep" else HARMLESS
+    sleeps = loss.signal.name == "asleep" or loss.inside(run.terms.asleep_in_activities) > loss.total_ns / 2
+    if steps and (_most_ranks(run, loss) or not sleeps):
+        lost_ns = loss.over_time_ns()
+        if lost_ns[steps.slot_of(_FIRST_STEPS) + 1 : steps.slot_of(steps.count) + 1].sum() < lost_ns.sum() * (1 - MOST):
+            return START_OR_END
+    if loss.signal.name == "files" and loss.mean_ns < 4 * STEADY_OF_RUN * run.slots.duration_ns:
+        rare = steps and loss.pattern == Pattern.PERIODIC and loss.slots > MOST * run.slots.bins
+        if not sleeps or (steps and rare and loss.times * _RARE_STEPS <= steps.count):
+            return OUTPUT
+    return ""
+
+
+def _of_work(run: Run, finding: Finding) -> str:
+    loss = finding.loss
+    if loss.signal.name == "work" and _most_ranks(run, loss):
+        return PHASE
+    unseen_wait = loss.signal.name == "calc" and not finding.cause.observed
+    if unseen_wait and loss.inside(run.book["device_busy"]) > 0.9 * loss.mask.sum() * run.slots.width_ns:
+        return DEVICE_WAIT
+    return ""
+
+
+def _attach(run: Run, finding: Finding, others: list[Finding]) -> None:
+    """Makes it a part of another finding with its ranks and window, or a side effect of one that it waited for."""
+    loss, observed = finding.loss, finding.cause.observed
+    for other in others:
+        outer, shared = other.loss, shared_slots(loss, other.loss)
+        if shared < SAME_WINDOW * loss.slots or (outer.steady and not loss.steady):
+            continue
+        same_ranks = np.isin(loss.ranks, outer.ranks).all()
+        same_window = shared >= SAME_WINDOW * outer.slots
+        lesser = ALIKE * loss.by_rank_ns.max() < outer.by_rank_ns.max()
+        smaller = loss.by_rank_ns.max() < outer.by_rank_ns.max()
+        # A rank that was off its core comes back to cold caches, and its threads spin for one another.
+        follows = (
+            not observed
+            and not loss.signal.measured
+            and (smaller or (same_window and other.cause.observed and not ALIKE * outer.total_ns < loss.total_ns))
+        )
+        if (
+            same_ranks
+            and not other.label
+            and (
+                (same_window and lesser)
+                or follows
+                or (same_window and smaller and finding.cause.name == other.cause.name)
+            )
+        ):
+            finding.label = SIDE_EFFECT
+            other.parts += [finding] * (loss.signal.layer == outer.signal.layer)
+            return
+        waited = loss.inside(run.waiting) > loss.total_ns
+        if (
+            not observed
+            and not loss.signal.measured
+            and (lesser or (smaller and finding.cause.confidence == "low"))
+            and (waited or same_ranks)
+        ):
+            finding.label = SIDE_EFFECT
+            return

@@ -1,0 +1,114 @@
+"""What a loss cost the job: the run is replayed without it, through the waits that were matched."""
+
+from collections.abc import Sequence
+from statistics import NormalDist
+
+import numpy as np
+
+from ...native import Arguments, call, ffi, lib
+from ..base.tables import Grid, any_row, combine, group
+from ..detect.loss import Loss, Patch
+from ..scores.expected import Layer
+from ..scores.ledger import LINK_BITS
+from .run import Run
+
+_QUIET_SHARE, _PARTS = 0.15, 16  # of the main loop, which shows its usual waiting by the median of so many parts
+_SATURATED = 0.9  # a GPU that is this busy sets the pace, whether or not the host's wait for it was seen
+
+
+class Replay:
+    def __init__(self, run: Run) -> None:
+        self._run, book, width_ns = run, run.book, run.slots.width_ns
+        # A profile may hold a GPU's work and none of its host's.
+        seen = book["present"] + book["device_busy"] > 0
+        alive = np.logical_or.accumulate(seen, axis=1) & np.logical_or.accumulate(seen[:, ::-1], axis=1)[:, ::-1]
+        absent_ns = np.where(alive & (book["present"] == 0), 0, width_ns - book["present"])
+        idle_ns = book["wait"] + book["side_wait"] + book["setup"] + book["polling"] + book["unrecorded"]
+        arrays = {"spare_ns": np.minimum(absent_ns + idle_ns + run.terms.held_up, width_ns).T}
+        arrays["peer"], arrays["sent_ago_ns"] = self._links("needed")
+        arrays["peer"][arrays["peer"] >= book.ranks] = -1
+        arrays["meeting"], arrays["met_ago_ns"] = self._links("met")
+        if "met" in book:
+            slot, rank = np.nonzero(arrays["meeting"] >= 0)
+            codes, keys = group(combine(slot, book["met"].T[slot, rank]))
+            arrays["meeting"][slot, rank] = rank[any_row(codes, len(keys))][codes]
+        self._arguments, fields = Arguments(), dict(ffi.typeof("struct replay").fields)
+        pointers = {name: self._arguments.convert(array, fields[name].type) for name, array in arrays.items()}
+        self._native = ffi.new("struct replay *", pointers | {"ranks": book.ranks, "slots": run.slots.bins})
+        self._jitter_ns = np.zeros(run.slots.bins)
+        call(lib.gv_replay_unchanged, self._native, self._jitter_ns, np.zeros(2 * book.ranks))
+
+    def _links(self, term: str) -> tuple[np.ndarray, np.ndarray]:
+        """By slot and rank, a link's number or -1, and the time from it to the slot's end."""
+        links, slots = self._run.book[term].T.astype(np.int64), self._run.slots
+        ends_ns = (np.arange(slots.bins)[:, None] + 1.0) * slots.width_ns
+        ago_ns = np.maximum(ends_ns - (links >> LINK_BITS) * 1000.0, 0)
+        return np.where(links > 0, links & ((1 << LINK_BITS) - 1), -1).astype(np.int32), ago_ns.astype(np.float32)
+
+    def saving_ns(self, losses: Sequence[Loss]) -> float:
+        """How much sooner the job would have ended without all of these."""
+        patches = [(patch, loss) for loss in losses for patch in loss.patches]
+        if not patches:
+            return 0.0
+        first, stop = min(patch.first for patch, _ in patches), max(patch.stop for patch, _ in patches)
+        lost_ns = np.zeros((stop - first, self._run.book.ranks), np.float32)
+        for patch, loss in patches:
+            lost_ns[patch.first - first : patch.stop - first, patch.ranks] += self._exposed(patch, loss.signal.layer).T
+        saving_ns = call(lib.gv_replay, self._native, lost_ns, first, stop, np.zeros(3 * self._run.book.ranks))
+        saving_ns += self._jitter_change_ns(lost_ns, first, saving_ns)
+        return float(np.clip(saving_ns, 0, min(lost_ns.sum(dtype=float), (stop - first) * self._run.slots.width_ns)))
+
+    def _jitter_change_ns(self, lost_ns: Grid, first: int, saving_ns: float) -> float:
+        """Within a slot, ranks wait for one another in turn, which the replay cannot see. One slow rank hides that
+        waiting, and many that lose time at different moments add to it. Without them it would be as it usually is."""
+        run, inside = self._run, np.zeros(self._run.slots.bins, bool)
+        if not run.steps or run.book.ranks < 2:
+            return 0
+        inside[first : first + len(lost_ns)] = lost_ns.any(axis=1)
+        loop = np.zeros_like(inside)
+        loop[run.steps.slot_of(1) : run.steps.slot_of(run.steps.count - 1) + 1] = True
+        quiet, inside = np.flatnonzero(loop & ~inside), inside & loop
+        known = len(quiet) > max(_QUIET_SHARE * loop.sum(), _PARTS)
+        if known:
+            usual = (
+                float(np.median([part.mean() for part in np.array_split(self._jitter_ns[quiet], _PARTS)]))
+                / run.slots.width_ns
+            )
+        else:
+            usual = self._jitter_by_scatter()
+        change_ns = self._jitter_ns[inside].sum() - usual * max(inside.sum() * run.slots.width_ns - saving_ns, 0)
+        several = np.count_nonzero(lost_ns.any(axis=0)) > 1 and known
+        return float(np.clip(change_ns, -saving_ns, saving_ns * several))
+
+    def _jitter_by_scatter(self) -> float:
+        """The share of a step by which the slowest of the ranks is behind their mean, if they scatter independently."""
+        run, calc = self._run, self._run.terms.work.get(Layer.CALC)
+        if not calc or not run.steps:
+            return 0
+        step_ns2 = float(np.median(calc.variance_ns2.sum(axis=1, dtype=float))) / run.steps.count
+        unseen = min(run.slots.width_ns / run.step_ns, 1)
+        return unseen * NormalDist().inv_cdf(1 - 0.625 / (run.book.ranks + 0.25)) * step_ns2**0.5 / run.step_ns
+
+    def _exposed(self, patch: Patch, layer: Layer) -> Grid:
+        """A host and its GPU work side by side, so a loss on one counts only as far as the other had to wait."""
+        book, width_ns = self._run.book, self._run.slots.width_ns
+        if "device_busy" not in book or layer in (Layer.COMM, Layer.MPI_IO):
+            return patch.lost_ns
+        cells, span_ns = patch.cells, (patch.stop - patch.first) * width_ns
+
+        def total_ns(*terms: str) -> np.ndarray:
+            return sum(book[term][cells].sum(axis=1, dtype=float) for term in terms)  # type: ignore[return-value]
+
+        if layer == Layer.CALC:
+            busy_ns = total_ns("device_busy")
+            # Outside the loss, the GPU shows how much idle time its work has anyway.
+            busy = book["device_busy"][patch.ranks] > 0
+            life_ns = (busy.shape[1] - busy[:, ::-1].argmax(axis=1) - busy.argmax(axis=1)) * width_ns
+            outside_ns = book["device_busy"][patch.ranks].sum(axis=1, dtype=float) - busy_ns
+            usual = np.where(life_ns > 2 * span_ns, (life_ns - span_ns) / np.maximum(outside_ns, 1), 1)
+            room_ns = span_ns - busy_ns * np.maximum(usual, 1)
+        else:
+            busy_ns = total_ns("device_busy", "accl_calc_delay", "accl_memcpy_delay")
+            waited_ns = total_ns("device_wait", "handed_over", "asleep") + span_ns - total_ns("present")
+            room_ns = np.where(busy_ns > _SATURATED * span_ns, span_ns, waited_ns)
+        return patch.lost_ns * np.clip(room_ns / np.maximum(patch.lost_ns.sum(axis=1), 1), 0, 1)[:, None]

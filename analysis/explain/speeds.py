@@ -1,0 +1,65 @@
+"""Each host's and each GPU's usual pace against its peers', for comparisons over many jobs."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from ..scores.expected import Layer
+from .placement import gpus
+from .run import Run
+
+
+def _speeds(run: Run, layer: Layer, groups: list[list[int]]) -> list[dict[str, Any]]:
+    """The median over a group's ranks leaves out one with other duties."""
+    work = run.terms.work.get(layer)
+    if not work or len(groups) < 2:
+        return [{"speed": None, "proven": False} for _ in groups]
+    own_ns, peers_ns = work.own_ns.sum(axis=0), work.peers_ns.sum(axis=0)
+    speeds = _relative(
+        [_median(peers_ns[ranks] / np.where(own_ns[ranks] > 0, own_ns[ranks], np.nan)) for ranks in groups]
+    )
+    proven = [bool(2 * work.own_ns[2, ranks].sum() > own_ns[ranks].sum()) for ranks in groups]
+    return [{"speed": speed, "proven": sure} for speed, sure in zip(speeds, proven, strict=True)]
+
+
+def _median(values: np.ndarray) -> float:
+    known = sorted(value for value in values.tolist() if value == value)
+    return (known[len(known) // 2] + known[(len(known) - 1) // 2]) / 2 if known else np.nan
+
+
+def _relative(values: list[float]) -> list[float | None]:
+    """Against the upper median, as the faster of two is the healthy one."""
+    known = sorted(value for value in values if not np.isnan(value))
+    return [None if np.isnan(value) or len(known) < 2 else round(value / known[len(known) // 2], 4) for value in values]
+
+
+def host_speeds(run: Run) -> list[dict[str, Any]]:
+    hosts = defaultdict(list)
+    for rank in sorted(run.job.run.members):
+        hosts[run.job.hosts[rank]].append(rank)
+    by_rank_ps = np.exp(run.reference(np.arange(run.job.size), axis=1))
+    times_ps = [_median(by_rank_ps[ranks]) for ranks in hosts.values()]
+    rows = zip(
+        hosts.items(),
+        _speeds(run, Layer.CALC, [*hosts.values()]),
+        times_ps,
+        _relative([1 / t for t in times_ps]),
+        strict=True,
+    )
+    return [
+        {"host": host, "ranks": len(ranks), **speed, "reference_ps": None if np.isnan(time_ps) else round(time_ps)}
+        | {"reference_speed": relative, "cpu": getattr(run.job.run.members[ranks[0]].properties, "processor", "")}
+        for (host, ranks), speed, time_ps, relative in rows
+    ]
+
+
+def gpu_speeds(run: Run) -> list[dict[str, Any]]:
+    users = defaultdict(list)
+    for (rank, uuid), gpu in gpus(run, "used").items():
+        users[run.job.hosts[rank], uuid, gpu.name].append(rank)
+    rows = zip(users.items(), _speeds(run, Layer.ACCL_CALC, [*users.values()]), strict=True)
+    return [
+        {"host": host, "uuid": uuid, "name": name, "ranks": ranks, **speed}
+        for ((host, uuid, name), ranks), speed in rows
+    ]
