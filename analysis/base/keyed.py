@@ -24,7 +24,12 @@ class Keyed:
         if values is not None:
             self._values[: len(keys)] = values
         self._arguments = Arguments()
-        fields = {"count": len(keys), "room": room, "width": self._width, "slots": np.zeros(2 * room, np.int32)}
+        fields = {
+            "count": len(keys),
+            "room": room,
+            "width": self._width,
+            "slots": np.zeros(room * lib.GV_SLOTS_PER_ROW, np.int32),
+        }
         self.native = self._arguments.struct("keyed", fields | {"keys": self._keys, "values": self._values})
         lib.gv_index_keys(self.native)
 
@@ -46,4 +51,8 @@ class Keyed:
         """Calls a routine that takes this table first, and the row to begin at last, until it is done."""
         row = 0
         while (row := call(routine, self.native, *arguments, row)) >= 0:
+            self.grow_if_full()
+
+    def grow_if_full(self) -> None:
+        if len(self) == self.native.room:
             self._make_room(self.keys, self.values)

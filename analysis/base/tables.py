@@ -1,6 +1,7 @@
 """Operations on tables, which are dicts of equally long arrays: a DataFrame's overhead would dominate small blocks."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,23 @@ Grid = np.ndarray  # ranks by bins
 _FEW_KEYS = 4000
 _ROWS_PER_PART = 64  # a small table takes about as much memory as these rows
 _MULTIPLIERS = np.random.Generator(np.random.PCG64(1)).bit_generator.random_raw(32).view(np.int64) | 1
+
+
+@cache
+def _constants(rows: int, counting: bool) -> Ints:
+    array = np.arange(rows) if counting else np.zeros(rows, np.int64)
+    array.flags.writeable = False
+    return array
+
+
+def zeros(rows: int) -> Ints:
+    """A column that cannot be changed, and so costs no time to make."""
+    return _constants(1 << rows.bit_length(), False)[:rows]
+
+
+def row_numbers(rows: int) -> Ints:
+    """The same."""
+    return _constants(1 << rows.bit_length(), True)[:rows]
 
 
 def length(table: Columns) -> int:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...native import call, fields_of, lib, new_structs, new_table
+from ...native import Arguments, call, fields_of, lib, new_structs, new_table
 from ...trace.columns import Columns
 from ..base.bins import Axis
 from ..base.keyed import Keyed
@@ -52,22 +52,22 @@ class CellSums:
         """From one call to the next, each grid may have got longer, and wider by a power of two."""
         series = self.series[group]
         labelled = series.label(table, category)
-        self._durations.fill(lib.gv_count_work, series.table.native, *labelled[:3], grids[0].native)
         for grid, axis in enumerate(grids):
-            self._sum(labelled, series, axis, own := self._parts[group, grid])
+            self._sum(labelled, series, axis, own := self._parts[group, grid], is_first=grid == 0)
             if own.rows > max(own.most_rows, len(series) * axis.bins * 2) or len(own.parts) > _MOST_PARTS:
                 self._merge(own, len(series), axis.width_ns)
 
-    def _sum(self, labelled: Labelled, series: Series, axis: Axis, own: _Parts) -> None:
-        done, room = np.zeros(1, np.int64), new_structs("cell", _CELLS_AT_ONCE + axis.bins)
-        while done[0] < len(labelled.series):
-            latest = np.zeros(len(series) * MODES, np.int32)
-            count = call(
-                lib.gv_sum_cells, series.table.native, *labelled[:3], axis.native, latest, room, len(room), done
-            )
-            if count:
-                own.parts.append((axis.width_ns, self._scratch.put(room[:count].copy())))
-                own.rows, own.is_merged = own.rows + count, False
+    def _sum(self, labelled: Labelled, series: Series, axis: Axis, own: _Parts, is_first: bool) -> None:
+        row, room = 0, new_structs("cell", _CELLS_AT_ONCE + axis.bins)
+        while row >= 0:
+            arguments, latest = Arguments(), np.zeros(len(series) * MODES, np.int32)
+            sums = arguments.struct("sums", {"room": len(room), "cells": room, "latest": latest})
+            durations = self._durations.native if is_first else None
+            row = call(lib.gv_sum_cells, series.table.native, *labelled[:3], axis.native, durations, sums, row)
+            self._durations.grow_if_full()
+            if sums.count:
+                own.parts.append((axis.width_ns, self._scratch.put(room[: sums.count].copy())))
+                own.rows, own.is_merged = own.rows + sums.count, False
 
     def _merge(self, own: _Parts, series: int, width_ns: int) -> None:
         parts = [self._scratch.pop(stored) for _, stored in own.parts]
@@ -101,8 +101,8 @@ class CellSums:
         tally = Tally(["key"], ["count", "amount", "amount_carry", "time_ns"])
         for series in filter(len, self.series.values()):
             fields = series.fields
-            totals = {name: fields[name].sum(axis=1) for name in ("count", "time_ns")}
-            amount = fields["amount"].sum(axis=1) / fields["per_amount"] * AMOUNT_SCALE
+            totals = {"count": -(-fields["count"] // lib.GV_WHOLE), "time_ns": fields["time_ns"]}
+            amount = fields["amount"] / fields["per_amount"] * AMOUNT_SCALE
             totals["amount_carry"], totals["amount"] = np.rint(np.divmod(amount, AMOUNT_CARRY)).astype(np.int64)
             tally.add(take({"key": fields["key"]} | series.workloads | totals, totals["count"] > 0))
         return tally

@@ -45,10 +45,8 @@ class Tracker:
 
     def observe(self, block: Block) -> None:
         self._progress.observe(block, self._job.nodes.kind)
-        operations = block.operations
-        rows = np.flatnonzero(np.isin(operations["role"], (Role.COLLECTIVE, Role.POST_COLLECTIVE)))
-        ranks = block.calls["rank"][operations["call"][rows]].astype(np.int64)
-        self._collectives.add({"rank": ranks, "comm": operations["comm"][rows], "count": np.ones_like(ranks)})
+        own = take(block.begun, block.begun["role"] == Role.COLLECTIVE.value, ("rank", "comm"))
+        self._collectives.add(own | {"rank": own["rank"].astype(np.int64), "count": np.ones(length(own), np.int64)})
 
     def add_open(self, requests: Columns) -> None:
         """All that are open now."""

@@ -1,7 +1,8 @@
 """A block: the events of a group of ranks that end in one stretch of time, with the job's numbers and Unix times."""
 
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache, cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from ...trace.chunks import BEGIN_NS, KIND, THREAD
 from ...trace.columns import Columns, Ints, empty_table
 from ...trace.events import DEVICE_TABLES, EVIDENCE_TABLES, HOST_TABLES
 from ...trace.format import ChunkKind, Kind, Table
-from ..base.tables import changes, concat, length, take
+from ..base.tables import changes, concat, length, take, zeros
 from .comm_kernels import CommKernels
 from .feed import RANK
 from .job import NO_NODE, Job
@@ -38,9 +39,13 @@ class Block:
 
     ranks: range
     calls: Columns  # rank, thread, node, previous, gap_ns, enter_ns, exit_ns, work
-    operations: Columns  # call, role, comm (its key), comm_shape, peer, tag, bytes, id, request (the id it ends)
+    begun: Columns  # the transfers that they begin, as `Linker` describes them, but without keys; `call` is -1 if open
+    # Ends of a `request` from another chunk, and counts of polls and lost calls. With call, role, peer, tag and bytes.
+    operations: Columns
     samples: Columns  # call, at_return, and the format's columns
     counters: Columns  # call, and a column per counter name, -1 where the rank lacks it
+    arguments: Ints  # by call, a hash of its transfers' sizes; empty unless the job is interpreted
+    room: Columns  # `begun`, with unset rows before it
     trusted_until_ns: dict[int, int]  # of ranks that miss events: up to when their messages can be counted
     # These have `rank` and the format's columns. `task` and `label` are the ids of the rank's file.
     device: Columns = _side_table(Table.DEVICE)
@@ -50,6 +55,11 @@ class Block:
     intruders: Columns = _side_table(Table.INTRUDERS)
     activities: Columns = _side_table(Table.ACTIVITIES)
 
+    @cached_property
+    def is_threaded(self) -> bool:
+        """Whether the calls are of threads with different numbers."""
+        return bool(length(self.calls) and self.calls["thread"].min() != self.calls["thread"].max())
+
     def side_tables(self) -> list[Columns]:
         return [getattr(self, table.name.lower()) for table in (*DEVICE_TABLES, *EVIDENCE_TABLES)]
 
@@ -57,22 +67,27 @@ class Block:
 class _HostTables:
     """Room for this many rows of each of the host's tables, which C fills."""
 
-    def __init__(self, rooms: list[int], counters: list[str]) -> None:
-        self._tables = {n: new_table(n, r) for n, r in zip(("calls", "operations", "samples"), rooms, strict=False)}
-        self._counter_names = ["call", *counters]
-        self._counters = np.empty((len(self._counter_names), rooms[-1]), np.int64)
+    def __init__(self, rows: list[int], job: Job, spare: int = 0) -> None:
+        calls, operations, samples, counters = rows
+        rooms = {"call": calls, "transfer": spare + operations, "operation": operations, "sample": samples}
+        self._tables = {f"{name}s": new_table(f"{name}s", room) for name, room in rooms.items()}
+        self._spare, self._counter_names = spare, ["call", *job.counters]
+        self._counters = np.empty((len(self._counter_names), counters), np.int64)
+        self._hashes = np.zeros(calls, np.int64) if job.nodes.interpreted.any() else None
         self._arguments = Arguments()
         fields = {name: self._arguments.table(name, table) for name, table in self._tables.items()}
-        for table in fields.values():
-            table.rows = 0
-        fields |= zip(("call_room", "operation_room", "sample_room", "counter_room"), rooms, strict=True)
-        fields |= {"counters": self._counters, "counter_names": len(counters)}
+        for name, table in fields.items():
+            table.rows = spare if name == "transfers" else 0
+        fields |= {f"{name}_room": room for name, room in (rooms | {"counter": counters}).items()}
+        fields |= {"counters": self._counters, "counter_names": len(job.counters), "arguments": self._hashes}
         self.native = self._arguments.struct("block", fields)
 
-    def filled(self) -> dict[str, Columns]:
+    def filled(self) -> dict[str, Any]:
         tables = {name: take(table, slice(getattr(self.native, name).rows)) for name, table in self._tables.items()}
-        counters = self._counters[:, : self.native.counter_rows]
-        return tables | {"counters": dict(zip(self._counter_names, counters, strict=True))}
+        room, counters = tables.pop("transfers"), self._counters[:, : self.native.counter_rows]
+        tables |= {"room": room, "begun": take(room, slice(self._spare, None))}
+        tables["counters"] = dict(zip(self._counter_names, counters, strict=True))
+        return tables | {"arguments": zeros(0) if self._hashes is None else self._hashes[: self.native.calls.rows]}
 
 
 class BlockReader:
@@ -92,16 +107,17 @@ class BlockReader:
             if process.extent.gap_ns is not None:
                 self._distrust(rank, process.extent.gap_ns)
 
-    def read(self, group: int, pieces: Ints, ahead_ns: int = 0) -> tuple[Block, Block]:
-        """What ends in the tile, and what begins by `ahead_ns` after its end but ends later than the tile."""
+    def read(self, group: int, pieces: Ints, ahead_ns: int = 0, spare: int = 0) -> tuple[Block, Block]:
+        """What ends in the tile, and what begins by `ahead_ns` after its end but ends later than the tile.
+
+        The first block has `spare` rows of room before its transfers.
+        """
         job, ranks = self._job, self._job.groups[group]
         if group not in self._sources:
             self._sources[group] = Sources(job, ranks, self._unix_offset_ns)
         data, sources = read_payloads(pieces, job.processes), self._sources[group]
-        block, ahead = (
-            Block(ranks, trusted_until_ns=self.trusted_until_ns, **tables)
-            for tables in self._read_host(data, pieces[pieces[:, KIND] == ChunkKind.HOST.value], sources, ahead_ns)
-        )
+        on_host = self._read_host(data, pieces[pieces[:, KIND] == ChunkKind.HOST.value], sources, ahead_ns, spare)
+        block, ahead = (Block(ranks, trusted_until_ns=self.trusted_until_ns, **tables) for tables in on_host)
         for kind, tables in ((ChunkKind.DEVICE, DEVICE_TABLES), (ChunkKind.EVIDENCE, EVIDENCE_TABLES)):
             if len(own := pieces[pieces[:, KIND] == kind.value]):
                 read, later, damage = read_side_tables(
@@ -119,11 +135,13 @@ class BlockReader:
                 _add_comm_kernels(part, self.comm_kernels.of(part.device))
         return block, ahead
 
-    def _read_host(self, data: np.ndarray, pieces: Ints, sources: Sources, ahead_ns: int) -> list[dict[str, Columns]]:
+    def _read_host(
+        self, data: np.ndarray, pieces: Ints, sources: Sources, ahead_ns: int, spare: int
+    ) -> list[dict[str, Any]]:
         batch = Batch(data, pieces[np.lexsort((pieces[:, THREAD], pieces[:, RANK]))])
         rooms = batch.rows.sum(axis=0)[list(HOST_TABLES)].tolist()
-        block = _HostTables(rooms, self._job.counters)
-        ahead = _HostTables([min(room, _AHEAD_ROWS + room // 8) for room in rooms], self._job.counters)
+        block = _HostTables(rooms, self._job, spare)
+        ahead = _HostTables([min(room, _AHEAD_ROWS + room // 8) for room in rooms], self._job)
         values = ffi.from_buffer("int64_t *", np.empty(batch.most_words, np.int64))
         lib.gv_read_host(*batch.native, sources.native, values, block.native, ahead.native, ahead_ns, batch.problems)
         self._skip(batch.pieces, batch.damage(), holds_transfers=True)
@@ -151,23 +169,15 @@ def _add_comm_kernels(block: Block, kernels: Columns) -> None:
     kernels = take(kernels, np.lexsort([kernels[name] for name in ("grouped", "stream", "start_ns", "rank")]))
     is_first = changes(kernels["rank"]) | (kernels["grouped"] == 0)
     first = take(kernels, is_first)
-    zeros = np.zeros(length(kernels), np.int64)
-    operations = take(kernels, slice(None), ("comm", "comm_shape", "peer", "bytes")) | {
-        "call": length(block.calls) + np.cumsum(is_first) - 1,
-        "role": kernels["role"].astype(np.int8),
-        "tag": zeros,
-        "id": zeros - 1,
-        "request": zeros,
-    }
-    operations, zeros = take(operations, kernels["role"] > 0), zeros[is_first]
-    calls = {
-        "rank": first["rank"],
-        "thread": zeros + DEVICE_THREAD,
-        "node": first["node"],
-        "previous": zeros + NO_NODE,
-        "gap_ns": zeros,
-        "enter_ns": first["start_ns"],
-        "exit_ns": first["start_ns"] + first["duration_ns"],
-        "work": zeros,
-    }
-    block.calls, block.operations = concat([block.calls, calls]), concat([block.operations, operations])
+    begun = take(kernels, slice(None), ("rank", "role", "node", "comm", "comm_shape", "peer", "bytes"))
+    begun |= dict.fromkeys(("tag", "id", "key", "ordinal"), zeros(length(kernels)))
+    own_call = np.cumsum(is_first) - 1
+    begun |= {"call": length(block.calls) + own_call, "node": first["node"][own_call]}
+    begun |= {"post_ns": first["start_ns"][own_call], "completed": np.ones(length(kernels), bool)}
+    begun = {name: begun[name][kernels["role"] > 0].astype(column.dtype) for name, column in block.begun.items()}
+    nothing = zeros(length(first))
+    calls = {"rank": first["rank"], "thread": nothing + DEVICE_THREAD, "node": first["node"]}
+    calls |= {"previous": nothing + NO_NODE, "gap_ns": nothing, "work": nothing}
+    calls |= {"enter_ns": first["start_ns"], "exit_ns": first["start_ns"] + first["duration_ns"]}
+    block.calls = {name: np.append(own, calls[name].astype(own.dtype)) for name, own in block.calls.items()}
+    block.room = block.begun = concat([block.begun, begun])

@@ -36,7 +36,7 @@ class Corrections:
 
     clock_of: Ints
     first_ns: Ints  # by clock
-    step_ns: float
+    step_ns: int
     values_ns: Floats  # clocks by knots
     drift: Floats
     unaligned: list[int]  # ranks
@@ -168,7 +168,7 @@ class Clocks:
                         reached.append(clock)
 
     def _corrections(self, first_ns: int, last_ns: int) -> Corrections:
-        step_ns = max(last_ns - first_ns, 1) / (_KNOTS - 1)
+        step_ns = max(last_ns - first_ns, 0) // (_KNOTS - 1) + 1
         firsts_ns, values_ns, drift = (
             np.full(self.count, first_ns),
             np.zeros((self.count, _KNOTS)),
@@ -176,7 +176,7 @@ class Clocks:
         )
         for clock, points in self._points.items():
             firsts_ns[clock] -= int(np.clip(points[1, -1], -(2.0**61), 2.0**61))
-            knots_ns = float(firsts_ns[clock] - self._zero_ns) + np.arange(_KNOTS) * step_ns
+            knots_ns = float(firsts_ns[clock] - self._zero_ns) + np.arange(_KNOTS) * float(step_ns)
             values_ns[clock], drift[clock] = _line(points, knots_ns, last_ns - first_ns)
             self._points[clock] = points[:, -_KEPT_POINTS:]
         unaligned = [clock for clock in range(1, self.count) if clock not in self._points]

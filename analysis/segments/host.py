@@ -7,7 +7,7 @@ import numpy as np
 
 from ...trace.columns import Columns, Ints
 from ...trace.format import Kind
-from ..base.tables import changes, length, take, where
+from ..base.tables import changes, length, row_numbers, take, where, zeros
 from ..read.blocks import DEVICE_THREAD, Block
 from ..read.job import NO_NODE, Job
 from .category import Category, Segments
@@ -33,22 +33,26 @@ def off_cpu(samples: Columns) -> Columns:
 def _internal(block: Block, job: Job) -> Columns:
     """From each call's return to the next call. Adds call, stated_work, preempted_ns and idle."""
     calls, kind = block.calls, job.nodes.kind
-    preempted_ns, asleep_ns = np.zeros((2, length(calls)), np.int64)
-    samples = take(block.samples, block.samples["at_return"] == 0)
-    off = off_cpu(samples)
+    count, samples = length(calls), take(block.samples, block.samples["at_return"] == 0)
+    off, preempted_ns, idle = off_cpu(samples), np.zeros(count, np.int64), _hides_communication(block, job)
     # A segment long enough to hold a time slice always ends with a sample, so that is where the slice was.
     preempted_ns[samples["call"]] = off["preempted_ns"]
-    asleep_ns[samples["call"]] = off["asleep_ns"]
+    if block.is_threaded:
+        asleep_ns = np.zeros(count, np.int64)
+        asleep_ns[samples["call"]] = off["asleep_ns"]
+        idle |= _handed_over(block, job, asleep_ns)
     table = take(calls, slice(None), ("rank", "thread", "node", "previous")) | {
         "start_ns": calls["enter_ns"] - calls["gap_ns"],
         "end_ns": calls["enter_ns"],
-        "call": np.arange(length(calls)),
+        "call": row_numbers(count),
         "stated_work": calls["work"],
         "preempted_ns": preempted_ns,
-        "idle": _handed_over(block, job, asleep_ns) | _hides_communication(block, job),
+        "idle": idle,
     }
-    known = kind != Kind.LOST
-    return where(table, known[calls["previous"]] & known[calls["node"]] & (calls["gap_ns"] > 0))
+    known = (calls["gap_ns"] > 0) & (calls["previous"] != NO_NODE)
+    if Kind.LOST in job.nodes.kinds:
+        known &= (kind != Kind.LOST)[calls["previous"]] & (kind != Kind.LOST)[calls["node"]]
+    return where(table, known)
 
 
 def _handed_over(block: Block, job: Job, asleep_ns: Ints) -> np.ndarray:
@@ -84,9 +88,9 @@ def _handed_over(block: Block, job: Job, asleep_ns: Ints) -> np.ndarray:
 
 def _hides_communication(block: Block, job: Job) -> np.ndarray:
     """Ranks that talk through an untraced library wait in their gaps. Only their stated work is sure to be work."""
+    if job.size == 1 or not job.nodes.kinds.isdisjoint((Kind.COMM, Kind.COMM_KERNEL)):
+        return np.zeros(length(block.calls), bool)
     stated = block.calls["work"] > 0
-    if job.size == 1 or np.isin(job.nodes.kind, (Kind.COMM, Kind.COMM_KERNEL)).any():
-        return np.zeros_like(stated)
     return ~stated & np.isin(block.calls["rank"], np.unique(block.calls["rank"][stated]))
 
 
@@ -97,7 +101,8 @@ def _external(block: Block, job: Job) -> Columns:
     table = take(calls, slice(None), ("rank", "thread", "node")) | {
         "start_ns": calls["enter_ns"],
         "end_ns": calls["exit_ns"],
-        "call": np.arange(count),
+        "call": row_numbers(count),
     }
-    table = where(table, np.isin(job.nodes.kind, kinds)[calls["node"]])
-    return table | {"previous": np.full(length(table), NO_NODE)}
+    if not job.nodes.kinds.issubset(kinds):
+        table = where(table, np.isin(job.nodes.kind, kinds)[calls["node"]])
+    return table | {"previous": zeros(length(table))}  # NO_NODE

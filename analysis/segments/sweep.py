@@ -28,6 +28,7 @@ from .tiling import FOREVER, Tiling, ahead_of
 from .transfers import Linker
 from .waits import add_waits
 from .wakeups import add_late_starts
+from .workloads import Contexts
 
 # A worker keeps this many calls in memory while the records are traded. It decodes the others again.
 KEPT_ROWS = 1 << 19
@@ -65,7 +66,7 @@ class Sweep:
         # What --keep-last has kept of one rank may begin before what it has kept of another.
         kept_more = opening.in_the_middle and not self.span.from_s
         self._earlier = opening.feeds(from_the_start=True) if kept_more else None
-        self._tiling, self._arrivals = Tiling(job, team), Arrivals(job, scratch)
+        self._tiling, self._arrivals, self._contexts = Tiling(job, team), Arrivals(job, scratch), Contexts(job)
 
     @property
     def corrections(self) -> Corrections:
@@ -159,7 +160,7 @@ class Sweep:
         for group in list(kept):
             yield self._segment(group, until_ns, *kept.pop(group))
         for group, (pieces, linker) in again.items():
-            block = self.reader.read(group, pieces)[0]
+            block = self.reader.read(group, pieces, 0, length(linker.open))[0]
             yield self._segment(group, until_ns, block, linker.link(block))
         self._arrivals.finish_tile()
         for feed in self._feeds.values():
@@ -167,9 +168,10 @@ class Sweep:
         self.reached_ns = cut_ns
 
     def _post(self, group: int, pieces: Ints, ahead_ns: int) -> tuple[Block, Columns]:
-        (block, ahead), linker = self.reader.read(group, pieces, ahead_ns), self._linkers[group]
-        transfers = linker.link(block)
+        linker = self._linkers[group]
+        block, ahead = self.reader.read(group, pieces, ahead_ns, length(linker.open))
         self.on_read(block)
+        transfers = linker.link(block)
         self.clocks.observe(block, transfers)
         self._arrivals.post(block, transfers)
         # A call that ends in this tile may have waited for one that ends in the next.
@@ -192,5 +194,6 @@ class Sweep:
         segments, peers = cut(block, self.job), self._arrivals.find(group, transfers)
         add_waits(segments[Category.COMM], block, transfers, peers, self.job)
         add_late_starts(segments[Category.CALC], block, transfers, peers, self.job)
+        self._contexts.add(segments[Category.CALC], block)
         add_waited(segments[Category.COMM], transfers, peers, self.job)
         return Tile(group, until_ns, block, transfers, peers, segments, absences(block, segments, self.job))

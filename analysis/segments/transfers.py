@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 
-from ...native import call, lib, new_table
+from ...native import call, lib
 from ...trace.columns import Columns, Ints
 from ...trace.definitions import MAX_TIME_NS
 from ...trace.format import Role
@@ -57,13 +57,14 @@ class Linker:
         return self.open | {"later": counts - 1 - self.open["ordinal"]}
 
     def link(self, block: Block) -> Columns:
-        """The transfers that end in this block."""
+        """The transfers that end in this block. They take the place of its `begun`."""
         operations, carried = block.operations, length(self.open)
-        begun = _extended("transfers", self.open, int(np.count_nonzero(operations["role"] <= Role.POST_OTHER.value)))
-        scratch, missed = np.empty((2, length(operations)), np.int64)
-        misses = call(lib.gv_begin_transfers, begun, carried, block.calls, operations, scratch, missed)
-        if misses:
-            orphans = operations["call"][_end_elsewhere(begun, block, missed[:misses])]
+        spare = length(block.room) - length(block.begun)
+        begun = take(block.room, slice(spare - carried, None)) if carried <= spare else _joined(self.open, block.begun)
+        for name, column in self.open.items():
+            begun[name][:carried] = column
+        if len(ends := np.flatnonzero(operations["role"] <= Role.CANCELLED.value)):
+            orphans = operations["call"][_end_elsewhere(begun, block, ends)]
             # Such a request was open all through the recount, which so could not see that its channel is one behind.
             for row in orphans[block.calls["exit_ns"][orphans] > self._recounted_ns]:
                 block.trusted_until_ns.setdefault(int(block.calls["rank"][row]), int(block.calls["exit_ns"][row]))
@@ -81,25 +82,20 @@ class Linker:
         return take(begun, slice(rows[0] + len(moved)))
 
     def _give_keys(self, begun: Columns, block: Block) -> None:
-        rows, threads = None, block.calls["thread"]
-        if len(threads) and threads.min() != threads.max():
-            rows = np.argsort(begun["post_ns"], kind="stable")
+        rows = np.argsort(begun["post_ns"], kind="stable") if block.is_threaded else None
         for rank in block.trusted_until_ns.keys() & block.ranks:
             rows = np.arange(length(begun)) if rows is None else rows
             rows = rows[(begun["rank"][rows] != rank) | (begun["post_ns"][rows] < block.trusted_until_ns[rank])]
         self._counts.fill(lib.gv_give_keys, begun, rows, length(begun) if rows is None else len(rows), self._ranks)
 
 
-def _extended(struct: str, table: Columns, rows: int) -> Columns:
-    """The table, with this many unset rows after its own."""
-    result = new_table(struct, length(table) + rows)
-    for name, column in table.items():
-        result[name][: len(column)] = column
-    return result
+def _joined(first: Columns, second: Columns) -> Columns:
+    """Always a copy."""
+    return {name: np.concatenate([column, second[name]]) for name, column in first.items()}
 
 
 def _end_elsewhere(begun: Columns, block: Block, ends: Ints) -> Ints:
-    """Ends the requests that another thread posted, or an earlier block. Returns the ends whose posts are unknown."""
+    """Ends the requests that another thread posted, or an earlier chunk. Returns the ends whose posts are unknown."""
     operations, rows = block.operations, np.flatnonzero(begun["call"] < 0)
     wanted = combine(operations["request"][ends], block.calls["rank"][operations["call"][ends]])
     found = lookup(combine(begun["id"][rows], begun["rank"][rows]), wanted)

@@ -17,7 +17,8 @@ def add_waits(comm: Columns, block: Block, transfers: Columns, peers: Columns, j
     """
     calls, count = block.calls, length(block.calls)
     waits = new_table("waits", count)
-    call(lib.gv_find_waits, waits, calls, transfers, peers, job.host_index, job.size, job.nodes.kind == Kind.POLL)
+    is_poll = job.nodes.kind == Kind.POLL if Kind.POLL in job.nodes.kinds else None
+    call(lib.gv_find_waits, waits, calls, transfers, peers, job.host_index, job.size, is_poll)
     if job.known_until_ns is not None and count and calls["exit_ns"].max() > job.known_until_ns.min():
         waits["unknown_wait"][_outlived_a_peer(calls, transfers, job.known_until_ns)] = True
     comm.update(waits if length(comm) == count else take(waits, comm["call"]))

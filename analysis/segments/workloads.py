@@ -6,8 +6,8 @@ import numpy as np
 
 from ...native import call, lib
 from ...trace.columns import Columns, Ints
-from ...trace.format import MAX_COUNTERS, Kind, Role
-from ..base.tables import Array, combine, integer_sums, length
+from ...trace.format import MAX_COUNTERS, Kind
+from ..base.tables import Array, changes, combine, length, take
 from ..read.blocks import Block
 from ..read.job import Job
 from .category import Category, Segments
@@ -42,7 +42,7 @@ def with_workloads(segments: Segments, block: Block, job: Job, metrics: Sequence
             continue
         table["from_ns"] = table["start_ns"] - table["delay_ns"] if "delay_ns" in table else table["start_ns"]
         if category == Category.CALC:
-            _add_host_work(table, block, job, metrics)
+            _add_host_work(table, block, metrics)
         else:
             table["amount"] = table["bytes"] / LATENCY_BYTES[category] + 1
             table["size"] = _octave(table["amount"])
@@ -72,8 +72,9 @@ def _add_transfer_work(comm: Columns, job: Job, score_async: bool) -> None:
     comm |= added
 
 
-def _add_host_work(calc: Columns, block: Block, job: Job, metrics: Sequence[str]) -> None:
-    calc["unscored"] = calc["idle"]
+def _add_host_work(calc: Columns, block: Block, metrics: Sequence[str]) -> None:
+    if calc["idle"].any():
+        calc["unscored"] = calc["idle"]
     if calc["stated_work"].any():
         stated = np.maximum(calc["stated_work"], 0)
         calc["amount"], calc["size"] = np.maximum(stated, 1).astype(np.float64), _octave(stated)
@@ -87,11 +88,23 @@ def _add_host_work(calc: Columns, block: Block, job: Job, metrics: Sequence[str]
         calc[field] = steps.astype(np.int64)[row]
         if field == METRICS[0]:
             calc["amount"] = np.where(calc[field] == UNMEASURED, calc.get("amount", 1.0), (counts + 1.0)[row])
-    if job.nodes.interpreted.any():
-        # Every call of a Python program has the same native site, so its arguments must stand in for it.
-        operations = block.operations
-        begins = operations["role"] <= Role.POST_OTHER
-        argument = combine(operations["comm_shape"], _octave(operations["bytes"]) // 2) * begins
-        arguments = integer_sums(operations["call"], argument, length(block.calls))
-        arguments *= job.nodes.interpreted[block.calls["node"]]
-        calc["context"] = combine(arguments[calc["call"]], arguments[calc["call"] - 1])
+
+
+class Contexts:
+    """Every call of a Python program may have the same site, so the arguments of a gap's two calls stand in for it."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._last: dict[tuple[int, int], int] = {}  # by rank and thread, those of its last call so far
+
+    def add(self, calc: Columns, block: Block) -> None:
+        """Adds `context` in an interpreted job."""
+        if not len(block.arguments):
+            return
+        calls = take(block.calls, slice(len(block.arguments)), ("rank", "thread", "node"))
+        arguments = block.arguments * self._job.nodes.interpreted[calls["node"]]
+        before, firsts = np.roll(arguments, 1), np.flatnonzero(changes(calls["rank"], calls["thread"])).tolist()
+        for first, end in zip(firsts, [*firsts[1:], len(arguments)], strict=True):
+            thread = int(calls["rank"][first]), int(calls["thread"][first])
+            before[first], self._last[thread] = self._last.get(thread, 0), int(arguments[end - 1])
+        calc["context"] = combine(arguments, before)[calc["call"]]

@@ -35,32 +35,65 @@ static void append_calls(struct calls calls, struct source source, const struct 
     copy(calls.work + calls.rows, CALLS(payload, work) + from.call, rows);
 }
 
-static void append_operations(struct operations operations, int64_t first_call, struct source source,
+/* Says how large a call's arguments were, in pairs of octaves. */
+static inline int64_t argument_of(int64_t comm_shape, int64_t bytes)
+{
+    return comm_shape * 0x9fb21c651e98df25 + (bytes ? 64 - __builtin_clzll(bytes) : 0) / 2 * 0xd6e8feb86659fd93;
+}
+
+/* Turns the operations into transfers. Nearly every request ends in the chunk that posts it. The ends of the others
+ * stay operations, as do the counts of polls and of lost calls. */
+static void append_operations(struct block *block, int64_t first_call, struct source source,
                               const struct gv_payload *payload, const struct gv_chunk *chunk, struct mark from,
                               struct mark to)
 {
-    const int64_t rows = to.operation - from.operation, first = operations.rows, skip = from.operation;
-    const int64_t *counts = CALLS(payload, operations), *role = OPERATIONS(payload, role) + skip;
-    const int64_t *comm = OPERATIONS(payload, comm) + skip, *peer = OPERATIONS(payload, peer) + skip;
-    const int64_t *back = OPERATIONS(payload, request_back) + skip, *thread = OPERATIONS(payload, request_thread) + skip;
-    for (int64_t i = from.call, row = first; i < to.call; i++)
-        for (int64_t left = counts[i]; left > 0; left--)
-            operations.call[row++] = first_call + i;
-    for (int64_t i = 0, row = first; i < rows; i++, row++) {
-        operations.role[row] = role[i];
-        operations.comm[row] = source.comm[comm[i]];
-        operations.comm_shape[row] = source.comm_shape[comm[i]];
-        operations.peer[row] =
-            role[i] == GV_ROLE_POLLS ? source.node[least(most(peer[i], 0), source.last_node)] : peer[i];
-    }
+    const struct transfers transfers = *block->transfers; /* a copy, which the compiler knows that no store changes */
+    const int64_t *counts = CALLS(payload, operations), *roles = OPERATIONS(payload, role);
+    const int64_t *comm = OPERATIONS(payload, comm), *peer = OPERATIONS(payload, peer), *tag = OPERATIONS(payload, tag);
+    const int64_t *bytes = OPERATIONS(payload, bytes), *thread = OPERATIONS(payload, request_thread);
+    const int64_t *node = block->calls->node, *enter_ns = block->calls->enter_ns;
+    int64_t *back = OPERATIONS(payload, request_back); /* a post has no use for it, and keeps its transfer's row there */
     const int64_t next_thread = (int64_t)1 << NUMBER_BITS;
-    int64_t first_id = chunk->thread % (1 << 22) * next_thread + chunk->first_operation % next_thread + skip;
-    for (int64_t i = 0; i < rows; i++) {
-        operations.id[first + i] = first_id + i;
-        operations.request[first + i] = first_id + i - back[i] + thread[i] * next_thread;
-    }
-    copy(operations.tag + first, OPERATIONS(payload, tag) + skip, rows);
-    copy(operations.bytes + first, OPERATIONS(payload, bytes) + skip, rows);
+    const int64_t first_id = chunk->thread % (1 << 22) * next_thread + chunk->first_operation % next_thread;
+    int64_t row = transfers.rows, *arguments = block->arguments;
+    for (int64_t i = from.operation, call = first_call + from.call; call < first_call + to.call; call++)
+        for (const int64_t end = i + counts[call - first_call]; i < end; i++) {
+            const int64_t role = roles[i], post = i - back[i];
+            if (role <= GV_ROLE_POST_OTHER) {
+                bool posted = role >= GV_ROLE_POST_SEND;
+                transfers.call[row] = posted ? -1 : call;
+                transfers.role[row] = ((role - 1) & 3) + 1;
+                transfers.completed[row] = !posted;
+                transfers.node[row] = node[call];
+                transfers.post_ns[row] = enter_ns[call];
+                transfers.peer[row] = peer[i];
+                transfers.comm_shape[row] = source.comm_shape[comm[i]];
+                transfers.comm[row] = source.comm[comm[i]];
+                transfers.tag[row] = tag[i];
+                transfers.bytes[row] = bytes[i];
+                transfers.id[row] = first_id + i;
+                if (arguments)
+                    arguments[call] += argument_of(source.comm_shape[comm[i]], bytes[i]);
+                back[i] = row++;
+            } else if (role <= GV_ROLE_CANCELLED && !thread[i] && post >= from.operation && post < i &&
+                       roles[post] <= GV_ROLE_POST_OTHER)
+                end_transfer(&transfers, back[post], call, role, peer[i], tag[i], bytes[i]);
+            else {
+                struct operations *rest = block->operations;
+                int64_t at = rest->rows++;
+                rest->call[at] = call;
+                rest->role[at] = role;
+                rest->peer[at] = role == GV_ROLE_POLLS ? source.node[least(most(peer[i], 0), source.last_node)] : peer[i];
+                rest->tag[at] = tag[i];
+                rest->bytes[at] = bytes[i];
+                rest->request[at] = first_id + post + thread[i] * next_thread;
+            }
+        }
+    for (int64_t i = transfers.rows; i < row; i++)
+        transfers.rank[i] = source.rank;
+    memset(transfers.key + transfers.rows, UNMATCHED, 8 * (row - transfers.rows));
+    memset(transfers.ordinal + transfers.rows, 0, 8 * (row - transfers.rows));
+    block->transfers->rows = row;
 }
 
 static void append_samples(struct block *block, int64_t first_call, const struct gv_payload *payload, struct mark from,
@@ -100,15 +133,15 @@ static void append(struct block *block, struct source source, const struct gv_pa
 {
     int64_t calls = to.call - from.call, operations = to.operation - from.operation;
     if (calls <= 0 || block->calls->rows + calls > block->call_room ||
+        block->transfers->rows + operations > block->transfer_room ||
         block->operations->rows + operations > block->operation_room)
         return;
     int64_t first_call = block->calls->rows - from.call; /* where the chunk's first call would lie */
     append_calls(*block->calls, source, payload, chunk, from, calls);
-    append_operations(*block->operations, first_call, source, payload, chunk, from, to);
+    append_operations(block, first_call, source, payload, chunk, from, to);
     append_samples(block, first_call, payload, from, to);
     append_counters(block, first_call, source, payload, from, to);
     block->calls->rows += calls;
-    block->operations->rows += operations;
 }
 
 /* Goes on from the mark past the calls that return by `limit_ns`, or with `by_entry`, that begin by then. */

@@ -11,33 +11,19 @@ static inline int64_t amount_of(const struct work *work, int64_t row, const stru
     return scaled < 0x1p62 ? (int64_t)scaled : 0;
 }
 
-/* Adds to the totals of each series and mode, and to `durations`, whose values are a count, a key, a mode and a bin. */
-int64_t gv_count_work(struct keyed *durations, struct keyed *table, const struct work *given, const int32_t *series,
-                      const int8_t *modes, const struct axis *axis, int64_t from)
+/* The values of `durations` are a count, a key, a mode and a bin. Returns false if it has no room. */
+static inline bool count_duration(struct keyed *durations, int64_t key, int64_t mode, float time_ns)
 {
-    const struct work work = *given; /* a copy, which the compiler knows that no store changes */
-    const int64_t first_ns = axis->start_ns;
-    for (int64_t i = from; i < work.rows; i++) {
-        if (series[i] < 0 || work.end_ns[i] < first_ns)
-            continue;
-        struct series *own = (struct series *)table->values + series[i];
-        int64_t time_ns = most(work.end_ns[i] - work.from_ns[i], 1), mode = modes[i];
-        float rough_ns = time_ns;
-        int32_t bin;
-        memcpy(&bin, &rough_ns, sizeof bin);
-        bin >>= 23 - GV_DURATION_BITS;
-        int64_t row = row_of_key(durations, own->key + bin * GV_MODES + mode);
-        if (row < 0)
-            return i;
-        int64_t *values = durations->values + 4 * row;
-        if (!values[0]++)
-            values[1] = own->key, values[2] = mode, values[3] = bin;
-        own->span_ns[mode] += work.end_ns[i] - most(work.start_ns[i], first_ns);
-        own->count[mode]++;
-        own->amount[mode] += amount_of(&work, i, own);
-        own->time_ns[mode] += time_ns;
-    }
-    return -1;
+    int32_t bin;
+    memcpy(&bin, &time_ns, sizeof bin);
+    bin >>= 23 - GV_DURATION_BITS;
+    int64_t row = row_of_key(durations, key + bin * GV_MODES + mode);
+    if (row < 0)
+        return false;
+    int64_t *values = durations->values + 4 * row;
+    if (!values[0]++)
+        values[1] = key, values[2] = mode, values[3] = bin;
+    return true;
 }
 
 static inline void add_cell(struct cell *sum, struct cell part)
@@ -58,47 +44,72 @@ static inline struct cell share_of(struct cell whole, int64_t time_ns)
     return (struct cell){0, whole.count * share + 0.5, whole.amount * share + 0.5, time_ns, whole.off_ns * share};
 }
 
-/* Fills `cells`, of which `room` is more than the axis has bins, with the segments from row `*from` on. Returns the
- * number of cells, and leaves in `*from` the first row that did not fit. `latest` comes as zeros, for each series and
- * mode. A series whose times do not rise may get several cells for one bin. */
-int64_t gv_sum_cells(const struct keyed *table, const struct work *given, const int32_t *series, const int8_t *modes,
-                     const struct axis *given_axis, int32_t *latest, struct cell *cells, int64_t room, int64_t *from)
+/* A series whose times do not rise may get several cells for one place. */
+static inline void add_to_place(struct sums *sums, struct cell part)
 {
-    const struct work work = *given;
+    int32_t *latest = &sums->latest[part.place >> 32];
+    if (*latest && sums->cells[*latest - 1].place == part.place)
+        add_cell(&sums->cells[*latest - 1], part);
+    else {
+        sums->cells[sums->count] = part;
+        *latest = ++sums->count;
+    }
+}
+
+/* `start_ns` counts from the axis's start, and the segment's place is that of its first bin. */
+static void spread(struct sums *sums, const struct axis *axis, struct cell whole, int64_t start_ns)
+{
+    struct cell before = share_of(whole, -start_ns);
+    for (int64_t place = whole.place; before.time_ns < whole.time_ns && (place & BIN_MASK) < axis->bins; place++) {
+        struct cell so_far = share_of(whole, ((place & BIN_MASK) + 1) * axis->width_ns - start_ns);
+        add_to_place(sums, (struct cell){place, so_far.count - before.count, so_far.amount - before.amount,
+                                         so_far.time_ns - before.time_ns, so_far.off_ns - before.off_ns});
+        before = so_far;
+    }
+}
+
+/* Fills the sums, which come empty. With `durations`, it also counts those, and adds to each series' totals.
+ * Returns the row at which the sums or the durations were full, or -1. */
+int64_t gv_sum_cells(struct keyed *table, const struct work *given, const int32_t *series, const int8_t *modes,
+                     const struct axis *given_axis, struct keyed *durations, struct sums *sums, int64_t from)
+{
+    const struct work work = *given; /* copies, which the compiler knows that no store changes */
     const struct axis axis = *given_axis;
-    const struct series *all = (const struct series *)table->values;
-    const int64_t span_ns = axis.bins * axis.width_ns;
-    int64_t count = 0, bin = 0, i = *from;
-    for (; i < work.rows && count + axis.bins <= room; i++) {
+    struct series *all = (struct series *)table->values;
+    const int64_t span_ns = axis.bins * axis.width_ns, most_cells = sums->room - axis.bins;
+    int64_t bin = 0, edge_ns = axis.width_ns, i = from;
+    for (; i < work.rows; i++) {
         if (series[i] < 0)
             continue;
         int64_t start_ns = work.from_ns[i] - axis.start_ns, time_ns = most(work.end_ns[i] - work.from_ns[i], 1);
-        int64_t end_ns = start_ns + time_ns, kind = (int64_t)series[i] * GV_MODES + modes[i];
-        if (start_ns >= span_ns || end_ns <= 0)
-            continue;
         /* Times mostly rise, so the last segment's bin saves a division. */
-        if ((uint64_t)(start_ns - bin * axis.width_ns) >= (uint64_t)axis.width_ns)
+        bool in_bin = start_ns >= edge_ns - axis.width_ns && start_ns < edge_ns && start_ns + time_ns <= edge_ns;
+        if (!in_bin) {
+            if (start_ns >= span_ns || start_ns + time_ns <= 0)
+                continue;
             bin = most(start_ns, 0) / axis.width_ns;
-        int64_t off_ns = work.off_ns ? least(most(work.off_ns[i], 0), time_ns) : 0;
-        const struct cell whole = {0, GV_WHOLE, amount_of(&work, i, &all[series[i]]), time_ns, off_ns};
-        for (struct cell before = share_of(whole, -start_ns);; bin++) {
-            int64_t edge_ns = (bin + 1) * axis.width_ns;
-            struct cell so_far = share_of(whole, edge_ns - start_ns);
-            struct cell part = {kind << 32 | bin, so_far.count - before.count, so_far.amount - before.amount,
-                                so_far.time_ns - before.time_ns, so_far.off_ns - before.off_ns};
-            if (latest[kind] && cells[latest[kind] - 1].place == part.place)
-                add_cell(&cells[latest[kind] - 1], part);
-            else {
-                cells[count] = part;
-                latest[kind] = ++count;
-            }
-            if (edge_ns >= end_ns || bin == axis.bins - 1)
-                break;
-            before = so_far;
+            edge_ns = (bin + 1) * axis.width_ns;
         }
+        struct series *own = &all[series[i]];
+        if (sums->count > most_cells || (durations && !count_duration(durations, own->key, modes[i], time_ns)))
+            break;
+        if (durations)
+            own->span_ns[modes[i]] += work.end_ns[i] - most(work.start_ns[i], axis.start_ns);
+        int64_t off_ns = work.off_ns ? least(most(work.off_ns[i], 0), time_ns) : 0;
+        int64_t place = ((int64_t)series[i] * GV_MODES + modes[i]) << 32 | bin;
+        const struct cell whole = {place, GV_WHOLE, amount_of(&work, i, own), time_ns, off_ns};
+        if (in_bin)
+            add_to_place(sums, whole);
+        else
+            spread(sums, &axis, whole, start_ns);
     }
-    *from = i;
-    return count;
+    for (const struct cell *cell = sums->cells; durations && cell < sums->cells + sums->count; cell++) {
+        struct series *own = &all[(cell->place >> 32) / GV_MODES];
+        own->count += cell->count;
+        own->amount += cell->amount;
+        own->time_ns += cell->time_ns;
+    }
+    return i < work.rows ? i : -1;
 }
 
 static int by_place(const void *one, const void *other)

@@ -4,7 +4,7 @@
 #define MAX_SPAN_NS ((int64_t)1 << 55) /* a year */
 #define IMPOSSIBLE(what) "a chunk has an impossible " what
 
-static bool within(const int64_t *values, int64_t rows, int64_t low, int64_t high)
+VECTORS static bool within(const int64_t *values, int64_t rows, int64_t low, int64_t high)
 {
     int64_t signs = 0; /* without branches, for vectors */
     for (int64_t i = 0; i < rows; i++)
@@ -12,7 +12,7 @@ static bool within(const int64_t *values, int64_t rows, int64_t low, int64_t hig
     return !rows || (low <= high && signs >= 0);
 }
 
-static const char *check_calls(const struct gv_payload *payload, const struct gv_chunk *chunk, int64_t nodes)
+VECTORS static const char *check_calls(const struct gv_payload *payload, const struct gv_chunk *chunk, int64_t nodes)
 {
     int64_t rows = payload->rows[GV_TABLE_CALLS], operations = payload->rows[GV_TABLE_OPERATIONS];
     int64_t span_ns = least(chunk->end_ns - chunk->begin_ns, MAX_SPAN_NS);
@@ -25,9 +25,12 @@ static const char *check_calls(const struct gv_payload *payload, const struct gv
     if (!within(counts, rows, 0, operations))
         return IMPOSSIBLE("number of operations");
     int64_t counted = 0, elapsed_ns = 0;
-    for (int64_t i = 0; i < rows; i++) {
-        counted += counts[i];
-        elapsed_ns = least(elapsed_ns + gap_ns[i] + duration_ns[i], span_ns + 1);
+    for (int64_t first = 0; first < rows; first += 64) { /* so few times cannot overflow */
+        for (int64_t i = first; i < least(first + 64, rows); i++) {
+            counted += counts[i];
+            elapsed_ns += gap_ns[i] + duration_ns[i];
+        }
+        elapsed_ns = least(elapsed_ns, span_ns + 1);
     }
     if (rows != chunk->rows || chunk->previous_node > nodes || counted != operations)
         return "a chunk's tables contradict each other";
@@ -40,7 +43,8 @@ static const char *check_operations(const struct gv_payload *payload, int64_t no
 {
     int64_t rows = payload->rows[GV_TABLE_OPERATIONS];
     const int64_t *role = OPERATIONS(payload, role), *tag = OPERATIONS(payload, tag);
-    if (!within(role, rows, GV_ROLE_SEND, GV_ROLE_LOST))
+    bool only_transfers = within(role, rows, GV_ROLE_SEND, GV_ROLE_CANCELLED);
+    if (!only_transfers && !within(role, rows, GV_ROLE_SEND, GV_ROLE_LOST))
         return IMPOSSIBLE("operation");
     if (!within(OPERATIONS(payload, comm), rows, 0, comms))
         return IMPOSSIBLE("communicator");
@@ -48,7 +52,7 @@ static const char *check_operations(const struct gv_payload *payload, int64_t no
         return IMPOSSIBLE("peer");
     if (!within(OPERATIONS(payload, bytes), rows, 0, MAX_SPAN_NS))
         return IMPOSSIBLE("size");
-    for (int64_t i = 0; i < rows; i++)
+    for (int64_t i = 0; i < rows && !only_transfers; i++)
         if (role[i] >= GV_ROLE_POLLS && !within(&tag[i], 1, 0, MAX_SPAN_NS))
             return IMPOSSIBLE("number of calls");
     return NULL;

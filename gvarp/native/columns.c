@@ -62,7 +62,7 @@ static inline void widen(int64_t *restrict values, const char *restrict packed, 
     }
 }
 
-static void unpack(int64_t *restrict values, const char *restrict packed, int64_t rows, int64_t base, int width)
+VECTORS static void unpack(int64_t *restrict values, const char *restrict packed, int64_t rows, int64_t base, int width)
 {
     /* A constant width lets the compiler use vectors. */
     if (width == 0)
@@ -70,6 +70,12 @@ static void unpack(int64_t *restrict values, const char *restrict packed, int64_
     else if (width == 1)
         for (int64_t i = 0; i < rows; i++)
             values[i] = base + (uint8_t)packed[i];
+    else if (width == 2)
+        for (int64_t i = 0; i < rows; i++) {
+            uint16_t offset;
+            memcpy(&offset, packed + 2 * i, 2);
+            values[i] = base + offset;
+        }
     else {
         /* Overlapping words are quicker than single bytes, but the last ones would reach past the column. */
         int64_t words = most(rows - 4, 0);

@@ -10,6 +10,13 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the decoder reads the trace's numbers as they are");
 
+/* For loops that gain from wider vectors than every x86 has. */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && !defined(__SANITIZE_ADDRESS__)
+#define VECTORS __attribute__((target_clones("avx2", "default")))
+#else
+#define VECTORS
+#endif
+
 #define UNMATCHED 0
 #define LONG_AGO (INT64_MIN / 2)
 #define NUMBER_BITS 40 /* an operation's id is its thread above its number */
@@ -41,7 +48,7 @@ static inline int32_t *slot_of(struct slots slots, const int64_t *keys, int64_t 
 /* The key's row, which is added if the key is new; -1 if there is no room for that. */
 static inline int64_t row_of_key(struct keyed *table, int64_t key)
 {
-    int32_t *slot = slot_of((struct slots){2 * table->room, table->slots}, table->keys, key);
+    int32_t *slot = slot_of((struct slots){GV_SLOTS_PER_ROW * table->room, table->slots}, table->keys, key);
     if (__builtin_expect(!*slot, 0)) {
         if (table->count == table->room)
             return -1;
@@ -51,18 +58,18 @@ static inline int64_t row_of_key(struct keyed *table, int64_t key)
     return *slot - 1;
 }
 
-/* What to add to a time of this rank. It goes straight from knot to knot, and drifts on beyond them. */
-static inline int64_t correction_at(const struct clocks *clocks, double per_step, int64_t rank, int64_t time_ns)
+/* The call `call` ends a request, with an operation of this role. */
+static inline void end_transfer(const struct transfers *transfers, int64_t row, int64_t call, int64_t role,
+                                int64_t peer, int64_t tag, int64_t bytes)
 {
-    int64_t clock = clocks->clock_of[rank];
-    if (!clock)
-        return 0;
-    double place = (time_ns - clocks->first_ns[clock]) * per_step, last = clocks->knots - 1.000001;
-    double inside = place > 0 ? (place < last ? place : last) : 0;
-    int64_t knot = inside;
-    const double *value = clocks->values_ns + clock * clocks->knots + knot;
-    double shift_ns = value[0] + (value[1] - value[0]) * (inside - knot);
-    if (inside != place)
-        shift_ns += clocks->drift[clock] * (place - inside) * clocks->step_ns;
-    return shift_ns > -0x1p62 && shift_ns < 0x1p62 ? (int64_t)shift_ns : 0;
+    transfers->call[row] = call;
+    transfers->completed[row] = role == GV_ROLE_COMPLETE;
+    if (role == GV_ROLE_COMPLETE && transfers->role[row] == GV_ROLE_RECEIVE) {
+        transfers->peer[row] = peer;
+        transfers->tag[row] = tag;
+        transfers->bytes[row] = bytes;
+    } else if (role == GV_ROLE_CANCELLED) {
+        transfers->role[row] = GV_ROLE_OTHER;
+        transfers->bytes[row] = 0;
+    }
 }

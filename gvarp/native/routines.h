@@ -38,13 +38,19 @@ struct calls {
     int64_t *node, *previous, *gap_ns, *enter_ns, *exit_ns, *work;
 };
 
-struct operations {
+struct transfers {
     int64_t rows;
     int64_t *call;
     int8_t *role;
-    int64_t *comm;
-    int32_t *comm_shape, *peer;
-    int64_t *tag, *bytes, *id, *request;
+    _Bool *completed;
+    int32_t *rank, *peer, *comm_shape;
+    int64_t *comm, *tag, *bytes, *id, *node, *post_ns, *key, *ordinal;
+};
+
+struct operations {
+    int64_t rows;
+    int8_t *role;
+    int64_t *call, *peer, *tag, *bytes, *request;
 };
 
 struct samples {
@@ -55,11 +61,13 @@ struct samples {
 
 struct block {
     struct calls *calls; /* `rows` counts those filled */
+    struct transfers *transfers;
     struct operations *operations;
     struct samples *samples;
+    int64_t *arguments; /* by call, or NULL */
     int64_t *counters; /* `call` and each of the job's counters, in columns of `counter_room` */
     int64_t counter_rows, counter_room, counter_names;
-    int64_t call_room, operation_room, sample_room;
+    int64_t call_room, transfer_room, operation_room, sample_room;
 };
 
 /* A chunk that is being read. Its calls that return after `done_ns` and by `cut_ns` belong to the tile. */
@@ -87,7 +95,7 @@ void gv_read_tables(const char *data, const struct piece *pieces, int64_t count,
 
 struct clocks {
     int64_t knots;
-    double step_ns;
+    int64_t step_ns;
     int64_t *clock_of; /* by rank */
     int64_t *first_ns; /* by clock, as are the others */
     double *drift, *values_ns;
@@ -107,8 +115,10 @@ struct slots {
 struct keyed {
     int64_t count, room, width;
     int64_t *keys, *values;
-    int32_t *slots; /* twice `room` */
+    int32_t *slots;
 };
+
+#define GV_SLOTS_PER_ROW 8 /* a collision costs a mispredicted branch, so most slots stay empty */
 
 void gv_index_keys(struct keyed *table);
 int64_t gv_group(const int64_t *keys, int64_t rows, struct slots *slots, int64_t *codes, int64_t *uniques);
@@ -141,17 +151,6 @@ int64_t gv_spread(const struct axis *axis, const struct intervals *intervals, co
 #define GV_END_STEP 0x2545f4914f6cdd1d  /* times its rank, turns a channel's key into that of one end */
 #define GV_UNCOUNTED 0x7fffffffffffffff /* the count of an end whose transfers are not to be matched */
 
-struct transfers {
-    int64_t rows;
-    int64_t *call;
-    int8_t *role;
-    _Bool *completed;
-    int32_t *rank, *peer, *comm_shape;
-    int64_t *comm, *tag, *bytes, *id, *node, *post_ns, *key, *ordinal;
-};
-
-int64_t gv_begin_transfers(struct transfers *transfers, int64_t carried, const struct calls *calls,
-                           const struct operations *operations, int64_t *row_of, int64_t *missed);
 void gv_end_transfers(struct transfers *transfers, const struct operations *operations, const int64_t *posts,
                       const int64_t *ends, int64_t count);
 int64_t gv_give_keys(struct keyed *channels, struct transfers *transfers, const int64_t *order, int64_t count,
@@ -249,14 +248,20 @@ struct completions {
 struct series {
     int64_t rank, key, first_row;
     double per_amount; /* scales its amounts to about GV_WHOLE */
-    int64_t span_ns[GV_MODES], count[GV_MODES], amount[GV_MODES], time_ns[GV_MODES];
-    int64_t seen, judged;
+    int64_t count, amount, time_ns, seen, judged, span_ns[GV_MODES];
     uint32_t level_sums[64]; /* a ring of the running sum of its segments' levels */
 };
 
 struct cell {
     int64_t place; /* the series times GV_MODES plus the mode, above 32 bits of the bin */
     int64_t count, amount, time_ns, off_ns;
+};
+
+/* `room` is more than the axis has bins, and `latest` comes as zeros, one for each series and mode. */
+struct sums {
+    int64_t count, room;
+    struct cell *cells;
+    int32_t *latest;
 };
 
 struct cells {
@@ -270,10 +275,8 @@ void gv_comm_work(const struct completions *calls, const _Bool *scored_nodes, _B
 int64_t gv_find_series(struct keyed *table, const struct work *work, const int64_t *node_keys, int64_t category,
                        int32_t *series, int64_t from);
 void gv_find_modes(struct keyed *table, const struct work *work, const int32_t *series, int32_t *waiting, int8_t *modes);
-int64_t gv_count_work(struct keyed *durations, struct keyed *table, const struct work *work, const int32_t *series,
-                      const int8_t *modes, const struct axis *axis, int64_t from);
-int64_t gv_sum_cells(const struct keyed *table, const struct work *work, const int32_t *series, const int8_t *modes,
-                     const struct axis *axis, int32_t *latest, struct cell *cells, int64_t room, int64_t *from);
+int64_t gv_sum_cells(struct keyed *table, const struct work *work, const int32_t *series, const int8_t *modes,
+                     const struct axis *axis, struct keyed *durations, struct sums *sums, int64_t from);
 int64_t gv_merge_cells(const struct cell *cells, int64_t rows, int64_t *starts, int64_t kinds, struct cell *merged);
 int64_t gv_unpack_cells(const struct keyed *table, const struct cell *cells, int64_t rows, int64_t shift,
                         const int64_t *bins, int64_t *kinds, struct cells *result);

@@ -5,7 +5,7 @@
 void gv_index_keys(struct keyed *table)
 {
     for (int64_t row = 0; row < table->count; row++)
-        *slot_of((struct slots){2 * table->room, table->slots}, table->keys, table->keys[row]) = row + 1;
+        *slot_of((struct slots){GV_SLOTS_PER_ROW * table->room, table->slots}, table->keys, table->keys[row]) = row + 1;
 }
 
 /* Returns how many groups there are, or -1 if the slots are too few. */

@@ -1,15 +1,16 @@
 /* How long each call waited for its peers. */
 #include "common.h"
 
-/* Sets each call's row as it is if the call completed nothing. */
+/* Sets each call's row as it is if the call completed nothing. `is_poll` is by node, or NULL for a job without polls. */
 static void begin_waits(struct waits waits, struct calls calls, const bool *is_poll)
 {
-    for (int64_t i = 0; i < calls.rows; i++) {
-        /* A call that follows polls or a probe has been waiting since the first of them. */
-        bool goes_on = is_poll[calls.previous[i]] && calls.gap_ns[i] < GV_FLIGHT_NS && i &&
-                       calls.rank[i] == calls.rank[i - 1] && calls.thread[i] == calls.thread[i - 1];
-        waits.ready_ns[i] = waits.wait_from_ns[i] = goes_on ? waits.wait_from_ns[i - 1] : calls.enter_ns[i];
-    }
+    memcpy(waits.wait_from_ns, calls.enter_ns, 8 * calls.rows);
+    /* A call that follows polls or a probe has been waiting since the first of them. */
+    for (int64_t i = 1; is_poll && i < calls.rows; i++)
+        if (is_poll[calls.previous[i]] && calls.gap_ns[i] < GV_FLIGHT_NS && calls.rank[i] == calls.rank[i - 1] &&
+            calls.thread[i] == calls.thread[i - 1])
+            waits.wait_from_ns[i] = waits.wait_from_ns[i - 1];
+    memcpy(waits.ready_ns, waits.wait_from_ns, 8 * calls.rows);
     memset(waits.bytes, 0, 8 * calls.rows);
     memset(waits.late_rank, -1, 4 * calls.rows);
     memset(waits.overlapped, true, calls.rows);
@@ -21,43 +22,76 @@ static void begin_waits(struct waits waits, struct calls calls, const bool *is_p
         memset(flags[i], false, calls.rows);
 }
 
-void gv_find_waits(struct waits *given, const struct calls *calls, const struct transfers *given_transfers,
+/* One call's row of the waits, while its transfers are gone through. */
+struct wait {
+    int64_t from_ns, ready_ns, bytes;
+    int32_t late_rank, transfers, remote;
+    bool root, asynchronous, progressed, overlapped, unknown;
+};
+
+static inline struct wait load(const struct waits *waits, int64_t call)
+{
+    int64_t from_ns = waits->wait_from_ns[call];
+    if (!waits->transfers[call])
+        return (struct wait){.from_ns = from_ns, .ready_ns = from_ns, .late_rank = -1, .overlapped = true};
+    return (struct wait){from_ns,                   waits->ready_ns[call],   waits->bytes[call],
+                         waits->late_rank[call],    waits->transfers[call],  waits->remote[call],
+                         waits->root[call],         waits->asynchronous[call], waits->progressed[call],
+                         waits->overlapped[call],   waits->unknown_wait[call]};
+}
+
+static inline void store(const struct waits *waits, int64_t call, struct wait wait)
+{
+    waits->ready_ns[call] = wait.ready_ns;
+    waits->bytes[call] = wait.bytes;
+    waits->late_rank[call] = wait.late_rank;
+    waits->transfers[call] = wait.transfers;
+    waits->remote[call] = wait.remote;
+    waits->root[call] = wait.root;
+    waits->asynchronous[call] = wait.asynchronous;
+    waits->progressed[call] = wait.progressed;
+    waits->overlapped[call] = wait.overlapped;
+    waits->unknown_wait[call] = wait.unknown;
+}
+
+void gv_find_waits(struct waits *waits, const struct calls *calls, const struct transfers *given_transfers,
                    const struct peers *given_peers, const int64_t *host_of, int64_t ranks, const bool *is_poll)
 {
-    const struct waits waits = *given; /* copies, which the compiler knows that no store changes */
-    const struct transfers transfers = *given_transfers;
+    const struct transfers transfers = *given_transfers; /* copies, which the compiler knows that no store changes */
     const struct peers peers = *given_peers;
-    const int64_t *enters_ns = calls->enter_ns, *exits_ns = calls->exit_ns;
-    begin_waits(waits, *calls, is_poll);
-    for (int64_t i = 0; i < transfers.rows; i++) {
-        int64_t call = transfers.call[i], rank = transfers.rank[i], peer = transfers.peer[i];
-        bool is_collective = transfers.role[i] == GV_ROLE_COLLECTIVE;
-        if (is_collective)
-            waits.comm_shape[call] = transfers.comm_shape[i];
-        if (!transfers.completed[i])
-            continue;
-        int64_t enter_ns = enters_ns[call], exit_ns = exits_ns[call], ready_ns = waits.ready_ns[call];
-        int64_t post_ns = peers.post_ns[i], progress_ns = peers.progress_ns[i];
-        /* A peer that came after the call had returned did not hold it up. */
-        bool in_time = post_ns <= exit_ns + GV_CLOCK_ERROR_NS;
-        int64_t arrived_ns = least(progress_ns < exit_ns ? progress_ns : post_ns, exit_ns);
-        bool later = in_time & (arrived_ns > ready_ns);
-        bool latest = in_time & (arrived_ns >= ready_ns) & (arrived_ns > waits.wait_from_ns[call]);
-        waits.ready_ns[call] = ready_ns = later ? arrived_ns : ready_ns;
-        waits.late_rank[call] = latest ? peers.rank[i] : waits.late_rank[call];
-        waits.progressed[call] &= !later;
-        waits.progressed[call] |= (arrived_ns == ready_ns) & (arrived_ns > post_ns);
-
-        bool is_message = transfers.role[i] <= GV_ROLE_RECEIVE;
-        bool is_remote = !is_collective && peer >= 0 && host_of[least(peer, ranks - 1)] != host_of[rank];
-        int64_t flight_ns = least(GV_FLIGHT_NS + transfers.bytes[i], GV_MAX_FLIGHT_NS);
-        waits.transfers[call]++;
-        waits.bytes[call] += transfers.bytes[i];
-        waits.remote[call] += is_remote;
-        waits.root[call] |= is_collective & (peer == rank);
-        waits.asynchronous[call] |= transfers.post_ns[i] < enter_ns;
-        waits.overlapped[call] &= !(in_time & (arrived_ns > enter_ns - flight_ns));
-        waits.unknown_wait[call] |= (is_collective & (!in_time | (progress_ns > post_ns))) |
-                                    ((transfers.key[i] == UNMATCHED) & (is_collective | (is_message & (peer >= 0)) | is_remote));
+    begin_waits(*waits, *calls, is_poll);
+    for (int64_t i = 0; i < transfers.rows;) {
+        const int64_t call = transfers.call[i], enter_ns = calls->enter_ns[call], exit_ns = calls->exit_ns[call];
+        const int64_t rank = transfers.rank[i], host = host_of[rank];
+        struct wait wait = load(waits, call);
+        for (; i < transfers.rows && transfers.call[i] == call; i++) {
+            const int64_t role = transfers.role[i], peer = transfers.peer[i];
+            if (role == GV_ROLE_COLLECTIVE)
+                waits->comm_shape[call] = transfers.comm_shape[i];
+            if (!transfers.completed[i])
+                continue;
+            const int64_t post_ns = peers.post_ns[i], progress_ns = peers.progress_ns[i];
+            /* A peer that came after the call had returned did not hold it up. */
+            const bool in_time = post_ns <= exit_ns + GV_CLOCK_ERROR_NS;
+            const int64_t arrived_ns = in_time ? least(progress_ns < exit_ns ? progress_ns : post_ns, exit_ns) : LONG_AGO;
+            if (arrived_ns >= wait.ready_ns) {
+                wait.progressed = (wait.progressed & (arrived_ns == wait.ready_ns)) | (arrived_ns > post_ns);
+                wait.late_rank = arrived_ns > wait.from_ns ? peers.rank[i] : wait.late_rank;
+                wait.ready_ns = arrived_ns;
+            }
+            wait.transfers++;
+            wait.bytes += transfers.bytes[i];
+            wait.asynchronous |= transfers.post_ns[i] < enter_ns;
+            wait.overlapped &= arrived_ns <= enter_ns - least(GV_FLIGHT_NS + transfers.bytes[i], GV_MAX_FLIGHT_NS);
+            if (role == GV_ROLE_COLLECTIVE) {
+                wait.root |= peer == rank;
+                wait.unknown |= !in_time | (progress_ns > post_ns) | (transfers.key[i] == UNMATCHED);
+            } else if (peer >= 0) {
+                bool is_remote = host_of[least(peer, ranks - 1)] != host;
+                wait.remote += is_remote;
+                wait.unknown |= transfers.key[i] == UNMATCHED && (role <= GV_ROLE_RECEIVE || is_remote);
+            }
+        }
+        store(waits, call, wait);
     }
 }

@@ -14,12 +14,21 @@ static inline int64_t bits_of(double value)
     return bits;
 }
 
-/* The logarithm of a positive number, to a thousandth of an octave. */
+static int16_t level_of_mantissa[1024];
+
+__attribute__((constructor)) static void make_level_table(void)
+{
+    for (int i = 0; i < 1024; i++) {
+        double part = (i + 0.5) / 1024; /* a cubic is within a thousandth of the logarithm of 1 + part */
+        level_of_mantissa[i] = OCTAVE * (part + part * (1 - part) * (0.4228 - 0.1592 * part));
+    }
+}
+
+/* The logarithm of a positive number. */
 static inline int32_t level_of(double value)
 {
-    int64_t bits = bits_of(value), part = bits >> 36 & 0xffff; /* of the mantissa, in 65,536ths */
-    int64_t bend = (part * (0x10000 - part) >> 16) * (27709 - (10433 * part >> 16)) >> 16;
-    return (((bits >> 52) - 1023) * 0x10000 + part + bend) >> 4;
+    int64_t bits = bits_of(value);
+    return ((bits >> 52) - 1023) * OCTAVE + level_of_mantissa[bits >> 42 & 1023];
 }
 
 /* Sizes count by the octave, and `amount` scales the time within it. */
