@@ -89,7 +89,7 @@ void gv_find_waits(struct waits *waits, const struct calls *calls, const struct 
             } else if (peer >= 0) {
                 bool is_remote = host_of[least(peer, ranks - 1)] != host;
                 wait.remote += is_remote;
-                wait.unknown |= transfers.key[i] == UNMATCHED && (role <= GV_ROLE_RECEIVE || is_remote);
+                wait.unknown |= transfers.key[i] == UNMATCHED && ((role <= GV_ROLE_RECEIVE && peer != rank) || is_remote);
             }
         }
         store(waits, call, wait);
