@@ -22,6 +22,7 @@ from .analysis.read.names import Names
 from .analysis.segments.category import Category
 from .analysis.segments.graph import build_graph
 from .analysis.segments.sweep import Sweep, Tile
+from .analysis.segments.usage import sampled_spans, usage
 from .trace.columns import Columns
 
 _OWN_COLUMNS = ("rank", "thread", "start_ns", "end_ns", "node", "previous")
@@ -56,12 +57,17 @@ class Trace:
         """A row per interval, by rank and time, all in memory. docs/python.md lists the columns."""
         job, names = self._job, Names(self._job.nodes)
         wanted = np.isin(np.arange(job.size), range(job.size) if ranks is None else list(ranks))
-        tables = [dict.fromkeys(_COLUMNS, np.empty(0, np.int64))]
+        tables, spans = [dict.fromkeys(_COLUMNS, np.empty(0, np.int64))], []
         with closing(Scratch(job.size)) as scratch:
             for tile in Sweep(job, Team(), scratch).tiles(groups=set(job.group_of[wanted].tolist())):
                 tables += [_rows(tile, category, wanted) for category in Category]
+                sampled = sampled_spans(tile.block)
+                spans.append(take(sampled, wanted[sampled["rank"]]))
         table = concat(tables)
+        used = usage(table, concat(spans))
+        table |= used
         result = pd.DataFrame(take(table, np.lexsort([table[n] for n in ("thread", "category", "start_ns", "rank")])))
+        result = result.astype(dict.fromkeys(used, "Int64"))
         result["category"] = pd.Categorical.from_codes(result["category"], pd.Index([c.label for c in Category]))
         nodes = range(len(self._job.nodes))
         result["name"] = pd.Categorical([names.name(node) for node in nodes])[result["node"].to_numpy()]

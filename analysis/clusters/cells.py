@@ -61,7 +61,7 @@ class CellSums:
         row, room = 0, new_structs("cell", _CELLS_AT_ONCE + axis.bins)
         while row >= 0:
             arguments, latest = Arguments(), np.zeros(len(series) * MODES, np.int32)
-            sums = arguments.struct("sums", {"room": len(room), "cells": room, "latest": latest})
+            sums = arguments.struct("cell_sums", {"room": len(room), "cells": room, "latest": latest})
             durations = self._durations.native if is_first else None
             row = call(lib.gv_sum_cells, series.table.native, *labelled[:3], axis.native, durations, sums, row)
             self._durations.grow_if_full()

@@ -11,6 +11,7 @@ from ..clusters.cells import Cells
 from ..clusters.cluster import Clusters
 from ..clusters.modes import MODES, TOLERANCE, mode_shares, progress
 from ..read.job import Job
+from ..segments.category import Category
 from .evidence import Evidence
 from .phases import paces_in_phases
 
@@ -72,6 +73,7 @@ def find_baselines(cells: Cells, evidence: Evidence, clusters: Clusters, bins: i
 
     paces = [(t["unit"][t["counts_once"]], t["own_pace"][t["counts_once"]]) for t in tables.values()]
     proven = np.repeat(clusters.proven, MODES)
+    is_comm = np.repeat(clusters.table["category"] == Category.COMM, MODES)
     typical = across_ranks(team, paces, units)[0]
     for table in tables.values():
         own, peers = table["own_pace"], typical[table["unit"]]
@@ -80,6 +82,8 @@ def find_baselines(cells: Cells, evidence: Evidence, clusters: Clusters, bins: i
         table["pace"] = np.where(comparable & ~(own <= peers * _PACE_STEP), peers, own)
         # Beating its peers for a while does not make a rank slow the rest of the time.
         usual = np.fmax(own, np.fmin(peers, table["median_pace"]))
+        # A transfer is quicker while its peer is late, as more of it is done by the time that the peer waits too.
+        table["pace"] = np.where(is_comm[table["unit"]] & (usual > table["pace"]) & (own < peers), usual, table["pace"])
         lowered = paces_in_phases(table, peers, clusters, bins)
         table["pace"] = np.fmin(table["pace"], lowered)
         usual = np.where(np.isnan(own), table["pace"], np.fmin(usual, lowered))

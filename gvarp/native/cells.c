@@ -45,7 +45,7 @@ static inline struct cell share_of(struct cell whole, int64_t time_ns)
 }
 
 /* A series whose times do not rise may get several cells for one place. */
-static inline void add_to_place(struct sums *sums, struct cell part)
+static inline void add_to_place(struct cell_sums *sums, struct cell part)
 {
     int32_t *latest = &sums->latest[part.place >> 32];
     if (*latest && sums->cells[*latest - 1].place == part.place)
@@ -57,7 +57,7 @@ static inline void add_to_place(struct sums *sums, struct cell part)
 }
 
 /* `start_ns` counts from the axis's start, and the segment's place is that of its first bin. */
-static void spread(struct sums *sums, const struct axis *axis, struct cell whole, int64_t start_ns)
+static void spread(struct cell_sums *sums, const struct axis *axis, struct cell whole, int64_t start_ns)
 {
     struct cell before = share_of(whole, -start_ns);
     for (int64_t place = whole.place; before.time_ns < whole.time_ns && (place & BIN_MASK) < axis->bins; place++) {
@@ -71,7 +71,7 @@ static void spread(struct sums *sums, const struct axis *axis, struct cell whole
 /* Fills the sums, which come empty. With `durations`, it also counts those, and adds to each series' totals.
  * Returns the row at which the sums or the durations were full, or -1. */
 int64_t gv_sum_cells(struct keyed *table, const struct work *given, const int32_t *series, const int8_t *modes,
-                     const struct axis *given_axis, struct keyed *durations, struct sums *sums, int64_t from)
+                     const struct axis *given_axis, struct keyed *durations, struct cell_sums *sums, int64_t from)
 {
     const struct work work = *given; /* copies, which the compiler knows that no store changes */
     const struct axis axis = *given_axis;

@@ -258,7 +258,7 @@ struct cell {
 };
 
 /* `room` is more than the axis has bins, and `latest` comes as zeros, one for each series and mode. */
-struct sums {
+struct cell_sums {
     int64_t count, room;
     struct cell *cells;
     int32_t *latest;
@@ -276,7 +276,7 @@ int64_t gv_find_series(struct keyed *table, const struct work *work, const int64
                        int32_t *series, int64_t from);
 void gv_find_modes(struct keyed *table, const struct work *work, const int32_t *series, int32_t *waiting, int8_t *modes);
 int64_t gv_sum_cells(struct keyed *table, const struct work *work, const int32_t *series, const int8_t *modes,
-                     const struct axis *axis, struct keyed *durations, struct sums *sums, int64_t from);
+                     const struct axis *axis, struct keyed *durations, struct cell_sums *sums, int64_t from);
 int64_t gv_merge_cells(const struct cell *cells, int64_t rows, int64_t *starts, int64_t kinds, struct cell *merged);
 int64_t gv_unpack_cells(const struct keyed *table, const struct cell *cells, int64_t rows, int64_t shift,
                         const int64_t *bins, int64_t *kinds, struct cells *result);

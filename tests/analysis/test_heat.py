@@ -97,3 +97,9 @@ def test_coverage_is_scored_time_over_run_time(analysed):
     assert coverage["calc"] > 0.85
     assert 0.98 < coverage["calc"] + coverage["comm"] <= 1
     assert coverage["accl_calc"] is None
+
+
+def test_a_slow_hosts_neighbour_communicates_at_full_speed_the_rest_of_the_time(analysed):
+    slow = Slowdown("cpu_slow", range(16, 24), 2, 5)
+    result, _ = analysed(ranks=64, ranks_per_host=8, step_s=0.02, steps=400, slowdowns=[slow])
+    assert np.nanmedian(result.heat["comm"][15, :18]) > 0.95
