@@ -62,6 +62,10 @@ def shortened(text: str, most: int = 300) -> str:
     return text if len(text) <= most else f"{text[: most * 2 // 3]} … {text[-most // 3 :]}"
 
 
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def listed(names: Sequence[str], most: int) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(shortened(name, 80) for name in names[:most]) + more
@@ -73,5 +77,16 @@ def bar(share: float) -> Markup:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
-    for function in (prose, seconds, percent, counted, breakable, shortened, listed, number_list, rank_list)
+    for function in (
+        prose,
+        seconds,
+        percent,
+        counted,
+        breakable,
+        shortened,
+        capitalised,
+        listed,
+        number_list,
+        rank_list,
+    )
 }

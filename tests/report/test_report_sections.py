@@ -111,6 +111,6 @@ def test_a_loss_under_one_percent_is_not_red(opened, status, lost_s, red):
 
 
 def test_losses_that_are_no_findings_are_told(opened):
-    warm_up = {"label": "warm_up", "ranks": [0, 1], "start_s": 0, "end_s": 0.4, "lost_s": 0.2, "evidence": "Faults."}
+    warm_up = {"label": "warm-up", "ranks": [0, 1], "start_s": 0, "end_s": 0.4, "lost_s": 0.2, "evidence": "Faults."}
     text = opened(made_up(HEAT, expected=[warm_up], unlisted={"count": 7, "lost_s": 0.03})).text("#others")
     assert "ranks 0-1, 0 s to 400 ms 200 ms" in text and "7 small slowdowns, of 30.0 ms" in text
