@@ -21,8 +21,7 @@ def write_result(
     """`figures` fetches the figures, if another process draws them meanwhile."""
     ranks, resolution_ms = range(len(result.hosts)), result.summary["resolution_ms"]
     write_hosts(directory / "host.csv", ranks, result.hosts)
-    if budget := getattr(result, "budget", None):
-        write_budget(directory / "budget.csv", budget, result.hosts)
+    write_budget(directory / "budget.csv", result.budget, result.hosts)
     nx.write_graphml(result.graph, directory / "astg.graphml")
     texts: dict[str, pd.Series] = {
         name: result.clusters[name].map(text_cell) for name in ("site", "workload", "callers")

@@ -23,25 +23,15 @@ _SCRIPTS = ("cells.js", "draw.js", "marks.js", "view.js", "controls.js", "start.
 _STYLES = ("theme.css", "style.css", "parts.css")
 # The page stays small and readable; summary.json has the rest.
 MAX_FINDINGS, MAX_WARNINGS, MAX_PLACES = 100, 50, 12
-# What only some findings and summaries have.
-_FINDING_DEFAULTS: dict[str, Any] = dict.fromkeys(("own_work", "share", "steps", "gpus", "intruders")) | {
-    "other_causes": []
-}
-_SUMMARY_DEFAULTS: dict[str, Any] = dict.fromkeys(("ending", "steps", "sensitivity_s", "expected", "unlisted")) | {
-    "status": "unjudged"
-}
 NOTABLE_SHARE = 0.01  # of the run; a smaller loss is not shown in red
 
 
 def write_report(path: Path, result: Result, heatmaps: bool = True) -> None:
-    summary = _SUMMARY_DEFAULTS | result.summary
-    duration_s, budget = max(summary["duration_s"], 1e-9), getattr(result, "budget", None)
+    summary = result.summary
+    duration_s = max(summary["duration_s"], 1e-9)
     # Numbered as they are listed: the sure ones first, and each group in the summary's order.
     findings = sorted(summary["findings"], key=lambda finding: finding["confidence"] == "low")[:MAX_FINDINGS]
-    findings = [
-        _FINDING_DEFAULTS | finding | {"tone": _tone(finding, duration_s), "charts": term_charts(finding)}
-        for finding in findings
-    ]
+    findings = [finding | {"tone": _tone(finding, duration_s), "charts": term_charts(finding)} for finding in findings]
     maps, script = None, ""
     if heatmaps and not all(np.isnan(values).all() for values in result.heat.values()):
         from .html_maps import pack_maps  # imports matplotlib, for its colours
@@ -54,7 +44,7 @@ def write_report(path: Path, result: Result, heatmaps: bool = True) -> None:
         notable_s=NOTABLE_SHARE * duration_s,
         hung=bool(summary["ending"] and summary["ending"]["hung"]),
         most_places=MAX_PLACES,
-        bars=budget_bars(budget) if budget else [],
+        bars=budget_bars(result.budget) if result.budget else [],
         terms=TERMS,
         program=Path(summary["command"][0]).name if summary["command"] else "",
         command=shlex.join(summary["command"]),
@@ -100,7 +90,7 @@ def _tone(finding: dict[str, Any], duration_s: float) -> str:
     """Red is for what the machine surely cost the job."""
     if finding["confidence"] == "low" or finding["job_lost_s"] < NOTABLE_SHARE * duration_s:
         return "faint"
-    return "own" if finding.get("own_work") else "loss"
+    return "own" if finding["own_work"] else "loss"
 
 
 def _date(unix_s: float) -> str:

@@ -26,13 +26,10 @@ class Charts(NamedTuple):
 
 def term_charts(finding: dict[str, Any]) -> Charts | None:
     """The term that rose most comes first."""
-    terms = finding.get("terms")
-    shares = {
-        name: np.clip(np.nan_to_num(np.array(values, float)), 0, 1)
-        for name, values in (terms["shares"] if terms else {}).items()
-    }
+    terms = finding["terms"]
+    shares = {name: np.clip(np.nan_to_num(np.array(values, float)), 0, 1) for name, values in terms["shares"].items()}
     shares = {name: values for name, values in shares.items() if values.max(initial=0) >= _LEAST_SHARE}
-    if not terms or not shares:
+    if not shares:
         return None
     width = len(next(iter(shares.values())))
     first, last = np.clip(

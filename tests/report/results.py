@@ -19,6 +19,11 @@ def finding(ranks, start_s, end_s, **changes):
         "performance": 0.5,
         "lost_s": 1.0,
         "cause": "cpu_contention",
+        "share": 1.0,
+        "other_causes": [],
+        "own_work": False,
+        "steps": None,
+        "terms": {"shares": {}},
         "confidence": "high",
         "evidence": "It waited for a core.",
         "advice": "Run `top` there.",
@@ -43,6 +48,11 @@ def made_up(heat, hosts=None, graph=None, budget=None, **changes):
         "ranks": ranks,
         "coverage": {category: 0.5 if category in heat else None for category in TITLES},
         "sensitivity": {category: 0.1 if category in heat else None for category in TITLES},
+        "sensitivity_s": 0.5,
+        "steps": None,
+        "ending": None,
+        "expected": [],
+        "unlisted": {"count": 0, "lost_s": 0},
         "warnings": [],
         "status": "slowed",
         "verdict": "The verdict.",
@@ -54,9 +64,7 @@ def made_up(heat, hosts=None, graph=None, budget=None, **changes):
     if budget:
         budget = {name: np.array(budget.get(name, [0] * ranks), float) for name in TERMS}
         summary["budget"] = {name: values.mean() for name, values in budget.items()} | {"balance_gain_s": 2.5}
-    result = Result(summary | changes, hosts, heat, pd.DataFrame(), graph or nx.MultiDiGraph())
-    object.__setattr__(result, "budget", budget)
-    return result
+    return Result(summary | changes, hosts, heat, pd.DataFrame(), graph or nx.MultiDiGraph(), budget or {})
 
 
 def ending(**changes):
