@@ -16,7 +16,7 @@ TERMS = {
     "transfer_s": "transfer",
     "io_s": "files",
     "device_wait_s": "waiting for the GPU",
-    "other_s": "other",
+    "other_s": "pauses and other",
 }
 MAX_BARS = 16
 

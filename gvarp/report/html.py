@@ -16,7 +16,7 @@ from . import html_text
 from .budget import TERMS, budget_bars
 from .html_paths import heaviest_device_work, heaviest_paths
 from .html_terms import term_charts
-from .look import TITLES
+from .look import TITLES, is_doubtful
 
 _PAGE = Path(__file__).with_name("page")
 _SCRIPTS = ("cells.js", "draw.js", "marks.js", "view.js", "controls.js", "start.js")
@@ -29,9 +29,9 @@ NOTABLE_SHARE = 0.01  # of the run; a smaller loss is not shown in red
 def write_report(path: Path, result: Result, heatmaps: bool = True) -> None:
     summary = result.summary
     duration_s = max(summary["duration_s"], 1e-9)
-    # Numbered as they are listed: the sure ones first, and each group in the summary's order.
-    findings = sorted(summary["findings"], key=lambda finding: finding["confidence"] == "low")[:MAX_FINDINGS]
-    findings = [finding | {"tone": _tone(finding, duration_s), "charts": term_charts(finding)} for finding in findings]
+    findings = [_with_looks(finding, summary) for finding in summary["findings"]]
+    # Numbered as in the terminal: the doubtful ones last, and each group in the summary's order.
+    findings = sorted(findings, key=lambda finding: finding["doubtful"])[:MAX_FINDINGS]
     maps, script = None, ""
     if heatmaps and not all(np.isnan(values).all() for values in result.heat.values()):
         from .html_maps import pack_maps  # imports matplotlib, for its colours
@@ -86,11 +86,12 @@ def _template() -> jinja2.Template:
     return environment.get_template("report.html")
 
 
-def _tone(finding: dict[str, Any], duration_s: float) -> str:
+def _with_looks(finding: dict[str, Any], summary: dict[str, Any]) -> dict[str, Any]:
     """Red is for what the machine surely cost the job."""
-    if finding["confidence"] == "low" or finding["job_lost_s"] < NOTABLE_SHARE * duration_s:
-        return "faint"
-    return "own" if finding["own_work"] else "loss"
+    doubtful = is_doubtful(finding, summary)
+    faint = doubtful or finding["job_lost_s"] < NOTABLE_SHARE * summary["duration_s"]
+    tone = "faint" if faint else "own" if finding["own_work"] else "loss"
+    return finding | {"doubtful": doubtful, "tone": tone, "charts": term_charts(finding)}
 
 
 def _date(unix_s: float) -> str:

@@ -112,3 +112,9 @@ def test_sizes_are_short():
         "1 to 16 MiB",
         "16 to 32 MiB",
     ]
+
+
+def test_the_finding_that_leads_the_verdict_is_not_set_aside(written):
+    uneven = finding([0], 0, 1, confidence="low", own_work=True, sentence="Rank 1 waited.")
+    text = written(made_up({"calc": np.ones((1, 10))}, findings=[uneven], verdict="Rank 1 waited.", status="program"))
+    assert '<details class="finding low own"' in text and "<h2>Low confidence" not in text

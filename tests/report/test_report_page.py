@@ -44,7 +44,7 @@ def test_a_click_on_a_finding_shows_its_evidence_and_its_region_on_every_map(ope
     page.one("#finding-1 summary").click()
     shown = page.text("#finding-1 .more")
     assert found["evidence"].split(". ")[0] in shown and found["advice"].replace("`", "") in shown
-    assert all(end in shown for site in found["sites"] for end in site["site"].split(" -> "))
+    assert found["sites"] and all(site["site"] in shown for site in found["sites"])
     duration_s = simulated.summary["duration_s"]
     region = pytest.approx([2 / duration_s, 4 / duration_s, 5 / 8, 6 / 8], abs=0.03)
     assert extent(page, SELECTED, 1) == region and extent(page, SELECTED, 1, "comm") == region
