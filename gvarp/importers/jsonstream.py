@@ -45,7 +45,7 @@ def _decoder(type_: Any) -> Any:
     return msgspec.json.Decoder(list[type_])
 
 
-def _converted(value: object, type_: type[Record]) -> Record | None:
+def _converted(value: object, type_: Any) -> Any:
     try:
         return _decoder(type_).decode(_ENCODER.encode([value]))[0]
     except (msgspec.DecodeError, ArithmeticError, ValueError):
@@ -86,7 +86,7 @@ class JsonStream:
                 chars = min(2 * chars, _MOST_BATCH_CHARS)
                 yield batch
 
-    def _batch(self, type_: type[Record], chars: int) -> list[Record | None] | None:
+    def _batch(self, type_: Any, chars: int) -> list[Any] | None:
         """Guesses where a record some way ahead begins. What lies before decodes as an array only if that is right."""
         if len(self._text) - self._at < chars:
             self._read_more()

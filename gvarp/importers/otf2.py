@@ -2,6 +2,7 @@
 
 import ctypes
 import io
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, redirect_stderr
@@ -28,6 +29,7 @@ except ImportError as error:
     ) from error
 
 _RANKS_AT_ONCE = 32  # each holds files and buffers, and each batch reads the definitions again
+_INCOMPLETE_IN_EZTRACE = re.compile(r"mpi_(i[bsr]?send|im?recv|mrecv|sendrecv|start)", re.I)
 _END_MARK = b"\x02\x01"  # end of file, end of buffer
 _UNDEFINED = (1 << 64) - 1
 _ErrorCallback = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 4, ctypes.c_int, *[ctypes.c_void_p] * 2)
@@ -128,12 +130,14 @@ def _describe(definitions: Any, processes: list[list[Any]]) -> Archive:
     )
     members = (member for metric in synchronous for member in metric.members)
     names = dict.fromkeys(m.name for m in members if m.metric_mode == otf2.MetricMode.ACCUMULATED_START)
+    regions = {region.name for region in definitions.regions}
     return Archive(
         ticks_per_s=definitions.clock_properties.timer_resolution,
         first_tick=definitions.clock_properties.global_offset,
         rank_of={location: rank for rank, threads in enumerate(processes) for location in threads},
         counters=sorted(names, key=lambda name: name != "PAPI_TOT_INS")[:MAX_COUNTERS],
-        by_eztrace=any(region.name == EZTRACE_END for region in definitions.regions),
+        by_eztrace=EZTRACE_END in regions,
+        has_all_messages=EZTRACE_END not in regions or not any(map(_INCOMPLETE_IN_EZTRACE.match, regions)),
     )
 
 

@@ -23,6 +23,7 @@ _KINDS = (
     (Kind.COMM, r"Wait|Test(all|any|some)?$|Start|Cancel|Request_free|R?(put|get)$|Win_fence|Fetch_|Compare_and"),
 )
 _MAX_HELD_ROWS = 2 * FLUSH_ROWS
+_MESSAGE_EVENTS = ("MpiSend", "MpiRecv", "MpiIsend", "MpiIrecv")
 EZTRACE_END = "EZTrace finalize"
 _EZTRACE_LIFE = "Working"  # the region that EZTrace puts around each thread's whole life
 
@@ -38,6 +39,7 @@ class Archive(NamedTuple):
     rank_of: dict[Any, int]  # by location
     counters: list[str]
     by_eztrace: bool
+    has_all_messages: bool
 
 
 class _Request(NamedTuple):
@@ -114,7 +116,11 @@ class Thread:
         self._off_since_ns: int | None = None
 
     def add(self, event: Any) -> None:
-        if handler := getattr(self, f"_on_{type(event).__name__}", None):
+        name = type(event).__name__
+        # Messages pair up in their order, so where some are missing, none can be matched.
+        if not self._rank.archive.has_all_messages and name.startswith(_MESSAGE_EVENTS):
+            return
+        if handler := getattr(self, f"_on_{name}", None):
             self._tick = event.time
             self._now_ns = max(self._now_ns, self._nanoseconds(event.time))
             handler(event)
@@ -211,7 +217,6 @@ class Thread:
 
     def _post(self, request: int, operation: Operation) -> None:
         if self.call:
-            self._end(request, Role.FREED)  # an id is used again only once its request has ended
             self._rank.requests[request] = _Request(operation, self._number, self._operations, self._output.flushes)
             self._add(operation)
 

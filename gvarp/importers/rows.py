@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..trace.columns import Columns, Ints
 
@@ -73,7 +74,7 @@ def select(columns: Columns, rows: Any) -> Columns:
     return {name: values[rows] for name, values in columns.items()}
 
 
-def map_distinct(function: Callable[..., Any], *columns: Ints) -> Ints:
+def map_distinct(function: Callable[..., Any], *columns: NDArray[Any]) -> Ints:
     """The function's integer, or row of integers, for each row. It is called once for equal rows."""
     key = columns[0]
     for column in columns[1:]:

@@ -1,10 +1,13 @@
-"""Archives that the official bindings write."""
+"""Archives that the official bindings write, and EZTrace."""
 
 import importlib.util
+import shutil
+from pathlib import Path
 
 import pytest
 
 import gvarp
+from gvarp.errors import GvarpError
 from gvarp.trace.dump import tables
 from gvarp.trace.format import Kind
 from tests.importers.profiles import imported
@@ -97,3 +100,22 @@ def test_a_damaged_archive_gets_one_error(archive, tmp_path, name, kept):
     assert done.returncode == 1 and done.stderr.count("\n") == 1, done.stderr
     assert ("holds no trace" if name == "traces.otf2" and not kept else "incomplete or damaged") in done.stderr
     assert not (tmp_path / "trace").exists()
+
+
+@pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
+def test_an_archive_that_eztrace_records_now(mpi, tmp_path):
+    need(importlib.util.find_spec("otf2"), "the OTF2 bindings are not installed (pip install otf2)")
+    need(shutil.which("eztrace"), "EZTrace is not installed (Debian: eztrace)")
+    mpi.run(2, "eztrace", "-t", "openmpi", mpi.compile(Path(__file__).with_name("programs") / "late.c"), cwd=tmp_path)
+    first, second = imported(tmp_path / "late_trace", tmp_path / "trace")
+    assert first.properties.clock != second.properties.clock
+    assert tables(first)["calls"].query("name == 'MPI_Waitall'")["kind"].tolist() == [Kind.WAIT] * 10
+    assert "lacks the messages of MPI_Irecv, MPI_Isend, MPI_Waitall" in first.warnings[0]
+    reductions = gvarp.open_trace(tmp_path / "trace").segments(ranks=[0]).query("category == 'comm'")
+    reductions = reductions[reductions["name"] == "MPI_Allreduce"]
+    assert len(reductions) == 10 and reductions["late_rank"].mode().tolist() == [1]
+
+    events = tmp_path / "late_trace" / "eztrace_log" / "0.evt"
+    events.write_bytes(events.read_bytes()[:-40])
+    with pytest.raises(GvarpError, match="0.evt is missing or cut short"):
+        imported(tmp_path / "late_trace", tmp_path / "trace")

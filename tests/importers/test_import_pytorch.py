@@ -3,18 +3,20 @@ import importlib.util
 import json
 import sys
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gvarp
-from gvarp.importers import jsonstream
+from gvarp.importers import convert, flatten, jsonstream, rows
 from gvarp.importers.matching import Series, common
 from gvarp.importers.output import member_runs, region_name
 from gvarp.trace.definitions import Comm
 from gvarp.trace.dump import tables
-from gvarp.trace.format import Kind, Role
+from gvarp.trace.files import read_process
+from gvarp.trace.format import Activity, Kind, Role
 from tests.importers.profiles import (
     EPOCH_US,
     analysed,
@@ -130,6 +132,12 @@ def test_what_is_lacking_reaches_the_analysis(tmp_path):
         assert any(words in warning for warning in summary["warnings"]), words
 
 
+def test_a_key_may_have_another_type_on_a_call(tmp_path):
+    events = [event("cuda_runtime", "hipLaunchKernel", 5, 2, correlation=1, stream="0x0"), kernel("k", 10, 5, 1)]
+    process, read = imported_tables(write_profile(tmp_path / "p.json", events), tmp_path / "trace")
+    assert read["device"]["launch_enter_ns"].tolist() == [5000] and not process.warnings
+
+
 def test_what_profilers_write_beyond_json(tmp_path):
     path = write_profile(tmp_path / "p.json", [kernel("a?b", 10, 5, 1, bandwidth="INF")])
     path.write_bytes(gzip.compress(path.read_bytes().replace(b'"INF"', b"-inf").replace(b"?", b"\xff\t")))
@@ -154,6 +162,28 @@ def test_a_stream_reads_the_same_wherever_it_is_cut(tmp_path_factory, values, ch
     assert json.dumps(read[1], default=float) == json.dumps(values)
 
 
+LOOKALIKES = [0, float("inf"), '}, {"a": 1}', [{"a": 1}, {"a": 2}], {"a": 3}]
+
+
+class Record(msgspec.Struct):
+    a: int
+
+
+RECORDS = st.fixed_dictionaries({"a": st.integers(0, 9) | st.none(), "b": st.sampled_from(LOOKALIKES)})
+
+
+@settings(max_examples=40)
+@given(st.lists(RECORDS, max_size=40), st.integers(1, 64), st.sampled_from([None, 1]))
+def test_batches_of_records_end_only_between_records(tmp_path_factory, records, chars, indent):
+    path = tmp_path_factory.mktemp("records") / "d.json"
+    path.write_text(json.dumps({"wanted": records, "later": [{"a": 1}] * 9}, indent=indent))
+    with pytest.MonkeyPatch.context() as patch, jsonstream.open_json(path) as stream:
+        patch.setattr(jsonstream, "_LEAST_BATCH_CHARS", chars)
+        read = {key: sum(stream.records(Record), []) for key in stream.keys()}  # noqa: SIM118
+    assert read["wanted"] == [None if record["a"] is None else Record(record["a"]) for record in records]
+    assert read["later"] == [Record(1)] * 9
+
+
 SPANS = st.tuples(st.sampled_from(["user_annotation", "cuda_runtime", "cpu_op"]), *[st.integers(1, 30)] * 2)
 
 
@@ -166,6 +196,30 @@ def test_any_overlaps_become_ordered_calls_and_balanced_regions(tmp_path_factory
     for _, calls in read["calls"].groupby("thread"):
         depth = ((calls["name"] == "region_begin") * 1 - (calls["name"] == "region_end")).cumsum()
         assert depth.min() >= 0 and depth.iloc[-1] == 0
+
+
+@settings(max_examples=20)
+@given(st.lists(st.tuples(SPANS, st.integers(1, 2), st.booleans()), min_size=1, max_size=20), st.integers(1, 4))
+def test_the_size_of_a_batch_changes_nothing(tmp_path_factory, spans, batch_rows):
+    directory, events = tmp_path_factory.mktemp("batches"), []
+    for number, ((category, ts, dur), tid, communicates) in enumerate(spans, 1):
+        name = "nccl:broadcast" if communicates and category == "user_annotation" else f"cudaLaunch{number % 3}"
+        events.append(event(category, name, ts, dur - 1, tid, correlation=number))
+        if category == "cuda_runtime":
+            events.append(kernel("ncclDevKernel_AllReduce" if communicates else "k", 100 + number, 1, number))
+
+    def rows_of(trace):
+        process, read = imported_tables(write_profile(directory / "p.json", events), directory / trace)
+        calls = read["calls"].sort_values("thread", kind="stable")[["thread", "enter_ns", "duration_ns", "node"]]
+        device = read["device"][["start_ns", "launch_enter_ns", "role", "node"]]
+        named = [(*row, process.nodes[node]) for table in (calls, device) for *row, node in table.values.tolist()]
+        return [(*row, node.name, node.detail, node.region) for *row, node in named]
+
+    whole = rows_of("whole")
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (rows, flatten, convert):
+            patch.setattr(module, "BATCH_ROWS", batch_rows)
+        assert rows_of("parts") == whole
 
 
 def test_only_what_all_ranks_recorded_is_matched():
@@ -194,7 +248,7 @@ from torch.profiler import ProfilerActivity, profile, record_function, schedule
 model, plan = torch.nn.Linear(8, 8), schedule(wait=0, warmup=1, active=6, repeat=1)
 print(time.time())
 with profile(activities=[ProfilerActivity.CPU], schedule=plan, with_stack=True, record_shapes=True) as profiler:
-    for step in range(7):
+    for step, _ in enumerate(torch.utils.data.DataLoader(range(7))):
         with record_function(f"batch {step}"):
             model(torch.ones(8))
             time.sleep(0.02)
@@ -212,3 +266,5 @@ def test_a_profile_that_pytorch_records_now(tmp_path):
     names = gvarp.open_trace(tmp_path / "trace").segments()["name"].value_counts()
     assert [names[f"end of region {name}"] for name in ("ProfilerStep", "batch", "aten::linear")] == [6, 6, 6]
     assert "end of region aten::addmm" not in names  # it runs inside aten::linear
+    kinds = tables(read_process(next((tmp_path / "trace").iterdir())))["activities"]["kind"].tolist()
+    assert kinds == [Activity.DATA_LOADER, Activity.STEP] * 6

@@ -63,3 +63,26 @@ def test_all_kinds_of_records_on_two_hosts(tmp_path, sort_keys):
         ]
         assert device.loc[0, ["grid0", "grid1", "grid2", "block0"]].tolist() == [4, 4, 1, 256]
         assert [gpu.pci for gpu in own.devices.values()] == ["0000:95:00.0"]
+
+
+def write_processes(directory, metadata):
+    directory.mkdir()
+    for pid, more in metadata.items():
+        one = process("node1", pid, pid * 10**12)
+        one["metadata"] |= more
+        (directory / f"{pid}_results.json").write_text(json.dumps({"rocprofiler-sdk-tool": [one]}))
+    return directory
+
+
+def test_the_stated_ranks_count(tmp_path):
+    ranks = {pid: {"config": {"mpi_rank": rank, "mpi_size": 8}} for pid, rank in ((1, 5), (2, 2))}
+    processes = imported(write_processes(tmp_path / "in", ranks), tmp_path / "trace")
+    assert [(one.rank, one.properties.size, one.properties.pid) for one in processes] == [(2, 8, 2), (5, 8, 1)]
+
+
+def test_profiles_that_name_no_host_share_neither_a_clock_nor_a_gpu(tmp_path):
+    """ROCm 6.2 names none. These two hosts were booted 1,000 s apart."""
+    first, second = imported(write_processes(tmp_path / "in", {1: {"node": {}}, 2: {"node": {}}}), tmp_path / "trace")
+    assert first.properties.clock != second.properties.clock
+    assert first.properties.start_ns == second.properties.start_ns
+    assert first.devices[1].pci == second.devices[1].pci == ""

@@ -24,6 +24,7 @@ pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="no public traces; set
         ("kineto-nvidia", 128, [(1154, 10, 0, 40), (1104, 10, 0, 40)]),
         ("kineto-amd", 8, [(2995, 17, 757, 550)]),
         ("rocprofv3", 1, [(43915, 1310, 0, 0)]),
+        ("nsys", 2, [(1993, 33, 0, 510), (2017, 33, 0, 510)]),
     ],
 )
 def test_gpu_profiles(tmp_path, name, size, expected):
