@@ -14,12 +14,13 @@ from random import Random
 from typing import Any
 
 from .isolation import in_cgroup, ip, on_two_hosts
-from .job import Job
+from .job import Failed, Job
 
 Truth = dict[str, Any]
 Disturb = Callable[[float], None] | None  # takes seconds; None if the fault lasts for the whole run
 Plant = Callable[[Job, Random, Truth], AbstractContextManager[Disturb]]
 
+LAUNCH_BYTES = 100_000  # more than mpirun sends to start a rank
 INTRUDER_NAMES = ["indexer", "backup", "monitor", "scanner"]
 INTRUDER = """
 import sys, time
@@ -152,6 +153,8 @@ def slow_link(job: Job, random: Random, truth: Truth) -> Iterator[Disturb]:
         def disturb(seconds: float) -> None:
             devices = Path(f"/proc/{job.pid(0)}/net/dev").read_text()
             sent_bytes = int(devices.partition("wire:")[2].split()[8])
+            if sent_bytes < LAUNCH_BYTES:
+                raise Failed("the ranks' messages do not pass the link")
             rate = f"{share * sent_bytes * 8 / (time.time() - job.step_ends_unix_s[0]):.0f}bit"
             truth["note"] = f"limited to {rate}/s"
             qdisc = ["netns", "exec", near, "tc", "qdisc"]

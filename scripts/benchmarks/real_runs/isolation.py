@@ -52,7 +52,7 @@ def on_two_hosts(job: Job) -> Iterator[str]:
     agent = job.work / "agent"  # stands in for ssh
     agent.write_text(f'#!/bin/sh\nshift\nexec ip netns exec {far} unshare -u sh -c "hostname far; $*"\n')
     agent.chmod(0o755)
-    job.launcher = ["ip", "netns", "exec", near, *job.launcher, "--host", "10.77.0.1,10.77.0.2"]
+    job.launcher = ["ip", "netns", "exec", near, *job.launcher, "--host", "10.77.0.1,10.77.0.2", "--map-by", "node"]
     job.environment |= {"OMPI_MCA_plm_rsh_agent": str(agent), "OMPI_MCA_btl": "self,tcp"}
     job.environment |= {f"OMPI_MCA_{layer}_tcp_if_include": "wire" for layer in ("btl", "oob")}
     try:
