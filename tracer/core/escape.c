@@ -28,6 +28,11 @@ __attribute__((no_sanitize_address)) static bool was_left(const struct gv_thread
 }
 
 bool gv_still_inside(struct gv_thread *thread, const void *frame) {
+    if (thread->thrown) {
+        thread->exit = thread->thrown, thread->thrown = 0;
+        gv_leave(thread);
+        return false;
+    }
     if (!was_left(thread, frame ? frame : __builtin_frame_address(0))) return true;
     thread->frame = NULL;
     gv_warn("a call was left by an exception or longjmp. When is not known, so its time counts as computation.");

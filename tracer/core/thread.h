@@ -41,6 +41,7 @@ struct gv_thread {
     void *const *frame; /* of the wrapper that is inside the real call, if its source tells; else NULL */
     void *frame_return;
     int *errno_address;
+    int64_t thrown; /* when an exception left the call, if its source tells; else 0 */
     uintptr_t stack_low, stack_bytes;
 
     struct gv_run polls, lost;

@@ -10,8 +10,6 @@
 /* A ReduceOp has a table of methods, reference counts, the operator and a supplement. */
 #define ROOT_AFTER_REDUCE_OP(options) (((const int64_t *)(options))[4])
 
-typedef void **(*post_function)(void **work, void *group, void *a, void *b, void *c, void *d, void *e);
-
 struct post {
     enum gv_role role;
     int64_t place; /* of the root or the peer, or a GV_PEER_ value */
@@ -29,28 +27,29 @@ static struct post message(enum gv_role role, const void *tensors, intptr_t peer
 
 static int64_t root_in(const void *options) { return *(const int64_t *)options; }
 
-static void record(struct gv_thread *thread, const void *handle, struct gloo_group group, int32_t peer, struct post post) {
-    struct gloo_work work = {.handle = handle, .group = group, .peer = peer, .tag = post.tag, .bytes = post.bytes};
-    work.request = gv_operation(thread, group.comm ? post.role : GV_ROLE_POST_OTHER, group.comm, peer, post.tag, post.bytes);
+static void *record(const struct gv_function *function, struct post post, void *real, struct gloo_arguments arguments) {
+    void **result = arguments.words[0];
+    struct gloo_work work = {.group = gloo_group_of(arguments.words[1]), .tag = post.tag, .bytes = post.bytes};
+    work.peer = post.place == GV_PEER_ANY ? GV_PEER_ANY : gloo_rank_at(&work.group, post.place);
+    struct gv_thread *thread = gloo_enter(function, work.group.comm, work.peer);
+    gloo_call(thread, real, arguments);
+    if (!thread) return result;
+    work.handle = *result;
+    enum gv_role role = work.group.comm ? post.role : GV_ROLE_POST_OTHER;
+    work.request = gv_operation(thread, role, work.group.comm, work.peer, work.tag, work.bytes);
     gloo_add_work(thread, work);
+    gv_leave(thread);
+    return result;
 }
 
-/* The arguments are handed on word by word; no method has more than five. */
-#define POST(name, method, description)                                                                                   \
-    TORCH_WRAPPER(void **, gloo_##name, GLOO_METHOD(method), (void **work, void *handle, void *a, void *b, void *c, void *d, void *e)) { \
-        static const struct gv_function function = {"gloo::" #name, GV_KIND_COMM, NULL};                                  \
-        post_function real = TORCH_FUNCTION(post_function, GLOO_METHOD(method));                                          \
-        if (gv_passing_through_at(__builtin_frame_address(0))) return real(work, handle, a, b, c, d, e);                  \
-        struct gloo_group group = gloo_group_of(handle);                                                                  \
-        struct post post = description;                                                                                   \
-        int32_t peer = post.place == GV_PEER_ANY ? GV_PEER_ANY : gloo_rank_at(&group, post.place);                        \
-        struct gv_thread *thread = GLOO_ENTER(&function, group.comm, peer);                                               \
-        real(work, handle, a, b, c, d, e);                                                                                \
-        if (!thread) return work;                                                                                         \
-        gloo_returned(thread);                                                                                            \
-        record(thread, *work, group, peer, post);                                                                         \
-        gv_leave(thread);                                                                                                 \
-        return work;                                                                                                      \
+/* `description` may use the method's arguments, from `a` on. */
+#define POST(name, method, description)                                                                          \
+    TORCH_WRAPPER(void *, gloo_##name, GLOO_METHOD(method),                                                      \
+                  (void *result, void *group, void *a, void *b, void *c, void *d, void *e)) {                    \
+        static const struct gv_function function = {"gloo::" #name, GV_KIND_COMM, NULL};                         \
+        void *real = TORCH_FUNCTION(void *, GLOO_METHOD(method));                                                \
+        struct gloo_arguments arguments = {{result, group, a, b, c, d, e}};                                      \
+        return gv_passing_through() ? gloo_call(NULL, real, arguments) : record(&function, description, real, arguments); \
     }
 
 #define TENSORS "ERSt6vectorIN2at6TensorESaIS3_EE"
@@ -75,13 +74,11 @@ POST(recv_any, "13recvAnysource" TENSORS "i", message(GV_ROLE_POST_RECEIVE, a, G
 #define CONSTRUCTOR                                                                                             \
     GLOO_METHOD("C1ERKN3c1013intrusive_ptrINS_5StoreENS1_6detail34intrusive_target_default_null_typeIS3_EEEEii" \
                 "NS2_INS0_7OptionsENS5_ISA_EEEE")
-TORCH_WRAPPER(void, gloo_construct, CONSTRUCTOR, (void *handle, void *store, int place, int size, void *options)) {
+TORCH_WRAPPER(void, gloo_construct, CONSTRUCTOR, (void *handle, void *store, void *place, void *size, void *options)) {
     static const struct gv_function function = {"gloo::connect", GV_KIND_SETUP, NULL};
-    __typeof__(&gloo_construct) real = TORCH_FUNCTION(__typeof__(real), CONSTRUCTOR);
-    struct gv_thread *thread = GLOO_ENTER(&function, 0, GV_PEER_NONE);
-    real(handle, store, place, size, options);
-    if (thread) gloo_returned(thread);
-    if (gv_tracing()) gloo_group_made(handle, place, size);
+    struct gv_thread *thread = gloo_enter(&function, 0, GV_PEER_NONE);
+    GLOO_CALL(thread, CONSTRUCTOR, handle, store, place, size, options);
+    if (gv_tracing()) gloo_group_made(handle, (intptr_t)place, (intptr_t)size);
     if (thread) gv_leave(thread);
 }
 

@@ -15,16 +15,14 @@ static int32_t sender_of(const struct gloo_work *work) {
 }
 
 /* NULL if the wait is for nothing that was recorded, as for another back end's work. */
-#define BEGIN_WAIT(awaited, handle)                                                                               \
-    ({                                                                                                            \
-        struct gloo_work first_;                                                                                  \
-        !gv_passing_through_at(__builtin_frame_address(0)) && gloo_find_work(awaited, handle, false, &first_)     \
-            ? GLOO_ENTER(&function, first_.group.comm, first_.peer) : NULL;                                       \
-    })
+static struct gv_thread *begin_wait(enum gloo_awaited awaited, const void *handle) {
+    struct gloo_work first;
+    if (gv_passing_through() || !gloo_find_work(awaited, handle, false, &first)) return NULL;
+    return gloo_enter(&function, first.group.comm, first.peer);
+}
 
 static void end_wait(struct gv_thread *thread, enum gloo_awaited awaited, const void *handle) {
     if (!thread) return;
-    gloo_returned(thread);
     for (struct gloo_work work; gloo_find_work(awaited, handle, true, &work);)
         gv_end_request(thread, GV_ROLE_COMPLETE, work.request, work.peer == GV_PEER_ANY ? sender_of(&work) : work.peer, work.tag,
                        work.bytes);
@@ -32,13 +30,12 @@ static void end_wait(struct gv_thread *thread, enum gloo_awaited awaited, const 
     py_batch_done(thread);
 }
 
-#define WAIT(wrapper, class)                                                                                     \
-    TORCH_WRAPPER(bool, wrapper, class WITH_TIMEOUT, (void *handle, int64_t timeout_ms)) {                       \
-        __typeof__(&wrapper) real = TORCH_FUNCTION(__typeof__(real), class WITH_TIMEOUT);                        \
-        struct gv_thread *thread = BEGIN_WAIT(GLOO_ONE_WORK, handle);                                            \
-        bool result = real(handle, timeout_ms);                                                                  \
-        end_wait(thread, GLOO_ONE_WORK, handle);                                                                 \
-        return result;                                                                                           \
+#define WAIT(wrapper, class)                                                               \
+    TORCH_WRAPPER(void *, wrapper, class WITH_TIMEOUT, (void *handle, void *timeout)) {    \
+        struct gv_thread *thread = begin_wait(GLOO_ONE_WORK, handle);                      \
+        void *result = GLOO_CALL(thread, class WITH_TIMEOUT, handle, timeout);             \
+        end_wait(thread, GLOO_ONE_WORK, handle);                                           \
+        return result;                                                                     \
     }
 #define WITH_TIMEOUT "4waitENSt6chrono8durationIlSt5ratioILl1ELl1000EEEE"
 WAIT(gloo_wait, "_ZN4c10d4Work")
@@ -48,9 +45,8 @@ WAIT(gloo_wait_for_receive, GLOO_METHOD("8RecvWork"))
 /* DDP waits for its buckets' futures here, and copies each into the gradients. */
 #define END_OF_BACKWARD "_ZN4c10d7Reducer17finalize_backwardEv"
 TORCH_WRAPPER(void, gloo_end_backward, END_OF_BACKWARD, (void *reducer)) {
-    __typeof__(&gloo_end_backward) real = TORCH_FUNCTION(__typeof__(real), END_OF_BACKWARD);
-    struct gv_thread *thread = BEGIN_WAIT(GLOO_FUTURES, NULL);
-    real(reducer);
+    struct gv_thread *thread = begin_wait(GLOO_FUTURES, NULL);
+    GLOO_CALL(thread, END_OF_BACKWARD, reducer);
     end_wait(thread, GLOO_FUTURES, NULL);
 }
 
@@ -59,8 +55,9 @@ static __thread bool took_future __attribute__((tls_model("initial-exec")));
 
 /* Future.wait is inlined into PyTorch's Python bindings, and all that shows of it is this call. */
 static void wait_for_condition(void *condition, void *lock) {
-    struct gv_thread *thread = took_future ? BEGIN_WAIT(GLOO_FUTURES, NULL) : NULL;
+    struct gv_thread *thread = took_future ? begin_wait(GLOO_FUTURES, NULL) : NULL;
     real_condition_wait(condition, lock);
+    if (thread) gv_returned(thread);
     end_wait(thread, GLOO_FINISHED_FUTURES, NULL);
 }
 

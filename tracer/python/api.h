@@ -59,3 +59,5 @@ extern struct py_api {
 void py_catch_up(void);
 /* Has the main thread do the same, when it next runs Python code. Needs no GIL. */
 void py_ask_main_thread(void);
+/* See fork_warning.c. */
+void py_hide_writer_from_fork(void);

@@ -62,6 +62,7 @@ static int work(void *unused) {
         gv_set_process_text("python", version);
         py_watch_collector();
         py_watch_gil();
+        py_hide_writer_from_fork();
     }
     py_note_thread();
     py_watch_blocking();

@@ -96,7 +96,7 @@ uint32_t gv_python_node(struct gv_site_cache *cache, const struct gv_function *f
     return site->node;
 }
 
-struct gv_thread *py_recording_thread(void) { return gv_self ? gv_free_thread() : NULL; }
+struct gv_thread *py_recording_thread(void) { return gv_tracing() && gv_self && !gv_self->inside ? gv_self : NULL; }
 
 uint32_t py_activity_node(struct gv_thread *thread, const struct gv_function *function) {
     thread->inside = true; /* a signal handler's call must not wait for a lock that this thread holds */
