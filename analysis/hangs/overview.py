@@ -1,6 +1,9 @@
 """What is known of a run apart from its speed: its calls, what its trace lacks, and how it ends."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+
+import numpy as np
 
 from ..base.words import rank_list
 from ..read.gaps import describe_gaps
@@ -50,6 +53,13 @@ class Overview:
         self._tracker.add_open(sweep.open_requests)
         uncounted = set(sweep.job.processes) if sweep.span.from_s else sweep.reader.with_holes
         return find_ending(self._tracker, uncounted, sweep.corrections, sweep.job, sweep.team)
+
+    def progress_ns(self, ranks: Collection[int] = ()) -> int:
+        """When the last of these ranks of a running job, or of all, finished something other than a poll."""
+        if not self._tracker or not (progress_ns := self._tracker.progress_ns(ranks)):
+            return self.sweep.from_ns
+        own_ranks, times_ns = np.array([*progress_ns]), np.array([*progress_ns.values()])
+        return int((times_ns + self.sweep.corrections.at(own_ranks, times_ns)).max())
 
     def warnings(self) -> list[str]:
         sweep, job, team, reader = self.sweep, self.sweep.job, self.sweep.team, self.sweep.reader

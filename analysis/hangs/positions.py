@@ -58,6 +58,11 @@ class Tracker:
                 own = take(requests, slice(first, end), ("role", "comm", "peer", "node", "key", "later"))
                 self._open[int(requests["rank"][first])] = own
 
+    def progress_ns(self, ranks: Collection[int]) -> dict[int, int]:
+        """Of those of the ranks, or of all, that have made any."""
+        known = ((rank, self._progress[rank]) for rank in ranks or self._job.processes)
+        return {rank: progress.last_ns for rank, progress in known if progress.threads}
+
     def counts(self, keys: Collection[int]) -> dict[tuple[int, int], int]:
         """By rank and communicator key, the collectives that have returned, been posted or been issued."""
         table = self._collectives.table()
@@ -109,14 +114,13 @@ class Tracker:
         progress, offset_ns = self._progress[rank], int(self._unix_offset_ns[rank])
         alive_ns = process.end_ns + offset_ns
         began_ns = min((call.enter_ns + offset_ns for call in process.status.pending), default=alive_ns)
-        host_ns = max((thread.progress_ns for thread in progress.threads.values()), default=began_ns)
         return Position(
             rank,
             State.UNKNOWN if process.nodes else State.NO_CALL,
             NO_NODE,
             alive_ns,
             alive_ns,
-            max(host_ns, progress.device_ns) if progress.device_ns else host_ns,
+            progress.last_ns if progress.threads else max(began_ns, progress.device_ns),
             progress.usual_ns,
             progress.slept_ns,
             in_loop=progress.loop_ns is not None,

@@ -34,6 +34,10 @@ class Progress:
     slept_ns: int = 0
     early_calls: Counter[int] = field(default_factory=Counter)
 
+    @property
+    def last_ns(self) -> int:
+        return max([self.device_ns, *(thread.progress_ns for thread in self.threads.values())])
+
     def add_calls(self, number: int, nodes: Ints, exit_ns: Ints, progressed: np.ndarray) -> None:
         thread = self.threads.setdefault(number, Thread(int(exit_ns[0])))
         thread.node, thread.exit_ns = int(nodes[-1]), int(exit_ns[-1])

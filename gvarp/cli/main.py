@@ -20,6 +20,7 @@ COMMANDS = {
     "heatmap": "draw a result's heat files again: another span, format, or one row per host",
     "probe": "run fixed workloads on every rank, and name those that are slower than their peers",
     "compare": "say what got slower or faster between two probes, or two results",
+    "watch": "follow a running job, and tell of slowdowns and hangs as they happen",
     "history": "find the hosts and GPUs that are slow in job after job, from many results",
     "import": "turn a PyTorch, Nsight Systems, rocprofv3 or OTF2 trace into a gvarp trace",
     "export": "write some ranks and a span of a trace, with the findings, for Perfetto",

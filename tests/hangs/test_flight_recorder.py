@@ -48,7 +48,7 @@ def test_the_public_dumps_give_the_ranks_that_their_authors_broke(tmp_path, miss
     assert (ending["hung"], ending["deadlock"], ending["culprits"]) == (True, False, culprits)
 
 
-@settings(max_examples=12, deadline=None, derandomize=True, database=None)
+@settings(max_examples=12)
 @given(st.sets(st.integers(0, 5), min_size=1, max_size=2), st.integers(0, 3), st.booleans(), st.integers(0, 3))
 def test_ranks_that_stop_are_found_through_any_groups(tmp_path_factory, stopped, stop_at, as_json, ahead):
     """Six ranks reduce along rows and then along columns. The others issue `ahead` operations past their first wait."""

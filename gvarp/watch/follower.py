@@ -1,0 +1,161 @@
+"""The analysis's pass, kept going on a growing trace, with summaries of the whole run and of its last minutes."""
+
+import time
+from collections import deque
+from collections.abc import Collection
+
+from ..analysis.base.options import Options
+from ..analysis.base.scratch import Scratch
+from ..analysis.base.team import Team
+from ..analysis.hangs.ending import Ending
+from ..analysis.hangs.overview import Overview
+from ..analysis.pipeline import conclude
+from ..analysis.read.job import Job
+from ..analysis.read.names import Names
+from ..analysis.scores.summaries import Summaries
+from ..analysis.segments.sweep import Sweep
+from .look import Json, Look
+from .pacing import Pulse
+
+_S = 10**9
+# The whole run's slots widen as it goes on. Quick alarms come from summaries that cover one to two times this.
+WINDOW_NS = 60 * _S
+# Ranks write about once a second. One that lags by more is not waited for: it may be what the others wait for.
+PATIENCE_NS = 2 * _S
+_LEAST_TILE_NS = _S // 2  # a tile has a fixed cost
+_BUSY_S = 0.5  # of reading at a time, so that a watcher that is behind still shows where it is
+
+
+class Follower:
+    def __init__(self, job: Job) -> None:
+        self.job, self.pulse, self._options = job, Pulse(job.size), Options()
+        self._scratch = Scratch(job.size)
+        self._sweep = Sweep(job, Team(), self._scratch)
+        self._overview = Overview(self._sweep)
+        self._whole = Summaries(job, self._options, self._scratch, self._sweep.from_ns, self._sweep.from_ns + 250 * _S)  # HACK
+        self._windows: deque[Summaries] = deque()  # the oldest first
+        self._stride_ns = _S
+
+    def close(self) -> None:
+        self._scratch.close()
+
+    @property
+    def start_unix_s(self) -> float:
+        return self._sweep.start_ns / 1e9
+
+    @property
+    def now_s(self) -> float:
+        return self._seconds(self._sweep.lifetimes.end_ns)
+
+    @property
+    def reached_s(self) -> float:
+        return min(self._seconds(self._sweep.reached_ns), self.now_s)
+
+    @property
+    def behind_s(self) -> float:
+        """How much of what can be read is not."""
+        behind_ns = self._sweep.written_ns(PATIENCE_NS) - self._sweep.reached_ns
+        return behind_ns / 1e9 if behind_ns >= _LEAST_TILE_NS else 0
+
+    @property
+    def lag_s(self) -> float:
+        """How far the file of the slowest running rank is behind that of the quickest."""
+        return (self._sweep.written_ns(0) - self._sweep.written_ns()) / 1e9
+
+    @property
+    def has_window(self) -> bool:
+        """Whether the last minutes are less than the whole run."""
+        return self._recent is not self._whole
+
+    def refresh(self) -> bool:
+        """After False, the job's ranks have changed, and it must be opened again."""
+        return self._sweep.refresh()
+
+    def read(self) -> None:
+        """Goes on for a moment towards the end of what has been written."""
+        sweep, began_s = self._sweep, time.process_time()
+        written_ns = sweep.written_ns(PATIENCE_NS)
+        while self.behind_s and time.process_time() - began_s < _BUSY_S:
+            if written_ns - sweep.reached_ns > 2 * WINDOW_NS:
+                self._drop_windows(keep=0)
+                goal_ns = written_ns - 2 * WINDOW_NS
+            else:
+                goal_ns = min(written_ns, self._slide() + WINDOW_NS)
+            stride_began_s, reached_ns = time.process_time(), sweep.reached_ns
+            self._add_tiles(min(goal_ns, reached_ns + self._stride_ns))
+            if time.process_time() - stride_began_s > _BUSY_S:
+                self._stride_ns = max(self._stride_ns // 2, _S)
+            elif sweep.reached_ns - reached_ns == self._stride_ns:
+                self._stride_ns *= 2
+
+    def finish(self) -> None:
+        """Reads the rest of a job that is over."""
+        self._drop_windows(keep=0)
+        self._add_tiles(None)
+
+    def look(self, whole: bool = False, final: bool = False) -> tuple[Look, Json]:
+        """At the last minutes, or at the whole run; with all that summary.json would hold."""
+        summaries = self._whole if whole else self._recent
+        result = conclude(self._overview, summaries)
+        assert result
+        summary, from_s = result.summary, self._seconds(summaries.from_ns)
+        heat = result.heat.get("accl_calc", result.heat.get("calc"))
+        look = Look(
+            from_s,
+            from_s + summary["duration_s"],
+            summary["findings"],
+            summary["resolution_ms"] / 1e3,
+            final,
+            summary.get("budget") or {},
+            (summary.get("steps") or {}).get("median_s"),
+            heat,
+        )
+        return look, summary
+
+    def still_s(self) -> float:
+        """For how long no rank has made progress. What has been written but not read may hold some."""
+        sweep, progress_ns = self._sweep, self._overview.progress_ns()
+        seen_ns = sweep.reached_ns if sweep.lifetimes.last_event_ns > sweep.reached_ns else sweep.lifetimes.end_ns
+        return (seen_ns - progress_ns) / 1e9
+
+    def progress_s(self, ranks: Collection[int]) -> float:
+        """When the last of these ranks, or of all if none is given, last made progress."""
+        return self._seconds(self._overview.progress_ns(ranks))
+
+    def ending(self) -> Ending | None:
+        return self._overview.ending()
+
+    def describe(self, ending: Ending) -> Json:
+        return ending.as_json(Names(self.job.nodes), self._sweep.start_ns)
+
+    def _seconds(self, time_ns: int) -> float:
+        return (time_ns - self._sweep.start_ns) / 1e9
+
+    @property
+    def _recent(self) -> Summaries:
+        young = self._sweep.reached_ns - self._whole.from_ns <= 2 * WINDOW_NS
+        return self._whole if young or not self._windows else self._windows[0]
+
+    def _slide(self) -> int:
+        """Begins a window where one is due, and returns when the newest began."""
+        reached_ns = self._sweep.reached_ns
+        newest_ns = self._windows[-1].from_ns if self._windows else self._whole.from_ns
+        if reached_ns - newest_ns < WINDOW_NS:
+            return newest_ns
+        self._drop_windows(keep=1)
+        self._windows.append(Summaries(self.job, self._options, self._scratch, reached_ns, reached_ns + 250 * _S))  # HACK
+        return reached_ns
+
+    def _drop_windows(self, keep: int) -> None:
+        while len(self._windows) > keep:
+            self._windows.popleft().cell_sums.release()
+
+    def _add_tiles(self, until_ns: int | None) -> None:
+        sweep, from_ns = self._sweep, self._sweep.reached_ns
+        for tile in sweep.tiles() if until_ns is None else sweep.tiles(until_ns):
+            self._overview.add(tile)
+            self.pulse.add(tile.block)
+            for summaries in (self._whole, *self._windows):
+                summaries.add(tile)
+            del tile  # before the next one is read
+        self.pulse.beat((sweep.reached_ns - from_ns) / 1e9)

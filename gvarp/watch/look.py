@@ -1,0 +1,47 @@
+"""What the watcher knows at one moment, and what it tells."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Look:
+    """The detector's result for a stretch of the run. All times are seconds since the run's start."""
+
+    from_s: float
+    to_s: float
+    findings: list[Json]  # as in summary.json
+    slot_s: float = 0  # how exact their edges are
+    final: bool = False  # it is of the whole run, which is over
+    budget: Json = field(default_factory=dict)
+    step_s: float | None = None
+    heat: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))  # of computation, ranks by bins
+
+
+@dataclass
+class Standing:
+    """How the job stands. Without a `run`, it has not begun."""
+
+    run: str = ""
+    hosts: list[str] = field(default_factory=list)  # by rank
+    start_unix_s: float = 0
+    now_s: float = 0  # its last sign of life, since its start
+    behind_s: float = 0  # how much of its trace is still to be read
+    over: bool = False
+    hang: Json | None = None  # an `ending`, while the job hangs
+    look: Look | None = None  # at the last minutes
+
+
+@dataclass(frozen=True)
+class Event:
+    name: str  # slowdown, recovered, hang, resumed or ended
+    unix_s: float
+    details: Json
+
+    def as_line(self) -> str:
+        return json.dumps({"event": self.name, "unix_s": round(self.unix_s, 3), **self.details})
