@@ -70,7 +70,7 @@ def conclude(overview: Overview, summaries: Summaries, detail_dir: Path | None =
         ending = outline.ending.as_json(names, axis.start_ns) | {"headline": outline.ending.headline(names, axis)}
         whereabouts = outline.ending.warnings(names, axis)
     on_slots, accounts = summaries.on_slots(end_ns, outline.hang_ns), summaries.ledger.collect(team, job.size, end_ns)
-    judged = judge(on_slots, accounts, clusters, names, metrics, ending, job, team)
+    judged = judge(on_slots, accounts, clusters, names, metrics, ending, job, team, axis.start_ns - sweep.start_ns)
     if not judged or not names:
         return None
 

@@ -35,6 +35,7 @@ _MOST_WAITED_FOR = 10
 class Conclusions:
     summary: dict[str, Any]
     budget: dict[str, Floats]  # by rank
+    run: Run
 
 
 def judge(
@@ -46,6 +47,7 @@ def judge(
     ending: dict[str, Any] | None,
     job: Job,
     team: Team,
+    offset_ns: int = 0,
 ) -> Conclusions | None:
     """The cells are on the accounts' slots. Worker 0 gives the names and how the job ended, and gets the result."""
     expected = expect(cells, clusters, accounts.slots.bins, job, team)
@@ -53,7 +55,7 @@ def judge(
     if not names:
         losses_by_cluster([], cells, expected, job, team)
         return None
-    run = Run(job, Terms(accounts, expected.work), steps, metrics)
+    run = Run(job, Terms(accounts, expected.work), steps, metrics, offset_ns)
     detection, replay = detect(run.terms, job.host_index, run.step_ns), Replay(run)
     if ending and ending["hung"]:  # what the ranks do while they are stuck costs nothing more
         hang = ending["last_progress_s"] * 1e9 // run.slots.width_ns
@@ -99,7 +101,7 @@ def judge(
         "host_speeds": host_speeds(run),
         "gpu_speeds": gpu_speeds(run),
     }
-    return Conclusions(summary, budget)
+    return Conclusions(summary, budget, run)
 
 
 def _charged_ns(run: Run) -> Grid:

@@ -20,6 +20,7 @@ class Run:
     terms: Terms
     steps: Steps | None
     metrics: list[str]  # the counters that measured the work
+    offset_ns: int = 0  # of the first slot from the job's start, from which sentences count
 
     @property
     def book(self) -> Accounts:

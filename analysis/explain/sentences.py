@@ -88,7 +88,7 @@ def _pattern(run: Run, loss: Loss, performance: float) -> Pattern:
 
 
 def _what(run: Run, finding: Finding, pattern: Pattern, performance: float, lost_ns: float) -> str:
-    loss, (start_ns, end_ns) = finding.loss, _span_ns(run, finding.loss)
+    loss, (start_ns, end_ns) = finding.loss, np.add(_span_ns(run, finding.loss), run.offset_ns)
     digits = 0 if end_ns - start_ns >= 1e11 else 1 if end_ns - start_ns >= 2e8 else 2 if end_ns - start_ns >= 2e7 else 3
     span = f"from {start_ns / 1e9:.{digits}f} to {end_ns / 1e9:.{digits}f} s"
     verb = _VERBS[loss.signal.layer]
@@ -138,7 +138,7 @@ def _sentence(
     elif steps:
         when = f"in steps {steps[0]}-{steps[1]}" if steps[1] > steps[0] else f"in step {steps[0]}"
     else:
-        when = "from {:.1f} to {:.1f} s".format(*np.array(_span_ns(run, loss)) / 1e9)
+        when = "from {:.1f} to {:.1f} s".format(*np.add(_span_ns(run, loss), run.offset_ns) / 1e9)
     line = (
         f", at {site.rpartition('(')[2].rstrip(')')}"
         if site.endswith(")") and not site.startswith("computation")
@@ -181,7 +181,7 @@ def describe(
     pattern, (start_ns, end_ns) = _pattern(run, loss, performance), _span_ns(run, loss)
     values = pronouns(loss) | cause.values | {"allowed_s": "s" * (cause.values.get("allowed") != 1)}
     why, advice = (text.format(**values) for text in WORDS[cause.name, cause.wording])
-    steps = run.steps.between(*loss.window) if run.steps else None
+    steps = run.steps.between(*loss.window) if run.steps and not run.offset_ns else None
     what, site = _what(run, finding, pattern, performance, lost_ns), sites[0]["site"] if sites else ""
     described = {
         "category": loss.signal.layer.category.label,

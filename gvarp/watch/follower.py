@@ -7,11 +7,11 @@ from collections.abc import Collection
 from ..analysis.base.options import Options
 from ..analysis.base.scratch import Scratch
 from ..analysis.base.team import Team
+from ..analysis.clusters.names import ClusterNames
 from ..analysis.hangs.ending import Ending
 from ..analysis.hangs.overview import Overview
-from ..analysis.pipeline import conclude
+from ..analysis.output.glance import Glance, glance
 from ..analysis.read.job import Job
-from ..analysis.read.names import Names
 from ..analysis.scores.summaries import Summaries
 from ..analysis.segments.sweep import Sweep
 from .look import Json, Look
@@ -32,9 +32,10 @@ class Follower:
         self._scratch = Scratch(job.size)
         self._sweep = Sweep(job, Team(), self._scratch)
         self._overview = Overview(self._sweep)
-        self._whole = Summaries(job, self._options, self._scratch, self._sweep.from_ns, self._sweep.from_ns + 250 * _S)  # HACK
+        self._whole = Summaries(job, self._options, self._scratch, self._sweep.from_ns)
         self._windows: deque[Summaries] = deque()  # the oldest first
         self._stride_ns = _S
+        self._named: tuple[int, ClusterNames] | None = None  # with the number of nodes that it knows
 
     def close(self) -> None:
         self._scratch.close()
@@ -88,29 +89,17 @@ class Follower:
             elif sweep.reached_ns - reached_ns == self._stride_ns:
                 self._stride_ns *= 2
 
-    def finish(self) -> None:
-        """Reads the rest of a job that is over."""
+    def look(self, whole: bool = False) -> Look:
+        """At the last minutes, or at the whole run."""
+        return _as_look(glance(self._sweep, self._whole if whole else self._recent, self._names()), final=False)
+
+    def last_look(self) -> tuple[Look, Json]:
+        """Reads the rest of a job that is over. The summary has what an analysis would find."""
         self._drop_windows(keep=0)
         self._add_tiles(None)
-
-    def look(self, whole: bool = False, final: bool = False) -> tuple[Look, Json]:
-        """At the last minutes, or at the whole run; with all that summary.json would hold."""
-        summaries = self._whole if whole else self._recent
-        result = conclude(self._overview, summaries)
-        assert result
-        summary, from_s = result.summary, self._seconds(summaries.from_ns)
-        heat = result.heat.get("accl_calc", result.heat.get("calc"))
-        look = Look(
-            from_s,
-            from_s + summary["duration_s"],
-            summary["findings"],
-            summary["resolution_ms"] / 1e3,
-            final,
-            summary.get("budget") or {},
-            (summary.get("steps") or {}).get("median_s"),
-            heat,
-        )
-        return look, summary
+        outline = self._overview.outline()
+        seen = glance(self._sweep, self._whole, self._names(), outline)
+        return _as_look(seen, final=True), seen.summary | {"warnings": outline.warnings}
 
     def still_s(self) -> float:
         """For how long no rank has made progress. What has been written but not read may hold some."""
@@ -126,7 +115,13 @@ class Follower:
         return self._overview.ending()
 
     def describe(self, ending: Ending) -> Json:
-        return ending.as_json(Names(self.job.nodes), self._sweep.start_ns)
+        return ending.as_json(self._names(), self._sweep.start_ns)
+
+    def _names(self) -> ClusterNames:
+        """Finding the lines of call sites takes long, and a job soon stops adding any."""
+        if not self._named or self._named[0] != len(self.job.nodes):
+            self._named = len(self.job.nodes), ClusterNames(self.job.nodes, self._whole.metrics)
+        return self._named[1]
 
     def _seconds(self, time_ns: int) -> float:
         return (time_ns - self._sweep.start_ns) / 1e9
@@ -143,7 +138,7 @@ class Follower:
         if reached_ns - newest_ns < WINDOW_NS:
             return newest_ns
         self._drop_windows(keep=1)
-        self._windows.append(Summaries(self.job, self._options, self._scratch, reached_ns, reached_ns + 250 * _S))  # HACK
+        self._windows.append(Summaries(self.job, self._options, self._scratch, reached_ns))
         return reached_ns
 
     def _drop_windows(self, keep: int) -> None:
@@ -159,3 +154,9 @@ class Follower:
                 summaries.add(tile)
             del tile  # before the next one is read
         self.pulse.beat((sweep.reached_ns - from_ns) / 1e9)
+
+
+def _as_look(seen: Glance, final: bool) -> Look:
+    summary = seen.summary
+    step_s = summary["steps"] and summary["steps"]["median_s"]
+    return Look(seen.from_s, seen.to_s, summary["findings"], seen.slot_s, final, summary["budget"], step_s, seen.speeds)

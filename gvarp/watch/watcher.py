@@ -129,8 +129,8 @@ class Watcher:
             return
         due = reached_s - self._whole_s >= max(_WHOLE_EVERY_S, _WHOLE_EVERY_SHARE * reached_s)
         with self._allowance.spent():
-            looks = [follower.look(whole=True)[0]] if due and follower.has_window else []
-            looks.insert(0, follower.look()[0])
+            looks = [follower.look(whole=True)] if due and follower.has_window else []
+            looks.insert(0, follower.look())
         self.standing.look, self._looked_s = looks[0], reached_s
         self._whole_s = reached_s if due else self._whole_s
         for look in looks:
@@ -141,8 +141,7 @@ class Watcher:
             yield _event(name, finding=finding)
 
     def _end(self, follower: Follower) -> Iterator[Event]:
-        follower.finish()
-        job, (look, summary) = self.standing, follower.look(whole=True, final=True)
+        job, (look, summary) = self.standing, follower.last_look()
         if job.hang:
             yield from self._check_resumed(follower, job.hang)
         yield from self._announce(look)

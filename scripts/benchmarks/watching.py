@@ -144,9 +144,8 @@ def alarms(options: argparse.Namespace, scratch: Path) -> None:
         for what, column, limit_s in (("a busy core", 0, 4), ("a hang", 1, 10)):
             once = [run[column][0] for run in runs if len(run[column]) == 1]
             in_time = sum(0 < delay_s <= limit_s for delay_s in once)
-            print(
-                f"{program}: {what} once within {limit_s} s in {in_time} of {len(runs)}, median {np.median(once or np.nan):.1f} s"
-            )
+            median_s = np.median(once or np.nan)
+            print(f"{program}: {what} once within {limit_s} s in {in_time} of {len(runs)}, median {median_s:.1f} s")
         print(f"{program}: the findings at the end are the analysis's in {sum(run[2] for run in runs)} of {len(runs)}")
 
 
@@ -160,10 +159,8 @@ def quiet(options: argparse.Namespace, work: Path) -> None:
         cpu_s, resident_mib = watch.usage()
         told = watch.events("slowdown") + watch.events("hang")
     share = (cpu_s - before_s) / (60 * options.minutes)
-    print(
-        f"{options.programs[0]}, {options.minutes:g} min: {share:.1%} of a core after {before_s:.1f} s to start, {resident_mib:.0f} MiB"
-    )
-    print(f"{len(told)} alerts")
+    print(f"{options.programs[0]} for {options.minutes:g} min: {len(told)} alerts")
+    print(f"The watcher took {before_s:.1f} s to start, then {share:.1%} of a core and {resident_mib:.0f} MiB")
     for event in told:
         print(
             "  ",
@@ -192,22 +189,18 @@ def replay(work: Path, scenario: Scenario, pieces: int, every_s: float) -> Itera
 
 
 def scale(options: argparse.Namespace, work: Path) -> None:
-    per_step = 10**6 / steps_for_calls("halo", options.ranks, 10**6 * options.ranks)
-    step_s, length_s = per_step / 1000, options.seconds
-    slowdown = Slowdown("cpu_contention", [options.ranks // 2], 0.6 * length_s, 0.8 * length_s)
-    scenario = Scenario(
-        options.ranks, "halo", round(length_s / step_s), step_s * 0.8, 0, [slowdown], message_bytes=4096
-    )
-    rows = [
-        (*watch.usage(), watch.metric("watch_lag_seconds"), watch.events("slowdown"))
-        for watch in replay(work, scenario, length_s, 1)
-    ]
-    half = len(rows) // 2
-    print(
-        f"{options.ranks:,} ranks at 1,000 calls a second for {length_s} s: {(rows[-1][0] - rows[half][0]) / (len(rows) - 1 - half):.0%} of a "
-        f"core in the second half, at most {max(row[2] for row in rows):.0f} s behind, {rows[-1][1]:,.0f} MiB. "
-        f"Slowdowns on ranks {[event['finding']['ranks'] for event in rows[-1][3]]}, planted on {slowdown.ranks}."
-    )
+    length_s, slow = options.seconds, [options.ranks // 2]
+    steps = steps_for_calls(Scenario(options.ranks, "halo"), 1000 * length_s)
+    slowdown = Slowdown("cpu_contention", slow, 0.6 * length_s, 0.8 * length_s)
+    scenario = Scenario(options.ranks, "halo", steps, 0.85 * length_s / steps, 0, [slowdown], message_bytes=4096)
+    cpu_s, lag_s = [], 0.0
+    for watch in replay(work, scenario, length_s, 1):
+        (used_s, resident_mib), lag_s = watch.usage(), max(lag_s, watch.metric("watch_lag_seconds"))
+        cpu_s.append(used_s)
+        found = [event["finding"]["ranks"] for event in watch.events("slowdown")]
+    share = np.diff(cpu_s[len(cpu_s) // 2 :]).mean()
+    print(f"{options.ranks:,} ranks at 1,000 calls a second for {length_s} s: at most {lag_s:.0f} s behind")
+    print(f"{share:.0%} of a core in the second half, {resident_mib:,.0f} MiB; found ranks {found}, planted {slow}")
 
 
 def day(options: argparse.Namespace, work: Path) -> None:

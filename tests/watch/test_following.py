@@ -60,7 +60,8 @@ def test_a_slowdown_is_told_as_it_happens_and_as_the_analysis_finds_it(simulated
     assert first.details["finding"]["ranks"] == [2] and first_s < 31 and 33 < second_s < 37
     assert [second.details["finding"][key] for key in ("start_s", "end_s")] == pytest.approx([27, 31], abs=0.3)
     (ours,), (theirs,) = last.details["findings"], gvarp.open_trace(trace).analyze().summary["findings"]
-    for key in ("ranks", "cause", "start_s", "end_s", "job_lost_s"):
+    assert (ours["ranks"], ours["cause"]) == (theirs["ranks"], theirs["cause"])
+    for key in ("start_s", "end_s", "job_lost_s"):
         assert ours[key] == pytest.approx(theirs[key], rel=0.02)
 
 
@@ -135,7 +136,7 @@ def test_a_watcher_that_fell_behind_sees_no_hang_that_is_over(tmp_path):
 
 
 @pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
-@pytest.mark.timeout(120)
+@pytest.mark.timeout(120, func_only=True)
 def test_a_real_job_that_hangs_and_is_killed(mpi, jsirun, tmp_path):
     trace = tmp_path / "trace"
     command = [*GVARP, "watch", "-i", trace, "--json", "--on-alert", f"cat >> {tmp_path}/alerts"]
