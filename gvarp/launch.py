@@ -8,11 +8,16 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-# Size and rank, as each launcher tells them to the processes that it starts.
+# Rank and size, as each launcher tells them to the processes that it starts. Launchers nest: the innermost comes first,
+# as in the tracer's launchers.c. PMIx and PALS tell no size.
 _LAUNCHERS = (
-    ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
-    ("PMI_SIZE", "PMI_RANK"),
-    ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
+    ("RANK", "WORLD_SIZE"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("FLUX_TASK_RANK", "FLUX_JOB_SIZE"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+    ("PMIX_RANK", ""),
+    ("PALS_RANKID", ""),
 )
 _MPICH_NAME = "libmpi.so.12"
 _LINK_FOLDER = "GVARP_MPICH_LINK_FOLDER"
@@ -20,10 +25,35 @@ _LINK_FOLDER = "GVARP_MPICH_LINK_FOLDER"
 
 def launched_as() -> tuple[int, int]:
     """This process's rank and the number of ranks."""
-    for size, rank in _LAUNCHERS:
-        if os.environ.get(size, "").isdigit() and os.environ.get(rank, "").isdigit():
-            return int(os.environ[rank]), int(os.environ[size])
+    for rank_name, size_name in _LAUNCHERS:
+        rank, size = _number(rank_name), _number(size_name)
+        if rank < 0 or (size_name and rank >= size):
+            continue
+        # Clusters set RANK for whole containers, in which several commands may run.
+        if rank_name == "RANK" and "TORCHELASTIC_RUN_ID" not in os.environ:
+            continue
+        if rank_name in ("SLURM_PROCID", "PMIX_RANK") and _in_slurm_shell():
+            continue
+        return rank, size if size_name else _size_from_mpi(rank)
     return 0, 1
+
+
+def _number(name: str) -> int:
+    value = os.environ.get(name, "")
+    return int(value) if value.isdecimal() else -1
+
+
+def _in_slurm_shell() -> bool:
+    """The shell of `srun --pty` is task 0 of a step. Steps that it starts get its variables, but not its terminal."""
+    if "SLURM_PTY_PORT" not in os.environ or _number("SLURM_PROCID") > 0 or _number("SLURM_TASK_PID") == os.getpid():
+        return False
+    return Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[4] != b"0"
+
+
+def _size_from_mpi(rank: int) -> int:
+    """Without MPI, only this much is known; the callers then find that they cannot join the job."""
+    world = mpi_world(may_restart=False)
+    return rank + 1 if world is None or world.rank != rank else int(world.size)
 
 
 def mpi_world(may_restart: bool) -> Any:

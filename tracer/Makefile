@@ -19,7 +19,7 @@ endif
 
 LIBRARY_SOURCES := $(filter-out launcher/% plugins/%,$(wildcard */*.c))
 LAUNCHER_SOURCES := $(wildcard launcher/*.c) cuda/search.c device/json.c device/parameter_file.c \
-    $(patsubst %,core/%.c,chunk clock counters crc descriptor identity papi scheduler text unwind)
+    $(patsubst %,core/%.c,chunk clock counters crc descriptor identity launchers papi room scheduler secrets text unwind)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
 PLUGINS := $(patsubst plugins/%.c,$(BUILD)/lib/libgvarp-%.so,$(wildcard plugins/*.c))

@@ -10,6 +10,13 @@ from ..base.words import rank_list
 from .job import Job
 from .liveness import Life, life_of
 
+_STOPS = {
+    "size": "recording stopped at the size cap, and the program went on. Raise jsirun's --max-size.",
+    "disk": "recording stopped to leave room on the trace's file system, and the program went on. "
+    "Trace to one with more free space, or use jsirun's --keep-last.",
+    "failure": "recording stopped, as the tracer could not write on, and the program went on. "
+    "The job's standard error says why.",
+}
 _UNFINISHED = {
     Life.RUNNING: "still running; the trace is analysed as far as it goes.",
     Life.UNKNOWN: "the trace ends early: the process has stopped, or its file lags behind or could not be written.",
@@ -47,7 +54,7 @@ def describe_gaps(job: Job, team: Team, damage: Mapping[int, str], lost_calls: M
     for rank, process in job.processes.items():
         problems = list(process.warnings)
         if process.status.state == "capped":
-            problems.append("recording stopped at the size cap, and the program went on. Raise jsirun's --max-size.")
+            problems.append(_STOPS.get(process.status.why, _STOPS["failure"]))
         elif process.status.state not in ("ended", "dumped"):
             problems.append(_UNFINISHED[life_of(process)])
         elif not process.nodes and not process.damage and process.status.state == "ended":
@@ -70,6 +77,4 @@ def describe_gaps(job: Job, team: Team, damage: Mapping[int, str], lost_calls: M
     lost = [sum(lost_calls.values()), sum(process.status.lost_device_records for process in job.processes.values())]
     for what, count in zip(("calls", "GPU records"), map(sum, zip(*team.share(lost), strict=True)), strict=True):
         warnings += [f"In all, {count:,} {what} were lost."] if count else []
-    if others := [member for member in job.run.others if member.rows]:
-        warnings.append(f"{len(others)} further traced processes of this run are no ranks, and are left out.")
     return warnings

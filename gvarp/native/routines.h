@@ -297,3 +297,7 @@ struct replay {
 
 void gv_replay_unchanged(const struct replay *run, double *gains_ns, double *scratch);
 double gv_replay(const struct replay *run, const float *lost_ns, int64_t first, int64_t stop, double *scratch);
+
+/* secrets.c */
+
+void gv_mask_secrets(const char *previous, const char *word, char *out);

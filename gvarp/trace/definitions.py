@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from .columns import Damaged
 from .format import MAX_COUNTERS, MAX_NAME_BYTES, MAX_RANKS, Kind
+from .secrets import masked
 
 T = TypeVar("T")
 
@@ -83,8 +84,8 @@ class Properties:
     options: dict[str, Any] = field(default_factory=dict)
     mpi: str = ""
     keep_last_bytes: int = 0
-    spawned: bool = False  # by MPI_Comm_spawn
     python: str = ""  # the interpreter's version, where its pauses were watched
+    started_by: str = ""  # "MPI_Comm_spawn", in a process that another job spawned
     evidence: list[str] = field(default_factory=list)  # what was watched; all else is unknown
 
 
@@ -199,4 +200,6 @@ class Definitions:
                 if isinstance(value, list):
                     value = [checked(item, int if key in ("cpus", "ancestors") else str) for item in value]
                 setattr(self.properties, key, value)
+        if "command" in record:
+            self.properties.command = masked(self.properties.command)
         del self.properties.counters[MAX_COUNTERS:]

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,9 @@ from .format import SUFFIX
 _CLOCK_SKEW_NS = 60 * 10**9
 # A killed process may have lived this long after its last chunk.
 _UNWRITTEN_NS = 1_500_000_000
+# A daemon starts just after its parent has ended its trace.
+_DAEMON_NS = 10**9
+_CHILDREN = "+children"
 _TRUST = {"mpi": 2, "nccl": 1, "gloo": 1}
 
 
@@ -30,6 +34,7 @@ class Member(NamedTuple):
     ended: bool
     file_bytes: int | None = None
     in_call: bool = False
+    last_call_ns: int | None = None
 
     @property
     def recorded(self) -> bool:
@@ -64,7 +69,7 @@ class Run:
             return is_helper and member.start_unix_ns < holder.end_unix_ns
         if mine.size and self.size and mine.size != self.size and (not mine.run or self._sized_by_mpi(mine)):
             return False
-        if mine.run and mine.rank >= 0:
+        if _has_unique_run(mine) and mine.rank >= 0:
             return True
         return member.start_unix_ns <= self.end_unix_ns + (0 if mine.clock in self.clocks else _CLOCK_SKEW_NS)
 
@@ -77,7 +82,7 @@ class Run:
         mine, holder = empty.properties, self.members.get(empty.properties.rank)
         if mine.size and self.size and mine.size != self.size:
             return False
-        if mine.run and mine.rank >= 0 and not holder:
+        if _has_unique_run(mine) and mine.rank >= 0 and not holder:
             return True
         skew_ns = 0 if mine.clock in self.clocks else _CLOCK_SKEW_NS
         return self.start_unix_ns - _CLOCK_SKEW_NS <= empty.start_unix_ns <= self.end_unix_ns + skew_ns
@@ -99,6 +104,15 @@ class Run:
         self.members[rank] = member
         self.size = max(self.size, member.properties.size)
 
+    def children(self) -> "Run | None":
+        """The processes that recorded but are no ranks, as a run of their own. They are numbered as they started."""
+        found = sorted((other for other in self.others if other.rows), key=lambda other: other.start_unix_ns)
+        if not found:
+            return None
+        start_ns, end_ns = found[0].start_unix_ns, max(child.end_unix_ns for child in found)
+        clocks = {child.properties.clock for child in found}
+        return Run(self.id + _CHILDREN, start_ns, end_ns, dict(enumerate(found)), [], clocks, len(found))
+
     def number_unranked(self) -> None:
         """Where no launcher or library told any rank, the processes that recorded are the ranks."""
         if not self.recorded:
@@ -107,6 +121,11 @@ class Run:
             )
             if recorded:
                 self.members, self.others, self.size = dict(enumerate(recorded)), [], len(recorded)
+
+
+def _has_unique_run(properties: Properties) -> bool:
+    """The id of a torchrun job is the user's text and a port, which a later job may have too."""
+    return bool(properties.run) and not (properties.run.startswith("torchrun-") and "@" in properties.run)
 
 
 def _claim(member: Member) -> tuple[bool, int, int]:
@@ -125,7 +144,8 @@ def list_files(directory: Path) -> list[str]:
 
 def member_of(path: str, process: Process) -> Member:
     ended, in_call = process.status.state == "ended", bool(process.status.pending)
-    return Member(path, process.properties, process.extent.rows, process.end_ns, ended, process.file_bytes, in_call)
+    rows, last_ns = process.extent.rows, process.extent.last_ns
+    return Member(path, process.properties, rows, process.end_ns, ended, process.file_bytes, in_call, last_ns)
 
 
 def read_members(paths: Iterable[str], read: dict[str, Process] | None = None) -> tuple[list[Member], list[str]]:
@@ -162,7 +182,7 @@ def _without_relatives(members: list[Member]) -> tuple[list[Member], dict[str, l
         mine = member.properties
         for elder in (elder for pid in mine.ancestors for elder in by_pid.get((mine.host, pid), [])):
             theirs = elder.properties
-            if not elder.start_unix_ns <= member.start_unix_ns <= elder.end_unix_ns:
+            if not elder.start_unix_ns <= member.start_unix_ns <= elder.end_unix_ns + _DAEMON_NS:
                 continue  # another process that had this id
             same_rank = mine.rank == theirs.rank or theirs.rank_source != "environment"
             inherited = mine.rank_source == "environment" and same_rank and mine.run == theirs.run
@@ -180,7 +200,11 @@ def find_runs(members: Iterable[Member]) -> list[Run]:
     ordered, workers = _without_relatives(sorted(members, key=lambda m: (m.start_unix_ns, m.path)))
     for member in ordered:
         if member.recorded:
-            _join(by_label[member.properties.run], member)
+            spawner = _spawner(member, by_label) if member.properties.started_by else None
+            if spawner:
+                spawner.others.append(member)
+            else:
+                _join(by_label[member.properties.run], member)
     # Empty traces only fill vacancies, so that they neither split a run nor take a rank from it.
     without_calls: dict[str, list[Run]] = defaultdict(list)
     for member in ordered:
@@ -204,6 +228,18 @@ def find_runs(members: Iterable[Member]) -> list[Run]:
     return found
 
 
+def _spawner(member: Member, by_label: dict[str, list[Run]]) -> Run | None:
+    """The run that began last of those that were alive when a spawned process started."""
+    alive = [
+        run
+        for runs in by_label.values()
+        for run in runs
+        if member.start_unix_ns <= run.end_unix_ns + (0 if member.properties.clock in run.clocks else _CLOCK_SKEW_NS)
+        and not any(holder.properties.started_by for holder in islice(run.members.values(), 1))
+    ]
+    return max(alive, key=lambda run: run.start_unix_ns, default=None)
+
+
 def _join(runs: list[Run], member: Member) -> None:
     run = next((run for run in runs if run.admits(member)), None)
     if run is None:
@@ -215,10 +251,11 @@ def _join(runs: list[Run], member: Member) -> None:
 def choose_run(runs: Sequence[Run], wanted: str | None) -> tuple[Run, list[str]]:
     """The wanted run, else the newest that recorded anything, and what to tell the user about the choice."""
     if wanted is not None:
-        chosen = next((run for run in runs if run.id == wanted), None)
+        with_children = [*runs, *filter(None, (run.children() for run in runs if run.id + _CHILDREN == wanted))]
+        chosen = next((run for run in with_children if run.id == wanted), None)
         if chosen is None:
             raise GvarpError(f"The trace has no run {wanted!r}. Choose one of: {_ids(runs)}.")
-        return chosen, []
+        return chosen, _notes_on_children(chosen)
     real = [run for run in runs if run.recorded] or list(runs[-1:])
     chosen, notes = real[-1], []
     if chosen is not runs[-1]:
@@ -230,7 +267,44 @@ def choose_run(runs: Sequence[Run], wanted: str | None) -> tuple[Run, list[str]]
     if len(real) > 1:
         others = f"--run takes another: {_ids(real[:-1])}."
         notes.append(f"The trace holds {len(real)} runs; this is the newest, {chosen.id}. {others}")
-    return chosen, notes
+    children = chosen.children()
+    if children and _leaves_work_to(chosen, children):
+        (parent,) = chosen.members.values()
+        return children, [
+            *notes,
+            f"Process {parent.properties.pid} left the work to {_count(children)} that it started, analysed here as "
+            f"ranks. Its own {parent.rows:,} calls are left out; --run {chosen.id} analyses them.",
+        ]
+    return chosen, notes + _notes_on_children(chosen)
+
+
+def _leaves_work_to(run: Run, children: Run) -> bool:
+    """Whether the run is one process that makes no more calls once it has started a pool, or become a daemon."""
+    parent, *others = run.members.values()
+    if (
+        others
+        or run.size > 1
+        or parent.in_call
+        or parent.rows >= sum(child.rows for child in children.members.values())
+    ):
+        return False
+    last_call_ns = (parent.last_call_ns or parent.end_ns) + parent.properties.unix_offset_ns
+    return last_call_ns <= children.start_unix_ns
+
+
+def _notes_on_children(run: Run) -> list[str]:
+    children = run.children()
+    if not children:
+        return []
+    rows = sum(child.rows for child in children.members.values())
+    return [
+        f"Besides its ranks, the run has {_count(children)}, such as forked or spawned children, with {rows:,} calls. "
+        f"Those are left out; --run {children.id} analyses them."
+    ]
+
+
+def _count(run: Run) -> str:
+    return "1 traced process" if run.size == 1 else f"{run.size:,} traced processes"
 
 
 def _ids(runs: Sequence[Run]) -> str:

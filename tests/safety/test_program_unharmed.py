@@ -35,13 +35,21 @@ def run_on_tmpfs(mpi, folder, options, *argv):
     return run(*OWN_MOUNTS, "sh", "-c", script, "sh", *mpi.command(2, *argv), cwd=folder, env=mpi.env)
 
 
-def test_a_full_disk(mpi, jsirun, steps, tmp_path):
-    done = run_on_tmpfs(mpi, tmp_path, "size=256k", jsirun, "-o", "disk", steps, "calls", 300_000)
-    assert_finished_with_one_warning(done, "No space left")
+def test_the_program_can_still_save_its_result(mpi, jsirun, steps, tmp_path):
+    script = '"$0" calls 1000000 && head -c 1400K /dev/zero >disk/result'
+    done = run_on_tmpfs(mpi, tmp_path, "size=2m", jsirun, "-o", "disk", "sh", "-c", script, steps)
+    assert_finished_with_one_warning(done, "to leave the program room")
+    assert 300 << 10 < sum(path.stat().st_size for path in (tmp_path / "kept").glob("*.gvt")) < 600 << 10
     summary = gvarp.open_trace(tmp_path / "kept").analyze().summary
-    assert 0 < summary["calls"]["MPI_Send"]["count"] < 600_000
-    assert "could not write on" in summary["warnings"][0]
-    assert not any("damaged" in warning for warning in summary["warnings"])
+    assert 0 < summary["calls"]["MPI_Send"]["count"] < 2_000_000 and summary["ending"] is None
+    assert any(warning.startswith("ranks 0-1: recording stopped to leave room") for warning in summary["warnings"])
+
+
+def test_a_disk_that_the_program_fills(mpi, jsirun, steps, tmp_path):
+    fill = "cat /dev/zero >disk/result 2>/dev/null; true"
+    done = run_on_tmpfs(mpi, tmp_path, "size=256k", jsirun, "-o", "disk", steps, "shell", fill)
+    assert done.stdout == "done\n" * 2
+    assert not any(rank.process.damage for rank in read_ranks(tmp_path / "kept"))
 
 
 def test_a_read_only_disk(mpi, jsirun, steps, tmp_path):

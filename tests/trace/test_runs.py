@@ -53,3 +53,9 @@ def test_a_missing_rank_is_named_and_its_cells_are_nan(tmp_path):
     result = gvarp.open_trace(tmp_path).analyze()
     assert np.isnan(result.heat["calc"]).all(axis=1).tolist() == [False, False, False, True]
     assert result.summary["warnings"][0].startswith("rank 3: no trace file")
+
+
+def test_a_repeated_torchrun_id_takes_no_rank_from_the_next_job():
+    named = dict(run="torchrun-none.0@:29500")
+    members = [member(0, 0, 5, **named), member(1, 6, 9, **named), member(0, 6.1, 9, **named)]
+    assert paths(members) == [["0@0"], ["0@6.1", "1@6"]]

@@ -85,11 +85,6 @@ int main(int argc, char **argv) {
         steps(1);
         printf("%lld %lld\n", before_ns, clock_ns(CLOCK_MONOTONIC));
     }
-    SCENARIO("fork") {
-        if (!fork()) steps(5), exit(0);
-        wait(NULL);
-        return system("true");
-    }
     SCENARIO("threads") for (int i = 0; i < 1500; i++) {
         pthread_t thread;
         pthread_create(&thread, NULL, take_steps, NULL);

@@ -8,7 +8,7 @@ from gvarp.trace.dump import tables
 from tests.support import need, run
 
 
-@pytest.mark.parametrize("scenario", ["return", "_exit", "exec", "pthread_exit", "fork"])
+@pytest.mark.parametrize("scenario", ["return", "_exit", "exec", "pthread_exit"])
 def test_every_ending_leaves_one_whole_trace(traced, scenarios, scenario):
     _, process = traced("sh", "-c", '"$0" "$1" && true', scenarios, scenario, timeout=30)
     assert (process.status.state, process.warnings) == ("ended", [])

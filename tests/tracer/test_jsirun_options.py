@@ -38,14 +38,18 @@ def test_an_option_beats_its_variable(traced):
 
 
 SLURM = {"SLURM_JOB_ID": 5, "SLURM_STEP_ID": 2, "SLURM_PROCID": 3, "SLURM_STEP_NUM_TASKS": 4}
+TORCHRUN = dict(TORCHELASTIC_RUN_ID="none", TORCHELASTIC_RESTART_COUNT=0, MASTER_PORT=29500, RANK=6, WORLD_SIZE=8)
 
 
 @pytest.mark.parametrize(
     ("env", "expected"),
     [
         (SLURM, ("slurm-5.2", 3, 4)),
-        (SLURM | {"SLURM_PTY_PORT": 1}, ("", -1, 0)),
-        (SLURM | {"TORCHELASTIC_RUN_ID": "none", "RANK": 6, "WORLD_SIZE": 8}, ("", 6, 8)),
+        (SLURM | {"SLURM_PTY_PORT": 1}, ("slurm-5.2", 3, 4)),
+        (SLURM | {"SLURM_PTY_PORT": 1, "SLURM_PROCID": 0}, ("slurm-5.2", 0, 4)),
+        (SLURM | {"SLURM_PTY_PORT": 1, "SLURM_PROCID": 0, "SLURM_STEP_NUM_TASKS": 1}, ("", -1, 0)),
+        (SLURM | TORCHRUN, ("torchrun-none.0@5:29500", 6, 8)),
+        ({"I_MPI_HYDRA_UUID": "af00", "MPI_LOCALNRANKS": 1, "PMI_RANK": 1, "PMI_SIZE": 2}, ("hydra-af00", 1, 2)),
         (SLURM | {"OMPI_COMM_WORLD_RANK": 1, "OMPI_COMM_WORLD_SIZE": 2, "PMIX_NAMESPACE": 123}, ("", 1, 2)),
     ],
 )

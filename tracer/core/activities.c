@@ -6,6 +6,7 @@
 
 #include "core/clock.h"
 #include "core/evidence.h"
+#include "core/fork.h"
 #include "core/process.h"
 #include "core/record.h"
 #include "core/writer.h"
@@ -25,6 +26,12 @@ static _Atomic bool overflowed;
 
 static struct gv_activities open_rows[OPEN_ROWS];
 static size_t open_count;
+
+/* Positions go on, so that no entry of the parent's looks filled. */
+GV_AFTER_FORK {
+    tail = head;
+    open_count = overflowed = 0;
+}
 
 bool gv_start_activities(void) { return queue || (queue = calloc(QUEUE_ENTRIES, sizeof(struct entry))); }
 

@@ -14,6 +14,7 @@
 #include "core/settings.h"
 
 #define CHEAP_READ_NS 150 /* a real rdpmc takes a tenth of this, a trapped one ten times as long */
+#define MAX_UNCOUNTED_NS 1000 /* the kernel updates the two times one after the other */
 
 #define HARDWARE(name) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
 #define SOFTWARE(name) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##name
@@ -49,15 +50,17 @@ static const struct event {
 
 const char *gv_counter_names[GV_MAX_COUNTERS];
 int gv_counter_count;
+_Atomic bool gv_counters_missed;
 /* Perf events come first among the counters, PAPI's after them. */
 static const struct event *perf_events[GV_MAX_COUNTERS];
 static int perf_count;
 
 static bool add_perf_event(struct gv_counter_set *set, const struct event *event) {
     bool leader = !set->perf_count;
-    /* A pinned group counts all the time or not at all; a multiplexed one would make equal work differ. */
+    /* A pinned group is never multiplexed, which would make equal work differ. */
+    uint64_t format = PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
     struct perf_event_attr attributes = {.size = sizeof attributes, .type = event->type, .config = event->config,
-                                         .read_format = PERF_FORMAT_GROUP, .pinned = leader, .disabled = leader,
+                                         .read_format = format, .pinned = leader, .disabled = leader,
                                          .exclude_kernel = 1, .exclude_hv = 1};
     int fd = syscall(SYS_perf_event_open, &attributes, 0, -1, leader ? -1 : set->perf[0].fd, PERF_FLAG_FD_CLOEXEC);
     if (fd < 0) return false;
@@ -71,7 +74,7 @@ static bool add_perf_event(struct gv_counter_set *set, const struct event *event
 }
 
 /* The protocol is in linux/perf_event.h: retry while the kernel changes the page. */
-static bool read_directly(const volatile struct perf_event_mmap_page *page, int64_t *value) {
+static bool read_directly(const volatile struct perf_event_mmap_page *page, int64_t *value, int64_t *uncounted_ns) {
 #ifdef __x86_64__
     if (!page) return false;
     uint32_t sequence;
@@ -81,41 +84,54 @@ static bool read_directly(const volatile struct perf_event_mmap_page *page, int6
         uint32_t index = page->index, unused_bits = 64 - page->pmc_width;
         if (!page->cap_user_rdpmc || !index) return false;
         *value = page->offset + ((int64_t)((uint64_t)__builtin_ia32_rdpmc(index - 1) << unused_bits) >> unused_bits);
+        *uncounted_ns = page->time_enabled - page->time_running;
         atomic_signal_fence(memory_order_seq_cst);
     } while (page->lock != sequence);
     return true;
 #else
-    (void)page, (void)value;
+    (void)page, (void)value, (void)uncounted_ns;
     return false;
 #endif
 }
 
-static bool read_all_directly(const struct gv_counter_set *set, int64_t *values) {
+static bool read_all_directly(const struct gv_counter_set *set, int64_t *values, int64_t *uncounted_ns) {
     for (int i = 0; i < gv_counter_count; i++)
-        if (i >= set->perf_count || !read_directly(set->perf[i].page, &values[i])) return false;
+        if (i >= set->perf_count || !read_directly(set->perf[i].page, &values[i], uncounted_ns)) return false;
     return true;
 }
 
 static bool direct_reading_is_cheap(const struct gv_counter_set *set) {
-    int64_t values[GV_MAX_COUNTERS];
+    int64_t values[GV_MAX_COUNTERS], uncounted_ns;
     for (int attempt = 0; attempt < 5; attempt++) {
         int64_t start_ns = gv_clock_ns(CLOCK_MONOTONIC);
-        if (!read_all_directly(set, values)) return false;
+        if (!read_all_directly(set, values, &uncounted_ns)) return false;
         if (gv_clock_ns(CLOCK_MONOTONIC) - start_ns < CHEAP_READ_NS * gv_counter_count) return true;
     }
     return false;
 }
 
-bool gv_counters_read(const struct gv_counter_set *set, int64_t *values) {
-    if (set->cheap && read_all_directly(set, values)) return true;
+static bool read_set(const struct gv_counter_set *set, int64_t *values, int64_t *uncounted_ns) {
+    if (set->cheap && read_all_directly(set, values, uncounted_ns)) return true;
     GV_PROTECT_CALLER;
     if (set->perf_count) {
-        int64_t group[1 + GV_MAX_COUNTERS];
-        ssize_t bytes = (1 + set->perf_count) * sizeof *group;
-        if (read(set->perf[0].fd, group, bytes) != bytes) return false;
-        memcpy(values, group + 1, bytes - sizeof *group);
+        struct {
+            int64_t count, enabled_ns, running_ns, values[GV_MAX_COUNTERS];
+        } group;
+        size_t value_bytes = set->perf_count * sizeof *values, bytes = offsetof(__typeof__(group), values) + value_bytes;
+        if (read(set->perf[0].fd, &group, bytes) != (ssize_t)bytes) return false;
+        memcpy(values, group.values, value_bytes);
+        *uncounted_ns = group.enabled_ns - group.running_ns;
     }
     return set->papi_set == GV_PAPI_NONE || gv_papi_read(set->papi_set, values + set->perf_count);
+}
+
+/* On a CPU with two kinds of cores, a group counts on one kind only. Work on the other would look like none. */
+bool gv_counters_read(struct gv_counter_set *set, int64_t *values) {
+    int64_t before_ns = set->uncounted_ns;
+    if (!read_set(set, values, &set->uncounted_ns)) return false;
+    if (set->uncounted_ns - before_ns <= MAX_UNCOUNTED_NS) return true;
+    gv_counters_missed = true;
+    return false;
 }
 
 void gv_counters_open(struct gv_counter_set *set) {
@@ -128,7 +144,7 @@ void gv_counters_open(struct gv_counter_set *set) {
         works = set->papi_set != GV_PAPI_NONE;
     }
     int64_t values[GV_MAX_COUNTERS];
-    if (works && gv_counters_read(set, values)) set->cheap = direct_reading_is_cheap(set);
+    if (works && read_set(set, values, &set->uncounted_ns)) set->cheap = direct_reading_is_cheap(set);
     else gv_counters_close(set);
 }
 

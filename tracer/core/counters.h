@@ -5,11 +5,14 @@
 /* The counters that opened, in the order of their values. */
 extern const char *gv_counter_names[GV_MAX_COUNTERS];
 extern int gv_counter_count;
+/* Whether a thread has run where its counters did not count. */
+extern _Atomic bool gv_counters_missed;
 
 struct gv_counter_set {
     bool open;
     bool cheap; /* rdpmc works, and no hypervisor traps it */
     int perf_count, papi_set;
+    int64_t uncounted_ns; /* how long the thread had run without them, at the last reading */
     struct {
         int fd;
         uint64_t id;
@@ -22,5 +25,6 @@ void gv_choose_counters(const char *list, struct gv_text *missing);
 void gv_counters_open(struct gv_counter_set *set);
 /* False if the program closed one of the descriptors. */
 bool gv_counters_intact(const struct gv_counter_set *set);
-bool gv_counters_read(const struct gv_counter_set *set, int64_t *values);
+/* False also if they have not counted all the time since the last reading. */
+bool gv_counters_read(struct gv_counter_set *set, int64_t *values);
 void gv_counters_close(struct gv_counter_set *set);

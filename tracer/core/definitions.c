@@ -3,14 +3,35 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "core/fork.h"
 #include "core/process.h"
 #include "core/warn.h"
 
 /* If the file system hangs while the program keeps creating communicators, recording stops here. */
 #define MAX_QUEUED_BYTES (GV_MAX_CHUNK_BYTES / 2)
+#define MAX_INHERITED_BYTES (8 << 20) /* keeps memory from growing with the run; about 50,000 call sites */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct gv_text queue;
+static pthread_mutex_t order = PTHREAD_MUTEX_INITIALIZER; /* the ids of communicators reach the file in order */
+GV_HELD_AT_FORK(lock);
+GV_HELD_AT_FORK(order);
+static struct gv_text queue, inheritance;
+static size_t inherited_bytes;
+
+GV_AFTER_FORK {
+    gv_text_free(&queue);
+    inherited_bytes = inheritance.length;
+}
+
+bool gv_definitions_inheritable(void) { return !inheritance.failed; }
+
+static void keep_for_children(const struct gv_text *line) {
+    static const char *const own_types[] = {"{\"type\":\"process\"", "{\"type\":\"warning\"", "{\"type\":\"label\"", "{\"type\":\"task\""};
+    for (size_t i = 0; i < GV_LENGTH(own_types); i++)
+        if (line->failed || !strncmp(line->data, own_types[i], strlen(own_types[i]))) return;
+    inheritance.failed |= inheritance.length + line->length > MAX_INHERITED_BYTES;
+    gv_text_append(&inheritance, line->data, line->length);
+}
 
 void gv_define(struct gv_text *line) {
     gv_text_append(line, "}\n", 2);
@@ -18,6 +39,7 @@ void gv_define(struct gv_text *line) {
         pthread_mutex_lock(&lock);
         queue.failed |= line->failed || queue.length + line->length > MAX_QUEUED_BYTES;
         gv_text_append(&queue, line->data, line->length);
+        keep_for_children(line);
         pthread_mutex_unlock(&lock);
     }
     gv_text_free(line);
@@ -25,6 +47,7 @@ void gv_define(struct gv_text *line) {
 
 void gv_define_first(struct gv_text *line) {
     pthread_mutex_lock(&lock);
+    gv_text_append(line, inheritance.data, inherited_bytes);
     gv_text_append(line, queue.data, queue.length);
     line->failed |= queue.failed;
     gv_text_free(&queue);
@@ -52,7 +75,6 @@ static void describe_members(struct gv_text *line, const int32_t *members, int32
 }
 
 static int32_t define_comm(uint64_t key, const int32_t *members, int32_t size, int32_t place) {
-    static pthread_mutex_t order = PTHREAD_MUTEX_INITIALIZER; /* ids reach the file in order */
     static int32_t count;
     if (!gv_tracing()) return 0;
     GV_PROTECT_CALLER;
@@ -83,6 +105,7 @@ void gv_set_rank(int32_t rank, int32_t size, const char *source) {
     if (!gv_tracing()) return;
     GV_PROTECT_CALLER;
     gv_warn_set_rank(rank);
+    gv_process.size = size;
     struct gv_text line = {0};
     gv_text_printf(&line, "{\"type\":\"process\",\"rank\":%d,\"size\":%d", rank, size);
     gv_text_field(&line, "rank_source", source);

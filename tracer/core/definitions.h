@@ -6,5 +6,7 @@
 void gv_define(struct gv_text *line);
 /* Queues a complete line ahead of all others. */
 void gv_define_first(struct gv_text *line);
+/* Whether a forked child can be given all that is defined so far. */
+bool gv_definitions_inheritable(void);
 /* Empties the queue. The caller frees the result. */
 struct gv_text gv_take_definitions(void);

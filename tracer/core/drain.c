@@ -3,6 +3,7 @@
 #include "core/columns.h"
 #include "core/counters.h"
 #include "core/output.h"
+#include "core/parts.h"
 #include "core/ring.h"
 
 /* A chunk ends once a table has this many rows: its columns then still fit in a core's cache. */
@@ -182,7 +183,9 @@ static bool write_chunk(struct gv_ring *ring, uint64_t head) {
     header.rows = rows.calls;
     header.end_ns = drained->exit_ns;
     header.payload_bytes = end - payload;
-    return gv_output_chunk(header, payload);
+    if (!gv_output_chunk(header, payload)) return false;
+    gv_parts_count(COLUMN(operations, role), COLUMN(operations, comm), rows.operations);
+    return true;
 }
 
 void gv_drain(struct gv_ring *ring) {

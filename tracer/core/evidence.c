@@ -4,6 +4,7 @@
 
 #include "core/columns.h"
 #include "core/definitions.h"
+#include "core/fork.h"
 #include "core/map.h"
 #include "core/output.h"
 
@@ -56,6 +57,15 @@ struct ids {
     int64_t count;
 };
 
+static struct ids labels = {.type = "label"}, tasks = {.type = "task"};
+
+GV_AFTER_FORK {
+    for (size_t i = 0; i < TABLES; i++) rows[i] = 0;
+    header.rows = 0;
+    labels = (struct ids){.type = labels.type};
+    tasks = (struct ids){.type = tasks.type};
+}
+
 /* Begins the line that defines the next id. */
 static struct gv_text define_next(struct ids *ids, uint64_t key) {
     if (ids->known.count >= MAX_REMEMBERED) gv_map_clear(&ids->known);
@@ -66,7 +76,6 @@ static struct gv_text define_next(struct ids *ids, uint64_t key) {
 }
 
 int64_t gv_label_id(const char *text) {
-    static struct ids labels = {.type = "label"};
     uint64_t key = gv_hash_text(0, text), id = gv_map_get(&labels.known, key);
     if (id || !*text) return id;
     struct gv_text line = define_next(&labels, key);
@@ -76,7 +85,6 @@ int64_t gv_label_id(const char *text) {
 }
 
 int64_t gv_task_id(int pid, const char *name, bool own) {
-    static struct ids tasks = {.type = "task"};
     uint64_t key = gv_hash_text(gv_hash(own, 2 * (uint64_t)pid + 2), name), id = gv_map_get(&tasks.known, key);
     if (id) return id;
     struct gv_text line = define_next(&tasks, key);

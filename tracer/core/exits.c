@@ -15,13 +15,14 @@ static struct {
     int (*execvp)(const char *, char *const[]);
     int (*execvpe)(const char *, char *const[], char *const[]);
     int (*fexecve)(int, char *const[], char *const[]);
+    int (*daemon)(int, int);
 } next;
 
 #define FIND(name) (next.name = dlsym(RTLD_NEXT, #name))
 
 /* Looked up at load, because dlsym is not safe after a fork or in a signal handler. */
 __attribute__((constructor)) static void find_next(void) {
-    FIND(_exit), FIND(execve), FIND(execv), FIND(execvp), FIND(execvpe), FIND(fexecve);
+    FIND(_exit), FIND(execve), FIND(execv), FIND(execvp), FIND(execvpe), FIND(fexecve), FIND(daemon);
 }
 
 GV_EXPORT void _exit(int status) {
@@ -45,6 +46,8 @@ GV_EXPORT int execv(const char *path, char *const argv[]) { EXEC(execv, path, ar
 GV_EXPORT int execvp(const char *file, char *const argv[]) { EXEC(execvp, file, argv); }
 GV_EXPORT int execvpe(const char *file, char *const argv[], char *const envp[]) { EXEC(execvpe, file, argv, envp); }
 GV_EXPORT int fexecve(int fd, char *const argv[], char *const envp[]) { EXEC(fexecve, fd, argv, envp); }
+/* Its parent leaves by libc's own _exit, and its child has nothing to flush. */
+GV_EXPORT int daemon(int keep_directory, int keep_streams) { EXEC(daemon, keep_directory, keep_streams); }
 
 enum list_form { PLAIN, SEARCH_PATH, WITH_ENVIRONMENT };
 

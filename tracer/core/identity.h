@@ -4,10 +4,15 @@
 
 #include "core/text.h"
 
+#define GV_MAX_ARGUMENTS 256 /* that the trace keeps */
+#define GV_MAX_ANCESTORS 6 /* a worker, its fork server, the rank, a shell, the launcher's agent, the launcher */
+
 struct gv_identity {
     char directory[PATH_MAX], host[HOST_NAME_MAX + 1], run[256];
     int32_t rank, size; /* -1 and 0 if unknown */
+    int32_t local_size; /* the ranks on this host, or 0 */
     int64_t start_ns;
+    int forked_from[GV_MAX_ANCESTORS]; /* its parent first, then zeros; a daemon's has ended before it can be asked for */
     bool backtrace, pmu, accl;
 };
 

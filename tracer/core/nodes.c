@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "core/definitions.h"
+#include "core/fork.h"
 #include "core/map.h"
 #include "core/modules.h"
 #include "core/paths.h"
@@ -27,6 +28,7 @@ struct stack {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+GV_HELD_AT_FORK(lock);
 static struct gv_map sites_by_key, nodes_by_site;
 static uint32_t node_count;
 static struct {

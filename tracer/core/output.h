@@ -1,5 +1,5 @@
-/* The trace file. After its creation only the writer touches it: that thread blocks SIGXFSZ.
- * When writing fails or the cap is reached, these warn and stop the recording. */
+/* The process's trace. After its creation only the writer touches it: that thread blocks SIGXFSZ.
+ * When writing fails or a limit is reached, these warn and stop the recording. */
 #pragma once
 #include "core/text.h"
 
@@ -7,5 +7,9 @@
 bool gv_output_create(const char *placeholder);
 /* Writes the waiting definitions, then the chunk. */
 bool gv_output_chunk(struct gv_chunk_header header, const void *payload);
-/* Bytes until the cap. */
+/* How large the next chunk may be. */
 int64_t gv_output_room(void);
+/* Learns of write errors that the file system has held back. Unless `now`, only every few seconds. */
+void gv_output_deliver(bool now);
+/* Ends the trace with a status that says `why` it stops before its process does. Returns false. */
+bool gv_output_stop(const char *why);

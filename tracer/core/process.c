@@ -1,5 +1,6 @@
 #include "core/process.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -7,8 +8,10 @@
 #include "core/clock.h"
 #include "core/counters.h"
 #include "core/definitions.h"
+#include "core/fork.h"
 #include "core/output.h"
 #include "core/settings.h"
+#include "core/termination.h"
 #include "core/thread.h"
 #include "core/warn.h"
 #include "core/writer.h"
@@ -23,6 +26,7 @@ _Atomic(enum gv_state) gv_state;
 struct gv_process gv_process;
 
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
+GV_HELD_AT_FORK(start_lock);
 static _Atomic pid_t recording_pid;
 /* Copied at load, before the program can change its environment or arguments. */
 static char **command, *events, *placeholder;
@@ -39,18 +43,21 @@ static void choose_counters(void) {
 }
 
 static bool start(void) {
-    GV_STORE(recording_pid, getpid(), relaxed);
+    bool forked = atomic_exchange(&recording_pid, getpid());
     gv_clock_start();
     gv_process.sample_ticks = gv_ticks_in(SAMPLE_NS);
     gv_process.poll_gap_ticks = gv_ticks_in(POLL_GAP_NS);
     gv_process.quick_poll_ticks = gv_ticks_in(QUICK_POLL_NS);
     gv_process.long_gap_ticks = gv_ticks_in(LONG_GAP_NS);
     if (!gv_output_create(placeholder)) return false;
-    if (gv_process.identity.pmu) choose_counters();
+    if (gv_process.identity.pmu && !forked) choose_counters();
     gv_device_check(false);
     struct gv_text line = {0};
     gv_describe_process(&line, &gv_process.identity, command);
+    if (gv_process.keep_last_bytes)
+        gv_text_printf(&line, "{\"type\":\"process\",\"keep_last_bytes\":%" PRId64 "}\n", gv_process.keep_last_bytes);
     gv_define_first(&line);
+    gv_watch_termination();
     return true;
 }
 
@@ -66,18 +73,22 @@ bool gv_start_recording(void) {
 
 void gv_stop_recording(void) { gv_state = GV_OFF; }
 
-static bool recording_here(void) { return gv_state == GV_RECORDING && recording_pid == getpid(); }
+bool gv_recording_here(void) { return gv_state == GV_RECORDING && recording_pid == getpid(); }
 
 void gv_flush(void) {
-    if (!recording_here()) return;
+    if (!gv_recording_here()) return;
     GV_PROTECT_CALLER;
     if (gv_self) gv_settle(gv_self);
     gv_device_flush(false);
     gv_writer_flush(GV_FLUSH_RUNNING);
 }
 
+void gv_flush_interrupted(void) {
+    if (gv_recording_here()) gv_writer_flush(GV_FLUSH_RUNNING);
+}
+
 void gv_finish(bool for_good) {
-    if (!recording_here()) return;
+    if (!gv_recording_here()) return;
     GV_PROTECT_CALLER;
     /* Inside a call, this may be a signal handler that interrupted a half-written record. */
     if (gv_self && !gv_self->inside) gv_settle(gv_self);
@@ -87,16 +98,18 @@ void gv_finish(bool for_good) {
 
 static void finish_at_exit(int status, void *unused) {
     (void)status, (void)unused;
-    if (recording_here()) gv_device_check(true);
+    if (gv_recording_here()) gv_device_check(true);
+    if (gv_recording_here() && gv_counters_missed)
+        gv_warn("some segments have no counters: they ran on cores of a kind that does not count those events. Bind each rank "
+                "to one kind of core.");
     gv_finish(true);
 }
 
 static void finish_at_quick_exit(void) { gv_finish(true); }
 
-static void after_fork_in_child(void) {
-    /* The child has no writer, and its copies of our locks may be held. */
-    if (recording_pid) gv_stop_recording();
-    else gv_process.identity.start_ns = gv_clock_ns(CLOCK_MONOTONIC);
+GV_AFTER_FORK {
+    gv_process.main_thread_ended = false;
+    gv_process.size = gv_process.identity.size;
 }
 
 static void note_main_thread_ended(void *unused) {
@@ -111,11 +124,13 @@ static void read_settings(int argc, char **argv) {
     gv_process.stack_depth = gv_process.identity.backtrace ? depth : 1;
     int64_t max_bytes = getenv(GV_ENV_MAX_BYTES) ? atoll(getenv(GV_ENV_MAX_BYTES)) : 0;
     gv_process.max_bytes = max_bytes > 0 ? max_bytes : INT64_MAX;
+    gv_process.keep_last_bytes = getenv(GV_ENV_KEEP_LAST_BYTES) ? gv_most(atoll(getenv(GV_ENV_KEEP_LAST_BYTES)), 0) : 0;
+    gv_process.size = gv_process.identity.size;
     events = copy_variable(GV_ENV_EVENTS);
     gv_process.kernel_params = copy_variable(GV_ENV_KERNEL_PARAMS);
     placeholder = copy_variable(GV_ENV_PLACEHOLDER);
     command = calloc(argc + 1, sizeof *command);
-    for (int i = 0; command && i < argc; i++) command[i] = strndup(argv[i], GV_MAX_NAME_BYTES + 1);
+    for (int i = 0; command && i < gv_least(argc, GV_MAX_ARGUMENTS); i++) command[i] = strdup(argv[i]);
 }
 
 /* glibc passes main's arguments to constructors. */
@@ -127,7 +142,7 @@ __attribute__((constructor(101))) static void load(int argc, char **argv) {
     }
     read_settings(argc, argv);
     gv_warn_start();
-    pthread_atfork(NULL, NULL, after_fork_in_child);
+    gv_follow_forks();
     /* Unlike a destructor, this runs after every library's own, which may still call MPI. */
     on_exit(finish_at_exit, NULL);
     at_quick_exit(finish_at_quick_exit);

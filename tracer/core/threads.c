@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include "core/activities.h"
+#include "core/fork.h"
+#include "core/papi.h"
 #include "core/thread.h"
 #include "core/writer.h"
 
@@ -20,7 +22,10 @@ static __thread bool barred __attribute__((tls_model("initial-exec")));
 
 static struct gv_thread *_Atomic threads[MAX_THREADS];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+GV_HELD_AT_FORK(lock);
 static pthread_key_t end_of_thread;
+static uint32_t next_number;
+static __thread int32_t own_tid __attribute__((tls_model("initial-exec")));
 
 struct gv_thread *gv_thread_at(size_t index) { return index < MAX_THREADS ? threads[index] : NULL; }
 
@@ -61,7 +66,6 @@ static bool reusable(const struct gv_thread *thread) {
 }
 
 static struct gv_thread *claim(void) {
-    static uint32_t next_number;
     pthread_mutex_lock(&lock);
     size_t index = 0;
     while (gv_thread_at(index) && !reusable(threads[index])) index++;
@@ -91,9 +95,21 @@ static void detach(void *state) {
 }
 
 struct gv_actor gv_this_actor(void) {
-    static __thread int32_t tid __attribute__((tls_model("initial-exec")));
-    if (!tid) tid = syscall(SYS_gettid);
-    return (struct gv_actor){gv_self ? (int32_t)gv_self->number : -1, tid};
+    if (!own_tid) own_tid = syscall(SYS_gettid);
+    return (struct gv_actor){gv_self ? (int32_t)gv_self->number : -1, own_tid};
+}
+
+/* The buffers stay, empty, for the child's own threads. */
+GV_AFTER_FORK {
+    struct gv_thread *thread;
+    for (size_t i = 0; (thread = gv_thread_at(i)); i++) {
+        thread->counters.papi_set = GV_PAPI_NONE; /* closing that would stop the parent's */
+        gv_sampling_stop(thread);
+        thread->ring = (struct gv_ring){.slots = thread->ring.slots, .capacity = thread->ring.capacity};
+        thread->attached = thread->open_file = 0;
+    }
+    pthread_setspecific(end_of_thread, gv_self = NULL);
+    next_number = own_tid = 0;
 }
 
 bool gv_threads_start(void) { return !pthread_key_create(&end_of_thread, detach); }

@@ -3,10 +3,13 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "core/activities.h"
 #include "core/chunk.h"
 #include "core/evidence.h"
+#include "core/fork.h"
 #include "core/futex.h"
 #include "core/output.h"
 #include "core/process.h"
@@ -20,13 +23,28 @@
 #define PERIOD_NS 900000000LL /* with the writing itself, under a second */
 #define EARLY_NS 50000000     /* being awake anyway, the writer may flush this much too soon */
 #define FLUSH_TIMEOUT_NS 10000000000LL
+#define PAUSE_POLL_US 1000
 
 static _Atomic uint32_t wakes, flushes_done;
 static _Atomic uint32_t flushes_asked;
 static _Atomic(enum gv_flush) flush_kind;
 static _Atomic bool running;
 static bool started, watches_files;
+static _Atomic bool pause_asked;
+static _Atomic pid_t writer_tid;
+static struct gv_text text; /* of the status */
 static pthread_mutex_t lifetime_lock = PTHREAD_MUTEX_INITIALIZER;
+GV_HELD_AT_FORK(lifetime_lock);
+
+/* Defined where the program has LeakSanitizer. */
+void __lsan_disable(void) __attribute__((weak)), __lsan_enable(void) __attribute__((weak));
+
+GV_AFTER_FORK {
+    flushes_asked = flushes_done = 0;
+    flush_kind = GV_FLUSH_RUNNING;
+    running = pause_asked = false;
+    text = (struct gv_text){0};
+}
 
 static void describe_pending(struct gv_text *text, struct gv_thread *state) {
     struct gv_pending *pending = &state->ring.pending;
@@ -43,7 +61,6 @@ static void describe_pending(struct gv_text *text, struct gv_thread *state) {
 }
 
 static void write_status(bool ended) {
-    static struct gv_text text;
     text.length = 0;
     gv_text_printf(&text, "{\"state\":\"%s\",\"lost_device_records\":%" PRIu64 ",\"pending\":[", ended ? "ended" : "running",
                    gv_device_lost_count());
@@ -72,6 +89,10 @@ static void drain_rings(bool all) {
 
 /* After main calls pthread_exit, the process ends with its last thread, which must not be this one. */
 static bool retire(void) {
+    if (atomic_exchange(&pause_asked, false)) {
+        running = false;
+        return true;
+    }
     if (!gv_process.main_thread_ended) return false;
     pthread_mutex_lock(&lifetime_lock);
     running = false; /* first, so that a thread which arrives now is either seen below or starts a new writer */
@@ -88,7 +109,8 @@ static void sleep_until(uint32_t seen_wakes, int64_t deadline_ns) {
     gv_observer_wakes(deadline_ns);
 }
 
-static void *run(void *unused) {
+static void write_until_done(void) {
+    writer_tid = syscall(SYS_gettid);
     pthread_setname_np(pthread_self(), gv_writer_name());
     gv_ignore_files_of_thread();
     gv_observer_start(watches_files);
@@ -101,6 +123,7 @@ static void *run(void *unused) {
         drain_rings(all);
         if (all) {
             write_status(flushing && kind != GV_FLUSH_RUNNING);
+            gv_output_deliver(flushing);
             due_ns = now_ns + PERIOD_NS;
         }
         if (flushing) {
@@ -108,12 +131,19 @@ static void *run(void *unused) {
             flushes_done = asked;
             gv_futex_wake(&flushes_done);
         }
-        if (retire()) return unused;
+        if (retire()) return;
         if (gv_tracing()) sleep_until(seen_wakes, gv_least(due_ns, observation_ns));
     }
     gv_stop_recording();
     flushes_done++;
     gv_futex_wake(&flushes_done);
+}
+
+/* A forked child drops the writer's memory as it finds it. That must not count as a leak of the program's. */
+static void *run(void *unused) {
+    if (__lsan_disable) __lsan_disable();
+    write_until_done();
+    if (__lsan_enable) __lsan_enable();
     return unused;
 }
 
@@ -145,6 +175,17 @@ bool gv_writer_start(void) {
 void gv_writer_wake(void) {
     wakes++;
     gv_futex_wake(&wakes);
+}
+
+bool gv_writer_pause(void) {
+    if (!running) return false;
+    pause_asked = true;
+    gv_writer_wake();
+    int64_t deadline_ns = gv_clock_ns(CLOCK_MONOTONIC) + FLUSH_TIMEOUT_NS;
+    while (!syscall(SYS_tgkill, getpid(), writer_tid, 0) && gv_clock_ns(CLOCK_MONOTONIC) < deadline_ns) usleep(PAUSE_POLL_US);
+    pause_asked = false;
+    usleep(PAUSE_POLL_US); /* the kernel lets go of a thread's id just before it lets go of the thread */
+    return !running && gv_tracing();
 }
 
 void gv_writer_flush(enum gv_flush kind) {

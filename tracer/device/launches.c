@@ -141,7 +141,7 @@ void gv_device_enter(const struct gv_device_call *call) {
     bool outermost = !current.depth++;
     if (outermost) {
         bool passed_over = GV_UNLIKELY(!gv_self) && gv_tracing() && is_library_thread(call);
-        current.thread = passed_over ? NULL : gv_enter(call->function, call->return_address, 0, GV_PEER_NONE);
+        current.thread = passed_over || !gv_process.identity.accl ? NULL : gv_enter(call->function, call->return_address, 0, GV_PEER_NONE);
         current.number = 0;
     }
     if (call->function->kind != GV_KIND_LAUNCH || !gv_tracing()) return;

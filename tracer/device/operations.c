@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "core/clock.h"
+#include "core/fork.h"
 #include "core/process.h"
 #include "device/streams.h"
 
@@ -44,6 +45,12 @@ static struct {
 } *_Atomic all;
 static uint64_t entry_count, oldest_unfinished = 1;
 static size_t comm_count;
+GV_HELD_AT_FORK(lock);
+
+GV_AFTER_FORK {
+    comm_count = 0;
+    oldest_unfinished = entry_count + 1;
+}
 
 static void unlock(pthread_mutex_t **held) { pthread_mutex_unlock(*held); }
 #define LOCK_IN_SCOPE                                                \

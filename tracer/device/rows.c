@@ -6,6 +6,7 @@
 
 #include "core/clock.h"
 #include "core/columns.h"
+#include "core/fork.h"
 #include "core/output.h"
 #include "core/process.h"
 #include "core/writer.h"
@@ -28,6 +29,13 @@ static struct buffer {
 } *buffers, *filling;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic uint64_t lost, unfinished;
+
+GV_HELD_AT_FORK(lock);
+
+GV_AFTER_FORK {
+    for (int i = 0; buffers && i < 2; i++) buffers[i].row_count = buffers[i].sample_count = 0;
+    lost = unfinished = 0;
+}
 
 void gv_device_lost(uint64_t count) { lost += count; }
 

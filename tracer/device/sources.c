@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "core/clock.h"
+#include "core/fork.h"
 #include "core/futex.h"
 #include "core/process.h"
 #include "core/thread.h"
@@ -22,6 +23,9 @@ static const struct gv_device_source *sources[MAX_SOURCES];
 static _Atomic bool runtime_seen, running, last_asked;
 static _Atomic pid_t owner; /* a forked child has neither the thread nor the use of the GPU */
 static _Atomic uint32_t flushes_asked, flushes_done;
+
+/* A child cannot use a GPU that its parent has begun to use, and the vendors' locks may be held in it. */
+GV_AFTER_FORK { gv_process.identity.accl &= !owner; }
 
 bool gv_device_wanted(void) { return gv_tracing() && gv_process.identity.accl; }
 

@@ -7,6 +7,7 @@
 
 #include "core/clock.h"
 #include "core/evidence.h"
+#include "core/fork.h"
 #include "evidence/processes.h"
 
 #define LOSS_SHARE 33         /* losing 1/33 of a span starts a scan */
@@ -28,6 +29,8 @@ static struct {
     struct gv_use newcomer;
     int64_t newcomer_seen_ns;
 } self;
+
+GV_AFTER_FORK { memset(&self, 0, sizeof self); }
 
 static struct gv_scan *scan_processes(void) {
     int64_t before_ns = gv_clock_ns(CLOCK_THREAD_CPUTIME_ID);

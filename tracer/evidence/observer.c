@@ -9,6 +9,7 @@
 #include "core/clock.h"
 #include "core/definitions.h"
 #include "core/evidence.h"
+#include "core/fork.h"
 #include "core/process.h"
 #include "core/scheduler.h"
 #include "evidence/cores.h"
@@ -34,6 +35,12 @@ static struct {
     int64_t overslept_ns;
     bool interrupted;
 } self;
+
+GV_AFTER_FORK {
+    gv_descriptor_close(&self.memory);
+    gv_descriptor_close(&self.schedstat);
+    memset(&self, 0, sizeof self);
+}
 
 const char *gv_writer_name(void) {
     static char name[16];

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "core/clock.h"
+#include "core/fork.h"
 #include "evidence/observer.h"
 
 #define NOTABLE_NS 200000 /* less than this since the previous scan is not worth opening a file for */
@@ -31,6 +32,8 @@ static struct {
     struct gv_ids pids, tids;
     struct gv_scan scan;
 } self;
+
+GV_AFTER_FORK { memset(&self, 0, sizeof self); }
 
 static int compare_ids(const void *a, const void *b) { return *(const int *)a - *(const int *)b; }
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/fork.h"
 #include "evidence/proc.h"
 
 #define MAX_COUNTS 4 /* the cgroup's own, and the three innermost with a quota */
@@ -25,6 +26,12 @@ static struct {
     bool known;
     int64_t quota_millicores;
 } self;
+
+GV_AFTER_FORK {
+    gv_descriptor_close(&self.membership);
+    for (size_t i = 0; i < MAX_COUNTS; i++) gv_descriptor_close(&self.counts[i].file);
+    memset(&self, 0, sizeof self);
+}
 
 /* Whether the comma-separated `list` names the CPU controller. */
 static bool lists_cpu(const char *list) {

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "core/evidence.h"
+#include "core/fork.h"
 #include "core/thread.h"
 #include "evidence/visit.h"
 
@@ -39,6 +40,8 @@ static struct {
     int64_t process_ns, unaccounted_ns;
     bool queue_known, in_storage;
 } self;
+
+GV_AFTER_FORK { memset(&self, 0, sizeof self); }
 
 static size_t read_thread_file(struct watched *thread, struct gv_descriptor *file, const char *name, char *text, size_t size) {
     char path[64];

@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "core/fork.h"
 #include "core/map.h"
 #include "core/process.h"
 #include "torch/abi.h"
@@ -11,6 +12,7 @@
 #define MAX_GROUPS 4096 /* alive at one time; each has threads and sockets of its own */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+GV_HELD_AT_FORK(lock);
 static struct entry {
     const void *handle;
     struct gloo_group group;

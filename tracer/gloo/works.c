@@ -2,11 +2,13 @@
 
 #include <string.h>
 
+#include "core/fork.h"
 #include "core/calls.h"
 
 #define MAX_WORKS 2048 /* beyond this, the oldest counts as dropped */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+GV_HELD_AT_FORK(lock);
 static struct gloo_work works[MAX_WORKS]; /* oldest first */
 static _Atomic size_t count;
 

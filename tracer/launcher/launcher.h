@@ -9,7 +9,7 @@ struct gv_options {
     const char *directory, *run_id, *kernel_params, *events;
     bool accl, backtrace, pmu, check, no_python_hooks;
     int depth;
-    int64_t max_bytes; /* 0: no cap */
+    int64_t max_bytes, keep_last_bytes; /* 0: not given */
     char **command;
 };
 
@@ -20,6 +20,8 @@ struct gv_options gv_parse_options(char **argv);
 const char *gv_find_library(void);
 void gv_preload(const char *library);
 void gv_offer_plugins(const char *library);
-/* Creates the trace directory and a trace that says that nothing was intercepted. Returns 0 or an errno value. */
-int gv_leave_placeholder(const struct gv_identity *identity, char *const *command, char path[PATH_MAX]);
+/* Creates the trace directory and a trace that says that nothing was intercepted. Returns 0, an errno value, or
+ * GV_NO_ROOM where even a small trace would take too much of the free space. */
+#define GV_NO_ROOM (-1)
+int gv_leave_placeholder(const struct gv_identity *identity, const struct gv_options *options, char path[PATH_MAX]);
 void gv_print_check(const char *library, const char *events);

@@ -5,11 +5,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "core/settings.h"
 #include "device/parameter_file.h"
 #include "launcher/launcher.h"
+
+/* The tracer reserves about 120 MiB of addresses. Under a tighter limit than this, the program may need them. */
+#define LEAST_ADDRESS_SPACE_MIB 512
 
 void gv_die(int status, const char *format, ...) {
     char message[2 * PATH_MAX];
@@ -51,18 +55,41 @@ static void pass_on(const struct gv_options *options) {
     set_variable(GV_ENV_ACCL, options->accl ? "ON" : NULL);
     set_variable(GV_ENV_PYTHON_HOOKS, options->no_python_hooks ? "OFF" : NULL);
     set_number(GV_ENV_MAX_BYTES, options->max_bytes);
+    set_number(GV_ENV_KEEP_LAST_BYTES, options->keep_last_bytes);
     set_variable(GV_ENV_RUN_ID, options->run_id);
 }
 
-static void warn_untraced(const char *directory, int error) {
+static __attribute__((format(printf, 1, 2))) void warn(const char *format, ...) {
+    char message[2 * PATH_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
     /* Our message must not end the job where standard error is a full file or a closed pipe. */
     struct sigaction ignore = {.sa_handler = SIG_IGN}, on_pipe, on_size;
     sigaction(SIGPIPE, &ignore, &on_pipe);
     sigaction(SIGXFSZ, &ignore, &on_size);
-    fprintf(stderr, "jsirun: warning: cannot write the trace in %s: %s. The program runs unrecorded; give -o a writable "
-            "directory with enough space.\n", directory, strerror(error));
+    fprintf(stderr, "jsirun: warning: %s\n", message);
     sigaction(SIGPIPE, &on_pipe, NULL);
     sigaction(SIGXFSZ, &on_size, NULL);
+}
+
+static void warn_unwritable(const char *directory, int error) {
+    warn("cannot write the trace in %s: %s. The program runs unrecorded; give -o a writable directory with enough space.",
+         directory, error == GV_NO_ROOM ? "what is free there is left to the program" : strerror(error));
+}
+
+static bool has_address_space(void) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_AS, &limit) || limit.rlim_cur >= (rlim_t)LEAST_ADDRESS_SPACE_MIB << 20;
+}
+
+static _Noreturn void become(char *const *command, const char *placeholder) {
+    execvp(command[0], command);
+    int error = errno;
+    if (placeholder) unlink(placeholder);
+    gv_die(error == ENOENT ? GV_EXIT_NOT_FOUND : GV_EXIT_NOT_EXECUTABLE, "cannot run %s: %s. %s", command[0], strerror(error),
+           error == ENOENT ? "Check its name and PATH." : "Check that it is an executable file.");
 }
 
 static void check_kernel_params(const char *path) {
@@ -90,20 +117,20 @@ int main(int argc, char **argv) {
     /* Under another jsirun, this one takes over. */
     if (getenv(GV_ENV_PLACEHOLDER)) unlink(getenv(GV_ENV_PLACEHOLDER));
     pass_on(&options);
+    static struct gv_identity identity;
+    gv_identify(&identity);
+    if (!has_address_space()) {
+        if (identity.rank <= 0)
+            warn("ulimit -v leaves no room for the tracer, so the program runs unrecorded. Allow %d MiB or more.", LEAST_ADDRESS_SPACE_MIB);
+        become(options.command, NULL);
+    }
     gv_preload(library);
     if (options.accl) inject(GV_ENV_CUDA_INJECTION, library), inject(GV_ENV_NVTX_INJECTION, library), gv_offer_plugins(library);
 
-    static struct gv_identity identity;
     static char placeholder[PATH_MAX];
-    gv_identify(&identity);
-    int unwritable = gv_leave_placeholder(&identity, options.command, placeholder);
-    if (unwritable && identity.rank <= 0) warn_untraced(identity.directory, unwritable);
+    int unwritable = gv_leave_placeholder(&identity, &options, placeholder);
+    if (unwritable && identity.rank <= 0) warn_unwritable(identity.directory, unwritable);
     set_variable(GV_ENV_TRACING, unwritable ? NULL : "1");
     set_variable(GV_ENV_PLACEHOLDER, unwritable ? NULL : placeholder);
-
-    execvp(options.command[0], options.command);
-    int error = errno;
-    if (!unwritable) unlink(placeholder);
-    gv_die(error == ENOENT ? GV_EXIT_NOT_FOUND : GV_EXIT_NOT_EXECUTABLE, "cannot run %s: %s. %s", options.command[0],
-           strerror(error), error == ENOENT ? "Check its name and PATH." : "Check that it is an executable file.");
+    become(options.command, unwritable ? NULL : placeholder);
 }

@@ -6,7 +6,6 @@
 #include "core/settings.h"
 #include "launcher/launcher.h"
 
-#define MIN_CAP_BYTES 65536
 #define MAX_RUN_ID_BYTES 200
 #define WRONG_USAGE(...) gv_die(GV_EXIT_USAGE, __VA_ARGS__)
 
@@ -24,6 +23,7 @@ static const char help[] =
     "  --kernel-params FILE   record the kernel parameters that `gvarp kernels` found critical; implies --accl\n"
     "  --max-size SIZE        stop recording when a process's trace has this size, such as 500M\n"
     "  --no-python-hooks      leave a Python interpreter alone: no lines, pauses or steps of Python's\n"
+    "  --keep-last SIZE       keep only the newest SIZE of each process's trace\n"
     "  --run-id ID            name this run (default: the launcher's job and step)\n"
     "  --check                print what can be traced on this machine, and exit\n"
     "  -h, --help, --version\n"
@@ -94,7 +94,7 @@ static const char *parse_events(const char *list) {
     return joined.length ? joined.data : GV_DEFAULT_EVENTS;
 }
 
-static int64_t parse_size(const char *text) {
+static int64_t parse_size(const char *option, const char *text) {
     static const char units[] = "KMGT";
     char *end;
     double bytes = strtod(text, &end);
@@ -102,8 +102,8 @@ static int64_t parse_size(const char *text) {
     const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
     if (unit) bytes *= INT64_C(1) << 10 * (unit - units + 1), end++;
     bool known_suffix = !*end || !strcasecmp(end, "B") || (unit && !strcasecmp(end, "iB"));
-    if (!known_suffix || !(bytes >= MIN_CAP_BYTES && bytes < 1e18))
-        WRONG_USAGE("--max-size is '%s'; give a size of 64K or more, such as 500M or 2G.", text);
+    if (!known_suffix || !(bytes >= GV_LEAST_SIZE_BYTES && bytes < 1e18))
+        WRONG_USAGE("%s is '%s'; give a size of 64K or more, such as 500M or 2G.", option, text);
     return bytes;
 }
 
@@ -121,7 +121,7 @@ static _Noreturn void print_and_exit(const char *text) { exit(fputs(text, stdout
 
 struct gv_options gv_parse_options(char **argv) {
     struct gv_options options = {0};
-    const char *events = NULL, *size = NULL;
+    const char *events = NULL, *size = NULL, *kept = NULL;
     int backtrace = -1, pmu = -1;
     char **next = *argv ? argv + 1 : argv;
     for (; *next && **next == '-'; next++) {
@@ -132,7 +132,8 @@ struct gv_options gv_parse_options(char **argv) {
         }
         if (take_value(&next, "-o", &options.directory) || take_value(&next, "--out", &options.directory) ||
             take_value(&next, "--events", &events) || take_value(&next, "--kernel-params", &options.kernel_params) ||
-            take_value(&next, "--max-size", &size) || take_value(&next, "--run-id", &options.run_id))
+            take_value(&next, "--max-size", &size) || take_value(&next, "--keep-last", &kept) ||
+            take_value(&next, "--run-id", &options.run_id))
             continue;
         refuse_if_retired(flag);
         if (!strcmp(flag, "--accl")) options.accl = true;
@@ -156,6 +157,8 @@ struct gv_options gv_parse_options(char **argv) {
     options.depth = options.backtrace ? depth_variable() : GV_DEFAULT_DEPTH;
     options.pmu = pmu >= 0 ? pmu : events || switch_variable(GV_ENV_PMU);
     options.events = parse_events(events ? events : options.pmu || options.check ? getenv(GV_ENV_EVENTS) : NULL);
-    options.max_bytes = size ? parse_size(size) : 0;
+    options.max_bytes = size ? parse_size("--max-size", size) : 0;
+    options.keep_last_bytes = kept ? parse_size("--keep-last", kept) : 0;
+    if (size && kept) WRONG_USAGE("--max-size keeps the beginning of a trace, and --keep-last its end; give one of them.");
     return options;
 }

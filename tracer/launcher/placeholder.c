@@ -7,7 +7,10 @@
 #include <unistd.h>
 
 #include "core/chunk.h"
+#include "core/room.h"
 #include "launcher/launcher.h"
+
+#define LEAST_ROOM_BYTES 8192 /* a block for this file, and one for the trace that replaces it */
 
 static const char status[] = "{\"state\":\"ended\",\"lost_device_records\":0,\"pending\":[]}";
 
@@ -37,7 +40,7 @@ static int fill(int fd, const struct gv_identity *identity, char *const *command
     return error;
 }
 
-int gv_leave_placeholder(const struct gv_identity *identity, char *const *command, char path[PATH_MAX]) {
+int gv_leave_placeholder(const struct gv_identity *identity, const struct gv_options *options, char path[PATH_MAX]) {
     if (!gv_trace_path(identity, path)) return ENAMETOOLONG;
     int fd = create(path), error = 0;
     if (fd < 0 && errno == ENOENT) {
@@ -45,8 +48,9 @@ int gv_leave_placeholder(const struct gv_identity *identity, char *const *comman
         fd = create(path);
     }
     if (fd < 0) return error ? error : errno;
-    error = fill(fd, identity, command);
-    close(fd);
+    bool has_room = gv_allowed_bytes(identity, identity->size, options->max_bytes) >= LEAST_ROOM_BYTES;
+    error = has_room ? fill(fd, identity, options->command) : GV_NO_ROOM;
+    if (close(fd) && !error && errno != EINTR) error = errno;
     if (error) unlink(path);
     return error;
 }

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/settings.h"
 #include "launcher/launcher.h"
 
 #define LIBRARY_NAME "libgvarp.so"
@@ -47,6 +48,16 @@ static bool is_sanitizer(const char *name) {
     return !strncmp(name, "libasan.", 8) || !strncmp(name, "libtsan.", 8) || !strncmp(name, "libclang_rt.", 12);
 }
 
+/* The user's own options come later, and so win. */
+static void let_asan_start(void) {
+    const char *own = getenv("ASAN_OPTIONS");
+    if (own && strstr(own, GV_ASAN_OPTION)) return;
+    struct gv_text options = {0};
+    gv_text_printf(&options, GV_ASAN_OPTION "%s%s", own ? ":" : "", own ? own : "");
+    if (options.failed || setenv("ASAN_OPTIONS", options.data, 1)) gv_die(GV_EXIT_FAILED, "out of memory.");
+    gv_text_free(&options);
+}
+
 /* We go ahead of the others, one of which may be MPI itself; only sanitizers insist on being first. */
 void gv_preload(const char *library) {
     struct gv_text list = {0}, others = {0};
@@ -60,6 +71,7 @@ void gv_preload(const char *library) {
     }
     gv_text_printf(&list, "%s%s", preloadable(library), others.length ? others.data : "");
     if (!existing || list.failed || others.failed || setenv("LD_PRELOAD", list.data, 1)) gv_die(GV_EXIT_FAILED, "out of memory.");
+    let_asan_start();
     free(existing);
     gv_text_free(&list);
     gv_text_free(&others);

@@ -112,6 +112,7 @@ void on_session_end(struct call *call, word session);
 void copied(struct call *call, enum object_kind kind, word handle);
 void derived(struct call *call, word comm);
 void joined(struct call *call, word comm);
+void spawned(struct call *call, word comm);
 void formed(struct call *call, word comm, uint64_t tag);
 uint64_t text_tag(word text);
 void object_freed(struct call *call, enum object_kind kind);

@@ -29,9 +29,7 @@ void initialized(void) {
     pmpi.Query_thread(&level);
     if (level < mpi.thread_multiple && !has_sessions) __atomic_store_n(&tables_shared, false, __ATOMIC_RELAXED);
     word parent = 0;
-    if (pmpi.Comm_get_parent(&parent) == 0 && parent != mpi.comm_null)
-        gv_warn("Processes started by MPI_Comm_spawn number their ranks from 0 again. "
-                "Trace them into a directory of their own.");
+    if (pmpi.Comm_get_parent(&parent) == 0 && parent != mpi.comm_null) gv_set_process_text("started_by", "MPI_Comm_spawn");
 }
 
 /* Each session has its own thread level, so any may be concurrent. */
@@ -98,6 +96,13 @@ void derived(struct call *call, word comm) {
 void joined(struct call *call, word comm) {
     collective(call, 0);
     comm_add_orphan(handle_at(comm, 0), 0);
+}
+
+/* MPI's launcher starts them, which was not started by jsirun. */
+void spawned(struct call *call, word comm) {
+    joined(call, comm);
+    gv_warn("processes started by MPI_Comm_spawn are no ranks of this job. They are traced only if the spawned command is "
+            "`jsirun -o DIR PROGRAM`, and are then analysed apart.");
 }
 
 void formed(struct call *call, word comm, uint64_t tag) {

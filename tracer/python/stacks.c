@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "core/fork.h"
 #include "core/thread.h"
 #include "python/hooks.h"
 #include "python/origins.h"
@@ -22,6 +23,14 @@ static const struct gv_thread *_Atomic main_thread;
 static __thread struct {
     bool known, is_main, runs_backward;
 } self __attribute__((tls_model("initial-exec")));
+
+/* The thread that forked is the child's main thread, and its only one. */
+GV_AFTER_FORK {
+    memset(watched, 0, sizeof watched);
+    memset(&main_watched, 0, sizeof main_watched);
+    main_thread = NULL;
+    self.known = false;
+}
 
 static GV_COLD void identify_thread(void) {
     GV_PROTECT_CALLER;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/fork.h"
 #include "core/map.h"
 #include "core/calls.h"
 
@@ -16,6 +17,7 @@ struct gv_region {
 static const struct gv_region other_regions = REGION("(other regions)");
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+GV_HELD_AT_FORK(lock);
 static struct gv_map regions;
 
 static GV_COLD const struct gv_region *add_region(uint64_t key, const char *name) {

@@ -45,6 +45,10 @@ int main(int argc, char **argv) {
         clock_gettime(CLOCK_REALTIME, &now);
         if (rank == 0) printf("%ld.%09ld\n", now.tv_sec, now.tv_nsec), fflush(stdout);
     }
+    SCENARIO("leave") { /* rank 1 makes more calls, so it keeps fewer of the barriers; it skips the last */
+        for (int i = 0; i < number; i++) local_calls(rank ? 300 : 100), MPI_Barrier(WORLD);
+        if (rank) pause();
+    }
     SCENARIO("_exit") _exit(0);
     SCENARIO("signal") usleep(1600000), raise(number);
     MPI_Barrier(WORLD);

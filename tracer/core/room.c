@@ -1,0 +1,36 @@
+/* Each process decides alone, from the free space and the number of ranks. So thousands of them need not agree on
+ * anything, and cannot all spend the same last gigabyte. */
+#include "core/room.h"
+
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+/* With three bytes free for each byte of trace, a job's traces take at most a quarter of the room that it has. */
+#define FREE_BYTES_PER_TRACE_BYTE 3
+/* Once half of the free space has gone, there may be many traced processes that we do not know of. */
+#define UNKNOWN_SHARERS 1024
+/* Nothing is recorded with less than this free, or less than a quarter of a smaller file system. */
+#define RESERVE_BYTES (INT64_C(256) << 20)
+#define ZFS_MAGIC 0x2fc12fc1
+
+static bool serves_one_host(const struct statfs *system) {
+    static const uint32_t local[] = {EXT4_SUPER_MAGIC, 0x58465342 /* XFS */, BTRFS_SUPER_MAGIC, ZFS_MAGIC, TMPFS_MAGIC};
+    for (size_t i = 0; i < GV_LENGTH(local); i++)
+        if ((uint32_t)system->f_type == local[i]) return true;
+    return false;
+}
+
+int64_t gv_allowed_bytes(const struct gv_identity *identity, int32_t size, bool own_cap) {
+    static int64_t first_free_bytes;
+    struct statfs system;
+    if (statfs(identity->directory, &system) || !system.f_blocks) return INT64_MAX;
+    double block_bytes = system.f_frsize ? system.f_frsize : system.f_bsize, largest = INT64_MAX / 2;
+    int64_t free_bytes = system.f_bavail * block_bytes < largest ? system.f_bavail * block_bytes : largest;
+    if (!first_free_bytes) first_free_bytes = free_bytes;
+    int64_t sharers = gv_most(identity->local_size && serves_one_host(&system) ? identity->local_size : size, 1);
+    if (free_bytes < RESERVE_BYTES && system.f_bavail < system.f_blocks / 4) return 0;
+    if (system.f_files && system.f_ffree < (uint64_t)sharers * FREE_BYTES_PER_TRACE_BYTE) return 0;
+    if (own_cap) sharers = 1;
+    if (free_bytes < first_free_bytes / 2) sharers = gv_most(sharers, UNKNOWN_SHARERS);
+    return free_bytes / (FREE_BYTES_PER_TRACE_BYTE * sharers);
+}
