@@ -12,7 +12,7 @@
 #define SAMPLES_PER_CHAIN 16 /* a clock's rate changes slowly, and each value takes space */
 
 static struct gv_usage read_usage(struct gv_thread *thread) {
-    struct gv_usage usage = gv_read_usage(&thread->schedstat);
+    struct gv_usage usage = gv_read_usage(&thread->schedstat, &thread->usage);
     if (thread->index >= MAX_THREADS_WITH_DESCRIPTORS) gv_descriptor_close(&thread->schedstat);
     return usage;
 }

@@ -25,7 +25,7 @@ int64_t gv_parse_queue_ns(const char *line) {
     return strtoll(next, NULL, 10) ? queue_ns : -1;
 }
 
-static int64_t read_queue_ns(struct gv_descriptor *schedstat) {
+int64_t gv_read_queue_ns(struct gv_descriptor *schedstat) {
     struct stat status;
     if (!gv_descriptor_intact(schedstat, &status)) *schedstat = gv_descriptor_of(gv_move_aside(open_schedstat()));
     char line[96];
@@ -35,13 +35,15 @@ static int64_t read_queue_ns(struct gv_descriptor *schedstat) {
     return gv_parse_queue_ns(line);
 }
 
-struct gv_usage gv_read_usage(struct gv_descriptor *schedstat) {
+struct gv_usage gv_read_usage(struct gv_descriptor *schedstat, const struct gv_usage *before) {
     /* Reading the CPU clock updates the scheduler's accounts, which often ends the time slice. It comes
      * last, so that the wait which follows falls into the next sample's span and its queue time alike. */
     struct gv_usage usage = {.wall_ns = gv_clock_ns(CLOCK_MONOTONIC)};
-    usage.queue_ns = read_queue_ns(schedstat);
     struct rusage counts = {0};
     getrusage(RUSAGE_THREAD, &counts);
+    usage.switches = counts.ru_nvcsw + counts.ru_nivcsw + 1;
+    /* A thread that has kept its core has not waited for it. That saves half of the system calls. */
+    usage.queue_ns = usage.switches == before->switches ? before->queue_ns : gv_read_queue_ns(schedstat);
     usage.sleeps = counts.ru_nvcsw;
     usage.minor_faults = counts.ru_minflt;
     usage.major_faults = counts.ru_majflt;

@@ -4,10 +4,12 @@
 
 struct gv_usage {
     int64_t wall_ns, cpu_ns, queue_ns, sleeps, minor_faults, major_faults;
+    int64_t switches; /* the times that it left its core, plus 1 */
 };
 
 /* From the text of a schedstat file; -1 where the kernel does not tell. */
 int64_t gv_parse_queue_ns(const char *line);
+int64_t gv_read_queue_ns(struct gv_descriptor *schedstat);
 /* Totals since the thread began; `queue_ns` is -1 where the kernel does not tell.
- * `schedstat` starts as zeros and keeps the kernel's file open between readings. */
-struct gv_usage gv_read_usage(struct gv_descriptor *schedstat);
+ * `schedstat` keeps the kernel's file open between readings, and `before` is the previous reading. Both start as zeros. */
+struct gv_usage gv_read_usage(struct gv_descriptor *schedstat, const struct gv_usage *before);

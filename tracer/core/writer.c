@@ -107,6 +107,7 @@ static void sleep_until(uint32_t seen_wakes, int64_t deadline_ns) {
     gv_observer_falls_asleep();
     gv_futex_wait(&wakes, seen_wakes, deadline_ns);
     gv_observer_wakes(deadline_ns);
+    gv_advance_file_stamp();
 }
 
 static void write_until_done(void) {

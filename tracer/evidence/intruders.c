@@ -67,26 +67,33 @@ static void add_ended(const struct gv_scan *scan, int64_t time_ns, int64_t span_
     if (use.cpu_ns >= span_ns / NOTABLE_SHARE && gv_has_core(&self.waited_on, use.cpu)) add_row(&use, time_ns, span_ns);
 }
 
+static int compare_importance(const void *a, const void *b) {
+    int64_t first = ((const struct gv_use *)a)->importance, second = ((const struct gv_use *)b)->importance;
+    return (first < second) - (first > second);
+}
+
+/* Of several in one scan, the most important one counts. One that is still busy in a later scan was not short-lived. */
+static void note_newcomer(const struct gv_use *use, int64_t time_ns) {
+    if (use->age_ns >= 0 && self.newcomer_seen_ns != time_ns) self.newcomer = *use, self.newcomer_seen_ns = time_ns;
+    bool lasts = use->age_ns < 0 && use->pid == self.newcomer.pid && use->cpu_ns > (time_ns - self.scanned_ns) / 4;
+    if (lasts) self.newcomer_seen_ns = time_ns - RECENT_NS;
+}
+
 static void add_rows(struct gv_scan *scan, int64_t time_ns) {
     int64_t whole_ns = time_ns - self.scanned_ns, unexplained_ns = self.lost_ns;
-    for (int rows = 0; rows < MAX_ROWS;) {
-        struct gv_use *use = NULL;
-        int64_t highest = 0;
-        for (size_t i = 0; i < scan->count; i++) {
-            int64_t value = importance(&scan->uses[i]);
-            if (value > highest) highest = value, use = &scan->uses[i];
-        }
-        if (!use) break;
+    int64_t notable_ns = gv_least(whole_ns / NOTABLE_SHARE, self.lost_ns / 10);
+    struct gv_use *uses = scan->uses;
+    for (size_t i = 0; i < scan->count; i++) uses[i].importance = uses[i].cpu_ns < notable_ns ? 0 : importance(&uses[i]);
+    if (scan->count) qsort(uses, scan->count, sizeof *uses, compare_importance);
+    for (size_t i = 0, rows = 0; i < scan->count && uses[i].importance && rows < MAX_ROWS; i++) {
+        const struct gv_use *use = &uses[i];
         int64_t span_ns = use->age_ns < 0 ? whole_ns : gv_least(gv_most(use->age_ns, use->cpu_ns), whole_ns);
-        if (span_ns <= RECENT_NS && use->cpu_ns >= gv_least(whole_ns / NOTABLE_SHARE, self.lost_ns / 10)) {
-            add_row(use, time_ns, span_ns);
-            rows++;
-            bool beside_us = gv_has_core(&self.waited_on, use->cpu);
-            if (beside_us) unexplained_ns -= use->cpu_ns;
-            if (beside_us && use->age_ns >= 0 && self.newcomer_seen_ns != time_ns) self.newcomer = *use, self.newcomer_seen_ns = time_ns;
-            if (use->age_ns < 0 && use->pid == self.newcomer.pid && use->cpu_ns > whole_ns / 4) self.newcomer_seen_ns -= RECENT_NS;
-        }
-        use->cpu_ns = 0;
+        if (span_ns > RECENT_NS) continue;
+        add_row(use, time_ns, span_ns);
+        rows++;
+        if (!gv_has_core(&self.waited_on, use->cpu)) continue;
+        unexplained_ns -= use->cpu_ns;
+        note_newcomer(use, time_ns);
     }
     if (whole_ns <= RECENT_NS) add_ended(scan, time_ns, whole_ns, unexplained_ns);
 }

@@ -88,7 +88,7 @@ void gv_observer_wakes(int64_t deadline_ns) {
     /* A stop wakes every thread to put it to sleep again. Only the freezer of cgroup v1 leaves sleepers as they are. */
     self.interrupted |= usage.ru_nvcsw > self.asleep.sleeps + 1;
     if (late_ns < LATE_NS) return;
-    int64_t queue_ns = gv_read_usage(&self.schedstat).queue_ns;
+    int64_t queue_ns = gv_read_queue_ns(&self.schedstat);
     self.overslept_ns += gv_most(late_ns - (queue_ns - self.asleep.queue_ns), 0);
     self.asleep.queue_ns = queue_ns;
 }
@@ -131,7 +131,7 @@ int64_t gv_observe(bool flushing) {
     gv_add_evidence(GV_TABLE_PROCESS_SAMPLES, &row);
     self.cost_ns += (gv_clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns - self.cost_ns) / 8;
     if (self.intruders) gv_watch_intruders(now_ns, span_ns, &threads, gv_most(row.throttled_ns, 0));
-    self.asleep.queue_ns = gv_read_usage(&self.schedstat).queue_ns;
+    self.asleep.queue_ns = gv_read_queue_ns(&self.schedstat);
     int64_t periods = gv_most(self.cost_ns * TIME_PER_COST, threads.rows * SPAN_PER_ROW_NS) / PERIOD_NS + 1;
     self.time_ns = now_ns;
     return self.due_ns = next_due_ns(now_ns, gv_least(periods, MAX_PERIODS));

@@ -27,6 +27,7 @@ struct process {
 };
 
 static struct {
+    int pid;
     struct process *processes;
     size_t count;
     struct gv_ids pids, tids;
@@ -86,7 +87,7 @@ static void look_at(struct process *process, int64_t used_ns, bool is_new) {
     struct gv_task_status status;
     if (!gv_read_status(process->pid, 0, &status)) return;
     struct gv_use use = {process->pid, status.cpu, "", used_ns,
-                         is_new ? gv_most(gv_clock_ns(CLOCK_BOOTTIME) - status.start_ns, 0) : -1};
+                         is_new ? gv_most(gv_clock_ns(CLOCK_BOOTTIME) - status.start_ns, 0) : -1, 0};
     memcpy(use.name, status.name, sizeof use.name);
     int64_t reaped_ns = process->children_ns < 0 ? 0 : status.children_ns - process->children_ns;
     self.scan.ended_ns += reaped_ns;
@@ -114,10 +115,10 @@ struct gv_scan *gv_scan_processes(void) {
     struct process *old = self.processes, *now = gv_list_ids(&self.pids, "/proc") ? calloc(self.pids.count, sizeof *now) : NULL;
     if (!now) return scan;
     size_t next = 0, count = 0;
-    int own_pid = getpid();
+    self.pid = getpid();
     for (size_t i = 0; i < self.pids.count; i++) {
         int pid = self.pids.ids[i];
-        int64_t cpu_ns = pid == own_pid ? -1 : gv_process_cpu_ns(pid);
+        int64_t cpu_ns = pid == self.pid ? -1 : gv_process_cpu_ns(pid);
         if (cpu_ns < 0) continue;
         /* A clock that ran backwards belongs to a new process with the same id. */
         while (next < self.count && (old[next].pid < pid || (old[next].pid == pid && old[next].cpu_ns > cpu_ns))) forget(&old[next++]);
@@ -136,7 +137,7 @@ struct gv_scan *gv_scan_processes(void) {
 
 bool gv_is_own_process(int pid) {
     for (int generation = 0; generation < MAX_GENERATIONS && pid > 1; generation++) {
-        if (pid == getpid()) return true;
+        if (pid == self.pid) return true;
         struct process *process = find(pid, self.processes, self.count, sizeof *process);
         struct gv_task_status status;
         if (!process) return false;

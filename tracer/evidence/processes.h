@@ -9,6 +9,7 @@ struct gv_use {
     char name[GV_TASK_NAME_BYTES];
     int64_t cpu_ns;
     int64_t age_ns; /* of a process that is new since the previous scan, else -1 */
+    int64_t importance; /* for the caller */
 };
 
 struct gv_scan {

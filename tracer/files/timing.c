@@ -1,20 +1,29 @@
 #include "files/timing.h"
 
+#include <sys/resource.h>
+
 #include "core/activities.h"
 #include "files/hooks.h"
 
 /* Naming and queueing a call takes a few microseconds, which must be little beside the time that it stands for. */
 #define SLOW_NS 250000
 #define QUICK_CALLS_NS 10000000 /* quick calls are summed up for this long */
-#define CLOSE_NS 20000          /* from call to call; beyond this, exact times cost under 0.2% */
+#define CLOSE_NS 10000          /* from call to call; beyond this, exact times cost under 1% */
 #define STREAK 16
-#define UNTIMED_CALLS 30 /* then one is timed; with a prime period, calls that take turns are all timed in time */
+#define UNTIMED_CALLS 60 /* then one is timed; with a prime period, calls that take turns are all timed in time */
 /* Untimed calls that took longer than this together held a slow one. */
 #define STALL_NS 1000000
+/* A stream is trusted after this many calls. Each stall takes back as many as last about 50 times as long as it did. Only the
+ * first stall of a trusted stream can go unseen, so that is at most 2% of the stream's time. */
+#define TRUSTED_CALLS 20000
+#define STALL_NS_PER_CALL 40
+#define MAX_DISTRUST 4000000
 #define NAMING_NS 1000000 /* a closing descriptor is named this often on average ... */
 #define NAMING_BURST 64   /* ... and this many in a row */
 
 __thread struct gv_file_timer gv_file_timer __attribute__((tls_model("initial-exec")));
+
+_Atomic int64_t gv_writer_rounds;
 
 static struct {
     _Atomic int64_t slow, quick_calls, close, stall, naming;
@@ -27,6 +36,8 @@ void gv_start_file_timing(void) {
     ticks.naming = gv_ticks_in(NAMING_NS);
     ticks.slow = gv_ticks_in(SLOW_NS);
 }
+
+void gv_advance_file_stamp(void) { gv_writer_rounds++; }
 
 void gv_ignore_files_of_thread(void) { gv_file_timer.ignored = true; }
 
@@ -67,6 +78,19 @@ static struct gv_quick_calls with_untimed(struct gv_quick_calls call, int64_t pr
                                    1 + timer->untimed_calls, call.fd};
 }
 
+/* Whether a call has stalled is not known here, but one that did has slept, unlike a program that computed in between. */
+static void judge_stream(int64_t elapsed) {
+    struct gv_file_timer *timer = &gv_file_timer;
+    struct rusage usage;
+    int64_t stall = GV_LOAD(ticks.stall, relaxed);
+    timer->trust = gv_least(timer->trust + timer->untimed_calls, TRUSTED_CALLS);
+    if (stall && elapsed >= stall && !getrusage(RUSAGE_THREAD, &usage) && usage.ru_nvcsw != timer->sleeps) {
+        timer->sleeps = usage.ru_nvcsw;
+        timer->trust = gv_most(timer->trust - elapsed / stall * (STALL_NS / STALL_NS_PER_CALL), -MAX_DISTRUST);
+    }
+    timer->trusts = timer->trust == TRUSTED_CALLS;
+}
+
 void gv_note_transfer(int64_t start, enum gv_activity kind, int fd, int64_t bytes) {
     struct gv_file_timer *timer = &gv_file_timer;
     int64_t end = gv_ticks(), previous_end = timer->last;
@@ -83,10 +107,11 @@ void gv_note_transfer(int64_t start, enum gv_activity kind, int fd, int64_t byte
     } else {
         add_quick_calls(kind, with_untimed(call, previous_end));
     }
+    if (timer->streak == STREAK) judge_stream(end - previous_end);
     bool close = end - previous_end <= (1 + timer->untimed_calls) * GV_LOAD(ticks.close, relaxed);
     timer->streak = close ? gv_least(timer->streak + 1, STREAK) : 0;
     timer->untimed = timer->streak == STREAK ? UNTIMED_CALLS : 0;
-    if (timer->untimed) timer->coarse_ns = gv_coarse_ns();
+    if (timer->untimed) timer->stamp = gv_file_stamp();
     timer->untimed_calls = timer->untimed_bytes = 0;
     timer->last = end;
     atomic_signal_fence(memory_order_seq_cst);

@@ -17,15 +17,18 @@ struct gv_quick_calls {
 
 struct gv_file_timer {
     bool ignored, recording;
+    bool trusts;             /* the stream has long been without a stall */
     int32_t untimed, streak; /* how many calls may go without an exact time, and how many came closely before */
-    int64_t coarse_ns;       /* the last reading of the coarse clock */
-    int64_t last;            /* ticks: the end of the last call that was timed exactly */
+    int32_t untimed_calls;   /* since the last exact time */
     int64_t untimed_bytes;
-    int32_t untimed_calls;
+    int64_t stamp; /* gv_file_stamp, then */
+    int64_t last;  /* ticks: the end of the last call that was timed exactly */
+    int64_t trust, sleeps;
     int64_t naming_due; /* ticks; see gv_name_before_close */
     struct gv_quick_calls quick[2];
 };
 
+extern GV_HIDDEN _Atomic int64_t gv_writer_rounds;
 extern __thread struct gv_file_timer gv_file_timer __attribute__((tls_model("initial-exec")));
 
 #define GV_COARSELY_TIMED 0 /* in place of the tick at which a call began */
@@ -35,10 +38,11 @@ GV_INLINE bool gv_times_files(void) {
     return GV_LOAD(gv_state, relaxed) == GV_RECORDING && !gv_file_timer.ignored && !(gv_self && gv_self->inside);
 }
 
-GV_INLINE int64_t gv_coarse_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    return now.tv_sec * 1000000000LL + now.tv_nsec;
+/* Two readings of the exact clock cost a few percent of a small write. So in a dense stream of quick calls, most only look
+ * whether this number has changed, which shows a call that stalls. At first it is the kernel's coarse clock, which moves every
+ * few ms. In a trusted stream it is a count that the writer raises ten times a second, and that costs nothing to read. */
+GV_INLINE int64_t gv_file_stamp(void) {
+    return gv_file_timer.trusts ? GV_LOAD(gv_writer_rounds, relaxed) : gv_clock_ns(CLOCK_MONOTONIC_COARSE);
 }
 
 /* The status says whether a thread is stuck in a file. */
@@ -46,11 +50,9 @@ GV_INLINE void gv_show_file(int fd) {
     if (gv_self) GV_STORE(gv_self->open_file, fd + 1, relaxed);
 }
 
-/* Two readings of the exact clock cost a few percent of a small write. So in a dense stream of quick calls, most read only
- * the kernel's coarse clock, which moves every few ms and so still shows a call that stalls. */
 GV_INLINE int64_t gv_begin_transfer(int fd) {
     gv_show_file(fd);
-    if (gv_file_timer.untimed > 0 && gv_coarse_ns() == gv_file_timer.coarse_ns) return GV_COARSELY_TIMED;
+    if (gv_file_timer.untimed > 0 && gv_file_stamp() == gv_file_timer.stamp) return GV_COARSELY_TIMED;
     return gv_ticks();
 }
 
@@ -60,7 +62,7 @@ void gv_note_transfer(int64_t start, enum gv_activity kind, int fd, int64_t byte
 GV_INLINE void gv_end_transfer(int64_t start, enum gv_activity kind, int fd, int64_t result) {
     gv_show_file(-1);
     int64_t bytes = gv_most(result, 0);
-    if (start != GV_COARSELY_TIMED || GV_UNLIKELY(gv_coarse_ns() != gv_file_timer.coarse_ns)) {
+    if (start != GV_COARSELY_TIMED || GV_UNLIKELY(gv_file_stamp() != gv_file_timer.stamp)) {
         gv_note_transfer(start, kind, fd, bytes);
         return;
     }

@@ -25,7 +25,7 @@ void gv_print_check(const char *library, const char *events) {
     printf("library: %s\n", library);
     printf("clock: %s\n", gv_clock_is_tsc ? "tsc" : "clock_gettime");
     printf("unwinder: %s\n", gv_load_unwinder());
-    printf("scheduler: %s\n", yes_or_no(gv_read_usage(&(struct gv_descriptor){0}).queue_ns >= 0));
+    printf("scheduler: %s\n", yes_or_no(gv_read_queue_ns(&(struct gv_descriptor){0}) >= 0));
     printf("papi: %s\n", yes_or_no(gv_papi_load()));
     struct gv_text missing = {0};
     gv_choose_counters(events, &missing);
