@@ -11,8 +11,8 @@
 #include "evidence/processes.h"
 
 #define LOSS_SHARE 33         /* losing 1/33 of a span starts a scan */
-#define LOSS_PER_SCAN_NS 15   /* scans may take 1/15 of the lost time ... */
-#define TIME_PER_SCAN_NS 1000 /* ... and 1/1000 of all time, */
+#define LOSS_PER_SCAN_NS 15   /* scans may take 1/15 of the lost time, of which at most a fifth of a span counts, */
+#define TIME_PER_SCAN_NS 1000 /* and 1/1000 of all time, */
 #define MAX_CREDIT_NS 10000000 /* saved up or borrowed to this much */
 /* Scans go on for this long after a loss, so that an intruder which comes in bursts has a recent count to compare with.
  * An older count says too little about when a process ran. */
@@ -104,7 +104,7 @@ void gv_watch_intruders(int64_t time_ns, int64_t span_ns, const struct gv_thread
     if (lost_ns >= span_ns / LOSS_SHARE) {
         self.lost_ns += lost_ns;
         self.last_loss_ns = time_ns;
-        self.credit_ns += gv_least(lost_ns, span_ns) / LOSS_PER_SCAN_NS;
+        self.credit_ns += gv_least(lost_ns, span_ns / 5) / LOSS_PER_SCAN_NS;
         CPU_OR_S(sizeof self.allowed, self.allowed.sets, self.allowed.sets, threads->allowed.sets);
         CPU_OR_S(sizeof self.allowed, self.waited_on.sets, self.waited_on.sets, threads->waited_on.sets);
     }

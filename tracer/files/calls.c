@@ -28,13 +28,20 @@ static GV_COLD void *find_next(void *_Atomic *next, const char *name) {
     GV_EXPORT type name parameters
 #define NEXT(name) ((__typeof__(&name))(GV_LOAD(next_##name, relaxed) ?: find_next(&next_##name, #name)))
 
-#define TRANSFER(kind, name, parameters, arguments)                  \
-    WRAPPER(ssize_t, name, parameters) {                             \
-        if (!gv_times_files()) return NEXT(name) arguments;          \
-        int64_t start = gv_begin_transfer(fd);                       \
-        ssize_t result = NEXT(name) arguments;                       \
-        gv_end_transfer(start, GV_ACTIVITY_FILE_##kind, fd, result); \
-        return result;                                               \
+/* The way of a trusted stream has a function to itself, which saves no registers. */
+#define TRANSFER(kind, name, parameters, arguments)                                   \
+    __attribute__((noinline)) static ssize_t timed_##name parameters;                 \
+    WRAPPER(ssize_t, name, parameters) {                                              \
+        if (!gv_continues_trusted_stream(fd)) return timed_##name arguments;          \
+        __typeof__(&name) next = GV_LOAD(next_##name, relaxed);                       \
+        return gv_end_trusted_transfer(GV_ACTIVITY_FILE_##kind, next arguments);      \
+    }                                                                                 \
+    static ssize_t timed_##name parameters {                                          \
+        if (!gv_times_files()) return NEXT(name) arguments;                           \
+        int64_t start = gv_begin_transfer(fd);                                        \
+        ssize_t result = NEXT(name) arguments;                                        \
+        gv_end_transfer(start, GV_ACTIVITY_FILE_##kind, fd, result);                  \
+        return result;                                                                \
     }
 #define TRANSFER_AT(kind, name, name64, parameters, arguments) \
     TRANSFER(kind, name, parameters, arguments) TRANSFER(kind, name64, parameters, arguments)

@@ -7,7 +7,7 @@
 
 /* Naming and queueing a call takes a few microseconds, which must be little beside the time that it stands for. */
 #define SLOW_NS 250000
-#define QUICK_CALLS_NS 10000000 /* quick calls are summed up for this long */
+#define QUICK_CALLS_NS 20000000 /* quick calls are summed up for this long */
 #define CLOSE_NS 10000          /* from call to call; beyond this, exact times cost under 1% */
 #define STREAK 16
 #define UNTIMED_CALLS 60 /* then one is timed; with a prime period, calls that take turns are all timed in time */
@@ -114,8 +114,15 @@ void gv_note_transfer(int64_t start, enum gv_activity kind, int fd, int64_t byte
     if (timer->untimed) timer->stamp = gv_file_stamp();
     timer->untimed_calls = timer->untimed_bytes = 0;
     timer->last = end;
+    timer->fd = fd;
     atomic_signal_fence(memory_order_seq_cst);
     timer->recording = false;
+}
+
+int64_t gv_note_trusted_transfer(enum gv_activity kind, int64_t result) {
+    if (gv_times_files()) gv_note_transfer(GV_COARSELY_TIMED, kind, gv_file_timer.fd, gv_most(result, 0));
+    else gv_file_timer.untimed = 0;
+    return result;
 }
 
 void gv_note_file_call(enum gv_activity kind, int64_t start, int fd, const char *name) {

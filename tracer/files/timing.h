@@ -20,6 +20,7 @@ struct gv_file_timer {
     bool trusts;             /* the stream has long been without a stall */
     int32_t untimed, streak; /* how many calls may go without an exact time, and how many came closely before */
     int32_t untimed_calls;   /* since the last exact time */
+    int32_t fd;              /* of that call */
     int64_t untimed_bytes;
     int64_t stamp; /* gv_file_stamp, then */
     int64_t last;  /* ticks: the end of the last call that was timed exactly */
@@ -69,6 +70,23 @@ GV_INLINE void gv_end_transfer(int64_t start, enum gv_activity kind, int fd, int
     gv_file_timer.untimed--;
     gv_file_timer.untimed_calls++;
     gv_file_timer.untimed_bytes += bytes;
+}
+
+/* The two above, for the common case of a trusted stream. A signal handler's or MPI's call in between may be counted with it. */
+GV_INLINE bool gv_continues_trusted_stream(int fd) {
+    const struct gv_file_timer *timer = &gv_file_timer;
+    return timer->trusts && timer->untimed > 0 && timer->fd == fd && timer->stamp == GV_LOAD(gv_writer_rounds, relaxed);
+}
+
+int64_t gv_note_trusted_transfer(enum gv_activity kind, int64_t result);
+
+GV_INLINE int64_t gv_end_trusted_transfer(enum gv_activity kind, int64_t result) {
+    struct gv_file_timer *timer = &gv_file_timer;
+    if (GV_UNLIKELY(result < 0 || timer->stamp != GV_LOAD(gv_writer_rounds, relaxed))) return gv_note_trusted_transfer(kind, result);
+    timer->untimed--;
+    timer->untimed_calls++;
+    timer->untimed_bytes += result;
+    return result;
 }
 
 /* For the other kinds, which began at the tick `start`. The file is `name` if that is not NULL, else `fd`, or none if that is -1. */
