@@ -17,7 +17,9 @@ from overhead import find_jsirun
 from real_runs.job import MPI_SETTINGS, tool
 from scipy.stats import binom
 
-from gvarp.trace.files import read_process
+from gvarp.trace.events import open_payload
+from gvarp.trace.files import Process, read_process
+from gvarp.trace.format import CHUNK_HEADER, ChunkKind, Table
 
 MELT = Path("/usr/share/lammps/examples/melt/in.melt")
 HPCC_EXAMPLE = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt")
@@ -44,6 +46,17 @@ def median_interval(values: list[float]) -> tuple[float, float]:
     return sorted(values)[outer], sorted(values)[-1 - outer]
 
 
+def evidence_bytes_per_s(process: Process) -> float:
+    """Of the evidence chunks, and of the samples among the calls."""
+    size = sum(CHUNK_HEADER.itemsize + chunk.payload_bytes for chunk in process.evidence_chunks)
+    with open(process.path, "rb") as file:
+        for chunk in process.chunks:
+            offsets = open_payload(file.fileno(), chunk).native.offset if chunk.kind == ChunkKind.HOST else None
+            if offsets and offsets[Table.SAMPLES]:
+                size += (offsets[Table.COUNTERS] or chunk.payload_bytes) - offsets[Table.SAMPLES]
+    return 1e9 * size / (process.end_ns - process.properties.start_ns)
+
+
 def measure(program: list[str], variants: dict[str, list[str]], rounds: int, work: Path) -> None:
     names, seconds, sizes = list(variants), {name: [] for name in variants}, {}
     for turn in range(rounds):
@@ -54,27 +67,32 @@ def measure(program: list[str], variants: dict[str, list[str]], rounds: int, wor
             subprocess.run(command, cwd=work, check=True, stdout=subprocess.DEVNULL)
             seconds[name].append(time.perf_counter() - began)
             if files := list(work.glob("measurement/*.gvt")):
-                rows = sum(chunk.rows for path in files for chunk in read_process(path).chunks)
-                sizes[name] = sum(path.stat().st_size for path in files) / rows
+                processes = [read_process(path) for path in files]
+                rows = sum(chunk.rows for process in processes for chunk in process.chunks)
+                per_call = sum(path.stat().st_size for path in files) / rows
+                sizes[name] = f"{per_call:.1f} | {max(map(evidence_bytes_per_s, processes)) / 1000:.1f}"
     for name in names[1:]:
         ratios = (np.array(seconds[name]) / seconds[names[0]]).tolist()
         spread = "{:.3f} to {:.3f} | {:.2f} to {:.2f}".format(*median_interval(ratios), min(ratios), max(ratios))
         program_name = f"{program[0]}, {np.median(seconds[names[0]]):.1f} s"
-        print(f"| {program_name} | {name} | {np.median(ratios):.3f} | {spread} | {sizes[name]:.1f} |", flush=True)
+        print(f"| {program_name} | {name} | {np.median(ratios):.3f} | {spread} | {sizes[name]} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--programs", nargs="+", choices=["lammps", "hpcc"], default=["lammps", "hpcc"])
+    parser.add_argument("--defaults-only", action="store_true", help="leave out the runs with counters")
     args = parser.parse_args()
     os.environ.update(MPI_SETTINGS, OPENBLAS_NUM_THREADS="1")
     jsirun = str(find_jsirun())
     has_hardware = "counters: PAPI_TOT_INS" in subprocess.check_output([jsirun, "--check"], text=True)
     events = "PAPI_TOT_INS" if has_hardware else SOFTWARE_EVENTS
-    variants = {"untraced": [], "jsirun": [jsirun], f"--events {events}": [jsirun, "--events", events]}
-    print("| Program | Traced with | Median ratio | Its 95% interval | Range | Bytes per recorded call |")
-    print("|---" * 6 + "|")
+    variants = {"untraced": [], "jsirun": [jsirun]}
+    if not args.defaults_only:
+        variants[f"--events {events}"] = [jsirun, "--events", events]
+    print("| Program | Traced with | Median ratio | Its 95% interval | Range | Bytes per call | Evidence, KB/s |")
+    print("|---" * 7 + "|")
     with tempfile.TemporaryDirectory() as work:
         for name in args.programs:
             measure({"lammps": lammps, "hpcc": hpcc}[name](Path(work)), variants, args.rounds, Path(work))
