@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,7 @@ class Segment:
 
     category: str
     name: str
+    callers: str
     count: float
     total_ns: float
     ranks: float
@@ -48,10 +50,29 @@ def read_segments(path: Path) -> dict[str, Segment]:
             name = f"{site} [{workload}]" if workload else site
             # One rank's few windows can look calm by luck.
             slowest = Reading(slowest_ns, noise if noise > slowest_noise else slowest_noise)
-            segments[signature] = Segment(category, name, 0, 0, ranks, Reading(pace_ns, noise), slowest, rank)
+            segments[signature] = Segment(
+                category, name, cells.get("callers", ""), 0, 0, ranks, Reading(pace_ns, noise), slowest, rank
+            )
         segments[signature].count += count
         segments[signature].total_ns += total_ns
     return segments
+
+
+def matched_by_name(old: dict[str, Segment], new: dict[str, Segment]) -> dict[str, Segment]:
+    """The new segments, those without a match under the signature of an old one with the same name and stack.
+
+    Without symbols, a whole library counts as one function, so a single further call in it changes all signatures.
+    Equal offsets then show the same place. Where several share a name, the heaviest goes with the heaviest.
+    """
+    spare = defaultdict(list)
+    for key, segment in old.items():
+        if key not in new:
+            spare[segment.category, segment.name, segment.callers].append(key)
+    renamed = {}
+    for key, segment in new.items():
+        namesakes = [] if key in old else spare[segment.category, segment.name, segment.callers]
+        renamed[namesakes.pop(0) if namesakes else key] = segment
+    return renamed
 
 
 def _number(cell: str, column: str, where: str) -> float:

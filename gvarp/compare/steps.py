@@ -20,6 +20,7 @@ _HOST = ("calc", "comm")  # the devices work beside the host, and count only as 
 _SAME_RATIO = 0.03  # a loop's first and last rounds are irregular, so counts that go together differ a little
 # This is one test and not one of many, so a 1% chance of a false alarm needs less margin than a segment does.
 _STEP_SIGMAS = NormalDist().inv_cdf(0.99)
+_LEAST_MATCHED = 0.1  # of the time in segments
 _COST_MARGIN = 1.25  # a finding's cost is an estimate
 
 
@@ -130,17 +131,20 @@ def step_time(old: Run, new: Run) -> StepTime | None:
 def _step_ratio(old: Run, new: Run) -> tuple[float, float]:
     """The new run's steps over the old one's, and the old one's number of them, or 0.
 
-    The results' own counts hold if a segment of the loop bears them out: each may have counted another loop.
-    Otherwise the ratio is that of the segments which take most of the time.
+    The results may have counted different loops. Then, or without their counts, the ratio is that of the segments
+    which take most of the time.
     """
     pairs = [(a, b) for key, a in old.segments.items() if (b := new.segments.get(key)) and a.count and b.count]
-    if not pairs:
-        return 1, 0
     ratios = np.array([b.count / a.count for a, b in pairs])
+    # A few segments of the set-up say nothing about the loop.
+    matched = sum(a.total_ns for a, _ in pairs) > _LEAST_MATCHED * sum(a.total_ns for a in old.segments.values())
     if old.steps and new.steps:
-        in_loop = np.array([a.count >= old.steps / 2 for a, _ in pairs])
-        if np.isclose(ratios[in_loop], new.steps / old.steps, _SAME_RATIO, 0).any():
+        in_loop = np.array([a.count >= old.steps / 2 for a, _ in pairs], bool)
+        borne_out = np.isclose(ratios[in_loop], new.steps / old.steps, _SAME_RATIO, 0).any()
+        if borne_out or old.steps == new.steps or not matched:
             return new.steps / old.steps, old.steps
+    if not matched:
+        return 1, 0
     order = np.argsort(ratios)
     times_ns = np.cumsum(np.array([min(a.total_ns, b.total_ns) for a, b in pairs])[order])
     ratio = float(ratios[order][np.searchsorted(times_ns, times_ns[-1] / 2)])

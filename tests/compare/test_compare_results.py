@@ -80,6 +80,13 @@ def test_steps_that_count_different_loops_are_not_believed(clean, compared, tmp_
     assert code == 0 and content["metrics"][0]["change_percent"] == 0
 
 
+def test_the_same_places_match_when_a_further_call_changed_their_signatures(clean, compared, tmp_path):
+    new = shutil.copytree(clean, tmp_path / "new")
+    table = pd.read_csv(new / "clusters.csv")
+    table.assign(signature=table["signature"] + "x").to_csv(new / "clusters.csv", index=False)
+    assert compared(clean, new)[1] == compared(clean, clean)[1]
+
+
 def test_uneven_work_of_the_same_sum_is_waiting(result, compared):
     uneven = [ExtraWork(0, 1, 1.4, [0]), ExtraWork(0, 1, 0.6, [1])]
     code, text, content = compared(result(ranks=2), result(ranks=2, extra_work=uneven))
