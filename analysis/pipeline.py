@@ -20,7 +20,6 @@ from .read.job import Job, open_job
 from .scores.baselines import find_baselines
 from .scores.normalize import normalize
 from .scores.paces import measure_paces
-from .scores.smooth import heat
 from .scores.summaries import Summaries
 from .segments.graph import build_graph
 from .segments.sweep import Sweep, Tile
@@ -54,15 +53,15 @@ def conclude(overview: Overview, summaries: Summaries, detail_dir: Path | None =
     end_ns = max(min(outline.end_ns, sweep.reached_ns), summaries.from_ns)
     if options.resolution_ms:  # only a hang can reach further
         end_ns = min(end_ns, summaries.from_ns + most_bins(job.size) * options.resolution_ms * MS)
-    cells, evidence = summaries.on_bins(end_ns, outline.hang_ns), summaries.evidence
+    cells = summaries.on_bins(end_ns, outline.hang_ns)
     axis = cells.axis
 
     clusters = make_clusters(team.add_up(summaries.cell_sums.workloads()), job.nodes, len(metrics))
     durations = team.add_up(summaries.cell_sums.durations())
-    baselines = find_baselines(cells, evidence, clusters, axis.bins, job, team)
+    baselines = find_baselines(cells, clusters, job, team)
     if detail_dir:
         write_detail_parts(detail_dir, summaries, baselines, axis, team)
-    scores = normalize(cells, baselines, axis, job, team)
+    scores = normalize(cells, baselines, job, team)
     names = None if team.index else ClusterNames(job.nodes, metrics)
     paces = measure_paces(names.signatures(clusters) if names else [], cells, clusters, job, team)
     ending, whereabouts = None, []
@@ -81,7 +80,7 @@ def conclude(overview: Overview, summaries: Summaries, detail_dir: Path | None =
         | {"ending": ending}
         | judged.summary,
         hosts=job.hosts,
-        heat={category.label: heat(score) for category, score in scores.items()},
+        heat={category.label: score.heat for category, score in scores.items()},
         clusters=cluster_table(baselines, durations, names, paces),
         graph=build_graph(outline.totals, names),
         budget=judged.budget,

@@ -1,15 +1,10 @@
 """The two time axes: the bins of the heatmaps, and the slots in which slowdowns are searched for."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from ...errors import GvarpError
-from ...native import call, ffi, lib
-from ...trace.columns import Ints
-from .tables import Array, Floats, hash_slots
+from ...native import ffi
 
 MAX_BINS = 1_000_000
 MAX_CELLS = 64_000_000
@@ -42,14 +37,6 @@ def bin_width_ns(duration_ns: int, ranks: int) -> int:
     return USUAL_BIN_NS if fits else slot_width_ns(duration_ns, ranks)
 
 
-class Spread(NamedTuple):
-    """Cells, sorted by label and bin."""
-
-    label: Ints
-    bin: Ints
-    sums: Floats  # amounts by cells
-
-
 @dataclass(frozen=True)
 class Axis:
     start_ns: int
@@ -80,18 +67,3 @@ class Axis:
                 f"{ranks:,} ranks by {self.bins:,} bins is past the limit of {MAX_BINS:,} bins and "
                 f"{MAX_CELLS:,} cells. Use --resolution {needed_ms} or more, or leave it out."
             )
-
-    def spread(self, labels: Array, start_ns: Ints, end_ns: Ints, amounts: Sequence[Array | int]) -> Spread:
-        """Divides each interval's amounts among the bins that it covers, and sums them by label and bin."""
-        axis = self.native
-        intervals = {"label": labels, "start_ns": start_ns, "end_ns": end_ns}
-        columns = np.empty((len(amounts), len(labels)))
-        for column, values in zip(columns, amounts, strict=True):
-            column[:] = values
-        cells, room = -1, len(labels) // 32 + 256
-        while cells < 0:
-            room *= 4
-            keys, sums = np.empty(room, np.int64), np.zeros((room, len(amounts)))
-            cells = call(lib.gv_spread, axis, intervals, columns, len(amounts), hash_slots(room), room, keys, sums)
-        order = np.argsort(keys[:cells], kind="stable")
-        return Spread(*np.divmod(keys[order], self.bins), sums[order].T)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...native import call, lib, new_table
+from ...native import call, lib
 from ...trace.columns import Columns, Ints
 
 Floats = NDArray[np.float64]
@@ -92,16 +92,6 @@ def group(keys: Array) -> tuple[Ints, Ints]:
     return codes, uniques[:groups].copy()
 
 
-def totals_by(keys: Ints, values: Ints) -> Columns:
-    """Per `key`, in order of first appearance: its `count` of rows, the `total` of their values, and its last `row`."""
-    assert len(keys) == len(values)
-    totals = new_table("totals", len(keys))
-    for slots in growing_slots(len(keys)):
-        if (groups := call(lib.gv_totals, keys, values, len(keys), slots, totals)) >= 0:
-            break
-    return {name: column[:groups].copy() for name, column in totals.items()}
-
-
 def group_dense(keys: Ints, limit: int) -> tuple[Ints, Ints]:
     """Like `group` for keys below `limit`, with the groups in key order."""
     if limit > 4 * len(keys) + 1024:
@@ -128,13 +118,6 @@ def integer_sums(codes: Array, values: Array, groups: int) -> Ints:
     result = np.zeros(groups, np.int64)
     np.add.at(result, codes, values.astype(np.int64, copy=False))
     return result
-
-
-def order_by(codes: Ints, counts: Ints) -> Ints:
-    """A stable order, given the codes' `bincount`."""
-    order = np.empty(len(codes), np.int64)
-    call(lib.gv_order, codes, len(codes), starts_of(counts), order)
-    return order
 
 
 def starts_of(counts: Ints) -> Ints:

@@ -125,7 +125,10 @@ class Cells:
 
     def of(self, group: int) -> tuple[Columns, Columns]:
         """The group's series (rank, key, mode, span_ns), here one for each mode, and their cells (series, bin, count,
-        amount, time_ns, off_ns), in the order of series and bin."""
+        amount, time_ns, off_ns), in the order of series and bin.
+
+        A series also has the `off_ns` of all modes of its key, and the part of that which is `preempted_ns`.
+        """
         series, (width_ns, cells) = self.sums.series[group], self.sums.merged(group, self.grid)
         bins = np.full(len(series), self.axis.bins)
         if self.idle_from_ns is not None and len(series):
@@ -136,5 +139,5 @@ class Cells:
         rows = call(lib.gv_unpack_cells, series.table.native, cells, len(cells), shift, bins, kinds, table)
         own, mode = np.divmod(kinds[: table["series"][rows - 1] + 1 if rows else 0], MODES)
         fields = series.fields
-        result = {"rank": fields["rank"][own], "key": fields["key"][own], "mode": mode}
+        result = {name: fields[name][own] for name in ("rank", "key", "off_ns", "preempted_ns")} | {"mode": mode}
         return result | {"span_ns": fields["span_ns"][own, mode].astype(np.float64)}, take(table, slice(rows))

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
-import networkx as nx
-
 from .collectives import Stuck
 from .places import ANY_RANK, STUCK_NS, Position, State
 
@@ -29,6 +27,8 @@ def chain_ends(positions: Mapping[int, Position], collectives: Sequence[Stuck], 
     A rank counts as waiting for everyone that it may be waiting for, and an end is a set of ranks that no wait leads
     out of. So a circle is a deadlock only if no rank outside it could break it.
     """
+    import networkx as nx  # slow, and only an unfinished job needs it
+
     graph = nx.DiGraph()
     # A collective is a node of its own, which keeps the edges as few as the ranks.
     for number, stuck in enumerate(collectives):

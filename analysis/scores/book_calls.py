@@ -7,18 +7,20 @@ A rank's first thread is its main one, and its time is divided among:
     handed_over     gaps in which other threads worked, or an untraced library communicated
     unrecorded      calls that were lost
 Its other threads and its communication kernels have `side_wait`, `side_transfer` and `side_asleep`.
+`late` links each slot to the rank that was waited for the longest.
 """
 
 import numpy as np
 
+from ...native import call, lib
 from ...trace.columns import Columns
-from ...trace.format import Kind, Role
-from ..base.tables import changes, combine, group, length, take
+from ...trace.format import Kind
+from ..base.keyed import Keyed
+from ..base.tables import changes, combine, length, take
 from ..read.blocks import Block
 from ..read.job import Job
 from ..segments.category import Category, Segments
 from ..segments.off_core import LAUNCH_NS
-from ..segments.transfers import UNMATCHED
 from .ledger import LONG_NS, Ledger
 
 MAIN_THREAD = 0
@@ -37,32 +39,13 @@ def book_calls(ledger: Ledger, block: Block, segments: Segments, job: Job) -> No
     ledger.book(
         "present", calls["rank"][first], (calls["enter_ns"][first] - calls["gap_ns"][first]), calls["exit_ns"][last]
     )
-    idle = take(calc, calc["idle"] & (calc["thread"] == MAIN_THREAD), ("rank", "start_ns", "end_ns"))
-    ledger.book("handed_over", *idle.values())
-
-    rank, start_ns, end_ns, waited_ns = (comm[name] for name in ("rank", "start_ns", "end_ns", "waited_ns"))
-    ready_ns, main, kinds = start_ns + waited_ns, comm["thread"] == MAIN_THREAD, job.nodes.kind
-    rest_ns = end_ns - ready_ns
-    if not main.all():
-        ledger.book("side_wait", rank, start_ns, ready_ns, waited_ns * ~main)
-        moves = np.isin(kinds, (Kind.COMM, Kind.COMM_KERNEL))[comm["node"]]
-        ledger.book("side_transfer", rank, ready_ns, end_ns, rest_ns * (moves & ~main))
-        waited_ns, rest_ns = waited_ns * main, rest_ns * main
-    ledger.book("wait", rank, start_ns, ready_ns, waited_ns)
-    ledger.book("wait_in_collectives", rank, start_ns, ready_ns, waited_ns * (comm["comm_shape"] > 0))
-    terms = {
-        "transfer": kinds == Kind.COMM,
-        "mpi_io": kinds == Kind.IO,
-        "setup": kinds == Kind.SETUP,
-        "polling": kinds == Kind.POLL,
-        "device_wait": (kinds == Kind.WAIT) & job.nodes.calls_device,
-        "wait": (kinds == Kind.WAIT) & ~job.nodes.calls_device,
-    }
-    for term, nodes in terms.items():
-        if nodes.any():
-            ledger.book(term, rank, ready_ns, end_ns, rest_ns * nodes[comm["node"]])
+    if calc["idle"].any():
+        idle = take(calc, calc["idle"] & (calc["thread"] == MAIN_THREAD), ("rank", "start_ns", "end_ns"))
+        ledger.book("handed_over", *idle.values())
+    kinds = job.nodes.kind
+    call(lib.gv_book_calls, *ledger.opened("call_terms"), comm, kinds, job.nodes.calls_device)
     for term, kind, own_ns in (("device_wait", Kind.LAUNCH, LAUNCH_NS), ("unrecorded", Kind.LOST, 0)):
-        if (kinds[1:] == kind).any():
+        if kind in job.nodes.kinds:
             rows = take(
                 calls,
                 (kinds == kind)[calls["node"]] & (calls["thread"] == MAIN_THREAD),
@@ -71,74 +54,36 @@ def book_calls(ledger: Ledger, block: Block, segments: Segments, job: Job) -> No
             ledger.book(term, rows["rank"], np.minimum(rows["enter_ns"] + own_ns, rows["exit_ns"]), rows["exit_ns"])
 
 
-def book_links(ledger: Ledger, block: Block, transfers: Columns, peers: Columns, comm: Columns, job: Job) -> None:
+def book_links(ledger: Ledger, block: Block, transfers: Columns, peers: Columns) -> None:
     """Per slot, the latest message (`needed`) and collective (`met`) that a rank could not go on without, for the
-    replay; and the rank that it waited for the longest (`late`)."""
-    if not length(transfers):
-        return
-    rank, call, post_ns = transfers["rank"], transfers["call"], peers["post_ns"]
-    enter_ns, exit_ns = block.calls["enter_ns"][call], block.calls["exit_ns"][call]
-    matched = transfers["completed"] & (peers["rank"] >= 0) & (post_ns <= exit_ns)
-    is_collective, is_send = (transfers["role"] == role.value for role in (Role.COLLECTIVE, Role.SEND))
-    # A send that did not wait may have been buffered, and need no receiver.
-    needed = matched & ~is_collective & (~is_send | (post_ns > enter_ns))
-    ledger.keep_largest("needed", rank, exit_ns, ledger.link(post_ns, peers["rank"]) * needed)
-    rows = np.flatnonzero(matched & is_collective)
-    met = ledger.link(post_ns[rows], transfers["comm"][rows])
-    ledger.keep_largest("met", rank[rows], np.maximum(post_ns[rows], enter_ns[rows]), met)
-
-    waits = take(
-        comm,
-        (comm["late_rank"] >= 0) & (comm["late_rank"] != comm["rank"]),
-        ("rank", "late_rank", "wait_from_ns", "ready_ns"),
-    )
-    length_ns = waits["ready_ns"] - waits["wait_from_ns"] + ledger.slots.start_ns
-    ledger.keep_largest("late", waits["rank"], waits["ready_ns"], ledger.link(length_ns, waits["late_rank"]))
-    sent = np.flatnonzero(is_send & (transfers["key"] != UNMATCHED))
-    pairs = group(transfers["peer"][sent].astype(np.int64) * job.size + rank[sent])[1]
-    ledger.tally("peers", {"rank": pairs % job.size, "peer": pairs // job.size}, {})
+    replay; and the table `peers`, of who sent to whom."""
+    pairs = Keyed(0)
+    pairs.fill(lib.gv_book_links, *ledger.opened("link_terms"), transfers, peers, block.calls)
+    ledger.tally("peers", {"rank": pairs.keys & 0xFFFFFFFF, "peer": pairs.keys >> 32}, {})
 
 
-def book_absences(ledger: Ledger, absences: Columns, job: Job) -> None:
+def book_absences(ledger: Ledger, block: Block, absences: Columns, job: Job) -> None:
     """The scheduler's terms: `queue` and `stolen` (all time without a core), `held` (the part that delayed the rank),
     `asleep` outside calls, `asleep_in_calls` and its part `frozen`. `unplaced` is in no segment's `off_ns`.
 
     Where there are timed samples, they divide the main thread's `long_gaps` and `long_calls` instead.
     """
-    table = take(absences, ~absences["idle"])
-    rank, start_ns, end_ns, in_call = (table[name] for name in ("rank", "start_ns", "end_ns", "in_call"))
-    main = table["thread"] == MAIN_THREAD
-    long = main & (end_ns - start_ns > LONG_NS)
-    long[long] = ["threads" in job.run.members[r].properties.evidence for r in rank[long].tolist()]
-    ledger.book("long_gaps", rank, start_ns, end_ns, (end_ns - start_ns) * (long & ~in_call))
-    ledger.book("long_calls", rank, start_ns, end_ns, (end_ns - start_ns) * (long & in_call))
-    gap = ~in_call & ~long
-    for term in ("queue", "stolen"):
-        ledger.book(term, rank, start_ns, end_ns, table[f"{term}_ns"] * ~long)
-    ledger.book("held", rank, start_ns, end_ns, table["held_ns"] * gap)
-    ledger.book("asleep", rank, start_ns, end_ns, table["asleep_ns"] * (gap & main))
-    ledger.book("side_asleep", rank, start_ns, end_ns, table["asleep_ns"] * (gap & ~main))
-    ledger.book("asleep_in_calls", rank, start_ns, end_ns, table["asleep_ns"] * (in_call & main))
-    for term, name in (("held_in_calls", "held_ns"), ("frozen", "frozen_ns")):
-        ledger.book(term, rank, end_ns - table[name], end_ns, table[name] * in_call)
-
-    earlier = rank, table["span_from_ns"], start_ns
-    for term in ("queue", "held", "unplaced"):
-        ledger.book(term, *earlier, table["earlier_queue_ns"])
-    for term in ("asleep", "unplaced"):
-        ledger.book(term, *earlier, table["earlier_asleep_ns"] * main)
+    is_timed = np.zeros(len(ledger.ranks), bool)
+    for rank in filter(job.processes.__contains__, block.ranks):
+        is_timed[rank - ledger.ranks.start] = "threads" in job.processes[rank].properties.evidence
+    call(lib.gv_book_absences, *ledger.opened("absence_terms"), absences, is_timed, LONG_NS)
 
 
 def book_samples(ledger: Ledger, block: Block, calc: Columns) -> None:
     """`sampled` time, page faults, the core, the reference loop, and each counter with its `counted` time."""
     calls, samples = block.calls, block.samples
-    call = samples["call"]
+    row = samples["call"]
     rank, end_ns = (
-        calls["rank"][call],
-        np.where(samples["at_return"] > 0, calls["exit_ns"][call], calls["enter_ns"][call]),
+        calls["rank"][row],
+        np.where(samples["at_return"] > 0, calls["exit_ns"][row], calls["enter_ns"][row]),
     )
     spans = rank, end_ns - samples["span_ns"], end_ns
-    main = calls["thread"][call] == MAIN_THREAD
+    main = calls["thread"][row] == MAIN_THREAD
     ledger.book("sampled", *spans, samples["span_ns"] * main)
     for term in ("minor_faults", "major_faults"):
         ledger.book(term, *spans, samples[term])
@@ -158,6 +103,8 @@ def book_reference(
     ledger: Ledger, rank: np.ndarray, start_ns: np.ndarray, end_ns: np.ndarray, time_ps: np.ndarray
 ) -> None:
     """A reading stands for the time just before it. Logarithms keep one interrupted loop from moving the mean."""
+    if not time_ps.any():
+        return
     start_ns = np.maximum(start_ns, end_ns - LONG_NS)
     weight = ((end_ns - start_ns) // 1000) * (time_ps > 0)
     ledger.book("reference_weight", rank, start_ns, end_ns, weight)

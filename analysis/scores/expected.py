@@ -9,14 +9,15 @@ from enum import IntEnum
 import numpy as np
 
 from ...trace.columns import Columns, Ints
-from ..base.tables import Floats, Grid, changes, combine, group, length, sums, take
+from ..base.tables import Floats, Grid, combine, group, sums, take
 from ..base.team import Team
 from ..clusters.cells import Cells
 from ..clusters.cluster import Clusters
-from ..clusters.modes import MODES, TOLERANCE, mode_shares
+from ..clusters.modes import MODES
+from ..clusters.owners import Owners, add_to_grid
 from ..read.job import Job
 from ..segments.category import Category
-from .baselines import MIN_SEGMENTS, across_ranks, sustained_pace
+from .modes_of_work import across_ranks, find_modes_of_work, slot_of
 
 USUAL_QUANTILE = 0.25  # of a rank's work is at least as fast as its usual pace, so a slowdown may hold most of a run
 # A cluster of few segments says little about its own scatter, so two segments with this much are added to it.
@@ -69,17 +70,13 @@ def vouched(clusters: Clusters) -> Ints:
 
 def expect(cells: Cells, clusters: Clusters, slots: int, job: Job, team: Team) -> Expectations:
     result, units = Expectations(clusters, layers_of(clusters, job)), len(clusters) * MODES
-    shares = {group: _mode_shares(*cells.of(group), clusters) for group in job.own_groups}
-    shares = {group: table for group, table in shares.items() if table}
-    usual_share, ranks = across_ranks(team, [(t["unit"], t["regular_share"]) for t in shares.values()], units)
     owners = {}
-    for index, table in shares.items():
-        # A longer mode is work if most ranks have it all through the run. Otherwise its extra time is a departure.
-        is_work = table["share"] <= TOLERANCE * usual_share[table["unit"]]
-        is_work &= (ranks[table["unit"]] > 1) | (table["count"] >= MIN_SEGMENTS)
+    # The extra time of a longer mode that is not the program's own work counts as a departure.
+    for index, modes in find_modes_of_work(cells, clusters, 1, job, team).items():
         series, own_cells = cells.of(index)
-        mode = series["mode"] * is_work[table["of_series"]]
-        owners[index] = _own_paces(series["rank"], clusters.of(series["key"]) * MODES + mode, own_cells, units)
+        slot = slot_of(series, clusters)
+        is_work = modes["is_work"][modes["slot"].searchsorted(slot)]
+        owners[index] = _own_paces(slot - series["mode"] * ~is_work, own_cells, units)
     known = [take(table, ~np.isnan(table["pace"]), ("unit", "pace")) for table, _ in owners.values()]
     typical, peers = across_ranks(team, [(table["unit"], table["pace"]) for table in known], units)
 
@@ -101,42 +98,11 @@ def expect(cells: Cells, clusters: Clusters, slots: int, job: Job, team: Team) -
     return result
 
 
-def _by_owner(cells: Columns, owner: Ints) -> Columns:
-    """The cells with `owner` as their series, sorted by that and by time, and without the time off the core."""
-    cells = cells | {"series": owner[cells["series"]], "time_ns": np.maximum(cells["time_ns"] - cells["off_ns"], 1)}
-    return take(cells, np.argsort(cells["series"] << 20 | cells["bin"], kind="stable"))
-
-
-def _mode_shares(series: Columns, cells: Columns, clusters: Clusters) -> Columns:
-    if not length(series):
-        return {}
-    pairs, pair = np.unique(
-        series["rank"].astype(np.int64) * len(clusters) + clusters.of(series["key"]), return_inverse=True
-    )
-    cells = _by_owner(cells | {"mode": series["mode"][cells["series"]]}, pair)
-    table = dict(
-        zip(("share", "regular_share", "count"), (v.ravel() for v in mode_shares(cells, len(pairs))), strict=True)
-    )
-    unit = (pairs[:, None] % len(clusters) * MODES + np.arange(MODES)).ravel()
-    return table | {"unit": unit, "of_series": pair * MODES + series["mode"]}
-
-
-def _own_paces(rank: Ints, unit: Ints, cells: Columns, units: int) -> tuple[Columns, Ints]:
+def _own_paces(slot: Ints, cells: Columns, units: int) -> tuple[Columns, Ints]:
     """A row per rank and unit, with its pace and the variance per ns of its time; and each series' row."""
-    pairs, owner = np.unique(rank.astype(np.int64) * units + unit, return_inverse=True)
-    cells = _by_owner(cells, owner)
-    cells = take(cells, cells["amount"] > 0)
-    row, rows = cells["series"], len(pairs)
-    table = {name: sums(row, cells[name], rows) for name in ("count", "amount", "time_ns")}
-    table["pace"] = sustained_pace(cells, rows, USUAL_QUANTILE)[0]
-
-    first = changes(row, cells["bin"])
-    cell, row = np.cumsum(first) - 1, row[first]
-    count, amount, time_ns = (sums(cell, cells[name], len(row)) for name in ("count", "amount", "time_ns"))
-    steps = np.diff(np.log(time_ns / amount), prepend=0) ** 2 * ~changes(row)
-    # A cell of many segments scatters less than one segment, and the cells of one long segment not at all.
-    readings = sums(row, np.minimum(count, 1 / np.maximum(count, 1)), rows)
-    scatter2 = (sums(row, steps, rows) / 2 + _PRIOR_SEGMENTS * _PRIOR_SCATTER**2) / (readings + _PRIOR_SEGMENTS)
+    pairs, owner = np.unique(slot, return_inverse=True)
+    table = Owners(cells, owner, len(pairs), off_share=1).paces(USUAL_QUANTILE, with_scatter=True)
+    scatter2 = (table["steps"] / 2 + _PRIOR_SEGMENTS * _PRIOR_SCATTER**2) / (table["readings"] + _PRIOR_SEGMENTS)
     table["dispersion_ns"] = scatter2 * table["time_ns"] / np.maximum(table["count"], 1)
     return table | {"rank": pairs // units, "unit": pairs % units}, owner
 
@@ -172,19 +138,17 @@ def _grids(
         sums(edge, table["count"] * scored, len(edges)), 1
     )
 
-    parts = []
+    parts, own_ns = [], np.maximum(cells["time_ns"] - cells["off_ns"], 0)
+    pace, is_proven = table["pace"][owner], table["vouched"][owner] == 2
     for layer in np.unique(table["layer"][scored]).tolist():
         chosen = scored & (table["layer"] == layer)
-        own = take(cells, chosen[owner][cells["series"]])
-        row = owner[own["series"]]
-        place, expected_ns = (table["rank"][row] - ranks.start) * slots + own["bin"], own["amount"] * table["pace"][row]
-        amounts = (
-            np.maximum(own["time_ns"] - own["off_ns"], 0),
-            expected_ns,
-            expected_ns * table["dispersion_ns"][row],
-            np.where(table["vouched"][row] == 2, own["count"] * segment_ns[edge[row]], expected_ns),
-        )
-        grids = [sums(place, values, len(ranks) * slots).astype(np.float32).reshape(-1, slots) for values in amounts]
+        rows = np.where(chosen, table["rank"] - ranks.start, -1)[owner]
+        grids = time_ns, expected_ns, variance_ns2, usual_ns = np.zeros((4, len(ranks), slots), np.float32)
+        add_to_grid(time_ns, cells, own_ns, rows)
+        add_to_grid(expected_ns, cells, cells["amount"], rows, pace)
+        add_to_grid(variance_ns2, cells, cells["amount"], rows, pace * table["dispersion_ns"][owner])
+        add_to_grid(usual_ns, cells, cells["count"], np.where(is_proven, rows, -1), segment_ns[edge[owner]])
+        add_to_grid(usual_ns, cells, cells["amount"], np.where(is_proven, -1, rows), pace)
         shared = take(table, chosen & ~np.isnan(table["peers"]))
         if layer == Layer.COMM:  # within a host, who comes last decides who does the copying
             shared = take(shared, clusters.remote[shared["unit"] // MODES])

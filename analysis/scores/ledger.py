@@ -4,18 +4,21 @@ Slots are the detector's own grid, so nothing that it finds depends on the heatm
 book_calls.py and book_machine.py name the terms, and fill them from a block.
 """
 
+import mmap
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from ...native import call, ffi, lib
+from ...native import Arguments, call, ffi, lib
 from ...trace.columns import Columns, Ints
 from ..base.bins import Axis
 from ..base.tables import Array, Grid, Tally, concat, length, take
 from ..base.team import Team
 
-LINK_BITS = 21  # a link holds a time in us above this many bits of a rank or a communicator
+LINK_BITS: int = lib.GV_LINK_BITS
+_LINKS = ("late", "needed", "met")
 LONG_NS = 300_000_000  # a gap or call of three timed samples, which tell where in it the time was lost
 
 
@@ -46,6 +49,8 @@ class Ledger:
         self.largest: dict[str, Ints] = {}
         self.tallies: dict[str, Tally] = {}  # what is too sparse for a grid; a key named `slot` is a slot
         self.facts: dict[Hashable, object] = {}  # what the ids in the tallies stand for
+        self._structs: dict[str, Any] = {}
+        self._arguments = Arguments()
 
     def book(self, term: str, ranks: Array, start_ns: Ints, end_ns: Ints, amounts: Array | None = None) -> None:
         """Spreads each amount evenly over its interval. By default, it is the interval's length."""
@@ -59,11 +64,24 @@ class Ledger:
     def _enter(self, routine: object, grids: dict[str, Ints], term: str, *columns: Array) -> None:
         if not columns[-1].any():
             return
-        if term not in grids:
-            grids[term] = np.zeros((len(self.ranks), self.slots.bins), np.int64)
-        axis = ffi.new("struct axis *", (self.slots.start_ns, self.slots.width_ns, self.slots.bins))
         rows = dict(zip(("rank", "start_ns", "end_ns", "amount"), columns, strict=True))
-        call(routine, grids[term], axis, rows, self.ranks.start)
+        call(routine, self._grid(grids, term), self.slots.native, rows, self.ranks.start)
+
+    def _grid(self, grids: dict[str, Ints], term: str) -> Ints:
+        if term not in grids:
+            # Fresh pages take no memory until something is booked to them.
+            cells = len(self.ranks) * self.slots.bins
+            pages = mmap.mmap(-1, 8 * cells + 8, mmap.MAP_PRIVATE)
+            grids[term] = np.frombuffer(pages, np.int64, cells).reshape(len(self.ranks), self.slots.bins)
+        return grids[term]
+
+    def opened(self, struct: str) -> tuple[Any, Any, int]:
+        """The first arguments of a C routine that books the terms of this struct."""
+        if struct not in self._structs:
+            terms = [term for term, _ in ffi.typeof(f"struct {struct} *").item.fields]
+            grids = {term: self._grid(self.largest if term in _LINKS else self.sums, term) for term in terms}
+            self._structs[struct] = self._arguments.struct(struct, grids)
+        return self._structs[struct], self.slots.native, self.ranks.start
 
     def tally(self, name: str, keys: Columns, totals: Columns, time_ns: Ints | None = None) -> None:
         if not length(keys):
@@ -77,16 +95,11 @@ class Ledger:
         table = {name: column.astype(np.int64) for name, column in (keys | totals).items()}
         self.tallies.setdefault(name, Tally([*keys], [*totals])).add(table)
 
-    def link(self, time_ns: Ints, number: Array) -> Ints:
-        """One positive integer, which is larger for a later time."""
-        time_us = np.maximum(time_ns - self.slots.start_ns, 0) // 1000 + 1
-        return time_us << LINK_BITS | number & ((1 << LINK_BITS) - 1)
-
     def widen(self, width_ns: int) -> None:
         """Merges the slots in pairs until they are this wide. Their number stays, so they reach further."""
         while self.slots.width_ns < width_ns:
             for grids, merge in ((self.sums, np.add), (self.largest, np.maximum)):
-                for grid in grids.values():
+                for grid in filter(np.any, grids.values()):
                     merged = merge.reduceat(grid, np.arange(0, self.slots.bins, 2), axis=1)
                     grid[:, : merged.shape[1]], grid[:, merged.shape[1] :] = merged, 0
             for name, tally in self.tallies.items():
@@ -100,9 +113,14 @@ class Ledger:
         """Whole on worker 0, and empty on the others. The ledger stays as it is."""
         accounts = Accounts(Axis(self.slots.start_ns, end_ns, self.slots.width_ns), ranks)
         slots = accounts.slots.bins
-        for term in sorted({term for terms in team.share([*self.sums, *self.largest]) for term in terms}):
+        booked = [term for term, grid in (self.sums | self.largest).items() if grid.any()]
+        for term in sorted({term for terms in team.share(booked) for term in terms}):
             own = self.sums.get(term, self.largest.get(term))
-            own = None if own is None else own[:, :slots].astype(np.float32 if term in self.sums else np.int64)
+            own = (
+                None
+                if own is None or term not in booked
+                else own[:, :slots].astype(np.float32 if term in self.sums else np.int64)
+            )
             for rows, grid in team.collect((self.ranks, own)):
                 if grid is not None:
                     if term not in accounts:

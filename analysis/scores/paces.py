@@ -6,13 +6,12 @@ import numpy as np
 
 from ...noise import spread
 from ...trace.columns import Columns, Ints
-from ..base.tables import Tally, changes, concat, group_dense, length, sums, take
+from ..base.tables import Tally, changes, concat, length, take
 from ..base.team import Team
 from ..clusters.cells import Cells
 from ..clusters.cluster import Clusters
-from ..clusters.modes import progress
+from ..clusters.owners import MIN_SEGMENTS, Owners
 from ..read.job import Job
-from .baselines import MIN_SEGMENTS
 
 _WINDOWS = 9  # their median passes over a disturbance of nearly half the run
 _NOISE_SCALE = 1000  # noise is added up in whole thousandths
@@ -64,14 +63,8 @@ def _per_rank(series: Columns, cells: Columns, clusters: Clusters, code: Ints, c
         return {}
     pair = series["rank"].astype(np.int64) * count + code[clusters.of(series["key"])]
     pairs, pair = np.unique(pair, return_inverse=True)
-    # The modes of one bin belong in one window.
-    bins = int(cells["bin"].max()) + 1
-    cell, places = group_dense(pair[cells["series"]] * bins + cells["bin"], len(pairs) * bins)
-    owner, (counts, time_ns) = places // bins, (sums(cell, cells[name], len(places)) for name in ("count", "time_ns"))
-    segments = np.rint(sums(owner, counts, len(pairs)))
-    window = (progress(owner, counts, len(pairs)) * np.clip(segments, 1, _WINDOWS)[owner]).astype(np.int64)
-    counts, time_ns = (sums(owner * _WINDOWS + window, values, len(pairs) * _WINDOWS) for values in (counts, time_ns))
-    means_ns = (time_ns / np.where(counts > 0, counts, np.nan)).reshape(-1, _WINDOWS)
+    counts, time_ns = Owners(cells, pair, len(pairs)).windows(_WINDOWS)
+    segments, means_ns = np.rint(counts.sum(axis=1)), time_ns / np.where(counts > 0, counts, np.nan)
     pace_ns, noise = spread(means_ns)
     table = {"signature": pairs % count, "rank": pairs // count, "segments": segments}
     return take(table | {"pace_ns": pace_ns, "noise": noise}, segments >= MIN_SEGMENTS)

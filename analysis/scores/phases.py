@@ -9,13 +9,13 @@ from ..clusters.modes import MODES
 from ..segments.category import Category
 
 _PHASE_SHARE = 2 / 3  # of the run, as half of it takes at half speed; a rank that is slow for longer is so throughout
-_BEHIND = 1.1  # less is the luck of two baselines
+BEHIND = 1.1  # less is the luck of two baselines
 
 
 def paces_in_phases(table: Columns, peers: Floats, clusters: Clusters, bins: int) -> Floats:
-    """A lower pace than `own_pace` where more work cannot be what a rank's phase took longer for; elsewhere nan.
+    """A better baseline for the clusters that a rank ran only while it was slow, and nan for the others.
 
-    That is its peers' pace at proven work, or its own without the time that it waited for a core.
+    It is the peers' pace where equal work is proven, or the rank's own without the time that it waited for a core.
     """
     own, (rank, unit) = table["own_pace"], np.divmod(table["slot"], len(clusters) * MODES)
     category, proven = clusters.table["category"][unit // MODES], clusters.proven[unit // MODES]
@@ -23,14 +23,14 @@ def paces_in_phases(table: Columns, peers: Floats, clusters: Clusters, bins: int
     by_peers = _as_usual(table, np.where(on_host | (category == Category.ACCL_CALC), peers, np.nan), owner)
     by_scheduler = _as_usual(table, np.where(on_host, table["running_pace"], np.nan), owner)
     lowered = np.fmin(np.where(proven, by_peers, np.nan), by_scheduler)
-    return np.where((table["life_bins"] <= _PHASE_SHARE * bins) & (own > _BEHIND * lowered), lowered, np.nan)
+    return np.where((table["life_bins"] <= _PHASE_SHARE * bins) & (own > BEHIND * lowered), lowered, np.nan)
 
 
 def _as_usual(table: Columns, reference: Floats, owner: Ints) -> Floats:
     """The reference paces, times the ratio by which their owner is behind them in most of its work."""
     ratio = table["own_pace"] / reference
     rows = np.flatnonzero(~np.isnan(ratio))
-    if not (ratio[rows] > _BEHIND).any():
+    if not (ratio[rows] > BEHIND).any():
         return reference
     codes, expected = np.unique(owner[rows], return_inverse=True)[1], reference.copy()
     weights = (table["time_ns"] * table["counts_once"] / ratio)[rows]  # or slow work would weigh more

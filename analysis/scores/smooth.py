@@ -3,24 +3,14 @@
 import numpy as np
 
 from ..base.tables import Grid
-from .normalize import Scores
 
 _WEIGHTS = (0.6, 0.3)  # of the bins one and two away
 # Neighbours that differ by much more than this ratio's logarithm lie across a step, and are not mixed in.
 _SIMILAR = 0.12
-_ROWS_AT_ONCE = 1024
 
 
-def heat(scores: Scores) -> Grid:
+def heat(baseline_ns: Grid, time_ns: Grid) -> Grid:
     """Baseline time over time taken, in (0, 1]; nan without evidence. Long segments weigh more than short ones."""
-    values = np.empty_like(scores.time_ns)
-    for first in range(0, len(values), _ROWS_AT_ONCE):
-        rows = slice(first, first + _ROWS_AT_ONCE)
-        values[rows] = _smooth(scores.baseline_ns[rows], scores.time_ns[rows])
-    return values
-
-
-def _smooth(baseline_ns: Grid, time_ns: Grid) -> Grid:
     with np.errstate(divide="ignore", invalid="ignore"):
         level = np.log(baseline_ns / time_ns)
         needed, taken = baseline_ns.copy(), time_ns.copy()

@@ -9,9 +9,9 @@ from ..base.tables import Floats, sums, take
 from ..base.team import Team
 from ..clusters.cells import Cells
 from ..clusters.cluster import Clusters
+from ..clusters.owners import MIN_SEGMENTS
 from ..read.job import Job
 from ..segments.category import Category
-from .baselines import MIN_SEGMENTS
 from .ledger import Accounts
 
 _SIMILAR = 4  # an edge that is this much shorter or longer is another part of the step, or another loop

@@ -10,7 +10,6 @@ from ..segments.sweep import Tile
 from ..segments.workloads import with_workloads
 from .book_calls import book_absences, book_calls, book_device, book_links, book_samples
 from .book_machine import book_activities, book_intruders, book_process, book_threads
-from .evidence import Evidence
 from .ledger import Ledger
 
 # The next tile's alignment may still move an event by this much, and by this share of the time so far.
@@ -36,7 +35,6 @@ class Summaries:
         # One grid serves both if the bins are slots that were merged in pairs, or the other way round.
         wider_ns, finer_ns = max(width_ns, self._slot_ns), min(width_ns, self._slot_ns)
         self._one_grid = wider_ns % finer_ns == 0 and (wider_ns // finer_ns).bit_count() == 1
-        self.evidence = Evidence(Axis(from_ns, max(expected_ns, from_ns) + _SLACK_NS, width_ns), job)
 
     @property
     def _slot_ns(self) -> int:
@@ -53,7 +51,6 @@ class Summaries:
 
     def add(self, tile: Tile) -> None:
         self.reach(tile.until_ns)
-        self.evidence.add(tile.block, tile.transfers, tile.segments)
         self._book(tile)
         widths_ns = [min(self._slot_ns, self._bin_ns)] if self._one_grid else [self._slot_ns, self._bin_ns]
         length_ns, most = self._reached_ns + _SLACK_NS, most_bins(self.job.size)
@@ -65,8 +62,8 @@ class Summaries:
     def _book(self, tile: Tile) -> None:
         ledger, block, segments, job = self.ledger, tile.block, tile.segments, self.job
         book_calls(ledger, block, segments, job)
-        book_links(ledger, block, tile.transfers, tile.peers, segments[Category.COMM], job)
-        book_absences(ledger, tile.absences, job)
+        book_links(ledger, block, tile.transfers, tile.peers)
+        book_absences(ledger, block, tile.absences, job)
         book_samples(ledger, block, segments[Category.CALC])
         book_device(ledger, block, segments, job)
         book_threads(ledger, block.thread_samples)

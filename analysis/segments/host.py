@@ -15,10 +15,16 @@ from .device import device_segments
 
 # Of a gap, from another thread's first call in it to its last. A small backward pass has this much; one copy has not.
 _TAKEN_OVER = 0.25
+_NO_DEVICE_SEGMENTS: Segments = {}  # empty tables with all their columns, made once
 
 
 def cut(block: Block, job: Job) -> Segments:
-    return {Category.CALC: _internal(block, job), Category.COMM: _external(block, job), **device_segments(block, job)}
+    on_host = {Category.CALC: _internal(block, job), Category.COMM: _external(block, job)}
+    if length(block.device):
+        return on_host | device_segments(block, job)
+    if not _NO_DEVICE_SEGMENTS:
+        _NO_DEVICE_SEGMENTS.update(device_segments(block, job))
+    return on_host | {category: dict(table) for category, table in _NO_DEVICE_SEGMENTS.items()}
 
 
 def off_cpu(samples: Columns) -> Columns:

@@ -70,7 +70,7 @@ def new_structs(struct: str, rows: int) -> NDArray[Any]:
 
 @cache
 def _fields(struct: str) -> np.dtype[Any]:
-    members = [(name, field.type) for name, field in ffi.typeof(f"struct {struct}").fields]
+    members = [(name, field.type) for name, field in ffi.typeof(f"struct {struct} *").item.fields]
     return np.dtype(
         [(n, _DTYPES[t.item.cname], t.length) if t.kind == "array" else (n, _DTYPES[t.cname]) for n, t in members]
     )
@@ -81,9 +81,14 @@ def fields_of(struct: str, structs: NDArray[Any]) -> NDArray[Any]:
     return structs.reshape(-1).view(_fields(struct))
 
 
+@cache
+def _layout(struct: Any) -> list[tuple[str, Any, np.dtype[Any]]]:
+    return [(name, pointer, _dtype(pointer)) for name, pointer in _columns(struct).items()]
+
+
 def new_table(struct: str, rows: int) -> dict[str, NDArray[Any]]:
     """Unset columns of the types that routines.h gives the table."""
-    return {name: np.empty(rows, _dtype(column)) for name, column in _columns(ffi.typeof(f"struct {struct}")).items()}
+    return {name: np.empty(rows, dtype) for name, _, dtype in _layout(ffi.typeof(f"struct {struct} *").item)}
 
 
 class Arguments:
@@ -96,22 +101,28 @@ class Arguments:
         self._alive: list[Any] = []
 
     def convert(self, value: Any, ctype: Any) -> Any:
-        if value is None:
-            return ffi.NULL
-        if isinstance(value, np.ndarray):
+        if type(value) is np.ndarray:
             self._alive.append(ffi.from_buffer(ctype, np.ascontiguousarray(value, _dtype(ctype))))
-        elif isinstance(value, dict):
-            fields = _columns(ctype.item)
-            (rows,) = {len(value[name]) for name in fields if value[name] is not None}
-            columns = {name: self.convert(value[name], column) for name, column in fields.items()}
-            self._alive.append(ffi.new(ctype, columns | {"rows": rows}))
+        elif type(value) is dict:
+            self._alive.append(self._table(value, ctype))
         else:
-            return value
+            return ffi.NULL if value is None else value
         return self._alive[-1]
+
+    def _table(self, table: dict[str, Any], ctype: Any) -> Any:
+        """A column that is None becomes NULL."""
+        fields, lengths = {}, set()
+        for name, pointer, dtype in _layout(ctype.item):
+            if (column := table[name]) is not None:
+                fields[name] = ffi.from_buffer(pointer, np.ascontiguousarray(column, dtype))
+                lengths.add(len(column))
+        (fields["rows"],) = lengths
+        self._alive.append(fields)
+        return ffi.new(ctype, fields)
 
     def struct(self, struct: str, fields: dict[str, Any]) -> Any:
         """For a struct that is no table."""
-        types = _columns(ffi.typeof(f"struct {struct}"))
+        types = _columns(ffi.typeof(f"struct {struct} *").item)
         return ffi.new(f"struct {struct} *", {name: self.convert(value, types[name]) for name, value in fields.items()})
 
     def table(self, struct: str, table: dict[str, Any]) -> Any:

@@ -96,6 +96,8 @@ int64_t gv_sum_cells(struct keyed *table, const struct work *given, const int32_
         if (durations)
             own->span_ns[modes[i]] += work.end_ns[i] - most(work.start_ns[i], axis.start_ns);
         int64_t off_ns = work.off_ns ? least(most(work.off_ns[i], 0), time_ns) : 0;
+        if (durations && off_ns && work.preempted_ns)
+            own->preempted_ns += least(work.preempted_ns[i] + (work.delay_ns ? work.delay_ns[i] : 0), off_ns);
         int64_t place = ((int64_t)series[i] * GV_MODES + modes[i]) << 32 | bin;
         const struct cell whole = {place, GV_WHOLE, amount_of(&work, i, own), time_ns, off_ns};
         if (in_bin)
@@ -108,6 +110,7 @@ int64_t gv_sum_cells(struct keyed *table, const struct work *given, const int32_
         own->count += cell->count;
         own->amount += cell->amount;
         own->time_ns += cell->time_ns;
+        own->off_ns += cell->off_ns;
     }
     return i < work.rows ? i : -1;
 }
@@ -150,6 +153,7 @@ int64_t gv_unpack_cells(const struct keyed *table, const struct cell *cells, int
 {
     const struct cells result = *given;
     int64_t count = 0, found = 0;
+    double scale = 1;
     for (int64_t i = 0; i < rows;) {
         struct cell sum = cells[i];
         int64_t kind = sum.place >> 32, bin = (sum.place & BIN_MASK) >> shift;
@@ -158,12 +162,14 @@ int64_t gv_unpack_cells(const struct keyed *table, const struct cell *cells, int
         /* A sliver of a long segment may round to no work at all, which would read as an infinite pace. */
         if (bin >= bins[kind / GV_MODES] || sum.count <= 0 || sum.amount <= 0)
             continue;
-        if (!found || kinds[found - 1] != kind)
+        if (!found || kinds[found - 1] != kind) {
             kinds[found++] = kind;
+            scale = 1 / ((const struct series *)table->values)[kind / GV_MODES].per_amount;
+        }
         result.series[count] = found - 1;
         result.bin[count] = bin;
         result.count[count] = (double)sum.count / GV_WHOLE;
-        result.amount[count] = sum.amount / ((const struct series *)table->values)[kind / GV_MODES].per_amount;
+        result.amount[count] = sum.amount * scale;
         result.time_ns[count] = sum.time_ns;
         result.off_ns[count++] = sum.off_ns;
     }

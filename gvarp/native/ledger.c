@@ -1,53 +1,178 @@
-/* Books amounts of time into a grid of ranks by slots. */
+/* Books amounts of time into grids of ranks by slots. scores/book_calls.py explains the terms. */
 #include "common.h"
 
-/* An amount is divided by differences of its running share, so two slots add up to what one of twice the width gets. */
-void gv_book(int64_t *grid, const struct axis *given_axis, const struct bookings *given, int64_t first_rank)
+#define MAIN_THREAD 0
+
+/* Where the last booking went. Times mostly rise, so that saves a division. */
+struct pen {
+    struct axis axis;
+    int64_t first_rank, slot, edge_ns; /* `edge_ns` is where that slot begins */
+};
+
+static struct pen pen_for(const struct axis *axis, int64_t first_rank)
 {
-    const struct axis axis = *given_axis; /* copies, which the compiler knows that no store changes */
-    const struct bookings rows = *given;
-    const int64_t span_ns = axis.bins * axis.width_ns;
-    int64_t slot = 0;
-    for (int64_t i = 0; i < rows.rows; i++) {
-        int64_t amount = rows.amount[i];
-        if (!amount)
-            continue;
-        int64_t start_ns = rows.start_ns[i] - axis.start_ns, end_ns = most(rows.end_ns[i] - axis.start_ns, start_ns + 1);
-        int64_t *row = grid + (rows.rank[i] - first_rank) * axis.bins;
-        if (start_ns >= span_ns || end_ns <= 0)
-            continue;
-        if ((uint64_t)(start_ns - slot * axis.width_ns) >= (uint64_t)axis.width_ns)
-            slot = most(start_ns, 0) / axis.width_ns;
-        int64_t edge_ns = (slot + 1) * axis.width_ns;
-        if (end_ns <= edge_ns && start_ns >= 0) {
-            row[slot] += amount;
-            continue;
-        }
-        double rate = (double)amount / ((double)end_ns - start_ns);
-        int64_t booked = start_ns < 0 ? rate * -(double)start_ns : 0;
-        for (;; slot++, edge_ns += axis.width_ns) {
-            int64_t so_far = edge_ns >= end_ns ? amount : (int64_t)(rate * ((double)edge_ns - start_ns));
-            row[slot] += so_far - booked;
-            booked = so_far;
-            if (edge_ns >= end_ns || slot == axis.bins - 1)
-                break;
-        }
+    return (struct pen){*axis, first_rank, 0, axis->start_ns};
+}
+
+/* Moves to the slot of this time, or the first. Returns false after the last. */
+static inline bool move_to(struct pen *pen, int64_t time_ns)
+{
+    if ((uint64_t)(time_ns - pen->edge_ns) < (uint64_t)pen->axis.width_ns)
+        return true;
+    int64_t slot = most(time_ns - pen->axis.start_ns, 0) / pen->axis.width_ns;
+    if (slot >= pen->axis.bins)
+        return false;
+    pen->slot = slot;
+    pen->edge_ns = pen->axis.start_ns + slot * pen->axis.width_ns;
+    return true;
+}
+
+/* An amount is divided by differences of its running share, so two slots add up to what one of twice the width gets. */
+static void spread(struct pen *pen, int64_t *row, int64_t start_ns, int64_t end_ns, int64_t amount)
+{
+    const struct axis axis = pen->axis;
+    if (end_ns <= axis.start_ns || !move_to(pen, start_ns))
+        return;
+    double rate = (double)amount / (double)(end_ns - start_ns);
+    int64_t booked = start_ns < axis.start_ns ? rate * (axis.start_ns - start_ns) : 0;
+    for (int64_t slot = pen->slot, edge_ns = pen->edge_ns + axis.width_ns;; slot++, edge_ns += axis.width_ns) {
+        int64_t so_far = edge_ns >= end_ns ? amount : (int64_t)(rate * (edge_ns - start_ns));
+        row[slot] += so_far - booked;
+        booked = so_far;
+        if (edge_ns >= end_ns || slot == axis.bins - 1)
+            return;
     }
 }
 
-/* Keeps the largest amount in the slot of each row's `end_ns`. */
-void gv_book_largest(int64_t *grid, const struct axis *given_axis, const struct bookings *given, int64_t first_rank)
+static inline void book(struct pen *pen, int64_t *grid, int64_t rank, int64_t start_ns, int64_t end_ns, int64_t amount)
 {
-    const struct axis axis = *given_axis;
+    if (!amount)
+        return;
+    int64_t *row = grid + (rank - pen->first_rank) * pen->axis.bins;
+    const uint64_t width_ns = pen->axis.width_ns;
+    if ((uint64_t)(start_ns - pen->edge_ns) < width_ns && (uint64_t)(end_ns - pen->edge_ns) <= width_ns)
+        row[pen->slot] += amount;
+    else
+        spread(pen, row, start_ns, most(end_ns, start_ns + 1), amount);
+}
+
+static inline void keep_largest(struct pen *pen, int64_t *grid, int64_t rank, int64_t time_ns, int64_t value)
+{
+    if (value && time_ns >= pen->axis.start_ns && move_to(pen, time_ns)) {
+        int64_t *cell = grid + (rank - pen->first_rank) * pen->axis.bins + pen->slot;
+        *cell = most(*cell, value);
+    }
+}
+
+/* One positive number, which is larger for a longer time. */
+static inline int64_t link_of(int64_t time_ns, int64_t number)
+{
+    return (int64_t)((uint64_t)most(time_ns, 0) / 1000 + 1) << GV_LINK_BITS | (number & ((1 << GV_LINK_BITS) - 1));
+}
+
+void gv_book(int64_t *grid, const struct axis *axis, const struct bookings *given, int64_t first_rank)
+{
+    const struct bookings rows = *given; /* a copy, which the compiler knows that no store changes */
+    struct pen pen = pen_for(axis, first_rank);
+    for (int64_t i = 0; i < rows.rows; i++)
+        book(&pen, grid, rows.rank[i], rows.start_ns[i], rows.end_ns[i], rows.amount[i]);
+}
+
+/* Keeps the largest amount in the slot of each row's `end_ns`. */
+void gv_book_largest(int64_t *grid, const struct axis *axis, const struct bookings *given, int64_t first_rank)
+{
     const struct bookings rows = *given;
-    int64_t slot = 0;
-    for (int64_t i = 0; i < rows.rows; i++) {
-        int64_t time_ns = rows.end_ns[i] - axis.start_ns;
-        if (!rows.amount[i] || time_ns < 0 || time_ns >= axis.bins * axis.width_ns)
+    struct pen pen = pen_for(axis, first_rank);
+    for (int64_t i = 0; i < rows.rows; i++)
+        keep_largest(&pen, grid, rows.rank[i], rows.end_ns[i], rows.amount[i]);
+}
+
+void gv_book_calls(const struct call_terms *terms, const struct axis *axis, int64_t first_rank,
+                   const struct booked_calls *given, const int8_t *kinds, const bool *calls_device)
+{
+    const struct booked_calls calls = *given;
+    int64_t *const grid_of_kind[GV_KIND_COMM_KERNEL + 1] = {[GV_KIND_COMM] = terms->transfer,
+                                                            [GV_KIND_IO] = terms->mpi_io,
+                                                            [GV_KIND_SETUP] = terms->setup,
+                                                            [GV_KIND_POLL] = terms->polling,
+                                                            [GV_KIND_WAIT] = terms->wait};
+    struct pen pen = pen_for(axis, first_rank);
+    for (int64_t i = 0; i < calls.rows; i++) {
+        const int64_t rank = calls.rank[i], start_ns = calls.start_ns[i], end_ns = calls.end_ns[i];
+        const int64_t waited_ns = calls.waited_ns[i], ready_ns = start_ns + waited_ns, kind = kinds[calls.node[i]];
+        const bool is_main = calls.thread[i] == MAIN_THREAD;
+        book(&pen, is_main ? terms->wait : terms->side_wait, rank, start_ns, ready_ns, waited_ns);
+        if (waited_ns && is_main && calls.comm_shape[i] > 0)
+            book(&pen, terms->wait_in_collectives, rank, start_ns, ready_ns, waited_ns);
+        int64_t *grid = grid_of_kind[kind];
+        if (!is_main)
+            grid = kind == GV_KIND_COMM || kind == GV_KIND_COMM_KERNEL ? terms->side_transfer : NULL;
+        else if (kind == GV_KIND_WAIT && calls_device[calls.node[i]])
+            grid = terms->device_wait;
+        if (grid)
+            book(&pen, grid, rank, ready_ns, end_ns, end_ns - ready_ns);
+        if (calls.late_rank[i] >= 0 && calls.late_rank[i] != rank)
+            keep_largest(&pen, terms->late, rank, calls.ready_ns[i],
+                         link_of(calls.ready_ns[i] - calls.wait_from_ns[i], calls.late_rank[i]));
+    }
+}
+
+/* The keys of `pairs` are a receiver above 32 bits of a sender. */
+int64_t gv_book_links(struct keyed *pairs, const struct link_terms *terms, const struct axis *axis, int64_t first_rank,
+                      const struct transfers *given, const struct peers *given_peers, const struct calls *calls,
+                      int64_t from)
+{
+    const struct transfers transfers = *given;
+    const struct peers peers = *given_peers;
+    struct pen pen = pen_for(axis, first_rank);
+    for (int64_t i = from; i < transfers.rows; i++) {
+        const int64_t role = transfers.role[i], rank = transfers.rank[i], call = transfers.call[i];
+        if (role == GV_ROLE_SEND && transfers.key[i] != UNMATCHED &&
+            row_of_key(pairs, (int64_t)transfers.peer[i] << 32 | rank) < 0)
+            return i;
+        const int64_t post_ns = peers.post_ns[i], since_ns = post_ns - axis->start_ns;
+        if (!transfers.completed[i] || peers.rank[i] < 0 || post_ns > calls->exit_ns[call])
             continue;
-        if ((uint64_t)(time_ns - slot * axis.width_ns) >= (uint64_t)axis.width_ns)
-            slot = time_ns / axis.width_ns;
-        int64_t *cell = grid + (rows.rank[i] - first_rank) * axis.bins + slot;
-        *cell = most(*cell, rows.amount[i]);
+        if (role == GV_ROLE_COLLECTIVE)
+            keep_largest(&pen, terms->met, rank, most(post_ns, calls->enter_ns[call]), link_of(since_ns, transfers.comm[i]));
+        else if (role != GV_ROLE_SEND || post_ns > calls->enter_ns[call]) /* or the send may have been buffered */
+            keep_largest(&pen, terms->needed, rank, calls->exit_ns[call], link_of(since_ns, peers.rank[i]));
+    }
+    return -1;
+}
+
+/* `is_timed` says by rank, from `first_rank` on, whether timed samples divide what is longer than `long_ns`. */
+void gv_book_absences(const struct absence_terms *terms, const struct axis *axis, int64_t first_rank,
+                      const struct absences *given, const bool *is_timed, int64_t long_ns)
+{
+    const struct absences table = *given;
+    struct pen pen = pen_for(axis, first_rank);
+    for (int64_t i = 0; i < table.rows; i++) {
+        if (table.idle[i])
+            continue;
+        const int64_t rank = table.rank[i], from_ns = table.span_from_ns[i], start_ns = table.start_ns[i];
+        const int64_t end_ns = table.end_ns[i], held_ns = table.held_ns[i], asleep_ns = table.asleep_ns[i];
+        const bool is_main = table.thread[i] == MAIN_THREAD, in_call = table.in_call[i];
+        int64_t *const queued[] = {terms->queue, terms->held, terms->unplaced};
+        for (int term = 0; term < 3 && table.earlier_queue_ns[i]; term++)
+            book(&pen, queued[term], rank, from_ns, start_ns, table.earlier_queue_ns[i]);
+        book(&pen, terms->asleep, rank, from_ns, start_ns, table.earlier_asleep_ns[i] * is_main);
+        book(&pen, terms->unplaced, rank, from_ns, start_ns, table.earlier_asleep_ns[i] * is_main);
+
+        const bool is_long = is_main && end_ns - start_ns > long_ns && is_timed[rank - first_rank];
+        if (is_long)
+            book(&pen, in_call ? terms->long_calls : terms->long_gaps, rank, start_ns, end_ns, end_ns - start_ns);
+        else {
+            book(&pen, terms->queue, rank, start_ns, end_ns, table.queue_ns[i]);
+            book(&pen, terms->stolen, rank, start_ns, end_ns, table.stolen_ns[i]);
+        }
+        if (in_call) {
+            book(&pen, terms->asleep_in_calls, rank, start_ns, end_ns, asleep_ns * is_main);
+            book(&pen, terms->held_in_calls, rank, end_ns - held_ns, end_ns, held_ns);
+            book(&pen, terms->frozen, rank, end_ns - table.frozen_ns[i], end_ns, table.frozen_ns[i]);
+        } else if (!is_long) {
+            book(&pen, terms->held, rank, start_ns, end_ns, held_ns);
+            book(&pen, is_main ? terms->asleep : terms->side_asleep, rank, start_ns, end_ns, asleep_ns);
+        }
     }
 }

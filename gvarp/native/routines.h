@@ -124,27 +124,10 @@ void gv_index_keys(struct keyed *table);
 int64_t gv_group(const int64_t *keys, int64_t rows, struct slots *slots, int64_t *codes, int64_t *uniques);
 void gv_lookup(const int64_t *keys, int64_t rows, struct slots *slots, const int64_t *wanted, int64_t count,
                int64_t *found);
-void gv_order(const int64_t *codes, int64_t rows, int64_t *starts, int64_t *order);
-
-/* sums.c */
-
-struct totals {
-    int64_t rows;
-    int64_t *key, *count, *total, *row;
-};
 
 struct axis {
     int64_t start_ns, width_ns, bins;
 };
-
-struct intervals {
-    int64_t rows;
-    int64_t *label, *start_ns, *end_ns;
-};
-
-int64_t gv_totals(const int64_t *keys, const int64_t *values, int64_t rows, struct slots *slots, struct totals *totals);
-int64_t gv_spread(const struct axis *axis, const struct intervals *intervals, const double *amounts, int64_t kinds,
-                  struct slots *slots, int64_t room, int64_t *keys, double *sums);
 
 /* transfers.c */
 
@@ -210,6 +193,33 @@ struct waits {
 void gv_find_waits(struct waits *waits, const struct calls *calls, const struct transfers *transfers,
                    const struct peers *peers, const int64_t *host_of, int64_t ranks, const _Bool *is_poll);
 
+/* absences.c */
+
+#define GV_LAUNCH_NS 50000 /* a launch takes 3 to 10 us, and several times that under a tracer on a slow host */
+
+struct gaps {
+    int64_t rows;
+    int64_t *call, *off_ns, *delay_ns; /* the last may be NULL */
+    _Bool *idle;
+};
+
+struct waited {
+    int64_t rows;
+    int64_t *call, *off_ns, *waited_ns;
+};
+
+struct absences {
+    int64_t rows;
+    int32_t *rank, *thread;
+    _Bool *in_call, *idle;
+    int64_t *span_from_ns, *start_ns, *end_ns, *queue_ns, *stolen_ns, *asleep_ns, *held_ns, *frozen_ns;
+    int64_t *earlier_queue_ns, *earlier_asleep_ns;
+};
+
+int64_t gv_find_absences(const struct samples *samples, const struct calls *calls, const struct gaps *calc,
+                         const struct waited *comm, const int8_t *kinds, const _Bool *calls_device,
+                         struct absences *table);
+
 /* ledger.c. The grid has a row of `axis->bins` numbers for each rank from `first_rank` on. */
 
 struct bookings {
@@ -218,6 +228,36 @@ struct bookings {
     int64_t *start_ns, *end_ns, *amount;
 };
 
+#define GV_LINK_BITS 21 /* a link holds a time in us above this many bits of a rank or a communicator */
+
+/* The grids of some terms. */
+struct call_terms {
+    int64_t *wait, *wait_in_collectives, *transfer, *mpi_io, *setup, *polling, *device_wait, *side_wait, *side_transfer;
+    int64_t *late;
+};
+
+struct link_terms {
+    int64_t *needed, *met;
+};
+
+struct absence_terms {
+    int64_t *queue, *stolen, *held, *asleep, *side_asleep, *unplaced, *long_gaps;
+    int64_t *held_in_calls, *asleep_in_calls, *frozen, *long_calls;
+};
+
+struct booked_calls {
+    int64_t rows;
+    int32_t *rank, *thread, *comm_shape, *late_rank;
+    int64_t *node, *start_ns, *end_ns, *waited_ns, *wait_from_ns, *ready_ns;
+};
+
+void gv_book_calls(const struct call_terms *terms, const struct axis *axis, int64_t first_rank,
+                   const struct booked_calls *calls, const int8_t *kinds, const _Bool *calls_device);
+int64_t gv_book_links(struct keyed *pairs, const struct link_terms *terms, const struct axis *axis, int64_t first_rank,
+                      const struct transfers *transfers, const struct peers *peers, const struct calls *calls,
+                      int64_t from);
+void gv_book_absences(const struct absence_terms *terms, const struct axis *axis, int64_t first_rank,
+                      const struct absences *table, const _Bool *is_timed, int64_t long_ns);
 void gv_book(int64_t *grid, const struct axis *axis, const struct bookings *bookings, int64_t first_rank);
 void gv_book_largest(int64_t *grid, const struct axis *axis, const struct bookings *bookings, int64_t first_rank);
 
@@ -248,7 +288,7 @@ struct completions {
 struct series {
     int64_t rank, key, first_row;
     double per_amount; /* scales its amounts to about GV_WHOLE */
-    int64_t count, amount, time_ns, seen, judged, span_ns[GV_MODES];
+    int64_t count, amount, time_ns, off_ns, preempted_ns, seen, judged, span_ns[GV_MODES];
     uint32_t level_sums[64]; /* a ring of the running sum of its segments' levels */
 };
 
@@ -266,8 +306,8 @@ struct cell_sums {
 
 struct cells {
     int64_t rows;
-    int64_t *series, *bin;
-    double *count, *amount, *time_ns, *off_ns;
+    int32_t *series, *bin;
+    float *count, *amount, *time_ns, *off_ns;
 };
 
 void gv_comm_work(const struct completions *calls, const _Bool *scored_nodes, _Bool score_async, int64_t latency_bytes,
@@ -301,3 +341,27 @@ double gv_replay(const struct replay *run, const float *lost_ns, int64_t first, 
 /* secrets.c */
 
 void gv_mask_secrets(const char *previous, const char *word, char *out);
+/* paces.c */
+
+struct owners {
+    int64_t count, bins;
+    int64_t *first_series, *series; /* each owner's series, one owner after another */
+    int64_t *first_cell;            /* by series, as is the next */
+    double *off_share;
+    double *readings; /* scratch: four for each cell of the largest owner */
+    int64_t *starts;  /* scratch: one more than there are bins */
+};
+
+struct paces {
+    int64_t rows;
+    double *pace, *median_pace, *count, *amount, *time_ns, *life_bins, *steps, *readings;
+};
+
+void gv_count_modes(const struct cells *cells, const struct owners *owners, const int64_t *modes, int64_t stretches,
+                    double *counts, double *times_ns);
+void gv_sum_windows(const struct cells *cells, const struct owners *owners, int64_t most_windows, double *counts,
+                    double *times_ns);
+void gv_find_paces(const struct cells *cells, const struct owners *owners, int64_t fewest, double quantile,
+                   _Bool with_scatter, struct paces *paces);
+void gv_add_to_grid(const struct cells *cells, const int64_t *first_cell, int64_t series, const float *values,
+                    const int64_t *rows, const double *factors, int64_t bins, float *grid);

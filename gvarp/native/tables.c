@@ -1,4 +1,4 @@
-/* Grouping, looking up and ordering rows, in linear time. */
+/* Grouping and looking up rows, in linear time. */
 #include "common.h"
 
 /* Fills the empty slots of a table that has grown. */
@@ -34,10 +34,4 @@ void gv_lookup(const int64_t *keys, int64_t rows, struct slots *slots, const int
         *slot_of(table, keys, keys[i - 1]) = i;
     for (int64_t i = 0; i < count; i++)
         found[i] = *slot_of(table, keys, wanted[i]) - 1;
-}
-
-void gv_order(const int64_t *codes, int64_t rows, int64_t *starts, int64_t *order)
-{
-    for (int64_t i = 0; i < rows; i++)
-        order[starts[codes[i]]++] = i;
 }

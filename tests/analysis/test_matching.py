@@ -1,11 +1,7 @@
 import networkx as nx
 import numpy as np
-import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import gvarp
-from gvarp.analysis.base.bins import Axis
 from gvarp.trace.format import PEER_ANY, TAG_ANY, Kind, Role
 from tests.analysis.helpers import write_rank
 
@@ -75,12 +71,3 @@ def test_clocks_that_cannot_be_aligned_are_named(tmp_path):
     (warning,) = gvarp.open_trace(tmp_path).analyze().summary["warnings"]
     assert warning.startswith("rank 1:")
     assert "clock" in warning
-
-
-@given(st.lists(st.tuples(st.integers(0, 9_000_000), st.integers(1, 9_000_000)), min_size=1, max_size=20))
-def test_spreading_gives_each_bin_exactly_its_overlap(intervals):
-    start_ns, length_ns = np.array(intervals).T
-    spread = Axis(0, 18_000_000, 1_000_000).spread(0 * start_ns, start_ns, start_ns + length_ns, [length_ns])
-    edges = np.arange(19)[:, None] * 1_000_000
-    overlap = np.clip(np.minimum(edges[1:], start_ns + length_ns) - np.maximum(edges[:-1], start_ns), 0, None)
-    assert np.bincount(spread.bin, spread.sums[0], 18) == pytest.approx(overlap.sum(axis=1))

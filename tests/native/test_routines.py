@@ -4,15 +4,13 @@ import os
 import shutil
 import subprocess
 import sys
-from collections import Counter
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gvarp.analysis.base.bins import Axis
-from gvarp.analysis.base.tables import group, lookup, totals_by
+from gvarp.analysis.base.tables import group, lookup
 from gvarp.analysis.clusters.series import Series
 from gvarp.analysis.read.job import Nodes
 from gvarp.analysis.segments.category import Category
@@ -30,10 +28,6 @@ def test_hashing_agrees_with_a_dict(keys, wanted):
     assert lookup(array, np.array(wanted + keys, np.int64)).tolist() == [
         keys.index(key) if key in keys else -1 for key in wanted + keys
     ]
-    totals = totals_by(array, np.arange(len(keys)))
-    assert dict(zip(totals["key"].tolist(), totals["count"].tolist(), strict=True)) == Counter(keys)
-    assert totals["total"].tolist() == [np.flatnonzero(array == key).sum() for key in distinct]
-    assert array[totals["row"]].tolist() == distinct
 
 
 @pytest.mark.parametrize("distinct", [4096, 4097, 20_000])
@@ -41,15 +35,6 @@ def test_more_keys_than_the_first_hash_table_holds(distinct):
     keys = np.tile(np.random.default_rng(1).permutation(distinct), 3)
     codes, uniques = group(keys)
     assert uniques.tolist() == keys[:distinct].tolist() and (uniques[codes] == keys).all()
-    assert totals_by(keys, keys)["total"].tolist() == (3 * uniques).tolist()
-
-
-def test_one_interval_may_cover_more_bins_than_there_was_room_for():
-    spread = Axis(0, 50_000_000_000, 1_000_000).spread(
-        np.array([7]), np.array([0]), np.array([50_000_000_000]), [100_000]
-    )
-    assert set(spread.label) == {7} and spread.bin.tolist() == list(range(50_000))
-    assert spread.sums[0] == pytest.approx(2)
 
 
 def test_a_segment_is_compared_with_its_own_series_only():
