@@ -29,14 +29,14 @@ class Packed(NamedTuple):
         return pickle.loads(self.pickled, buffers=self.arrays)
 
 
-def pack_each(parcels: Sequence[Any]) -> list[Packed]:
+def pack_each(messages: Sequence[Any]) -> list[Packed]:
     """What goes to several workers is packed once."""
-    distinct = {id(parcel): parcel for parcel in parcels}
-    packed = {key: _pack(parcel) for key, parcel in distinct.items()}
-    return [packed[id(parcel)] for parcel in parcels]
+    distinct = {id(message): message for message in messages}
+    packed = {key: _pack(message) for key, message in distinct.items()}
+    return [packed[id(message)] for message in messages]
 
 
-def _pack(parcel: Any) -> Packed:
+def _pack(message: Any) -> Packed:
     arrays: list[memoryview] = []
 
     def stays_inside(buffer: pickle.PickleBuffer) -> bool:
@@ -45,23 +45,23 @@ def _pack(parcel: Any) -> Packed:
             arrays.append(array)
         return array.nbytes < _APART_BYTES
 
-    return Packed(pickle.dumps(parcel, 5, buffer_callback=stays_inside), arrays)
+    return Packed(pickle.dumps(message, 5, buffer_callback=stays_inside), arrays)
 
 
-def send(pipe: Connection, parcels: list[Packed]) -> None:
-    pipe.send([parcel.label for parcel in parcels])
-    for parcel in parcels:
-        for rest in parcel.arrays:
+def send(pipe: Connection, messages: list[Packed]) -> None:
+    pipe.send([message.label for message in messages])
+    for message in messages:
+        for rest in message.arrays:
             while rest:
                 rest = rest[os.write(pipe.fileno(), rest) :]
 
 
 def receive(pipe: Connection) -> list[Packed]:
-    parcels = [Packed.room_for(label) for label in pipe.recv()]
-    for parcel in parcels:
-        for rest in parcel.arrays:
+    messages = [Packed.room_for(label) for label in pipe.recv()]
+    for message in messages:
+        for rest in message.arrays:
             while rest:
                 if not (count := os.readv(pipe.fileno(), [rest])):
                     raise EOFError
                 rest = rest[count:]
-    return parcels
+    return messages

@@ -44,19 +44,19 @@ class Team:
     def _carry(self, packed: list[Packed]) -> list[Packed]:
         return packed
 
-    def _swap(self, parcels: list[Any]) -> list[Any]:
-        own, parcels[self.index] = parcels[self.index], None
-        received = self._carry(pack_each(parcels))
-        return [own if worker == self.index else parcel.unpack() for worker, parcel in enumerate(received)]
+    def _swap(self, messages: list[Any]) -> list[Any]:
+        own, messages[self.index] = messages[self.index], None
+        received = self._carry(pack_each(messages))
+        return [own if worker == self.index else message.unpack() for worker, message in enumerate(received)]
 
-    def exchange(self, parcels: Sequence[T]) -> list[T]:
-        """Gives parcel i to worker i, and returns what each worker gave this one."""
-        received = self._swap(list(parcels))
-        for parcel in received:
-            if isinstance(parcel, _Failure):
-                if not isinstance(parcel.error, GvarpError | OSError | MemoryError):  # a bug: show where it is
-                    parcel.error.__cause__ = RuntimeError(f"in a worker:\n{parcel.traceback}")
-                raise _Stopped from parcel.error
+    def exchange(self, messages: Sequence[T]) -> list[T]:
+        """Gives message i to worker i, and returns what each worker gave this one."""
+        received = self._swap(list(messages))
+        for message in received:
+            if isinstance(message, _Failure):
+                if not isinstance(message.error, GvarpError | OSError | MemoryError):  # a bug: show where it is
+                    message.error.__cause__ = RuntimeError(f"in a worker:\n{message.traceback}")
+                raise _Stopped from message.error
         return received
 
     def share(self, value: T) -> list[T]:
@@ -65,7 +65,7 @@ class Team:
     def collect(self, value: T) -> list[T]:
         """Every worker's value on worker 0; nothing on the others."""
         received = self.exchange([[value] if worker == 0 else [] for worker in range(self.size)])
-        return [value for parcel in received for value in parcel]
+        return [value for message in received for value in message]
 
     def add_up(self, tally: Tally) -> Columns:
         total = Tally(tally.keys, tally.totals)
@@ -92,9 +92,9 @@ class MpiTeam(Team):
 
     def _carry(self, packed: list[Packed]) -> list[Packed]:
         world = self._world
-        received = [Packed.room_for(label) for label in world.alltoall([parcel.label for parcel in packed])]
-        requests = [world.Irecv(array, worker) for worker, parcel in enumerate(received) for array in parcel.arrays]
-        requests += [world.Isend(array, worker) for worker, parcel in enumerate(packed) for array in parcel.arrays]
+        received = [Packed.room_for(label) for label in world.alltoall([message.label for message in packed])]
+        requests = [world.Irecv(array, worker) for worker, message in enumerate(received) for array in message.arrays]
+        requests += [world.Isend(array, worker) for worker, message in enumerate(packed) for array in message.arrays]
         for request in requests:
             request.Wait()
         return received
@@ -108,7 +108,7 @@ class MpiTeam(Team):
 
 
 class _ForkedTeam(Team):
-    """Worker 0 holds a pipe to each of the others, and passes their parcels on unopened."""
+    """Worker 0 holds a pipe to each of the others, and passes their messages on unopened."""
 
     def __init__(self, index: int, size: int, pipes: list[Connection]) -> None:
         self.index, self.size, self._pipes = index, size, pipes
@@ -122,9 +122,9 @@ class _ForkedTeam(Team):
             send(pipe, [row[worker] for row in rows])
         return [row[0] for row in rows]
 
-    def _swap(self, parcels: list[Any]) -> list[Any]:
+    def _swap(self, messages: list[Any]) -> list[Any]:
         try:
-            return super()._swap(parcels)
+            return super()._swap(messages)
         except (EOFError, OSError):
             message = "A worker of the analysis was killed, most likely for lack of memory. Try --workers 1."
             return [_Failure(GvarpError(message))]

@@ -2,11 +2,14 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from ..base.bins import Axis
 from ..base.words import rank_list
 from ..read.gaps import describe_gaps
+from ..read.names import Names
 from ..segments.graph import Census, Totals
 from ..segments.sweep import Sweep, Tile
 from .ending import Ending, find_ending
@@ -27,6 +30,11 @@ class Outline:
     @property
     def hang_ns(self) -> int | None:
         return self.ending.progress_ns if self.ending and self.ending.hung else None
+
+    def ending_as_json(self, names: Names | None, axis: Axis) -> dict[str, Any] | None:
+        if not self.ending or not names:
+            return None
+        return self.ending.as_json(names, axis.start_ns) | {"headline": self.ending.headline(names, axis)}
 
 
 class Overview:

@@ -16,11 +16,12 @@ from ..base.tables import add_up, histogram_quantile, integer_sums, log_bin_cent
 from ..clusters.cells import AMOUNT_CARRY, AMOUNT_SCALE, QUANTILE_BITS
 from ..clusters.modes import MODES
 from ..clusters.names import ClusterNames
+from ..hangs.overview import Outline
+from ..read.names import Names
 from ..scores.baselines import Baselines
 from ..scores.normalize import Scores
 from ..scores.summaries import Summaries
 from ..segments.category import Category
-from ..segments.graph import Totals
 from ..segments.sweep import Sweep
 
 if TYPE_CHECKING:
@@ -48,8 +49,16 @@ class Result:
 
 
 def summarize(
-    sweep: Sweep, totals: Totals, axis: Axis, scores: dict[Category, Scores], summaries: Summaries, warnings: list[str]
+    sweep: Sweep, outline: Outline, summaries: Summaries, axis: Axis, scores: dict[Category, Scores], names: Names
 ) -> dict[str, Any]:
+    """All of summary.json but the detector's part."""
+    totals, warnings = (
+        outline.totals,
+        outline.warnings + (outline.ending.warnings(names, axis) if outline.ending else []),
+    )
+    # The tracer may have said already that the counter is missing.
+    if sweep.job.counters or not any(summaries.options.reference_metric in warning for warning in warnings):
+        warnings += summaries.metric_warnings
     job, run_time_ns = sweep.job, sweep.lifetimes.run_time_ns(axis.start_ns, min(sweep.reached_ns, sweep.to_ns))
     coverage = {c: round(min(score.covered_ns / max(run_time_ns, 1), 1), 4) for c, score in scores.items()}
     return {
@@ -70,6 +79,7 @@ def summarize(
         "coverage": {category.label: coverage.get(category) for category in Category},
         "warnings": warnings,
         "notes": _notes(sweep, axis, summaries.options),
+        "ending": outline.ending_as_json(names, axis),
     }
 
 
@@ -77,7 +87,7 @@ def _notes(sweep: Sweep, axis: Axis, options: Options) -> list[str]:
     notes = []
     if options.span != Span():
         from_s, to_s = ((time_ns - sweep.start_ns) / 1e9 for time_ns in (axis.start_ns, axis.end_ns))
-        notes.append(f"This is the run from {from_s:,.1f} s to {to_s:,.1f} s. Times count from the first of these.")
+        notes.append(f"This is the run from {from_s:,.1f} s to {to_s:,.1f} s. The heatmaps count from the former.")
     if not options.resolution_ms and axis.width_ns > USUAL_BIN_NS:
         notes.append(
             f"The heatmaps' bins were widened to {axis.resolution_ms:,} ms to fit the run's length. "

@@ -6,7 +6,7 @@ from ..base.scratch import Scratch
 from ..clusters.cells import Cells, CellSums
 from ..read.job import Job
 from ..segments.category import Category
-from ..segments.sweep import Tile
+from ..segments.sweep import Sweep, Tile
 from ..segments.workloads import with_workloads
 from .book_calls import book_absences, book_calls, book_device, book_links, book_samples
 from .book_machine import book_activities, book_intruders, book_process, book_threads
@@ -70,6 +70,18 @@ class Summaries:
         book_process(ledger, block.process_samples)
         book_intruders(ledger, block.intruders, job)
         book_activities(ledger, block.activities, job)
+
+    def check_size(self, end_ns: int) -> None:
+        """Refuses a resolution that would need too many bins to get there."""
+        if self.options.resolution_ms:
+            Axis(self.from_ns, end_ns, self._bin_ns).check_size(self.job.size)
+
+    def close_at(self, sweep: Sweep, end_ns: int) -> int:
+        """Widens the grids alike on all workers, and returns where they end: at `end_ns`, if the tiles got there."""
+        self.reach(min(sweep.reached_ns, sweep.lifetimes.last_event_ns))
+        if self.options.resolution_ms:  # only a hang reaches further
+            end_ns = min(end_ns, self.from_ns + most_bins(self.job.size) * self._bin_ns)
+        return max(min(end_ns, sweep.reached_ns), self.from_ns)
 
     def on_slots(self, end_ns: int, idle_from_ns: int | None = None) -> Cells:
         self.reach(end_ns)

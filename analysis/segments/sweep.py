@@ -79,6 +79,11 @@ class Sweep:
         return max(min(self.lifetimes.end_ns, self.to_ns), self.from_ns)
 
     @property
+    def last_event_ns(self) -> int:
+        """Within the span."""
+        return min(self.lifetimes.last_event_ns, self.to_ns)
+
+    @property
     def open_requests(self) -> Columns:
         return concat([linker.open_requests() for linker in self._linkers.values()])
 

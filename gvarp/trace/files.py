@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import GvarpError
-from .chunks import HEADER_BYTES, KIND, OFFSET, PAYLOAD_BYTES, Chunk, ChunkIndex, next_header, read_payload, walk
-from .columns import Damaged, Ints, layout
+from .chunks import Chunk, ChunkIndex, read_payload
+from .columns import Damaged, layout
 from .definitions import MAX_TIME_NS, Definitions, PythonFrame, checked, parse_line, python_stack_of
 from .format import (
     COUNTED_COMMS,
@@ -19,21 +19,12 @@ from .format import (
     FILE_MAGIC,
     FORMAT_VERSION,
     MAX_RANKS,
-    PARTS_SUFFIX,
     ChunkKind,
 )
-from .rotation import Part, end_offset, open_parts
+from .rotation import end_offset
+from .scan import CUT, UNIX_NS, read_new
 
 _FILE = layout(FILE_HEADER)
-_KEPT_STATUSES = 16  # the last sound one counts
-# From a year before 1970 to 2116. Differences of two such times fit in int64.
-_UNIX_NS = range(-(1 << 55), MAX_TIME_NS)
-
-# Plain numbers, which compare several times faster than an enum's members.
-_DEFINITIONS, _STATUS = ChunkKind.DEFINITIONS.value, ChunkKind.STATUS.value
-_HOST, _EVIDENCE = ChunkKind.HOST.value, ChunkKind.EVIDENCE.value
-
-CUT = "the last chunk is cut"
 
 
 class Unreadable(GvarpError):
@@ -155,16 +146,6 @@ class Process(Definitions):
         self.extent.hole = min(offset, self.extent.hole or offset)
 
 
-@dataclass
-class _Stretch:
-    """A process's file, or a part that continues it at the offset `start`."""
-
-    descriptor: int
-    start: int
-    walked: int
-    size: int
-
-
 def _defined_up_to(ids: Collection[int]) -> int:
     """The highest id that has no undefined one below it."""
     return next(n for n in range(len(ids) + 1) if n + 1 not in ids)
@@ -175,7 +156,7 @@ def read_process(path: str | Path, file_bytes: int | None = None) -> Process:
     process = Process(path=Path(path))
     with open(path, "rb", buffering=0) as file:
         process.version = _check_file_header(os.pread(file.fileno(), _FILE.size, 0), process.path)
-        described, statuses = _read_new(file.fileno(), process, file_bytes)
+        described, statuses = read_new(file.fileno(), process, file_bytes)
         if max(process.rank + 1, process.properties.size) > MAX_RANKS:
             raise GvarpError(
                 f"{path} is of a job with more than {MAX_RANKS:,} ranks, gvarp's limit. Trace a smaller one."
@@ -195,97 +176,8 @@ def read_on(process: Process) -> bool:
     for name in ("usable_nodes", "usable_comms", "usable_tasks", "usable_labels"):
         vars(process).pop(name, None)
     with open(process.path, "rb", buffering=0) as file:
-        _read_status(file.fileno(), process, _read_new(file.fileno(), process, None)[1])
+        _read_status(file.fileno(), process, read_new(file.fileno(), process, None)[1])
     return True
-
-
-def _read_new(descriptor: int, process: Process, end: int | None) -> tuple[bool, deque[list[int]]]:
-    """Returns whether there were definitions before any damage, and the last status chunks."""
-    statuses: deque[list[int]] = deque(maxlen=_KEPT_STATUSES)
-    extent = process.extent
-    # The parts are measured first, so that whatever they use is defined in what we read of the file.
-    with open_parts(process.path) as parts:
-        size = os.fstat(descriptor).st_size
-        file = _Stretch(descriptor, 0, extent.walked_bytes, size if end is None or parts else min(size, end))
-        described = _read_chunks(file, process, statuses)
-        extent.walked_bytes, process.file_bytes = file.walked, file.size
-        if process.properties.keep_last_bytes and not parts:
-            process.note_damage(f"its folder {process.path.name}{PARTS_SUFFIX} is missing or empty", size)
-        for part in parts:
-            part_bytes = part.size if end is None else min(part.size, end - part.offset)
-            process.file_bytes = max(process.file_bytes, part.offset + part_bytes)
-            if part_bytes > max(extent.walked_part - part.offset, _FILE.size):
-                _read_part(part, part_bytes, process, statuses)
-    return described, statuses
-
-
-def _read_part(part: Part, size: int, process: Process, statuses: deque[list[int]]) -> None:
-    extent = process.extent
-    if not extent.walked_part and part.number > 1:
-        process.cut_start, process.dropped_collectives = True, None
-    if extent.walked_part < part.offset:
-        process.index.close_page()
-    stretch = _Stretch(part.descriptor, part.offset, max(extent.walked_part - part.offset, _FILE.size), size)
-    _read_chunks(stretch, process, statuses)
-    extent.walked_part = part.offset + stretch.walked
-
-
-def _read_definitions(stretch: _Stretch, chunk: Chunk, process: Process) -> None:
-    payload = read_payload(stretch.descriptor, chunk._replace(offset=chunk.offset - stretch.start))
-    if not stretch.start:
-        process.read(payload)
-    elif not process.extent.walked_part and (counts := parse_line(payload).get("collectives")) is not None:
-        process.dropped_collectives = [max(checked(count, int), 0) for count in checked(counts, list)]
-
-
-def _read_chunks(stretch: _Stretch, process: Process, statuses: deque[list[int]]) -> bool:
-    described = False
-    for chunks in _walk(stretch, process):
-        kept = []
-        for number, row in enumerate(chunks.tolist()):
-            try:
-                if row[KIND] == _DEFINITIONS:
-                    _read_definitions(stretch, Chunk(*row), process)
-                    described |= not process.damage
-                elif row[KIND] <= _EVIDENCE and row[KIND]:
-                    _check_place(row, process)
-                    if row[KIND] == _STATUS:
-                        statuses.append(row)
-                    else:
-                        kept.append(number)
-            except Damaged as error:
-                process.note_damage(str(error), row[OFFSET])
-                process.index.leave_out(row[OFFSET])
-        process.index.extend(chunks[kept])
-    return described
-
-
-def _check_place(row: list[int], process: Process) -> None:
-    """A thread's chunks follow each other without a hole, so one that is missing or repeated shows."""
-    offset, kind, _, _, _, thread, rows, begin_ns, end_ns, _, previous_node = row
-    extent, unix_offset_ns = process.extent, process.properties.unix_offset_ns
-    if begin_ns + unix_offset_ns < _UNIX_NS.start or end_ns + unix_offset_ns >= _UNIX_NS.stop:
-        raise Damaged("a chunk has an impossible time")
-    if kind == _STATUS:
-        return
-    if kind == _EVIDENCE or not rows:
-        extent.evidence_ns = max(extent.evidence_ns, end_ns)
-        return
-    if kind == _HOST:
-        expected_ns = extent.thread_ends_ns.get(thread)
-        if expected_ns is not None and begin_ns < expected_ns:
-            raise Damaged("a chunk is repeated or out of order")
-        if (previous_node and not process.cut_start) if expected_ns is None else begin_ns > expected_ns:
-            process.note_damage("a chunk is missing", offset)
-        extent.thread_ends_ns[thread] = end_ns
-    extent.rows += rows
-    extent.chunks += 1
-    if begin_ns < extent.first_ns:
-        extent.first_ns = begin_ns
-    if end_ns > extent.last_ns:
-        extent.last_ns = end_ns
-    if extent.hole and extent.gap_ns is None:
-        extent.gap_ns = begin_ns
 
 
 def _read_status(descriptor: int, process: Process, statuses: deque[list[int]]) -> None:
@@ -305,7 +197,7 @@ def _check_properties(process: Process) -> None:
     given = process.properties
     if given.rank < -1 or given.size < 0 or 0 < given.size <= given.rank:
         raise Unreadable(f"{process.path} is damaged: it claims to be rank {given.rank} of {given.size}")
-    if any(time_ns + given.unix_offset_ns not in _UNIX_NS for time_ns in (given.start_ns, process.end_ns)):
+    if any(time_ns + given.unix_offset_ns not in UNIX_NS for time_ns in (given.start_ns, process.end_ns)):
         raise Unreadable(f"{process.path} is damaged: its clock is impossible")
 
 
@@ -324,28 +216,6 @@ def _check_file_header(header: bytes, path: Path) -> int:
     return int(version)
 
 
-def _walk(stretch: _Stretch, process: Process) -> Iterator[Ints]:
-    """The whole chunks that are new, some at a time."""
-    descriptor, size = stretch.descriptor, stretch.size
-    while stretch.walked + HEADER_BYTES <= size:
-        chunks = walk(descriptor, stretch.walked, size)
-        if not len(chunks):
-            process.note_damage("a chunk header is damaged", stretch.start + stretch.walked)
-            process.index.close_page()
-            stretch.walked = next_header(descriptor, stretch.walked + 1, size)
-            continue
-        offset = int(chunks[-1, OFFSET])
-        end = offset + int(chunks[-1, PAYLOAD_BYTES])
-        stretch.walked = end if end <= size else offset - HEADER_BYTES
-        if stretch.start:
-            chunks[:, OFFSET] += stretch.start
-        yield chunks if end <= size else chunks[:-1]
-        if end > size:
-            break
-    if stretch.walked != size:
-        process.damage.append(CUT)
-
-
 def _parse_pending(call: dict[str, Any]) -> Pending:
     thread, node, enter_ns, comm, peer = (checked(call.get(key, 0), int) for key in Pending._fields[:5])
     return Pending(thread, node, enter_ns, comm, peer, python_stack_of(call))
@@ -355,7 +225,7 @@ def _parse_unfinished(record: dict[str, Any], process: Process) -> tuple[Unfinis
     rows = [checked(row, dict) for row in checked(record.get("unfinished", []), list)]
     found = tuple(Unfinished(*(checked(row.get(key, 0), int) for key in Unfinished._fields)) for row in rows)
     offset_ns = process.properties.unix_offset_ns
-    if any(row.node not in process.nodes or row.enter_ns + offset_ns not in _UNIX_NS for row in found):
+    if any(row.node not in process.nodes or row.enter_ns + offset_ns not in UNIX_NS for row in found):
         raise Damaged("a status is impossible")
     return tuple(row for row in found if row.comm in process.comms)
 
@@ -372,7 +242,7 @@ def _parse_status(payload: bytes, time_ns: int, process: Process) -> Status:
     state, lost = checked(record.get("state"), str), checked(record.get("lost_device_records", 0), int)
     pending = [_parse_pending(checked(call, dict)) for call in checked(record.get("pending", []), list)]
     offset_ns = process.properties.unix_offset_ns
-    if lost < 0 or any(call.node not in process.nodes or call.enter_ns + offset_ns not in _UNIX_NS for call in pending):
+    if lost < 0 or any(call.node not in process.nodes or call.enter_ns + offset_ns not in UNIX_NS for call in pending):
         raise Damaged("a status is impossible")
     queues = _parse_unfinished(record, process), _parse_issued(record, process)
     still_running = checked(record.get("unfinished_device_records", 0), int)

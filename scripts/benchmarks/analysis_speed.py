@@ -1,12 +1,14 @@
 """How fast the analysis is, as a whole process, on simulated traces with a slow rank and a slow host. Prints a table.
 
-    python scripts/benchmarks/analysis_speed.py                  every row, on two cores
-    python scripts/benchmarks/analysis_speed.py --scaling        also with 1, 2, 4 and 8 workers, on all cores
-    python scripts/benchmarks/analysis_speed.py --shrink 50      a quick check on smaller traces
+    analysis_speed.py                                 every row, on two cores
+    analysis_speed.py --against OLD/bin/variance_analysis --rows long wide
+                                                      beside an older installation, by turns, on traces of format 1
+    analysis_speed.py --rows scaling                  1, 2, 4, 8 and 16 workers, on all cores
+    analysis_speed.py --shrink 50                     a quick check on smaller traces
 
-The traces take 5 GB and are kept for the next run; the analysis needs 4 GB more in TMPDIR. Each trace is read into the
-page cache first. Memory is the highest sum, over the analysis's processes, of their proportional set sizes (so shared
-pages count once), sampled four times a second.
+The traces take 5 GB and are kept for the next run; an older analysis needs 4 GB more in TMPDIR. Each trace is read into
+the page cache first. Memory is the highest sum, over the analysis's processes, of their proportional set sizes (so
+shared pages count once), sampled four times a second.
 """
 
 import argparse
@@ -24,19 +26,32 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import gvarp.simulate
 from gvarp.errors import GvarpError
-from gvarp.simulate import Scenario, Slowdown, simulate, steps_for_calls
+from gvarp.simulate import Scenario, Slowdown, steps_for_calls
 from gvarp.trace.format import FORMAT_VERSION
 
 SAMPLE_S = 0.25
 GVARP = (sys.executable, "-m", "gvarp")
-ROWS = ("long", "wide", "tenfold", "mpirun", "start")
+ROWS = ("long", "wide", "days", "tenfold", "mpirun", "start", "scaling")
+DAYS = {
+    "12 hours": Scenario(64, step_s=60, steps=720, slowdowns=[Slowdown("cpu_slow", [5], 20_000, 22_000, 0.5)]),
+    "3 days": Scenario(8, step_s=30, steps=8640, slowdowns=[Slowdown("cpu_contention", [5], 100_000, 103_000, 0.5)]),
+    "2 hours": Scenario(1024, step_s=20, steps=400, slowdowns=[Slowdown("cpu_contention", [700], 3000, 3600, 0.5)]),
+}
+# The simulator of any installation writes the trace, so that an older one can read it too.
+SIMULATE = """
+import dataclasses, json, sys
+from gvarp.simulate import Scenario, Slowdown, simulate
+given = json.load(sys.stdin)
+given["slowdowns"] = [Slowdown(**slowdown) for slowdown in given["slowdowns"]]
+print(json.dumps(dataclasses.asdict(simulate(sys.argv[1], Scenario(**given)))))
+"""
 RANKS_PER_HOST = 32
 STEP_S, LONGEST_RUN_S = 0.005, 400  # more calls than fit make the steps shorter: a call-bound program, not a longer one
 
@@ -53,18 +68,28 @@ def scenario_of(ranks: int, calls: int, pattern: str = "halo", counters: bool = 
     return replace(scenario, steps=steps, step_s=step_s, message_bytes=message_bytes, slowdowns=slowdowns)
 
 
-def cached_trace(work: Path, scenario: Scenario) -> tuple[Path, dict[str, Any]]:
+def as_json(scenario: Scenario) -> str:
+    """Only what differs from the defaults, which an older simulator may not know."""
+    usual = Scenario()
+    given = {name: value for name, value in vars(scenario).items() if value != getattr(usual, name)}
+    given["slowdowns"] = [
+        {"cause": s.cause, "ranks": list(s.ranks), "start_s": s.start_s, "end_s": s.end_s, "speed": s.speed}
+        for s in scenario.slowdowns
+    ]
+    return json.dumps(given)
+
+
+def cached_trace(work: Path, scenario: str, older: Path | None) -> tuple[Path, dict[str, Any]]:
     """The folder that holds `trace`, and the truth. A changed simulator gets a new folder."""
     sources = [path.read_text() for path in sorted(Path(gvarp.simulate.__file__).parent.glob("*.py"))]
-    digest = hashlib.sha256(repr((scenario, FORMAT_VERSION, sources)).encode()).hexdigest()
-    folder = work / f"{scenario.pattern}-{scenario.ranks}x{scenario.steps}-{digest[:12]}"
+    folder = work / hashlib.sha256(repr((scenario, older or (FORMAT_VERSION, sources))).encode()).hexdigest()[:16]
     truth = folder / "truth.json"
     if not truth.exists():
         shutil.rmtree(folder, ignore_errors=True)  # what an interrupted simulation left
+        folder.mkdir(parents=True)
         print(f"simulating into {folder}", file=sys.stderr)
-        begin = time.perf_counter()
-        truth.write_text(json.dumps(asdict(simulate(folder / "trace", scenario))))
-        print(f"simulated in {time.perf_counter() - begin:.1f} s", file=sys.stderr)
+        command = [older.with_name("python") if older else sys.executable, "-c", SIMULATE, "trace"]
+        truth.write_bytes(subprocess.check_output(command, input=scenario.encode(), cwd=folder))
     return folder, json.loads(truth.read_text())
 
 
@@ -127,22 +152,31 @@ def what_was_found(truth: dict[str, Any], summary: dict[str, Any]) -> str:
 
 
 @cache
-def analyse(work: Path, ranks: int, calls: int, repeats: int, launcher: str = "", workers: int = 0) -> Analysis:
-    folder, truth = cached_trace(work, scenario_of(ranks, calls))
+def analyse(
+    work: Path, scenario: str, repeats: int, older: Path | None, launcher: str = "", workers: int = 0
+) -> list[Analysis]:
+    """By this installation and, in turn with it, by the older one."""
+    folder, truth = cached_trace(work, scenario, older)
     for path in (folder / "trace").iterdir():
         with open(path, "rb") as file:
             while file.read(1 << 20):
                 pass
-    result = folder / "result"
-    command = [*shlex.split(launcher), *GVARP, "analyze", "-f", "-i", str(folder / "trace"), "-o", str(result)]
-    runs = [measure(command + ["--workers", str(workers)] * bool(workers)) for _ in range(repeats)]
-    return Analysis(
-        statistics.median(seconds for seconds, _ in runs),
-        max(size for _, size in runs) / 1e9,
-        sum(totals["count"] for totals in truth["calls"].values()),
-        what_was_found(truth, json.loads((result / "summary.json").read_text())),
-        hashlib.sha256(b"".join(path.read_bytes() for path in sorted(result.iterdir()))).hexdigest(),
-    )
+    programs = {folder / "result": [*GVARP, "analyze"]} | ({folder / "older": [str(older)]} if older else {})
+    options = ["-f", "-i", str(folder / "trace")] + ["--workers", str(workers)] * bool(workers)
+    runs: dict[Path, list[tuple[float, int]]] = {result: [] for result in programs}
+    for _ in range(repeats):
+        for result, program in programs.items():
+            runs[result].append(measure([*shlex.split(launcher), *program, *options, "-o", str(result)]))
+    return [
+        Analysis(
+            statistics.median(seconds for seconds, _ in own),
+            max(size for _, size in own) / 1e9,
+            sum(totals["count"] for totals in truth["calls"].values()),
+            what_was_found(truth, json.loads((result / "summary.json").read_text())),
+            hashlib.sha256(b"".join(path.read_bytes() for path in sorted(result.iterdir()))).hexdigest(),
+        )
+        for result, own in runs.items()
+    ]
 
 
 def speedup(one: Analysis, several: Analysis) -> str:
@@ -155,44 +189,57 @@ def table(args: argparse.Namespace) -> Iterator[tuple[str, str, str]]:
     cores = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, cores[:2])
 
-    def run(size: tuple[int, int], launcher: str = "", workers: int = 0) -> Analysis:
-        return analyse(args.work, *size, args.repeats, launcher, workers)
+    def run(scenario: Scenario, launcher: str = "", workers: int = 0, repeats: int = args.repeats) -> Analysis:
+        return analyse(args.work, as_json(scenario), repeats, None, launcher, workers)[0]
 
     def name(size: tuple[int, int]) -> str:
         return f"{size[0]:,} ranks with {size[1]:,} calls each"
 
-    measure([*GVARP, "analyze", "--help"])
-    analyse(args.work, 4, 10_000, 1, workers=1)  # a checkout's first analysis compiles
-    for row, size, target in (
-        ("long", long, "4 million calls a second, 2 GB"),
-        ("wide", wide, "90 s, 4 GB, both found"),
-    ):
+    small = scenario_of(4, 10_000)
+    run(small, workers=1, repeats=1)  # a checkout's first analysis compiles
+    for row, size, target in (("long", long, "3x release 171ac80"), ("wide", wide, "2.2x release 171ac80")):
         if row in args.rows:
-            done = run(size)
+            done, *older = analyse(args.work, as_json(scenario_of(*size)), args.repeats, args.against)
             rate = f"{done.calls / done.seconds / 1e6:.2f} million calls a second"
-            yield name(size), target, f"{done.seconds:.1f} s, {rate}, {done.peak_gb:.2f} GB; {done.found}"
+            beside = [
+                f"; {o.seconds / done.seconds:.2f}x the older ({o.seconds:.1f} s, {o.peak_gb:.2f} GB)" for o in older
+            ]
+            yield (
+                name(size),
+                target,
+                f"{done.seconds:.1f} s, {rate}, {done.peak_gb:.2f} GB; {done.found}{''.join(beside)}",
+            )
+    if "days" in args.rows:
+        for length, scenario in DAYS.items():
+            done = run(scenario)
+            measured = f"{done.seconds:.1f} s, {done.peak_gb:.2f} GB; {done.found}"
+            yield f"{length} of {scenario.ranks:,} ranks", "20 s, 1.5 GB", measured
+        before, after = run(DAYS["12 hours"]), run(replace(DAYS["12 hours"], steps=7200))
+        measured = f"{after.peak_gb / before.peak_gb:.2f}x ({before.peak_gb:.2f} GB to {after.peak_gb:.2f} GB)"
+        yield "Memory for ten times those 12 hours", "1.3x", measured
     if "tenfold" in args.rows:
         for what, size, tenth in (("calls", long, (2, long[1] // 10)), ("ranks", wide, (wide[0] // 10, wide[1]))):
-            before_s, after_s = run(tenth).seconds, run(size).seconds
+            before_s, after_s = run(scenario_of(*tenth)).seconds, run(scenario_of(*size)).seconds
             yield f"Ten times the {what}", "12x", f"{after_s / before_s:.1f}x ({before_s:.1f} s to {after_s:.1f} s)"
     for size in (long, wide) if "mpirun" in args.rows else ():
         # Left to itself, a single rank would use both cores.
-        one, two = run(size, f"{args.mpirun} -n 1", workers=1), run(size, f"{args.mpirun} -n 2")
+        one, two = (run(scenario_of(*size), f"{args.mpirun} -n {n}", workers=int(n == 1)) for n in (1, 2))
         yield f"`mpirun -n 2` against `-n 1`, {name(size)}", "1.7x, identical output", speedup(one, two)
     if "start" in args.rows:
         yield "`gvarp --help`", "0.2 s", f"{statistics.median(measure([*GVARP, '--help'])[0] for _ in range(9)):.2f} s"
-        yield f"{name((4, 10_000))}, figures included", "3 s", f"{analyse(args.work, 4, 10_000, 5).seconds:.2f} s"
+        yield f"{name((4, 10_000))}, figures included", "3 s", f"{run(small, repeats=5).seconds:.2f} s"
     os.sched_setaffinity(0, cores)
-    for workers in (2, 4, 8) if args.scaling else ():
-        one, several = run(wide, workers=1), run(wide, workers=workers)
-        measured = f"{speedup(one, several)}, {several.peak_gb:.2f} GB"
-        yield f"{workers} workers against 1 on {len(cores)} cores, {name(wide)}", "", measured
+    for workers in (2, 4, 8, 16) if "scaling" in args.rows else ():
+        if workers <= len(cores):
+            one, several = (run(scenario_of(*wide), workers=count) for count in (1, workers))
+            measured = f"{speedup(one, several)}, {several.peak_gb:.2f} GB"
+            yield f"{workers} workers against 1 on {len(cores)} cores, {name(wide)}", "5.5x" * (workers == 8), measured
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--rows", nargs="*", choices=ROWS, default=ROWS, help="default: all")
-    parser.add_argument("--scaling", action="store_true", help="add rows for 2, 4 and 8 workers against 1")
+    parser.add_argument("--rows", nargs="*", choices=ROWS, default=ROWS[:-1], help="default: all but scaling")
+    parser.add_argument("--against", type=Path, metavar="PROGRAM", help="an older variance_analysis, beside its python")
     parser.add_argument("--shrink", type=int, default=1, metavar="N", help="make the large traces N times smaller")
     parser.add_argument("--repeats", type=int, default=1, metavar="N", help="take the median of N runs")
     parser.add_argument("--mpirun", default="mpirun", metavar="COMMAND", help="the launcher, with any options but -n")
@@ -201,6 +248,9 @@ def main() -> None:
     args = parser.parse_args()
     if not 1 <= args.shrink <= 1000 or args.repeats < 1:
         parser.error("--shrink takes 1 to 1000, and --repeats at least 1")
+    if args.against and not (args.against.is_file() and args.against.with_name("python").is_file()):
+        parser.error("--against takes the variance_analysis in the bin folder of a virtual environment")
+    args.work, args.against = args.work.absolute(), args.against and args.against.absolute()
     if "mpirun" in args.rows and not shutil.which(shlex.split(args.mpirun)[0]):
         parser.error(f"{args.mpirun} is not installed; name a launcher with --mpirun, or leave its row out with --rows")
     os.environ.update(OMPI_ALLOW_RUN_AS_ROOT="1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1")  # as in a container

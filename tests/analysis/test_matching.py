@@ -2,6 +2,8 @@ import networkx as nx
 import numpy as np
 
 import gvarp
+from gvarp.analysis.read import job
+from gvarp.simulate import Slowdown, patterns
 from gvarp.trace.format import PEER_ANY, TAG_ANY, Kind, Role
 from tests.analysis.helpers import write_rank
 
@@ -71,3 +73,16 @@ def test_clocks_that_cannot_be_aligned_are_named(tmp_path):
     (warning,) = gvarp.open_trace(tmp_path).analyze().summary["warnings"]
     assert warning.startswith("rank 1:")
     assert "clock" in warning
+
+
+def test_clocks_are_aligned_where_only_every_other_collective_synchronizes(simulated, monkeypatch):
+    broadcast = [patterns._collective_call("MPI_Bcast", 0, 0.5, 1 << 16)]
+    monkeypatch.setitem(patterns._STEP, "collective", lambda scenario, rank: broadcast)
+    monkeypatch.setattr(job, "BLOCK_ROWS", 500)
+    slow = [Slowdown("network", [2, 3], 12, 14, 0.05)]
+    scenario = dict(ranks=4, ranks_per_host=2, pattern="collective", steps=1200, step_s=0.02, slowdowns=slow)
+    true, drifting = (
+        gvarp.open_trace(simulated(**scenario, clock_drift_ppm=ppm)[0]).segments().query("name == 'MPI_Allreduce'")
+        for ppm in (0, 100)
+    )
+    assert np.abs(true["end_ns"].to_numpy() - drifting["end_ns"].to_numpy()).max() < 50_000
