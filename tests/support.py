@@ -83,6 +83,6 @@ def _stop(process: subprocess.Popen) -> None:
 
 def unpacked(stored: Path, trace: Path) -> Path:
     """A stored trace, whose files are compressed."""
-    for packed in stored.iterdir():
+    for packed in stored.glob("*.xz"):
         (trace / packed.stem).write_bytes(lzma.decompress(packed.read_bytes()))
     return trace

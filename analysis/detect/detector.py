@@ -8,6 +8,7 @@ from ...trace.columns import Ints
 from ..scores.expected import Layer
 from ..segments.category import Category
 from .core_speed import slower_core
+from .faults import fault_time, felt
 from .joining import join, with_rhythm
 from .levels import deviance
 from .loss import Loss
@@ -56,7 +57,7 @@ class Detection:
 
 def detect(terms: Terms, host_index: Ints, step_ns: float) -> Detection:
     slots = terms.accounts.slots
-    detection = Detection([], {}, least_loss_ns(slots.duration_ns))
+    detection = Detection([], {}, least_loss_ns(slots))
 
     def search(signal: Signal) -> list[Loss]:
         detection.searches[signal.name] = Search(signal, detection.least_ns)
@@ -73,7 +74,10 @@ def detect(terms: Terms, host_index: Ints, step_ns: float) -> Detection:
         elif signal.name != "work":
             vouched, bar = int(signal.layer == Layer.ACCL_CALC), detection.searches[signal.name].bar
             detection.losses += filter(None, [behind_peers(signal, terms.work[signal.layer], vouched, bar)])
-    shown = [loss for loss in detection.losses if loss.signal.name == "calc" and not loss.steady]
-    if core := slower_core(terms, shown, step_ns):
-        detection.losses += search(core)
+    # After a pause the loop runs cold, and says little about the core.
+    shown = [loss for loss in detection.losses if loss.signal.layer == Layer.CALC and not loss.steady]
+    if core := slower_core(terms, shown, step_ns):  # its time is an estimate, so it must be twice as large
+        detection.losses += [loss for loss in search(core) if loss.mean_ns > least_loss_ns(slots, 2)]
+    if "calc" in detection.searches and (faults := fault_time(terms, shown)):
+        detection.losses += filter(None, [felt(loss, detection.searches["calc"].signal) for loss in search(faults)])
     return detection

@@ -32,6 +32,8 @@ def dispersion_ns(value_ns: Grid, exposure_ns: Grid) -> float:
         a, b, x, y = value[:, 1:], value[:, :-1], exposure[:, 1:], exposure[:, :-1]
         known = (a > 0) & (b > 0) & (x > 0) & (y > 0)
         changes = np.divide(a * y - b * x, np.sqrt((a + b) * x * y), np.zeros_like(a), where=known)
+        if changes.shape[1] < _FEWEST_CHANGES and len(changes) > 2:  # a slowdown of the whole job would be all of them
+            changes -= np.median(changes, axis=0) * known
         counts = np.maximum(known.sum(axis=1, keepdims=True), 1)
         squares = (changes - changes.sum(axis=1, keepdims=True) / counts) ** 2 * known  # a trend is no noise
         by_row = (squares / counts).sum(axis=1)
@@ -99,23 +101,28 @@ class Series:
         step = max(self._least_step(base), 0 if outer is None else (ALIKE - 1) * (base - outer))
         high = self._level[pieces] > base + step
         found: list[Episode] = []
+        rest = self._exposure[pieces][~high].sum()
         for run in self._runs(pieces, high):
-            value, exposure = self._value[run].sum(), self._exposure[run].sum()
-            rest = self._exposure[pieces][~high].sum()
-            # The usual level is itself known only as well as the rest of the series tells.
-            surprise = deviance(value, exposure, max(base, _BACKGROUND)) * (
-                1 if self.measured else rest / (rest + exposure)
-            )
-            if surprise < self.bar or (outer is not None and exposure > rest):
-                continue
             levels = np.repeat(self._level[run], np.diff(self._edges)[run])
             first, stop = int(self._edges[run[0]]), int(self._edges[run[-1] + 1])
-            if outer is None and len(run) > 1 and high[run - pieces[0]].all():
-                for inner in self._above(run, base):
-                    levels[inner.first - first : inner.stop - first] = inner.base
-                    found.append(inner)
-            found.append(self._trimmed(Episode(first, stop, base, levels)))
+            episode = Episode(first, stop, base, levels)
+            if not self._stands_out(episode, rest):
+                continue
+            inner = self._above(run, base) if outer is None and len(run) > 1 and high[run - pieces[0]].all() else []
+            for each in inner:
+                levels[each.first - first : each.stop - first] = each.base
+            if inner and not self._stands_out(episode, rest):  # noise beside a deep episode is no episode
+                found += [each._replace(base=base) for each in inner]
+            else:
+                found += [*inner, self._trimmed(episode)]
         return found
+
+    def _stands_out(self, episode: Episode, rest: float) -> bool:
+        exposure = self.exposure[episode.first : episode.stop]
+        total = float(exposure.sum(dtype=float))
+        surprise = deviance(float(exposure @ episode.levels), total, max(episode.base, _BACKGROUND))
+        # The usual level is itself known only as well as the rest of the series tells.
+        return bool(surprise * (1 if self.measured else rest / (rest + total)) >= self.bar)
 
     def _runs(self, pieces: Array, high: Array) -> list[Array]:
         """Neighbouring high pieces, with the pauses that are brief beside what they separate."""
@@ -123,8 +130,8 @@ class Series:
         ends = np.flatnonzero(high & ~np.append(high[1:], False)) + 1
         runs: list[list[int]] = []
         for begin, end in zip((begins + pieces[0]).tolist(), (ends + pieces[0]).tolist(), strict=True):
-            lengths = np.diff(self._edges[[*runs[-1], begin, end]]) if runs else ()
-            if len(lengths) and ALIKE * lengths[1] < min(lengths[0], lengths[2]):
+            before, pause, after = np.diff(self._edges[[*runs[-1], begin, end]]) if runs else (0, 1, 0)
+            if pause <= min(before, after, (before + after) / (2 * ALIKE)):
                 runs[-1][1] = end
             else:
                 runs.append([begin, end])

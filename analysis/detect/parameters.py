@@ -1,5 +1,7 @@
 """Every choice that decides what is reported. docs/method.md lists them too."""
 
+from ..base.bins import Axis
+
 # The share of undisturbed runs in which noise alone may pass the bar.
 FALSE_ALARMS = 0.01
 # Noise is read off this quantile of the changes between neighbouring windows. The median would miss rare spells, and a
@@ -25,5 +27,6 @@ MOST = 0.75
 EXPLAINS = 0.25
 
 
-def least_loss_ns(duration_ns: float) -> float:
-    return min(LEAST_OF_RUN * duration_ns, ENOUGH_NS)
+def least_loss_ns(slots: Axis, times: int = 1) -> float:
+    """In a run of hours, a small part of a slot cannot be told from the edge of a larger loss."""
+    return min(times * LEAST_OF_RUN * slots.duration_ns, max(ENOUGH_NS, slots.width_ns / 4))

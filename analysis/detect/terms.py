@@ -1,6 +1,6 @@
 """Turns the ledger into terms that do not overlap, and into the series that are searched."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,6 +34,32 @@ def smoothed(grid: Grid, width: int) -> Grid:
     sums = np.pad(np.cumsum(grid, axis=1, dtype=float), ((0, 0), (1, 0)))
     window = sums[:, np.minimum(slots + width + 1, len(slots))] - sums[:, np.maximum(slots - width, 0)]
     return (window / (2 * width + 1)).astype(np.float32)
+
+
+def with_absent_hosts(accounts: Accounts) -> Accounts:
+    """A profile may hold a GPU's work and no call of its host, which is then taken to wait for the GPU."""
+    absent = ~accounts["present"].any(axis=1)
+    if "device_busy" not in accounts or not absent.any():
+        return accounts
+    seen = (accounts["device_busy"] + accounts["side_wait"] + accounts["side_transfer"] > 0) & absent[:, None]
+    alive = np.logical_or.accumulate(seen, axis=1) & np.logical_or.accumulate(seen[:, ::-1], axis=1)[:, ::-1]
+    present_ns = np.float32(accounts.slots.width_ns) * alive
+    busy_ns = np.minimum(accounts["device_busy"] + accounts["side_wait"] + accounts["side_transfer"], present_ns)
+    idle_ns = (present_ns - busy_ns).sum(axis=1, keepdims=True)
+    # GPUs that communicate keep in step, so one that idles more than the busiest does so for the others.
+    surplus = (
+        1 - idle_ns[alive.any(axis=1)].min(initial=np.inf) / np.maximum(idle_ns, 1)
+        if "side_transfer" in accounts
+        else 0
+    )
+    waited_ns = (present_ns - busy_ns) * np.clip(surplus, 0, 1).astype(np.float32)
+    added = {
+        "present": present_ns,
+        "device_wait": busy_ns,
+        "wait": waited_ns,
+        "unrecorded": present_ns - busy_ns - waited_ns,
+    }
+    return replace(accounts, grids=accounts.grids | {term: accounts[term] + grid for term, grid in added.items()})
 
 
 class Terms:
@@ -157,7 +183,9 @@ class Terms:
     def signals(self) -> list[Signal]:
         found = [Signal("no_core", Layer.CALC, self.crowded.copy(), self.present, harm_ns=self.held.copy())]
         losses = {"asleep": self.asleep + self.frozen} | {name: grid.copy() for name, grid in self.activities.items()}
-        found += [Signal(name, Layer.CALC, grid, self.present) for name, grid in losses.items()]
+        # While a rank waits for others it cannot pause, so that time says nothing about its pauses.
+        busy_ns = np.maximum(self.present - self.accounts["wait"], self.present / 100)
+        found += [Signal(name, Layer.CALC, grid, busy_ns) for name, grid in losses.items()]
         for layer, work in sorted(self.work.items()):
             time_ns = {Layer.CALC: self.on_core, Layer.COMM: self.transferring}.get(layer, work.time_ns)
             found.append(Signal(layer.name.lower(), layer, time_ns.copy(), work.expected_ns, work.variance_ns2))

@@ -67,15 +67,16 @@ def balance(run: Run, losses: list[Loss], saving_ns: float) -> Balance:
     waiting_ns = np.where(ranks, run.waiting.sum(axis=1, dtype=float), np.nan)
     if ranks.sum() < 2:
         return Balance(0, np.empty(0, np.int64), waiting_ns)
+    actual_ns = float(np.nanmean(waiting_ns))
     # Without a loss, the job is shorter by its cost. That comes out of the waiting of the ranks that did not have it.
     waiting_ns -= saving_ns
     for loss in losses:
         waiting_ns[loss.ranks] += loss.by_rank_ns
     waiting_ns = np.maximum(waiting_ns, 0)
     starts = np.unique(run.steps.done[:-1].astype(int), return_index=True)[1] if run.steps else np.zeros(1, int)
-    for_messages_ns = (run.book["wait"] - run.book["wait_in_collectives"])[ranks]
+    for_messages_ns = np.maximum(run.book["wait"] + run.waiting_aside - run.book["wait_in_collectives"], 0)[ranks]
     chained_ns = np.add.reduceat(for_messages_ns, starts, axis=1, dtype=float).min(axis=0).sum()
-    gain_ns = max(float(np.nanmean(waiting_ns)) - chained_ns, 0)
+    gain_ns = max(min(float(np.nanmean(waiting_ns)), actual_ns) - chained_ns, 0)
     surplus_ns = np.nanmean(waiting_ns) - waiting_ns
     steady = gain_ns > LEAST_SHARE * run.slots.duration_ns and 2 * np.nanmax(surplus_ns) > gain_ns
     heaviest = np.flatnonzero((2 * surplus_ns >= np.nanmax(surplus_ns)) & steady)

@@ -4,8 +4,8 @@ import numpy as np
 
 from ...trace.columns import Columns
 from ..clusters.cluster import Clusters
-from ..detect.loss import Loss
-from ..detect.parameters import LEAST_SHARE, LEAST_SLOWDOWN
+from ..detect.loss import Loss, Pattern
+from ..detect.parameters import LEAST_SHARE, LEAST_SLOWDOWN, MOST
 from ..scores.book_calls import THROTTLES
 from ..scores.expected import vouched
 from .finding import Cause
@@ -15,7 +15,7 @@ from .run import Run
 from .scheduler import without_core
 from .words import percent
 
-_REMOTE_SHARE = 0.2  # ranks behind a slow link also hold up their neighbours on the host
+_REMOTE_SHARE = 0.1  # ranks behind a slow link also hold up their neighbours on the host
 _SURELY_SLOW = 0.5  # transfers vary with their order and the hosts' load, but not by this much
 _SLOW_KERNELS = 0.7  # of their peers' speed; data of the same shape makes less of a difference
 
@@ -44,7 +44,8 @@ def find_cause(run: Run, loss: Loss, by_cluster: Columns, clusters: Clusters) ->
                 "io", "high" if run.job.fully_matched else "low", "File accesses of the same size took longer."
             )
         case "accl_calc":
-            return _kernels(run, loss, share(clusters.proven), share(vouched(clusters) > 0))
+            isolated = float(by_cluster["isolated_ns"].sum() / max(lost_ns.sum(), 1))
+            return _kernels(run, loss, share(clusters.proven), share(vouched(clusters) > 0), isolated)
         case "accl_memcpy":
             return Cause("transfer", "high", _delay(run, loss, "Copies") or "Copies of the same size took longer.")
     return in_activity(run, loss)
@@ -62,10 +63,10 @@ def _messages(run: Run, loss: Loss, remote: float) -> Cause:
         text = "Transfers of the same size within a host took longer, after both sides were ready."
         return Cause("unknown", "low", text, observed=False, wording="within_host")
     text = "Transfers of the same size between hosts took longer, after both sides were ready."
-    matters = loss.by_rank_ns.max() > LEAST_SHARE * loss.slots * run.slots.width_ns
+    matters = loss.by_rank_ns.max() > LEAST_SHARE / 2 * loss.slots * run.slots.width_ns
+    sure = speed(run, loss) <= _SURELY_SLOW
     if not run.job.fully_matched or not matters:
         return Cause("network", "low", text, observed=False)
-    sure = speed(run, loss) <= _SURELY_SLOW
     return Cause("network", "high" if sure else "medium", text, observed=sure)
 
 
@@ -89,7 +90,7 @@ def _delay(run: Run, loss: Loss, subject: str) -> str:
     return f"{subject} were ready but had not started for {shares}."
 
 
-def _kernels(run: Run, loss: Loss, proven: float, shaped: float) -> Cause:
+def _kernels(run: Run, loss: Loss, proven: float, shaped: float, isolated: float) -> Cause:
     mhz, usual_mhz = _rates(run, loss, "core_mhz", run.book["clock_samples"])
     explained = (usual_mhz / mhz - 1) / max(1 / max(speed(run, loss), 0.01) - 1, 0.01) if mhz > 0 else np.nan
     delay = _delay(run, loss, "Kernels")
@@ -101,6 +102,9 @@ def _kernels(run: Run, loss: Loss, proven: float, shaped: float) -> Cause:
         )
     if delay:
         return Cause("gpu_contention", "high", delay)
+    if shaped > 0.5 and isolated > MOST and loss.pattern == Pattern.WINDOW:  # a slow GPU would stretch them all
+        text = "Most kernels kept their time. A few took several times as long, as in another process's turns."
+        return Cause("gpu_contention", "medium", text, min(isolated, 1))
     if proven > 0.5:
         return Cause("gpu_slow", "high", "Kernels with the same critical parameters ran longer.")
     apart = speed(run, loss) < _SLOW_KERNELS if loss.steady else departs_from_peers(run, loss)

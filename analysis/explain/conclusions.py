@@ -11,7 +11,7 @@ from ..clusters.cells import Cells
 from ..clusters.cluster import Clusters
 from ..clusters.names import ClusterNames
 from ..detect.detector import detect
-from ..detect.terms import Terms
+from ..detect.terms import Terms, with_absent_hosts
 from ..read.job import Job
 from ..scores.expected import expect
 from ..scores.ledger import LINK_BITS, Accounts
@@ -29,6 +29,7 @@ from .speeds import gpu_speeds, host_speeds
 from .verdict import sensitivity, verdict
 
 _MOST_WAITED_FOR = 10
+_CHAIN_NS, _CHAIN_STEPS = 50_000_000, 2
 
 
 @dataclass
@@ -55,8 +56,9 @@ def judge(
     if not names:
         losses_by_cluster([], cells, expected, job, team)
         return None
-    run = Run(job, Terms(accounts, expected.work), steps, metrics, offset_ns)
+    run = Run(job, Terms(with_absent_hosts(accounts), expected.work), steps, metrics, offset_ns)
     detection, replay = detect(run.terms, job.host_index, run.step_ns), Replay(run)
+    run.calc_search = detection.searches.get("calc")
     if ending and ending["hung"]:  # what the ranks do while they are stuck costs nothing more
         hang = ending["last_progress_s"] * 1e9 // run.slots.width_ns
         detection.losses = [loss for loss in detection.losses if loss.window[0] < hang - 1]
@@ -105,9 +107,17 @@ def judge(
 
 
 def _charged_ns(run: Run) -> Grid:
-    """Per rank and slot, how long the others waited because of it. A wait is for whom it ended with."""
-    late, slots = run.book["late"].astype(np.int64), np.arange(run.slots.bins)
-    ends = np.minimum.accumulate(np.where(late > 0, slots, len(slots) - 1)[:, ::-1], axis=1)[:, ::-1]
+    """Per rank and slot, how long the others waited because of it. A chain of waits shows only over a few steps."""
+    length = max(round(max(_CHAIN_NS, _CHAIN_STEPS * run.step_ns) / run.slots.width_ns), 1)
+    edges = np.arange(0, run.slots.bins, length)
+    late, parts = np.maximum.reduceat(run.book["late"].astype(np.int64), edges, axis=1), np.arange(len(edges))
+    # A long wait is booked with its late rank where it ends.
+    ends = np.minimum.accumulate(np.where(late > 0, parts, len(parts) - 1)[:, ::-1], axis=1)[:, ::-1]
     late = np.take_along_axis(late, ends, axis=1)
     rank = np.where(late > 0, late & ((1 << LINK_BITS) - 1), -1)
-    return charge_waits(run.book["wait"] + run.book["side_wait"], np.where(rank < run.job.size, rank, -1))
+    waits_ns = np.add.reduceat(run.book["wait"] + run.book["side_wait"], edges, axis=1)
+    charged_ns, lengths = (
+        charge_waits(waits_ns, np.where(rank < run.job.size, rank, -1)),
+        np.diff(edges, append=run.slots.bins),
+    )
+    return np.repeat(charged_ns / lengths.astype(np.float32), lengths, axis=1)

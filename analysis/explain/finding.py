@@ -28,12 +28,18 @@ class Finding:
     cause: Cause
     label: str = ""  # why it is expected, and no fault
     parts: list["Finding"] = field(default_factory=list)  # lesser losses of the same ranks and time
+    aftermath: Loss | None = None
     job_lost_ns: float = 0
     hidden: bool = False  # another finding held the job up at the same time
 
     @property
     def losses(self) -> list[Loss]:
         return [self.loss, *(part.loss for part in self.parts)]
+
+    @property
+    def costs(self) -> list[Loss]:
+        """All that the job would have been spared without it."""
+        return self.losses + [self.aftermath] if self.aftermath else self.losses
 
     @property
     def lost_ns(self) -> float:

@@ -8,9 +8,10 @@ from ...trace.columns import Columns
 from ..clusters.cluster import Clusters
 from ..detect.detector import Detection
 from ..detect.loss import Loss, Patch, Pattern, shared_slots
-from ..detect.parameters import LEAST_SHARE, LEAST_SLOWDOWN, MOST, STEADY_OF_RUN
+from ..detect.parameters import ALIKE, LEAST_SHARE, LEAST_SLOWDOWN, MOST, STEADY_OF_RUN
 from ..detect.terms import Signal
 from ..scores.expected import Layer
+from .aftermath import aftermath
 from .budget import Balance, balance
 from .causes import find_cause
 from .finding import Cause, Finding
@@ -79,7 +80,7 @@ def explain(
     for finding in listed:
         _weigh(run, finding, replay)
 
-    counted = [loss for finding in listed if finding.counts for loss in finding.losses]
+    counted = [loss for finding in listed if finding.counts for loss in finding.costs]
     counted += [loss for loss in unlisted if loss.signal.measured and len(losses) >= MOST_FINDINGS]
     foreign = [loss for f in listed if not f.own_work and f.cause.name != "unknown" for loss in f.losses]
     foreign += [loss for loss in unlisted if loss.signal.measured]
@@ -106,6 +107,10 @@ def _weigh(run: Run, finding: Finding, replay: Replay) -> None:
     """Sets its cost, and its cause's share and confidence in the light of its parts and its cost."""
     cause, loss = finding.cause, finding.loss
     finding.job_lost_ns = replay.saving_ns(finding.losses)
+    felt = loss.signal.measured and not loss.steady and ALIKE * finding.job_lost_ns > loss.mean_ns
+    if felt and run.calc_search:
+        finding.aftermath = aftermath(loss, run.calc_search)
+        finding.job_lost_ns = replay.saving_ns(finding.costs)
     total_ns = max(sum(each.total_ns for each in finding.losses), 1)
     shares = {
         name: share * loss.total_ns / total_ns for name, share in (cause.others | {cause.name: cause.share}).items()
@@ -124,12 +129,14 @@ def _weigh(run: Run, finding: Finding, replay: Replay) -> None:
 
 def _imbalance(run: Run, left: Balance) -> list[Finding]:
     """`left` is the balance of the run without any of its losses."""
-    if not len(left.heaviest) or left.gain_ns < STEADY_OF_RUN * run.slots.duration_ns:
-        return []
     ranks, terms = left.heaviest, run.terms
+    if not len(ranks):
+        return []
+    surplus_ns = np.nanmean(left.waiting_ns) - left.waiting_ns[ranks]
+    if min(left.gain_ns, surplus_ns.max()) < STEADY_OF_RUN * run.slots.duration_ns:
+        return []
     on_device = run.book["device_busy"][ranks].sum() > terms.computing[ranks].sum()
     layer, busy_ns = (Layer.ACCL_CALC, run.book["device_busy"]) if on_device else (Layer.CALC, terms.computing)
-    surplus_ns = np.nanmean(left.waiting_ns) - left.waiting_ns[ranks]
     share = np.minimum(surplus_ns / np.maximum(busy_ns[ranks].sum(axis=1), 1), 1)
     signal = Signal("imbalance", layer, busy_ns, terms.present, busy_ns)
     loss = Loss(signal, [Patch(ranks, 0, busy_ns[ranks] * share[:, None])], Pattern.THROUGHOUT, steady=True)

@@ -7,19 +7,21 @@ from ..detect.parameters import ALIKE, LEAST_SHARE, MOST, SAME_WINDOW, STEADY_OF
 from .finding import Finding
 from .run import Run
 
-WARM_UP, START_OR_END, OUTPUT, PHASE, SIDE_EFFECT, DEVICE_WAIT, HARMLESS = (
+WARM_UP, START_OR_END, OUTPUT, PHASE, SIDE_EFFECT, DEVICE_WAIT, THREADS, HARMLESS = (
     "warm-up",
     "start-up or shut-down",
     "regular output",
     "a phase with more work",
     "side effect",
     "waiting for the GPU",
+    "waiting for its own threads",
     "harmless",
 )
 _FIRST_STEPS, _WARM_UP_STEPS = (
     2,
     30,
 )  # the first ones set up connections and caches; allocators settle within the latter
+_FADING = 1.5  # times the slowness of its last third in its first
 _RARE_STEPS = 20  # output that comes less often than once in so many steps is a checkpoint
 _PAUSES = ("asleep", "files", "gc", "gil", "loader")
 
@@ -61,8 +63,12 @@ def _warms_up(run: Run, finding: Finding) -> bool:
         return True
     if first > max(started, begun + brief) or not _most_ranks(run, loss):
         return False
-    lost_ns, middle = loss.over_time_ns(), (first + stop) // 2
-    return stop <= min(settled, run.slots.bins // 10) or 1.5 * lost_ns[middle:stop].sum() < lost_ns[first:middle].sum()
+    work, third = run.terms.work[loss.signal.layer], max(loss.slots // 3, 1)
+    early, late = (
+        work.time_ns[loss.ranks, part].sum() / max(work.expected_ns[loss.ranks, part].sum(), 1) - 1
+        for part in (slice(first, first + third), slice(stop - third, stop))
+    )
+    return stop <= min(settled, run.slots.bins // 10) or early > _FADING * late
 
 
 def _of_pause(run: Run, finding: Finding) -> str:
@@ -71,6 +77,8 @@ def _of_pause(run: Run, finding: Finding) -> str:
         return ""
     if loss.inside(run.book["device_busy"]) > 0.9 * loss.mask.sum() * run.slots.width_ns:
         return DEVICE_WAIT if loss.signal.name == "asleep" else HARMLESS
+    if cause.wording == "threads" and loss.mean_ns < (1 - MOST) * loss.slots * run.slots.width_ns:
+        return THREADS
     sleeps = loss.signal.name == "asleep" or loss.inside(run.terms.asleep_in_activities) > loss.total_ns / 2
     if steps and (_most_ranks(run, loss) or not sleeps):
         lost_ns = loss.over_time_ns()
@@ -95,39 +103,25 @@ def _of_work(run: Run, finding: Finding) -> str:
 
 def _attach(run: Run, finding: Finding, others: list[Finding]) -> None:
     """Makes it a part of another finding with its ranks and window, or a side effect of one that it waited for."""
-    loss, observed = finding.loss, finding.cause.observed
+    loss, unexplained = finding.loss, not finding.cause.observed and not finding.loss.signal.measured
     for other in others:
         outer, shared = other.loss, shared_slots(loss, other.loss)
-        if shared < SAME_WINDOW * loss.slots or (outer.steady and not loss.steady):
+        if not shared or (outer.steady and not loss.steady):
             continue
-        same_ranks = np.isin(loss.ranks, outer.ranks).all()
-        same_window = shared >= SAME_WINDOW * outer.slots
-        lesser = ALIKE * loss.by_rank_ns.max() < outer.by_rank_ns.max()
-        smaller = loss.by_rank_ns.max() < outer.by_rank_ns.max()
-        # A rank that was off its core comes back to cold caches, and its threads spin for one another.
-        follows = (
-            not observed
-            and not loss.signal.measured
-            and (smaller or (same_window and other.cause.observed and not ALIKE * outer.total_ns < loss.total_ns))
-        )
-        if (
-            same_ranks
-            and not other.label
-            and (
-                (same_window and lesser)
-                or follows
-                or (same_window and smaller and finding.cause.name == other.cause.name)
-            )
-        ):
+        within, same_window = (shared >= SAME_WINDOW * each.slots for each in (loss, outer))
+        same_ranks = loss.by_rank_ns[np.isin(loss.ranks, outer.ranks)].sum() >= MOST * loss.total_ns
+        ratio = loss.by_rank_ns.max() / max(outer.by_rank_ns.max(), 1)
+        if outer.signal is loss.signal:  # what the search left around a deeper loss
+            is_part = (2 * ALIKE * ratio < 1 and ALIKE * shared > loss.slots) or (within and same_window and ratio < 1)
+        elif unexplained:  # such as threads that spin for one without a core
+            is_part = within and ratio < (ALIKE if same_window and other.cause.observed else 1)
+        else:  # a second cause at the same time, which the finding then tells too
+            is_part = within and 2 * ratio < 1 and (same_window or (outer.signal.measured and 2 * shared > outer.slots))
+        if is_part and same_ranks and not other.label:
             finding.label = SIDE_EFFECT
             other.parts += [finding] * (loss.signal.layer == outer.signal.layer)
             return
-        waited = loss.inside(run.waiting) > loss.total_ns
-        if (
-            not observed
-            and not loss.signal.measured
-            and (lesser or (smaller and finding.cause.confidence == "low"))
-            and (waited or same_ranks)
-        ):
+        lesser = ALIKE * ratio < 1 or (ratio < 1 and finding.cause.confidence == "low")
+        if within and unexplained and lesser and not same_ranks and loss.inside(run.waiting) > loss.total_ns:
             finding.label = SIDE_EFFECT
             return

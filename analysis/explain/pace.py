@@ -6,6 +6,7 @@ import numpy as np
 
 from ..base.tables import Grid
 from ..detect.core_speed import coupling
+from ..detect.faults import FAULT_NS
 from ..detect.loss import Loss, Pattern
 from ..detect.parameters import ALIKE, EXPLAINS, LEAST_SLOWDOWN, MOST
 from ..scores.expected import Layer
@@ -13,8 +14,7 @@ from .finding import Cause
 from .run import Run
 from .words import percent, pronouns, size
 
-# What one event costs. Faults take 0.5 us on bare metal and up to 3 under a hypervisor; a miss is one access to DRAM.
-_FAULT_NS, _MISS_NS = 2000, 80
+_MISS_NS = 80  # one access to DRAM
 _MISSES = re.compile(r"PAPI_(L3_\w+M|TLB_\w+)$|MISS", re.IGNORECASE)
 _SAMPLED_RANKS = 64
 # The loop does not see a neighbour's traffic in the caches and memory, which slows real programs by up to this much.
@@ -87,7 +87,7 @@ def on_core(run: Run, loss: Loss, proven: float) -> Cause:
     faults = seen.extra(
         "minor_faults", book["PAPI_TOT_INS"] if counted and "PAPI_TOT_INS" in book else run.terms.on_core
     )
-    shares["memory"] = max(faults, 0) * _FAULT_NS / total_ns
+    shares["memory"] = max(faults, 0) * FAULT_NS / total_ns
     texts["memory"] = (
         f"{it['It']} had {loss.inside(book['minor_faults']):,.0f} page faults, {faults:,.0f} more than usual."
     )

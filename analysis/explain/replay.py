@@ -12,19 +12,26 @@ from ..scores.expected import Layer
 from ..scores.ledger import LINK_BITS
 from .run import Run
 
-_QUIET_SHARE, _PARTS = 0.15, 16  # of the main loop, which shows its usual waiting by the median of so many parts
+_QUIET_SHARE, _PARTS = 0.15, 8  # of the main loop, which shows its usual waiting by the median of so many parts
 _SATURATED = 0.9  # a GPU that is this busy sets the pace, whether or not the host's wait for it was seen
 
 
 class Replay:
     def __init__(self, run: Run) -> None:
         self._run, book, width_ns = run, run.book, run.slots.width_ns
-        # A profile may hold a GPU's work and none of its host's.
-        seen = book["present"] + book["device_busy"] > 0
-        alive = np.logical_or.accumulate(seen, axis=1) & np.logical_or.accumulate(seen[:, ::-1], axis=1)[:, ::-1]
-        absent_ns = np.where(alive & (book["present"] == 0), 0, width_ns - book["present"])
-        idle_ns = book["wait"] + book["side_wait"] + book["setup"] + book["polling"] + book["unrecorded"]
-        arrays = {"spare_ns": np.minimum(absent_ns + idle_ns + run.terms.held_up, width_ns).T}
+        idle_ns = width_ns - book["present"] + run.terms.held_up
+        idle_ns += sum(book[term] for term in ("wait", "side_wait", "setup", "polling", "unrecorded") if term in book)
+        if book.ranks > 1 and "device_wait" in book:  # a host that waits for an idle GPU waits for something beyond it
+            used = (
+                "device_busy",
+                "accl_calc_delay",
+                "accl_memcpy_delay",
+                "side_wait",
+                "side_transfer",
+                "held_in_calls",
+            )
+            idle_ns += np.maximum(book["device_wait"] - sum(book[term] for term in used), 0)
+        arrays = {"spare_ns": np.minimum(idle_ns, width_ns).T}
         arrays["peer"], arrays["sent_ago_ns"] = self._links("needed")
         arrays["peer"][arrays["peer"] >= book.ranks] = -1
         arrays["meeting"], arrays["met_ago_ns"] = self._links("met")
@@ -52,33 +59,37 @@ class Replay:
             return 0.0
         first, stop = min(patch.first for patch, _ in patches), max(patch.stop for patch, _ in patches)
         lost_ns = np.zeros((stop - first, self._run.book.ranks), np.float32)
+        inside = np.zeros(self._run.slots.bins, bool)
         for patch, loss in patches:
+            inside[patch.first : patch.stop] = True
             lost_ns[patch.first - first : patch.stop - first, patch.ranks] += self._exposed(patch, loss.signal.layer).T
         saving_ns = call(lib.gv_replay, self._native, lost_ns, first, stop, np.zeros(3 * self._run.book.ranks))
-        saving_ns += self._jitter_change_ns(lost_ns, first, saving_ns)
-        return float(np.clip(saving_ns, 0, min(lost_ns.sum(dtype=float), (stop - first) * self._run.slots.width_ns)))
+        in_turn = any(loss.signal.name == "no_core" and len(loss.ranks) > 1 and not loss.steady for loss in losses)
+        saving_ns += self._jitter_change_ns(inside, saving_ns, 2 * float(lost_ns.sum(axis=0).max()) * in_turn)
+        return float(np.clip(saving_ns, 0, (stop - first) * self._run.slots.width_ns))
 
-    def _jitter_change_ns(self, lost_ns: Grid, first: int, saving_ns: float) -> float:
+    def _jitter_change_ns(self, inside: np.ndarray, saving_ns: float, in_turn_ns: float) -> float:
         """Within a slot, ranks wait for one another in turn, which the replay cannot see. One slow rank hides that
-        waiting, and many that lose time at different moments add to it. Without them it would be as it usually is."""
-        run, inside = self._run, np.zeros(self._run.slots.bins, bool)
+        waiting, and ranks that lose their cores in turn add to it. Without the loss it would be as it is nearby."""
+        run, (first, last) = self._run, np.flatnonzero(inside)[[0, -1]]
         if not run.steps or run.book.ranks < 2:
             return 0
-        inside[first : first + len(lost_ns)] = lost_ns.any(axis=1)
         loop = np.zeros_like(inside)
         loop[run.steps.slot_of(1) : run.steps.slot_of(run.steps.count - 1) + 1] = True
         quiet, inside = np.flatnonzero(loop & ~inside), inside & loop
-        known = len(quiet) > max(_QUIET_SHARE * loop.sum(), _PARTS)
-        if known:
-            usual = (
-                float(np.median([part.mean() for part in np.array_split(self._jitter_ns[quiet], _PARTS)]))
-                / run.slots.width_ns
+        if len(quiet) > max(_QUIET_SHARE * loop.sum(), _PARTS):
+            distance = np.maximum(first - quiet, quiet - last)
+            near = quiet[distance <= np.quantile(distance, min(max(inside.sum() / len(quiet), 2 * _QUIET_SHARE), 1))]
+            usual = float(
+                np.median([part.mean() for part in np.array_split(self._jitter_ns[near], min(_PARTS, len(near)))])
             )
+            usual /= run.slots.width_ns
         else:
-            usual = self._jitter_by_scatter()
-        change_ns = self._jitter_ns[inside].sum() - usual * max(inside.sum() * run.slots.width_ns - saving_ns, 0)
-        several = np.count_nonzero(lost_ns.any(axis=0)) > 1 and known
-        return float(np.clip(change_ns, -saving_ns, saving_ns * several))
+            usual, in_turn_ns = self._jitter_by_scatter(), 0
+        jitter_ns, left_ns = self._jitter_ns[inside].sum(), inside.sum() * run.slots.width_ns - saving_ns
+        # What is saved no longer has its share of the usual waiting either.
+        change_ns = (jitter_ns - usual * max(left_ns, 0)) / (1 - min(usual, 0.5))
+        return float(np.clip(change_ns, -saving_ns, max(in_turn_ns, 0)))
 
     def _jitter_by_scatter(self) -> float:
         """The share of a step by which the slowest of the ranks is behind their mean, if they scatter independently."""
@@ -109,6 +120,6 @@ class Replay:
             room_ns = span_ns - busy_ns * np.maximum(usual, 1)
         else:
             busy_ns = total_ns("device_busy", "accl_calc_delay", "accl_memcpy_delay")
-            waited_ns = total_ns("device_wait", "handed_over", "asleep") + span_ns - total_ns("present")
+            waited_ns = total_ns("device_wait", "handed_over", "asleep")
             room_ns = np.where(busy_ns > _SATURATED * span_ns, span_ns, waited_ns)
         return patch.lost_ns * np.clip(room_ns / np.maximum(patch.lost_ns.sum(axis=1), 1), 0, 1)[:, None]

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..base.bins import Axis
 from ..base.tables import Grid
+from ..detect.search import Search
 from ..detect.terms import Terms
 from ..read.job import Job
 from ..scores.book_calls import REFERENCE_SCALE
@@ -21,6 +22,7 @@ class Run:
     steps: Steps | None
     metrics: list[str]  # the counters that measured the work
     offset_ns: int = 0  # of the first slot from the job's start, from which sentences count
+    calc_search: Search | None = None  # of computation's time on the core
 
     @property
     def book(self) -> Accounts:

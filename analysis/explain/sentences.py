@@ -129,7 +129,7 @@ def _sentence(
         cost = "That hardly delayed the job."
     else:
         cost = f"It cost the job {seconds(finding.job_lost_ns)}."
-    also = [name for name, share in cause.others.items() if share >= EXPLAINS]
+    also = [name for name, share in cause.others.items() if share >= EXPLAINS / 2]
     why += "".join(f" {WORDS[name, ''][0].format(**pronouns(loss), holder='Another thread')}" for name in also)
     if cause.name not in _PYTHON:
         return f"{who(ranks, run)} {what}. {why} {cost}"

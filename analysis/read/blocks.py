@@ -16,6 +16,7 @@ from .comm_kernels import CommKernels
 from .feed import RANK
 from .job import NO_NODE, Job
 from .payloads import Batch, read_payloads
+from .samples import settle_samples
 from .side_tables import read_side_tables
 from .sources import Sources
 
@@ -131,6 +132,7 @@ class BlockReader:
                 rank = int(block.calls["rank"][row])
                 self._distrust(rank, int(block.calls["enter_ns"][row] - self._unix_offset_ns[rank]))
         for part in (block, ahead):
+            settle_samples(part.samples, part.calls)
             if length(part.device):
                 _add_comm_kernels(part, self.comm_kernels.of(part.device))
         return block, ahead

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..analysis.output.result import Result
+from .look import is_doubtful
 
 _MOST_FINDINGS = 3
 _LEAST_SHARE = 0.005  # of the run, for a term to be printed
@@ -30,10 +31,7 @@ def summary_lines(result: Result, directory: Path) -> list[str]:
     paragraphs = [_wrapped(summary["verdict"], "")]
     if advice := (summary["ending"] or {}).get("advice"):
         paragraphs.append(_wrapped(f"Next: {advice}", "   "))
-    # The verdict may lead with an imbalance that is not certain, and then its finding comes first too.
-    findings = sorted(
-        summary["findings"], key=lambda f: f["confidence"] == "low" and f["sentence"] not in summary["verdict"]
-    )
+    findings = sorted(summary["findings"], key=lambda finding: is_doubtful(finding, summary))
     for number, finding in enumerate(findings[:_MOST_FINDINGS], 1):
         paragraphs += _finding(finding, number)
     if len(findings) > _MOST_FINDINGS:

@@ -49,8 +49,8 @@ def test_a_longer_step_that_one_rank_takes_all_the_time_is_imbalance(tmp_path, e
     summary = summary_of(tmp_path, cpu_ms)
     (finding,) = summary["findings"]
     assert kind(finding) == ([0], "throughout", "imbalance", "low")
-    assert finding["lost_s"] == pytest.approx(400 / every * 0.04, rel=0.05)
-    assert summary["verdict"] == "No slowdown is certain. One finding has low confidence."
+    assert summary["budget"]["balance_gain_s"] == pytest.approx(400 / every * 0.04 * 3 / 4, rel=0.05)
+    assert summary["verdict"].startswith("Ranks 1-3 waited for rank 0 for ") and summary["job_lost_s"] == 0
 
 
 def test_a_slowdown_still_shows_on_a_rank_with_such_steps(tmp_path):
@@ -58,7 +58,7 @@ def test_a_slowdown_still_shows_on_a_rank_with_such_steps(tmp_path):
     cpu_ms[::10, 0] = 50
     cpu_ms[100:200, 0] *= 2
     (finding,) = (f for f in summary_of(tmp_path, cpu_ms)["findings"] if f["confidence"] != "low")
-    assert kind(finding) == ([0], "window", "cpu_slow", "medium")
+    assert kind(finding) == ([0], "window", "unknown", "medium")
     assert finding["lost_s"] == pytest.approx(1.4, rel=0.1)
 
 
@@ -85,7 +85,7 @@ def test_an_idle_rank_with_cold_caches_is_not_named_with_the_culprit(tmp_path):
     cpu_ms, asleep_ms = steps_of(10), steps_of(0)
     cpu_ms[:, 0] = 0.1
     cpu_ms[100:200, 0], asleep_ms[100:200, 1] = 0.3, 10
-    (finding,) = summary_of(tmp_path, cpu_ms, asleep_ms)["findings"]
+    (finding,) = (f for f in summary_of(tmp_path, cpu_ms, asleep_ms)["findings"] if not f["own_work"])
     assert kind(finding) == ([1], "window", "blocked", "high")
     assert finding["lost_s"] == pytest.approx(1, rel=0.05)
 
@@ -97,18 +97,20 @@ def test_the_evidence_speaks_of_several_ranks_in_the_plural(tmp_path):
     assert finding["evidence"].startswith("They were asleep for ")
 
 
-def test_a_run_of_few_bins_is_not_called_healthy(tmp_path):
+def test_the_resolution_changes_no_finding(tmp_path):
     cpu_ms = steps_of(10)
     cpu_ms[100:200, 1] = 20
-    verdict = summary_of(tmp_path, cpu_ms, resolution_ms=1000)["verdict"]
-    assert "healthy" not in verdict and "--resolution" in verdict
+    usual = summary_of(tmp_path, cpu_ms)["findings"]
+    assert [finding["ranks"] for finding in usual] == [[1]]
+    for resolution_ms in (7, 1000):
+        assert gvarp.open_trace(tmp_path).analyze(resolution_ms=resolution_ms).summary["findings"] == usual
 
 
 def test_a_deep_slowdown_does_not_hide_the_milder_one_around_it(tmp_path):
     asleep_ms = steps_of(0, 600)
     asleep_ms[100:400, 1], asleep_ms[200:230, 1] = 4, 30
     summary = summary_of(tmp_path, steps_of(10, 600), asleep_ms)
-    assert [kind(finding) for finding in summary["findings"]] == [([1], "window", "blocked", "high")] * 3
+    assert [kind(finding) for finding in summary["findings"]] == [([1], "window", "blocked", "high")]
     assert summary["job_lost_s"] == pytest.approx(asleep_ms.sum() / 1000, rel=0.1)
 
 
@@ -122,7 +124,7 @@ def test_a_run_that_is_mostly_unscored_is_not_called_healthy(tmp_path):
     cpu_ms = steps_of(10, 100)
     cpu_ms[0] = 3000
     verdict = summary_of(tmp_path, cpu_ms)["verdict"]
-    assert "healthy" not in verdict and "Only 25% of the ranks' time" in verdict
+    assert "healthy" not in verdict and "only 25% of the ranks' work" in verdict
 
 
 def test_a_rank_that_beats_its_peers_for_a_while_is_not_slow_otherwise(tmp_path):
@@ -157,5 +159,5 @@ def test_a_sharp_slowdown_is_not_lost_in_a_long_mild_one(tmp_path, rank):
     findings = summary_of(tmp_path, cpu_ms)["findings"]
     sharp, *mild = sorted(findings, key=lambda finding: finding["performance"])
     assert (sharp["ranks"], sharp["start_s"]) == ([rank], pytest.approx(3.64, abs=0.1))
-    assert sharp["performance"] == pytest.approx(0.5 if rank else 0.5 / 1.3, abs=0.03)
+    assert sharp["performance"] == pytest.approx(0.5, abs=0.03)
     assert {tuple(finding["ranks"]) for finding in mild} == {(0,)}

@@ -28,7 +28,7 @@ def only_finding(tmp_path, slowdown, **scenario):
     [
         ("cpu_contention", [5], {}, "high"),
         ("cpu_contention", HOST, {"pattern": "pipeline"}, "high"),
-        ("cpu_slow", [15], {"pattern": "collective"}, "medium"),
+        ("cpu_slow", [15], {"pattern": "collective"}, "high"),
         ("cpu_slow", [0], {"counters": True}, "high"),
         ("blocked", [5], {"mode_every": 10, "checkpoint_every": 700}, "high"),
         ("memory", HOST, {}, "high"),
@@ -70,10 +70,12 @@ def test_the_sentence_and_the_waiting_name_the_culprit(tmp_path):
 @pytest.mark.parametrize(
     ("slowdown", "scenario", "expected"),
     [
-        (Slowdown("cpu_slow", [5]), {}, ("imbalance", "low", "throughout")),
+        (Slowdown("cpu_slow", [5]), {}, ("cpu_slow", "high", "throughout")),
         (Slowdown("cpu_slow", [5]), {"counters": True}, ("cpu_slow", "high", "throughout")),
         (Slowdown("cpu_contention", None), {}, ("cpu_contention", "high", "throughout")),
-        (Slowdown("cpu_slow", None, 1, 3), {}, ("unknown", "low", "window")),
+        (Slowdown("cpu_slow", None, 1, 3), {}, ("cpu_slow", "high", "window")),
+        (Slowdown("cpu_slow", None, 1, 3), {"samples": False}, ("unknown", "low", "window")),
+        (Slowdown("cpu_slow", [5], 1, 3), {"samples": False}, ("unknown", "medium", "window")),
         (Slowdown("blocked", [5], speed=0, every_s=0.5, stall_s=0.03), {}, ("blocked", "high", "periodic")),
         (Slowdown("blocked", [5], 2, 3, speed=0, every_s=1, stall_s=0.15), {}, ("blocked", "high", "stall")),
         (Slowdown("shared_gpu", [4, 5]), {"pattern": "gpu"}, ("shared_gpu", "high", "throughout")),
@@ -89,7 +91,8 @@ def test_two_slowdowns_at_once_are_two_findings_and_cost_the_job_once(analysed):
     slowdowns = [Slowdown("blocked", [1], 1, 3, 0.4), Slowdown("cpu_contention", [9], 1, 3, 0.6)]
     summary = analysed(ranks=16, slowdowns=slowdowns)[0].summary
     assert [(f["cause"], f["ranks"]) for f in summary["findings"]] == [("blocked", [1]), ("cpu_contention", [9])]
-    assert summary["job_lost_s"] == pytest.approx(summary["findings"][0]["job_lost_s"], rel=0.1)
+    assert summary["job_lost_s"] == pytest.approx(summary["findings"][0]["lost_s"], rel=0.1)
+    assert summary["findings"][1]["job_lost_s"] < 0.05 and "They overlap" in summary["verdict"]
 
 
 @pytest.mark.parametrize(

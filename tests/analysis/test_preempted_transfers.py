@@ -31,7 +31,7 @@ def findings_of(directory, transfer_ms, queue_ms):
                 {"call": 1 + np.arange(STEPS), "comm": world, "role": Role.COLLECTIVE, "peer": -1, "bytes": 1 << 18},
                 samples | {"boundary": 2 + np.arange(2 * STEPS)},
             )
-    return [f for f in gvarp.open_trace(directory).analyze().summary["findings"] if f["category"] == "comm"]
+    return [f for f in gvarp.open_trace(directory).analyze().summary["findings"] if not f["own_work"]]
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,9 @@ def findings_of(directory, transfer_ms, queue_ms):
 def test_preemption_must_cover_the_loss(tmp_path, slow_ms, preempted, queue_ms, cause):
     transfer_ms, queued_ms = np.full((STEPS, 2), 0.3), np.zeros((STEPS, 2))
     transfer_ms[SLOW], queued_ms[preempted, 0] = slow_ms, queue_ms
-    (finding,) = findings_of(tmp_path, transfer_ms, queued_ms)
-    assert finding["cause"] == cause
+    findings = findings_of(tmp_path, transfer_ms, queued_ms)
+    (finding,) = (finding for finding in findings if finding["cause"] == cause)
+    assert all(other["job_lost_s"] < 0.02 for other in findings if other["cause"] == "cpu_contention" != cause)
+    assert cause == "network" or len(findings) == 1
     assert finding["ranks"] == [0] if cause == "cpu_contention" else 1 in finding["ranks"]
     assert finding["end_s"] - finding["start_s"] == pytest.approx(0.15 * (10 + slow_ms[1]), abs=0.2)

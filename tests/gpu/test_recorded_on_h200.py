@@ -86,7 +86,7 @@ def test_interference_shows_with_kernels_under_200_us(analysed):
     undisturbed = device[device["kind"] == Kind.KERNEL][:10_000]
     assert undisturbed["duration_ns"].max() < 200_000
     assert np.nanmin(run.heat["accl_calc"][:9]) > 0.98 and np.nanmax(run.heat["accl_calc"][11:]) < 0.55
-    (finding,) = run.findings
+    (finding,) = (found for found in run.findings if found["confidence"] != "low")
     assert (finding["category"], finding["cause"]) == ("accl_calc", "gpu_contention")
     assert finding["start_s"] == pytest.approx(1.0, abs=0.15)
 

@@ -1,0 +1,39 @@
+"""Runs that scripts/benchmarks/real_runs recorded on 16 virtual Xeon cores, model-labelled from what it planted."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import gvarp
+from scripts.benchmarks.real_runs.score import mark
+from tests.support import unpacked
+
+RUNS = Path(__file__).with_name("runs")
+
+
+def analysed(name, folder):
+    return json.loads((RUNS / name / "truth.json").read_text()), gvarp.open_trace(
+        unpacked(RUNS / name, folder)
+    ).analyze().summary
+
+
+@pytest.mark.parametrize("name", sorted(run.name for run in RUNS.iterdir()))
+def test_rank_window_cause_and_cost(tmp_path, name):
+    marks = mark(*analysed(name, tmp_path))
+    assert not marks.pop("wrong") and all(marks.values())
+
+
+def test_atoms_being_added_are_more_work(tmp_path):
+    first = analysed("lammps-growing", tmp_path)[1]["findings"][0]
+    assert (first["cause"], first["pattern"], first["ranks"]) == ("more_work", "trend", [0, 1])
+
+
+def test_a_slow_file_is_named(tmp_path):
+    finding = analysed("lammps-slow_file", tmp_path)[1]["findings"][0]
+    assert finding["cause"] == "io" and "opening" in finding["evidence"] and "state" in finding["evidence"]
+
+
+def test_computation_is_named_by_the_function_that_it_is_in(tmp_path):
+    site = analysed("lammps-busy", tmp_path)[1]["findings"][0]["sites"][0]["site"]
+    assert site.startswith("computation in LAMMPS_NS::Verlet::run, after ") and "MPI_" not in site
