@@ -73,7 +73,8 @@ def detect(terms: Terms, host_index: Ints, step_ns: float) -> Detection:
             detection.losses += [with_rhythm(steady, slots.width_ns)] if steady else []
         elif signal.name != "work":
             vouched, bar = int(signal.layer == Layer.ACCL_CALC), detection.searches[signal.name].bar
-            detection.losses += filter(None, [behind_peers(signal, terms.work[signal.layer], vouched, bar)])
+            loops = terms.reference(slice(None), axis=1) if signal.layer == Layer.CALC else None
+            detection.losses += filter(None, [behind_peers(signal, terms.work[signal.layer], vouched, bar, loops)])
     # After a pause the loop runs cold, and says little about the core.
     shown = [loss for loss in detection.losses if loss.signal.layer == Layer.CALC and not loss.steady]
     if core := slower_core(terms, shown, step_ns):  # its time is an estimate, so it must be twice as large

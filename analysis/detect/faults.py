@@ -25,7 +25,7 @@ def felt(faults: Loss, calc: Signal) -> Loss | None:
     """What computation lost in that window, if it is at least the faults' time. It is taken out of `calc`."""
     patches = []
     for ranks, first, lost_ns in faults.patches:
-        cells, outside = (ranks, slice(first, first + lost_ns.shape[1])), ~faults.mask.any(axis=0)
+        cells, outside = (ranks, slice(first, first + lost_ns.shape[1])), ~faults.times_mask
         usual = calc.value_ns[ranks][:, outside].sum() / max(calc.exposure_ns[ranks][:, outside].sum(), 1)
         share = 1 - usual * calc.exposure_ns[cells].sum() / max(calc.value_ns[cells].sum(), 1)
         patches.append(Patch(ranks, first, calc.value_ns[cells] * np.float32(max(share, 0))))

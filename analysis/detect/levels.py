@@ -187,7 +187,7 @@ class Series:
         return [*scaled, trend]
 
 
-def _best_fit(shapes: Array, level: Floats, weight: Floats) -> tuple[int, float, float, float]:
+def _best_fit(shapes: Array, level: Floats, weight: Array) -> tuple[int, float, float, float]:
     """Of the least-squares fits of a constant plus one shape: the best one's row, constant, factor and error."""
     share = weight / weight.sum()
     mean, centres = share @ level, shapes @ share

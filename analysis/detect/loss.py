@@ -83,6 +83,11 @@ class Loss:
         return int(firsts[first]), int(stops[stop])
 
     @property
+    def in_turn(self) -> bool:
+        """Whether it went from rank to rank."""
+        return self.times > 1 and self.mask.sum(axis=0).max() * 2 <= len(self.ranks)
+
+    @property
     def slots(self) -> int:
         return max(self.window[1] - self.window[0], 1)
 
@@ -93,6 +98,11 @@ class Loss:
         for patch in self.patches:
             mask[np.searchsorted(self.ranks, patch.ranks), patch.first : patch.stop] = True
         return mask
+
+    @property
+    def times_mask(self) -> np.ndarray:
+        """The slots in which it lay on any rank."""
+        return np.asarray(self.mask.any(axis=0))
 
     def inside(self, grid: Grid) -> float:
         return float(grid[self.ranks][self.mask].sum(dtype=float))

@@ -30,7 +30,8 @@ class Search:
         order = active[np.argsort(host_index[active], kind="stable")]
         hosts = np.split(order, np.flatnonzero(np.diff(host_index[order])) + 1)
         found = self._among([active]) if len(active) > 1 else []
-        found += self._among([ranks for ranks in hosts if 1 < len(ranks) < len(active)])
+        if not self.signal.measured:  # what is measured shows on each rank by itself
+            found += self._among([ranks for ranks in hosts if 1 < len(ranks) < len(active)])
         return found + self._among(list(active[:, None]))
 
     def weighted(self, grid: Grid) -> Grid:

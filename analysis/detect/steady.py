@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..base.tables import Grid
+from ..base.tables import Floats, Grid
 from ..scores.expected import Layer, Work
 from .loss import Loss, Patch, Pattern
-from .parameters import ALIKE, LEAST_SLOWDOWN, MOST
+from .parameters import ALIKE, EXPLAINS, LEAST_SLOWDOWN, MOST
 from .terms import Signal
 
 _TAIL = 0.005  # of a scattered loss may lie before its window, and as much after it
@@ -31,8 +31,11 @@ def usual_level(signal: Signal) -> np.ndarray:
     return np.minimum(signal.value_ns.sum(axis=1, dtype=float) / np.maximum(exposure_ns, 1), 1)
 
 
-def behind_peers(signal: Signal, work: Work, vouched: int, bar: float) -> Loss | None:
-    """The ranks whose usual pace is slower than their peers', at work for which at least this much vouches."""
+def behind_peers(signal: Signal, work: Work, vouched: int, bar: float, loops: Floats | None = None) -> Loss | None:
+    """The ranks whose usual pace is slower than their peers', at work for which at least this much vouches.
+
+    Where there are `loops`, the logarithms of the reference loop's times, they must bear out what is not proven.
+    """
     own_ns, peers_ns = work.own_ns[vouched:].sum(axis=0), work.peers_ns[vouched:].sum(axis=0)
     # Slowdowns that fill much of the run are part of a baseline. What the search left of the signal is not.
     own_ns = own_ns * usual_level(signal)
@@ -45,6 +48,9 @@ def behind_peers(signal: Signal, work: Work, vouched: int, bar: float) -> Loss |
     spread = _NORMAL_SPREAD * float(np.median(-behind[behind <= 0]))
     least = np.log(ALIKE / 2) if signal.layer in (Layer.COMM, Layer.MPI_IO) else 2 * LEAST_SLOWDOWN
     slow = behind > max(least, np.sqrt(bar / 2) * spread)
+    if loops is not None and not np.isnan(loops[compared]).any():
+        slower = loops[compared] - np.quantile(loops[compared], 0.5, method="lower")
+        slow &= (slower > EXPLAINS * behind) | (2 * work.own_ns[2] > work.own_ns.sum(axis=0))[compared]
     if not slow.any():
         return None
     ranks = compared[slow]

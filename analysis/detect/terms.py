@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..base.tables import Grid
+from ..scores.book_calls import REFERENCE_SCALE
 from ..scores.expected import Layer, Work
 from ..scores.ledger import LONG_NS, Accounts
 
@@ -41,7 +42,9 @@ def with_absent_hosts(accounts: Accounts) -> Accounts:
     absent = ~accounts["present"].any(axis=1)
     if "device_busy" not in accounts or not absent.any():
         return accounts
-    seen = (accounts["device_busy"] + accounts["side_wait"] + accounts["side_transfer"] > 0) & absent[:, None]
+    seen = (accounts["device_busy"] + accounts["side_wait"] + accounts["side_transfer"] > 0) & np.reshape(
+        absent, (-1, 1)
+    )
     alive = np.logical_or.accumulate(seen, axis=1) & np.logical_or.accumulate(seen[:, ::-1], axis=1)[:, ::-1]
     present_ns = np.float32(accounts.slots.width_ns) * alive
     busy_ns = np.minimum(accounts["device_busy"] + accounts["side_wait"] + accounts["side_transfer"], present_ns)
@@ -88,6 +91,14 @@ class Terms:
             return np.minimum(loss_ns, cover_ns)
         needed_ns, there_ns = smoothed(loss_ns, self._blur), smoothed(cover_ns, self._blur)
         return loss_ns * np.clip(there_ns / np.maximum(needed_ns, 1), 0, 1)
+
+    def reference(self, ranks: np.ndarray | slice, weights: Grid | float = 1.0, axis: int | None = None) -> np.ndarray:
+        """The mean logarithm of the reference loop's time in ps, or nan where it did not run."""
+        total, weight = (
+            (self.accounts[term][ranks] * weights).sum(axis=axis, dtype=float)
+            for term in ("reference", "reference_weight")
+        )
+        return total / np.where(weight > 0, weight * REFERENCE_SCALE, np.nan)
 
     def _add_scheduler(self) -> None:
         book, width_ns = self.accounts, self.accounts.slots.width_ns

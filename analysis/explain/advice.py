@@ -123,3 +123,18 @@ WORDS = {
         "Compare the inputs' sizes. Trace with --kernel-params to tell more work from a slower GPU.",
     ),
 }
+
+# For a lesser cause at the same time.
+ALSO = {
+    "cpu_contention": "{It} also had to wait for a core.",
+    "cpu_quota": "{Its} CPU quota ran out too.",
+    "oversubscribed": "The job's own threads shared a core too.",
+    "cpu_slow": "The core{s} also ran more slowly.",
+    "blocked": "{It} also slept.",
+    "memory": "Memory held {it} up too.",
+    "io": "File calls held {it} up too.",
+    "gc": "Python's garbage collector ran too.",
+    "gil": "Another thread also held Python's interpreter.",
+    "data_loader": "{It} also waited for {its} data loader.",
+    "more_work": "{It} also had more work.",
+}

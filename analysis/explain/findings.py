@@ -36,7 +36,9 @@ class Findings:
 
 def worth_listing(run: Run, detection: Detection, replay: Replay) -> tuple[list[Loss], list[Loss]]:
     """The losses to explain, and those that are only counted."""
-    steady_ns, listed, unlisted = STEADY_OF_RUN * run.slots.duration_ns, [], []
+    steady_ns = STEADY_OF_RUN * run.slots.duration_ns
+    listed: list[Loss] = []
+    unlisted: list[Loss] = []
     for loss in sorted(detection.losses, key=lambda loss: -loss.by_rank_ns.max()):
         worst_ns = float(np.quantile(loss.by_rank_ns, 0.9, method="higher"))
         if not loss.steady:
@@ -145,7 +147,7 @@ def _imbalance(run: Run, left: Balance) -> list[Finding]:
     waited = [float(np.mean(left.waiting_ns[rows])) / run.slots.duration_ns for rows in (ranks, others)]
     these = "these" if len(ranks) > 1 else "this one"
     text = f"The other ranks waited for {percent(waited[1])} of the run, and {these} for {percent(waited[0])}."
-    slowness = float(run.reference(ranks) - run.reference(others))
+    slowness = float(run.terms.reference(ranks) - run.terms.reference(others))
     if run.metrics and not on_device:
         cause = Cause("imbalance", "high", f"{text} By {run.metrics[0]}, the pace was the same.")
     elif slowness < max(LEAST_SLOWDOWN, float(share.mean())) and not on_device:

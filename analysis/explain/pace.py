@@ -53,13 +53,13 @@ class Comparison:
         run, loss = self._run, self._loss
         if loss.steady:
             usual = (
-                np.nanmedian(run.reference(self.rows, self.quiet, axis=1))
+                np.nanmedian(run.terms.reference(self.rows, self.quiet, axis=1))
                 if self.usual(run.book["reference"])
                 else np.nan
             )
-            return float(run.reference(loss.ranks, loss.mask) - usual)
+            return float(run.terms.reference(loss.ranks, loss.mask) - usual)
         mask = loss.mask[np.searchsorted(loss.ranks, self.rows)]
-        changes = run.reference(self.rows, mask, axis=1) - run.reference(self.rows, self.quiet, axis=1)
+        changes = run.terms.reference(self.rows, mask, axis=1) - run.terms.reference(self.rows, self.quiet, axis=1)
         return float(np.nanmean(changes)) if not np.isnan(changes).all() else np.nan
 
 
@@ -73,7 +73,7 @@ def on_core(run: Run, loss: Loss, proven: float) -> Cause:
     core = seen.core_slowness()
     if core > LEAST_SLOWDOWN / 2:
         shares["cpu_slow"] = float(
-            np.expm1(coupling(run.terms, loss.ranks, run.step_ns, loss.mask.any(axis=0)) * core) / np.expm1(slowness)
+            np.expm1(coupling(run.terms, loss.ranks, run.step_ns, loss.times_mask) * core) / np.expm1(slowness)
         )
         texts["cpu_slow"] = (
             f"A fixed loop on {it['its']} core{it['s']} ran at {percent(np.exp(-core))} of its usual speed."
@@ -167,7 +167,9 @@ def slower_core(run: Run, loss: Loss) -> Cause:
     """A loss that the reference loop predicts. It is sure where the program's repeated work took as much longer."""
     it, calc = pronouns(loss), run.terms.work.get(Layer.CALC)
     slowness = float(
-        np.nanmean(run.reference(loss.ranks, loss.mask, axis=1) - run.reference(loss.ranks, ~loss.mask, axis=1))
+        np.nanmean(
+            run.terms.reference(loss.ranks, loss.mask, axis=1) - run.terms.reference(loss.ranks, ~loss.mask, axis=1)
+        )
     )
     text = f"A fixed loop on {it['its']} core{it['s']} ran at {percent(np.exp(-slowness))} of its usual speed."
     if not calc or 2 * loss.inside(run.terms.on_core) < loss.inside(loss.signal.value_ns):

@@ -10,7 +10,6 @@ from ..base.tables import Grid
 from ..detect.search import Search
 from ..detect.terms import Terms
 from ..read.job import Job
-from ..scores.book_calls import REFERENCE_SCALE
 from ..scores.ledger import Accounts
 from ..scores.steps import Steps
 
@@ -52,10 +51,3 @@ class Run:
     def waiting_aside(self) -> Grid:
         """The main thread waited for another thread or for its GPU, and those for another rank."""
         return np.minimum(self.book["side_wait"], self.book["device_wait"] + self.book["handed_over"])
-
-    def reference(self, ranks: np.ndarray, weights: Grid | float = 1.0, axis: int | None = None) -> np.ndarray:
-        """The mean logarithm of the reference loop's time in ps, or nan where it did not run."""
-        total, weight = (
-            (self.book[term][ranks] * weights).sum(axis=axis, dtype=float) for term in ("reference", "reference_weight")
-        )
-        return total / np.where(weight > 0, weight * REFERENCE_SCALE, np.nan)

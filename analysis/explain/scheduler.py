@@ -1,6 +1,6 @@
 """Why a rank had no core: a quota, the job's own ranks or threads, another process, or the hypervisor."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 import numpy as np
 
@@ -25,7 +25,7 @@ def rows_within(run: Run, name: str, loss: Loss, ranks: np.ndarray | None = None
     if not table:
         return {}
     reach = _SAMPLE_NS // 2 // run.slots.width_ns
-    near = np.convolve(loss.mask.any(axis=0), np.ones(2 * reach + 1))[reach : reach + run.slots.bins] > 0
+    near = np.convolve(loss.times_mask, np.ones(2 * reach + 1))[reach : reach + run.slots.bins] > 0
     inside = near[np.minimum(table["slot"], len(near) - 1)]
     return take(table, inside & np.isin(table["rank"], loss.ranks if ranks is None else ranks))
 
@@ -80,7 +80,7 @@ def without_core(run: Run, loss: Loss) -> Cause:
         watched = "intruders" in run.job.run.members[int(loss.ranks[0])].properties.evidence
         cause = _contention(intruders, queued, where, watched, loss.steady)
     names = {"quota": "cpu_quota", "own": "oversubscribed"}
-    by_cause: Counter[str] = Counter()
+    by_cause: dict[str, float] = defaultdict(float)
     for name, share in shares.items():
         by_cause[names.get(name, "cpu_contention")] += share
     cause.share, cause.others = by_cause.pop(cause.name), dict(by_cause)

@@ -9,7 +9,7 @@ from ..base.words import rank_list
 from ..detect.loss import Loss, Pattern
 from ..detect.parameters import EXPLAINS
 from ..scores.expected import Layer
-from .advice import WORDS
+from .advice import ALSO, WORDS
 from .finding import Finding
 from .links import behind_the_link
 from .placement import gpus
@@ -75,7 +75,7 @@ def _performance(run: Run, finding: Finding, ranks: np.ndarray, lost_ns: float) 
         )
     inside = np.zeros(run.slots.bins, bool)
     inside[slice(*loss.window)] = True
-    inside = loss.mask.any(axis=0) if loss.pattern == Pattern.STALL else inside
+    inside = loss.times_mask if loss.pattern == Pattern.STALL else inside
     return float(np.clip(1 - lost_ns * len(ranks) / max(time_ns[:, inside].sum(dtype=float), 1), 0.001, 1))
 
 
@@ -97,16 +97,17 @@ def _what(run: Run, finding: Finding, pattern: Pattern, performance: float, lost
         return "are badly placed"
     if pattern == Pattern.TREND:
         return f"{verb} ever more slowly {span}, at {speed} on average"
+    at_once = float(np.mean([len(patch.ranks) for patch in loss.patches])) if loss.in_turn else len(loss.ranks)
+    stalled = "stalled in turn" if loss.in_turn else "stalled"
     if pattern == Pattern.PERIODIC:
-        each_ns = lost_ns / loss.times
+        each_ns = lost_ns * len(loss.ranks) / at_once / loss.times
         return (
-            f"stalled for {seconds(each_ns)} every {seconds((end_ns - start_ns - each_ns) / (loss.times - 1))} {span}"
+            f"{stalled} for {seconds(each_ns)} every {seconds((end_ns - start_ns - each_ns) / (loss.times - 1))} {span}"
         )
     if pattern == Pattern.STALL:
         if loss.times == 1:
             return f"stalled {span}, for {seconds(lost_ns)}"
-        at_once = float(np.mean([len(patch.ranks) for patch in loss.patches]))
-        return f"stalled {loss.times} times {span}, for {seconds(loss.total_ns / at_once)} in all"
+        return f"{stalled} {loss.times} times {span}, for {seconds(loss.total_ns / at_once)} in all"
     if pattern == Pattern.THROUGHOUT and loss.signal.name in ("asleep", "files"):
         return f"paused for {percent(lost_ns / run.slots.duration_ns)} of the run"
     return f"{verb} at {speed} {'throughout' if pattern == Pattern.THROUGHOUT else span}"
@@ -130,7 +131,7 @@ def _sentence(
     else:
         cost = f"It cost the job {seconds(finding.job_lost_ns)}."
     also = [name for name, share in cause.others.items() if share >= EXPLAINS / 2]
-    why += "".join(f" {WORDS[name, ''][0].format(**pronouns(loss), holder='Another thread')}" for name in also)
+    why += "".join(f" {ALSO[name].format(**pronouns(loss))}" for name in also if name in ALSO)
     if cause.name not in _PYTHON:
         return f"{who(ranks, run)} {what}. {why} {cost}"
     if loss.pattern == Pattern.THROUGHOUT:

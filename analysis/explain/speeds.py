@@ -15,11 +15,10 @@ def _speeds(run: Run, layer: Layer, groups: list[list[int]]) -> list[dict[str, A
     work = run.terms.work.get(layer)
     if not work or len(groups) < 2:
         return [{"speed": None, "proven": False} for _ in groups]
-    own_ns, peers_ns = work.own_ns.sum(axis=0), work.peers_ns.sum(axis=0)
-    speeds = _relative(
-        [_median(peers_ns[ranks] / np.where(own_ns[ranks] > 0, own_ns[ranks], np.nan)) for ranks in groups]
-    )
-    proven = [bool(2 * work.own_ns[2, ranks].sum() > own_ns[ranks].sum()) for ranks in groups]
+    proven = [bool(2 * work.own_ns[2, ranks].sum() > work.own_ns[:, ranks].sum()) for ranks in groups]
+    with np.errstate(invalid="ignore"):
+        by_rank = work.peers_ns.sum(axis=0) / work.own_ns.sum(axis=0), work.peers_ns[2] / work.own_ns[2]
+    speeds = _relative([_median(by_rank[sure][ranks]) for ranks, sure in zip(groups, proven, strict=True)])
     return [{"speed": speed, "proven": sure} for speed, sure in zip(speeds, proven, strict=True)]
 
 
@@ -38,7 +37,7 @@ def host_speeds(run: Run) -> list[dict[str, Any]]:
     hosts = defaultdict(list)
     for rank in sorted(run.job.run.members):
         hosts[run.job.hosts[rank]].append(rank)
-    by_rank_ps = np.exp(run.reference(np.arange(run.job.size), axis=1))
+    by_rank_ps = np.exp(run.terms.reference(np.arange(run.job.size), axis=1))
     times_ps = [_median(by_rank_ps[ranks]) for ranks in hosts.values()]
     rows = zip(
         hosts.items(),

@@ -2,12 +2,12 @@
 
 A rank's first thread is its main one, and its time is divided among:
     present         from its first call to its last; what the other terms leave of it is computation
-    wait            for another rank, of which `wait_in_collectives` is a part
+    wait            for another rank
     transfer, mpi_io, device_wait, setup, polling (for nothing that is known)
     handed_over     gaps in which other threads worked, or an untraced library communicated
     unrecorded      calls that were lost
 Its other threads and its communication kernels have `side_wait`, `side_transfer` and `side_asleep`.
-`late` links each slot to the rank that was waited for the longest.
+`wait_in_collectives` is a part of both waits. `late` links each slot to the rank that was waited for the longest.
 """
 
 import numpy as np
@@ -121,6 +121,7 @@ def book_device(ledger: Ledger, block: Block, segments: Segments, job: Job) -> N
             rank, start_ns = table["rank"], table["start_ns"]
             ledger.book("device_busy", rank, start_ns, table["end_ns"])
             ledger.book(f"{category.label}_delay", rank, start_ns - table["delay_ns"], start_ns)
+            ledger.book("side_wait", rank, start_ns - table["stream_wait_ns"], start_ns)
             first = changes(rank, table["device"]) & (category == Category.ACCL_CALC)
             used |= set(zip(rank[first].tolist(), table["device"][first].tolist(), strict=True))
     for rank, device in used:

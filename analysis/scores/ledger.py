@@ -5,7 +5,7 @@ book_calls.py and book_machine.py name the terms, and fill them from a block.
 """
 
 import mmap
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,7 +30,7 @@ class Accounts:
     ranks: int
     grids: dict[str, Grid] = field(default_factory=dict)  # float32 sums, and int64 where the largest value is kept
     tables: dict[str, Columns] = field(default_factory=dict)
-    facts: dict[Hashable, object] = field(default_factory=dict)
+    facts: dict[tuple, object] = field(default_factory=dict)
 
     def __getitem__(self, term: str) -> Grid:
         """A term that nothing was booked to is zero."""
@@ -48,7 +48,7 @@ class Ledger:
         self.sums: dict[str, Ints] = {}
         self.largest: dict[str, Ints] = {}
         self.tallies: dict[str, Tally] = {}  # what is too sparse for a grid; a key named `slot` is a slot
-        self.facts: dict[Hashable, object] = {}  # what the ids in the tallies stand for
+        self.facts: dict[tuple, object] = {}  # what the ids in the tallies stand for
         self._structs: dict[str, Any] = {}
         self._arguments = Arguments()
 

@@ -102,7 +102,7 @@ void gv_book_calls(const struct call_terms *terms, const struct axis *axis, int6
         const int64_t waited_ns = calls.waited_ns[i], ready_ns = start_ns + waited_ns, kind = kinds[calls.node[i]];
         const bool is_main = calls.thread[i] == MAIN_THREAD;
         book(&pen, is_main ? terms->wait : terms->side_wait, rank, start_ns, ready_ns, waited_ns);
-        if (waited_ns && is_main && calls.comm_shape[i] > 0)
+        if (waited_ns && calls.comm_shape[i] > 0)
             book(&pen, terms->wait_in_collectives, rank, start_ns, ready_ns, waited_ns);
         int64_t *grid = grid_of_kind[kind];
         if (!is_main)

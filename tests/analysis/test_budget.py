@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 import gvarp
 from gvarp.analysis.explain.sites import plain
 from gvarp.simulate import Scenario, Slowdown, simulate
-from gvarp.trace.format import Role
+from gvarp.trace.definitions import Properties, PythonFrame
+from gvarp.trace.format import Kind, Role
+from gvarp.trace.writer import TraceWriter
 from tests.analysis.helpers import write_rank
 from tests.analysis.test_finding_shapes import MS, steps_of, summary_of
 
@@ -86,3 +88,25 @@ def test_ranks_that_take_turns_gain_nothing_by_balancing(tmp_path):
 )
 def test_functions_are_named_as_their_authors_would(function, expected):
     assert plain(function) == expected
+
+
+def test_computation_is_named_by_the_function_that_holds_it(tmp_path):
+    def stack(helper, line):
+        return [
+            PythonFrame(helper, "halo.py", 7),
+            PythonFrame("force", "md.py", line),
+            PythonFrame("main", "md.py", 90),
+        ]
+
+    gaps_ms = np.tile([1.0, 10.0], 300)
+    gaps_ms[201:400:2] = 20
+    with TraceWriter(tmp_path, Properties(host="h", pid=1, rank=0, size=1)) as writer:
+        nodes = [
+            writer.node(Kind.COMM, "MPI_Sendrecv", python_stack=stack(*at)) for at in (("spread", 20), ("gather", 30))
+        ]
+        enter_ns = (np.cumsum(gaps_ms) * MS).astype(int)
+        writer.write_calls({"enter_ns": enter_ns, "exit_ns": enter_ns + 1000, "node": nodes * 300})
+    (finding,) = gvarp.open_trace(tmp_path).analyze().summary["findings"]
+    (site,) = finding["sites"]
+    assert site["site"] == "computation in force (md.py:30), after spread (halo.py:7) and before gather (halo.py:7)"
+    assert site["callers"] == "gather < force < main"

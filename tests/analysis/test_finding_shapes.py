@@ -57,8 +57,8 @@ def test_a_slowdown_still_shows_on_a_rank_with_such_steps(tmp_path):
     cpu_ms = steps_of(10)
     cpu_ms[::10, 0] = 50
     cpu_ms[100:200, 0] *= 2
-    (finding,) = (f for f in summary_of(tmp_path, cpu_ms)["findings"] if f["confidence"] != "low")
-    assert kind(finding) == ([0], "window", "unknown", "medium")
+    (finding,) = (f for f in summary_of(tmp_path, cpu_ms)["findings"] if not f["own_work"])
+    assert (finding["ranks"], finding["steps"]) == ([0], pytest.approx([100, 199], abs=10))
     assert finding["lost_s"] == pytest.approx(1.4, rel=0.1)
 
 

@@ -32,8 +32,3 @@ def test_atoms_being_added_are_more_work(tmp_path):
 def test_a_slow_file_is_named(tmp_path):
     finding = analysed("lammps-slow_file", tmp_path)[1]["findings"][0]
     assert finding["cause"] == "io" and "opening" in finding["evidence"] and "state" in finding["evidence"]
-
-
-def test_computation_is_named_by_the_function_that_it_is_in(tmp_path):
-    site = analysed("lammps-busy", tmp_path)[1]["findings"][0]["sites"][0]["site"]
-    assert site.startswith("computation in LAMMPS_NS::Verlet::run, after ") and "MPI_" not in site

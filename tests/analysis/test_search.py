@@ -61,7 +61,8 @@ def test_a_slowdown_from_the_first_step_is_no_warm_up(analysed):
 
 def test_warm_up_is_labelled_and_not_dropped(analysed):
     summary = analysed(warmup_steps=100)[0].summary
-    assert [(each["label"], each["ranks"]) for each in summary["expected"]] == [("warm-up", list(range(8)))]
+    assert {(each["label"], len(each["ranks"])) for each in summary["expected"]} == {("warm-up", 8)}
+    assert sum(each["lost_s"] for each in summary["expected"]) == pytest.approx(100 * 0.005 * 2 / 3, rel=0.2)
 
 
 def test_a_speed_that_keeps_falling_is_one_trend(analysed):
@@ -106,3 +107,13 @@ def test_more_work_on_a_core_that_keeps_its_speed(analysed, counters):
     assert kinds(summary) == [("more_work", [1], "window")]
     assert summary["findings"][0]["steps"] == pytest.approx([250, 499], abs=1)
     assert (summary["job_lost_s"], summary["status"]) == (0, "program")
+
+
+@pytest.mark.parametrize("counters", [False, True])
+def test_a_rank_with_more_work_is_not_named_with_a_slow_host(analysed, counters):
+    job = dict(ranks=16, ranks_per_host=2, steps=400, extra_work=[ExtraWork(0, 1, 1.3, [0])], counters=counters)
+    summary = analysed(**job, slowdowns=[Slowdown("cpu_slow", [14, 15], speed=0.8)])[0].summary
+    assert [kind for kind in kinds(summary) if kind[0] != "imbalance"] == [("cpu_slow", [14, 15], "throughout")]
+    assert [host["host"] for host in summary["host_speeds"] if host["proven"] and host["speed"] < 0.95] == [
+        "node7"
+    ] * counters
