@@ -84,6 +84,10 @@ def read_job(summary: dict[str, Any], directory: Path) -> Job:
             visit.proven = bool(row["proven"])
             job.gpus[str(row["uuid"])] = visit
     for finding in summary["findings"]:
+        # Counters tell work apart only coarsely, so a host that is known to have had more is not held to its pace.
+        for host in finding["hosts"] if finding.get("own_work") else ():
+            if host in job.hosts:
+                job.hosts[host].proven = False
         if _is_the_machines(finding, job):
             _charge(finding, job.hosts, finding["hosts"])
             _charge(finding, job.gpus, finding.get("gpus") or ())

@@ -46,8 +46,8 @@ def _records(visits_by_job: Iterable[dict[str, Visit]]) -> list[Record]:
     visits = defaultdict(list)
     for named in visits_by_job:
         for name, visit in named.items():
-            visits[name].append(visit)
-    records = [Record(name, its) for name, its in visits.items()]
+            visits[visit.host, name].append(visit)  # a GPU that was moved starts afresh
+    records = [Record(name, its) for (_, name), its in visits.items()]
     judge(records)
     return records
 

@@ -28,7 +28,7 @@ class Sign(Enum):
     UNPROVEN = "slower than its peers, who may have had less work"
 
 
-@dataclass
+@dataclass(eq=False)
 class Record:
     name: str
     visits: list[Visit]  # in the order of time
@@ -74,16 +74,16 @@ def judge(records: Sequence[Record]) -> None:
     """Faulty hosts would raise the chance that they are measured against, so it is estimated without them."""
     bar = math.log(max(sum(len(record.visits) for record in records), 1) / _FALSE_ALARMS)
     worst = sorted(records, key=lambda record: -sum(bool(sign(visit)) for visit in record.visits))
-    left_out = {record.name for record in worst[: math.ceil(_MOST_FAULTY * len(records))]}
+    left_out = set(worst[: math.ceil(_MOST_FAULTY * len(records))])
     for _ in range(2):
         weights = _weights(records, left_out)
         for record in records:
             record.state, record.since = _state(record.visits, weights, bar)
-        left_out = {record.name for record in records if record.state}
+        left_out = {record for record in records if record.state}
 
 
-def _weights(records: Sequence[Record], left_out: Collection[str]) -> dict[Sign | None, float]:
-    signs = Counter(sign(visit) for record in records if record.name not in left_out for visit in record.visits)
+def _weights(records: Sequence[Record], left_out: Collection[Record]) -> dict[Sign | None, float]:
+    signs = Counter(sign(visit) for record in records if record not in left_out for visit in record.visits)
     chances = {kind: max(signs[kind] / max(signs.total(), 1), _LEAST_CHANCE) for kind in Sign}
     weights: dict[Sign | None, float] = {kind: math.log(_FAULTY_RATE / chance) for kind, chance in chances.items()}
     return weights | {None: math.log(1 - _FAULTY_RATE)}

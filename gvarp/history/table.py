@@ -27,7 +27,7 @@ def history_lines(history: History) -> list[str]:
     if lone := sum(not any(v.speed or v.reference_speed for v in record.visits) for record in history.hosts):
         lines.append(f"For {_counted(lone, 'host')}, no speed against peers is known, so only findings count.")
     for heading, records in (("host", history.hosts), ("GPU", history.gpus)):
-        if rows := shown(records):
+        if rows := [record for record in shown(records) if heading == "host" or record.slow]:
             header = [
                 heading,
                 "verdict",

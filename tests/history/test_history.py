@@ -97,6 +97,11 @@ def test_a_slow_gpu_makes_its_host_a_suspect(history, jobs):
 
 INNOCENT = {
     "the program's imbalance": lambda job: {"work": {"c": 1.3}, "findings": [finding("c", "imbalance")]},
+    "more work that the counters missed": lambda job: {
+        "work": {"c": 1.1},
+        "proven": True,
+        "findings": [finding("c", "imbalance", own_work=True)],
+    },
     "rank 0's duties": lambda job: {
         "work": {"a": 1.3},
         "reference": False,
