@@ -7,9 +7,9 @@
 #include "core/clock.h"
 #include "core/evidence.h"
 #include "core/fork.h"
-#include "core/process.h"
 #include "core/record.h"
-#include "core/writer.h"
+#include "core/state.h"
+#include "core/wakeup.h"
 
 #define QUEUE_ENTRIES 4096
 /* Activities that fit into this time together become one row. That keeps a busy thread to about 1 KB a second. */

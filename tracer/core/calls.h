@@ -8,7 +8,7 @@
 /* True inside a traced call, or where tracing is off: a source then passes the call straight on. */
 GV_INLINE bool gv_passing_through_at(const void *frame) {
     if (!gv_tracing()) return true;
-    return gv_self ? GV_UNLIKELY(gv_self->inside) && gv_still_inside(gv_self, frame) : gv_thread_barred();
+    return gv_self ? GV_UNLIKELY(gv_self->inside) && gv_still_inside(gv_self, frame) : gv_thread_barred;
 }
 
 GV_INLINE bool gv_passing_through(void) { return gv_passing_through_at(NULL); }

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "core/fork.h"
-#include "core/process.h"
-#include "core/warn.h"
+#include "core/record.h"
+#include "core/state.h"
 
 /* If the file system hangs while the program keeps creating communicators, recording stops here. */
 #define MAX_QUEUED_BYTES (GV_MAX_CHUNK_BYTES / 2)
@@ -104,7 +104,7 @@ void gv_set_rank(int32_t rank, int32_t size, const char *source) {
     largest_size = size;
     if (!gv_tracing()) return;
     GV_PROTECT_CALLER;
-    gv_warn_set_rank(rank);
+    gv_process.rank = rank;
     gv_process.size = size;
     struct gv_text line = {0};
     gv_text_printf(&line, "{\"type\":\"process\",\"rank\":%d,\"size\":%d", rank, size);

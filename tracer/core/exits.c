@@ -5,8 +5,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "core/process.h"
+#include "core/finish.h"
 #include "core/record.h"
+#include "core/state.h"
 
 static struct {
     void (*_exit)(int);

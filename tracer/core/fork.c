@@ -33,7 +33,7 @@ static bool lock_all(void) {
 static void before_fork(void) {
     GV_PROTECT_CALLER;
     locked = refused = false;
-    if (!gv_tracing() || gv_thread_barred() || (gv_self && gv_self->inside)) return;
+    if (!gv_tracing() || gv_thread_barred || (gv_self && gv_self->inside)) return;
     for (int attempt = 0; attempt < LOCK_ATTEMPTS && !(locked = lock_all()); attempt++) usleep(LOCK_PAUSE_US);
     parent = getpid();
     refused = !locked || !gv_definitions_inheritable();

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "core/output.h"
-#include "core/process.h"
 #include "core/record.h"
+#include "core/state.h"
 #include "core/writer.h"
 
 static void resume(void) {

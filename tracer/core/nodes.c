@@ -10,7 +10,7 @@
 #include "core/map.h"
 #include "core/modules.h"
 #include "core/paths.h"
-#include "core/process.h"
+#include "core/state.h"
 #include "core/unwind.h"
 #include "python/hooks.h"
 

@@ -10,10 +10,10 @@
 #include "core/definitions.h"
 #include "core/fork.h"
 #include "core/parts.h"
-#include "core/process.h"
 #include "core/record.h"
 #include "core/room.h"
 #include "core/settings.h"
+#include "core/state.h"
 
 #define LAST_WORDS_BYTES 256 /* under a limit, room for the status that tells of it */
 /* Asking a parallel file system for its free space is slow. We do when the trace has grown by an eighth, or after a while. */

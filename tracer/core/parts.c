@@ -8,7 +8,7 @@
 
 #include "core/chunk.h"
 #include "core/fork.h"
-#include "core/process.h"
+#include "core/state.h"
 
 #define USUAL_PARTS 8 /* removing one then leaves most of the budget in use */
 #define MAX_PART_BYTES (INT64_C(1) << 30)

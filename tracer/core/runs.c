@@ -1,6 +1,6 @@
 /* Rows that stand for many calls: failed polls, and the calls that found the buffer full. */
 #include "core/thread.h"
-#include "core/writer.h"
+#include "core/wakeup.h"
 
 /* Beyond the limit of operations: enough for a run of polls, two samples, counters, the call and a loss. */
 #define RESERVED_SLOTS 32

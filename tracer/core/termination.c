@@ -7,8 +7,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "core/process.h"
+#include "core/finish.h"
 #include "core/record.h"
+#include "core/state.h"
 
 #define GRACE_S 2 /* the signal may have interrupted malloc, for which the writer then waits in vain */
 

@@ -2,11 +2,12 @@
 #pragma once
 #include "core/clock.h"
 #include "core/counters.h"
-#include "core/process.h"
 #include "core/ring.h"
 #include "core/scheduler.h"
 #include "core/sites.h"
+#include "core/state.h"
 
+#define GV_MAX_THREADS 1024 /* at one time */
 #define GV_MAX_POLLED_NODES 8
 #define GV_MAX_REGION_DEPTH 64
 #define GV_GAP_MEMORY 8192
@@ -76,11 +77,16 @@ struct gv_thread {
 };
 
 extern __thread struct gv_thread *gv_self __attribute__((tls_model("initial-exec")));
+/* Set while a thread attaches, and for good if it could not. */
+extern __thread bool gv_thread_barred __attribute__((tls_model("initial-exec")));
 
-/* threads.c */
+/* attach.c */
 bool gv_threads_start(void);
 struct gv_thread *gv_attach_thread(void);
-bool gv_thread_barred(void);
+
+/* threads.c */
+/* A fresh state for the calling thread, or NULL. */
+struct gv_thread *gv_claim_thread(void);
 /* NULL past the last one. */
 struct gv_thread *gv_thread_at(size_t index);
 bool gv_any_thread_attached(void);

@@ -9,20 +9,14 @@
 
 #include "core/definitions.h"
 #include "core/descriptor.h"
-#include "core/process.h"
+#include "core/state.h"
 
 #define MAX_WARNINGS 64
 #define MAX_WARNING_BYTES 2048
 
 static struct gv_descriptor standard_error;
-static _Atomic int32_t own_rank;
 
-void gv_warn_start(void) {
-    standard_error = gv_descriptor_of(STDERR_FILENO);
-    own_rank = gv_process.identity.rank;
-}
-
-void gv_warn_set_rank(int32_t rank) { own_rank = rank; }
+void gv_warn_start(void) { standard_error = gv_descriptor_of(STDERR_FILENO); }
 
 static bool is_new(const char *text) {
     static _Atomic uint64_t seen[MAX_WARNINGS];
@@ -47,7 +41,7 @@ static bool speaks_for_job(const char *format) {
         if (fd >= 0) close(fd);
         if (fd >= 0 || errno == EEXIST) return fd >= 0;
     }
-    return own_rank <= 0;
+    return gv_process.rank <= 0;
 }
 
 static void print(const char *text) {

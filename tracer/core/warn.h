@@ -3,4 +3,3 @@
 #include "core/record.h"
 
 void gv_warn_start(void);
-void gv_warn_set_rank(int32_t rank);

@@ -12,8 +12,9 @@
 #include "core/fork.h"
 #include "core/futex.h"
 #include "core/output.h"
-#include "core/process.h"
+#include "core/state.h"
 #include "core/thread.h"
+#include "core/wakeup.h"
 #include "device/hooks.h"
 #include "evidence/observer.h"
 #include "evidence/threads.h"
@@ -25,7 +26,7 @@
 #define FLUSH_TIMEOUT_NS 10000000000LL
 #define PAUSE_POLL_US 1000
 
-static _Atomic uint32_t wakes, flushes_done;
+static _Atomic uint32_t flushes_done;
 static _Atomic uint32_t flushes_asked;
 static _Atomic(enum gv_flush) flush_kind;
 static _Atomic bool running;
@@ -105,7 +106,7 @@ static bool retire(void) {
 
 static void sleep_until(uint32_t seen_wakes, int64_t deadline_ns) {
     gv_observer_falls_asleep();
-    gv_futex_wait(&wakes, seen_wakes, deadline_ns);
+    gv_futex_wait(&gv_writer_wakes, seen_wakes, deadline_ns);
     gv_observer_wakes(deadline_ns);
     gv_advance_file_stamp();
 }
@@ -116,7 +117,7 @@ static void write_until_done(void) {
     gv_ignore_files_of_thread();
     gv_observer_start(watches_files);
     for (int64_t due_ns = 0; gv_tracing();) {
-        uint32_t seen_wakes = wakes, asked = flushes_asked;
+        uint32_t seen_wakes = gv_writer_wakes, asked = flushes_asked;
         enum gv_flush kind = flush_kind;
         int64_t now_ns = gv_clock_ns(CLOCK_MONOTONIC);
         bool flushing = asked != flushes_done, all = flushing || now_ns >= due_ns - EARLY_NS;
@@ -171,11 +172,6 @@ bool gv_writer_start(void) {
             strerror(error));
     gv_stop_recording();
     return false;
-}
-
-void gv_writer_wake(void) {
-    wakes++;
-    gv_futex_wake(&wakes);
 }
 
 bool gv_writer_pause(void) {

@@ -10,7 +10,6 @@ enum gv_flush {
 
 /* Starts it unless it runs. */
 bool gv_writer_start(void);
-void gv_writer_wake(void);
 /* After a flush: ends the thread until the next gv_writer_start, and returns whether it did. */
 bool gv_writer_pause(void);
 /* Waits until all is written, but only for a while: a hung file system must not hang the program. */

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "core/clock.h"
-#include "core/process.h"
+#include "core/state.h"
 #include "cuda/source.h"
 
 #define SPARE_BUFFERS 64

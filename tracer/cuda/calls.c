@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/process.h"
+#include "core/state.h"
 #include "cuda/source.h"
 
 #define STOP_TIMEOUT_MS 5000

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "core/clock.h"
-#include "core/process.h"
+#include "core/state.h"
 #include "cuda/source.h"
 
 #define MAX_GPUS 64

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "core/clock.h"
-#include "core/process.h"
+#include "core/state.h"
 #include "cuda/source.h"
 
 #define CLOCK_ATTEMPTS 3 /* one of these is not interrupted */

@@ -5,7 +5,7 @@
 
 #include "core/map.h"
 #include "core/nodes.h"
-#include "core/process.h"
+#include "core/state.h"
 
 #define MAX_KERNELS 32768 /* a program that compiles kernels as it runs may never stop */
 #define CACHE_BITS 12

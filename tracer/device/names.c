@@ -1,7 +1,7 @@
 /* The node's GPUs. */
 #include "core/definitions.h"
 #include "core/map.h"
-#include "core/process.h"
+#include "core/state.h"
 #include "device/device.h"
 
 int32_t gv_define_device(const char *uuid, const char *pci, const char *name) {

@@ -10,7 +10,7 @@
 
 #include "core/clock.h"
 #include "core/fork.h"
-#include "core/process.h"
+#include "core/state.h"
 #include "device/streams.h"
 
 #define OPERATIONS (1 << 17)

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "core/map.h"
-#include "core/process.h"
+#include "core/state.h"
 #include "device/kernels.h"
 
 static struct gv_map listed_kernels;

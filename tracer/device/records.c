@@ -2,7 +2,8 @@
 #include <stdio.h>
 
 #include "core/nodes.h"
-#include "core/process.h"
+#include "core/start.h"
+#include "core/state.h"
 #include "core/writer.h"
 #include "device/operations.h"
 #include "device/rows.h"

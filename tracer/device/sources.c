@@ -8,7 +8,7 @@
 #include "core/clock.h"
 #include "core/fork.h"
 #include "core/futex.h"
-#include "core/process.h"
+#include "core/state.h"
 #include "core/thread.h"
 #include "device/hooks.h"
 #include "device/operations.h"

@@ -6,7 +6,7 @@
  * launch, which has a record. */
 #include "device/streams.h"
 
-#include "core/process.h"
+#include "core/state.h"
 
 #define MARK_BITS 8
 

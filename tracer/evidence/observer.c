@@ -1,6 +1,5 @@
 #include "evidence/observer.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -10,7 +9,6 @@
 #include "core/definitions.h"
 #include "core/evidence.h"
 #include "core/fork.h"
-#include "core/process.h"
 #include "core/scheduler.h"
 #include "evidence/cores.h"
 #include "evidence/intruders.h"
@@ -42,14 +40,6 @@ GV_AFTER_FORK {
     memset(&self, 0, sizeof self);
 }
 
-const char *gv_writer_name(void) {
-    static char name[16];
-    const struct gv_identity *identity = &gv_process.identity;
-    uint32_t job = gv_hash_text(0, *identity->run ? identity->run : identity->directory) >> 32;
-    snprintf(name, sizeof name, GV_OWN_THREAD_PREFIX "%08x", job);
-    return name;
-}
-
 /* Spans end at round times of day. So all ranks pause at the same moment, and a job does not wait for each in turn. */
 static int64_t next_due_ns(int64_t now_ns, int64_t periods) {
     int64_t length_ns = periods * PERIOD_NS, earliest_ns = length_ns / 2;
@@ -57,6 +47,7 @@ static int64_t next_due_ns(int64_t now_ns, int64_t periods) {
 }
 
 void gv_observer_start(bool files) {
+    gv_descriptor_close(&self.schedstat); /* it may be that of an earlier writer thread */
     if (self.started) return;
     self.started = true;
     self.time_ns = gv_clock_ns(CLOCK_MONOTONIC);

@@ -9,5 +9,3 @@ int64_t gv_observe(bool flushing);
 /* These enclose the writer's sleep, which shows when the whole process was stopped. */
 void gv_observer_falls_asleep(void);
 void gv_observer_wakes(int64_t deadline_ns);
-/* The name of the writer thread. It is equal within a job, and so tells the job's processes from intruders. */
-const char *gv_writer_name(void);

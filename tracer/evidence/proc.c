@@ -8,6 +8,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "core/state.h"
+
 /* The fields of /proc/PID/stat, numbered as in proc(5). */
 enum { STATE = 3, PARENT, MAJOR_FAULTS = 12, USER = 14, SYSTEM, CHILDREN_USER, CHILDREN_SYSTEM, THREADS = 20, START = 22, CPU = 39 };
 
@@ -89,4 +91,12 @@ bool gv_list_ids(struct gv_ids *list, const char *directory) {
     closedir(entries);
     if (list->count) qsort(list->ids, list->count, sizeof *list->ids, compare_ids);
     return complete && list->count;
+}
+
+const char *gv_writer_name(void) {
+    static char name[16];
+    const struct gv_identity *identity = &gv_process.identity;
+    uint32_t job = gv_hash_text(0, *identity->run ? identity->run : identity->directory) >> 32;
+    snprintf(name, sizeof name, GV_OWN_THREAD_PREFIX "%08x", job);
+    return name;
 }

@@ -9,6 +9,9 @@
 /* The names of the tracer's own threads begin so. */
 #define GV_OWN_THREAD_PREFIX "gvarp-"
 
+/* The name of the writer thread. It is equal within a job, and so tells the job's processes from intruders. */
+const char *gv_writer_name(void);
+
 struct gv_cores {
     cpu_set_t sets[GV_MAX_CORES / CPU_SETSIZE];
 };

@@ -8,7 +8,6 @@
 
 #include "core/clock.h"
 #include "core/fork.h"
-#include "evidence/observer.h"
 
 #define NOTABLE_NS 200000 /* less than this since the previous scan is not worth opening a file for */
 #define MAX_GENERATIONS 8 /* from a data loader's worker up to its rank, through shells and fork servers */

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include "core/activities.h"
+#include "core/fork.h"
 #include "files/hooks.h"
 
 /* Naming and queueing a call takes a few microseconds, which must be little beside the time that it stands for. */
@@ -28,6 +29,8 @@ _Atomic int64_t gv_writer_rounds;
 static struct {
     _Atomic int64_t slow, quick_calls, close, stall, naming;
 } ticks;
+
+GV_AFTER_FORK { gv_file_timer = (struct gv_file_timer){0}; }
 
 void gv_start_file_timing(void) {
     ticks.quick_calls = gv_ticks_in(QUICK_CALLS_NS);

@@ -6,7 +6,7 @@
 
 #include "core/fork.h"
 #include "core/map.h"
-#include "core/process.h"
+#include "core/state.h"
 #include "torch/abi.h"
 
 #define MAX_GROUPS 4096 /* alive at one time; each has threads and sockets of its own */

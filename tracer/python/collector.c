@@ -3,7 +3,7 @@
 
 #include "core/activities.h"
 #include "core/clock.h"
-#include "core/process.h"
+#include "core/state.h"
 #include "python/api.h"
 #include "python/pauses.h"
 #include "python/stacks.h"

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/process.h"
+#include "core/state.h"
 #include "python/api.h"
 #include "python/redirect.h"
 

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/process.h"
 #include "core/settings.h"
+#include "core/state.h"
 #include "python/api.h"
 #include "python/hooks.h"
 #include "python/pauses.h"

@@ -2,7 +2,7 @@
  * runs. Those marks and the calls of a model's first layer show the training loop, with no change to any Python object. */
 #include <string.h>
 
-#include "core/process.h"
+#include "core/state.h"
 #include "python/hooks.h"
 #include "python/loop.h"
 #include "torch/abi.h"

@@ -1,4 +1,4 @@
-/* The process's life as a traced one. */
+/* Whether the process records, and with which settings. Every other file may use this, and it uses none of them. */
 #pragma once
 #include "core/identity.h"
 
@@ -14,7 +14,8 @@ struct gv_process {
     int stack_depth; /* 1 without --backtrace */
     const char *kernel_params; /* the file, or NULL */
     int64_t max_bytes, keep_last_bytes; /* INT64_MAX and 0 without those options */
-    _Atomic int32_t size;               /* the job's ranks as last told, or 0 */
+    _Atomic int32_t rank, size;         /* as last told, or -1 and 0 */
+    _Atomic int32_t recording_pid;      /* of the process that last started to record */
     int64_t sample_ticks, poll_gap_ticks, quick_poll_ticks, long_gap_ticks;
     _Atomic bool main_thread_ended;
 };
@@ -24,13 +25,6 @@ extern GV_HIDDEN struct gv_process gv_process;
 
 GV_INLINE bool gv_tracing(void) { return GV_LOAD(gv_state, relaxed) >= GV_READY; }
 
-/* Creates the file, if this is the first call. Returns whether the process records. */
-bool gv_start_recording(void);
 void gv_stop_recording(void);
 /* False in the child of a vfork too. */
 bool gv_recording_here(void);
-/* Writes everything out and marks the trace as ended. Unless `for_good`, recording goes on should the
- * process live, as after a failed exec. Safe in a signal handler and in the child of a vfork. */
-void gv_finish(bool for_good);
-/* Like gv_flush, but safe in a signal handler. */
-void gv_flush_interrupted(void);
