@@ -106,12 +106,15 @@ def _attach(run: Run, finding: Finding, others: list[Finding]) -> None:
     loss, unexplained = finding.loss, not finding.cause.observed and not finding.loss.signal.measured
     for other in others:
         outer, shared = other.loss, shared_slots(loss, other.loss)
-        if not shared or (outer.steady and not loss.steady):
+        on_top = outer.steady and not loss.steady
+        if not shared or (on_top and not (outer.signal is loss.signal and loss.signal.measured)):
             continue
         within, same_window = (shared >= SAME_WINDOW * each.slots for each in (loss, outer))
         same_ranks = loss.by_rank_ns[np.isin(loss.ranks, outer.ranks)].sum() >= MOST * loss.total_ns
         ratio = loss.by_rank_ns.max() / max(outer.by_rank_ns.max(), 1)
-        if outer.signal is loss.signal:  # what the search left around a deeper loss
+        if on_top:  # a steady loss that does not even double
+            is_part = ratio * outer.slots < loss.slots
+        elif outer.signal is loss.signal:  # what the search left around a deeper loss
             is_part = (2 * ALIKE * ratio < 1 and ALIKE * shared > loss.slots) or (within and same_window and ratio < 1)
         elif unexplained:  # such as threads that spin for one without a core
             is_part = within and ratio < (ALIKE if same_window and other.cause.observed else 1)
