@@ -27,19 +27,19 @@ class Detection:
     searches: dict[str, Search]
     least_ns: float
 
-    def sensitivity(self, slots: int) -> dict[Category, float]:
-        """Per category, the mildest slowdown of this many slots that nine in ten of its windows would have shown."""
+    def sensitivity(self, slots: int, first: int) -> dict[Category, float]:
+        """Per category, the mildest slowdown of this many slots that shows in nine of ten windows after `first`."""
         found = {}
         for layer in Layer:
             search = self.searches.get(layer.name.lower())
-            if search and layer != Layer.MPI_IO and (mildest := self._mildest(search, slots)):
+            if search and layer != Layer.MPI_IO and (mildest := self._mildest(search, slots, first)):
                 found[layer.category] = mildest
         return found
 
-    def _mildest(self, search: Search, slots: int) -> float | None:
+    def _mildest(self, search: Search, slots: int, first: int) -> float | None:
         exposure_ns = search.signal.exposure_ns
         rows = np.flatnonzero(exposure_ns.any(axis=1))
-        edges = np.arange(0, exposure_ns.shape[1] - slots + 1, slots)
+        edges = np.arange(first, exposure_ns.shape[1] - slots + 1, slots)
         if not len(edges) or not len(rows):
             return None
         sums = [

@@ -11,6 +11,7 @@ from .loss import Loss, Pattern
 from .parameters import ALIKE, RECURRING, SAME_WINDOW
 
 _BRIEF_NS, _BRIEF_OF_RUN = 0.45e9, 0.01  # what is over within either is a stall
+_STILL = 0.9  # so is what takes this share of its time
 _EVEN = 0.25  # how far the times between a periodic fault's returns may differ
 _SHORTEST_PERIOD_NS = 0.2e9  # what comes more often is felt as a lower speed, as the scheduler's turns are
 
@@ -21,10 +22,11 @@ def join(losses: list[Loss], width_ns: int, peers: Columns | None = None) -> lis
         return []
     brief = max(_BRIEF_NS / width_ns, _BRIEF_OF_RUN * losses[0].signal.value_ns.shape[1])
     losses = _coinciding(losses, peers)
-    stalls = [loss for loss in losses if loss.slots <= brief]
+    stands_still = [loss.signal.measured and loss.mean_ns > _STILL * loss.slots * width_ns for loss in losses]
+    stalls = [loss for loss, still in zip(losses, stands_still, strict=True) if still or loss.slots <= brief]
     by_ranks = defaultdict(list)
-    for loss in losses:
-        if loss.slots > brief:
+    for loss, still in zip(losses, stands_still, strict=True):
+        if loss.slots > brief and not still:
             by_ranks[loss.ranks.tobytes()].append(loss)
     joined = [each for alike in _alike(stalls) for each in _recurring(alike, Pattern.STALL)]
     for own in by_ranks.values():
@@ -112,7 +114,7 @@ def with_rhythm(loss: Loss, width_ns: int) -> Loss:
     high = np.flatnonzero(lost_ns > height_ns / ALIKE)
     begins = high[np.append(True, np.diff(high) > max(_SHORTEST_PERIOD_NS / 4 / width_ns, 1))]
     pauses = np.diff(begins)
-    if len(begins) > RECURRING + 1 and np.median(pauses) * width_ns >= _SHORTEST_PERIOD_NS and _evenly_spaced(pauses):
+    if len(begins) >= 2 * RECURRING and np.median(pauses) * width_ns >= _SHORTEST_PERIOD_NS and _evenly_spaced(pauses):
         patches = [part for patch in loss.patches if (part := patch.within(begins[0] - 1, high[-1] + 2))]
         return replace(loss, patches=patches, pattern=Pattern.PERIODIC, times=len(begins))
     return loss

@@ -20,7 +20,7 @@ SAME_WINDOW = 0.7
 # Two losses are alike within this factor. Beyond it, they are two faults.
 ALIKE = 3.0
 # So many losses that are alike are one recurring fault.
-RECURRING = 4
+RECURRING = 3
 # This share of a job's or a host's ranks stands for all of them, as noise hides a slowdown on some.
 MOST = 0.75
 # Evidence names a cause if it accounts for this share of the loss, and no other accounts for more.

@@ -9,6 +9,7 @@ from .loss import Loss, Patch, Pattern
 from .parameters import ALIKE, MOST
 from .terms import Signal
 
+_LARGE_JOB = 64
 _SIGNALS = 4  # that noise could raise an alarm in
 
 
@@ -29,8 +30,9 @@ class Search:
         active = np.flatnonzero(self.signal.exposure_ns.any(axis=1))
         order = active[np.argsort(host_index[active], kind="stable")]
         hosts = np.split(order, np.flatnonzero(np.diff(host_index[order])) + 1)
-        found = self._among([active]) if len(active) > 1 else []
-        if not self.signal.measured:  # what is measured shows on each rank by itself
+        # What is measured shows on each rank by itself. Only a large job is searched as a whole, to save time.
+        found = self._among([active]) if len(active) > (_LARGE_JOB if self.signal.measured else 1) else []
+        if not self.signal.measured:
             found += self._among([ranks for ranks in hosts if 1 < len(ranks) < len(active)])
         return found + self._among(list(active[:, None]))
 

@@ -8,9 +8,11 @@ from ..base.tables import Grid
 from ..scores.book_calls import REFERENCE_SCALE
 from ..scores.expected import Layer, Work
 from ..scores.ledger import LONG_NS, Accounts
+from .parameters import LEAST_SHARE
 
 # Where two terms claim the same time, the earlier one here gets it: a collection may run inside a data loader.
 ACTIVITIES = ("gc", "gil", "loader", "files")
+_PARTS = 32  # of the run; a habit shows in most of them, and a fault in few
 
 
 @dataclass
@@ -116,8 +118,9 @@ class Terms:
             self.asleep = self.asleep + (rest_ns - stolen_ns) * gaps
         # A library that polls never sleeps by itself. In one that blocks, sleep is just how a transfer passes.
         in_calls = self._sum("wait", "transfer", "polling", "device_wait", "setup", "mpi_io")
-        sleeping = ((book["asleep_in_calls"] > in_calls / 4) & (in_calls > 0)).sum(axis=1)
-        polls = (2 * sleeping < (in_calls > 0).sum(axis=1))[:, None]
+        edges = np.unique(np.arange(_PARTS) * book.slots.bins // _PARTS)
+        inside_ns, asleep_ns = (np.add.reduceat(grid, edges, axis=1) for grid in (in_calls, book["asleep_in_calls"]))
+        polls = (2 * (asleep_ns > LEAST_SHARE * inside_ns).sum(axis=1) < (inside_ns > 0).sum(axis=1))[:, None]
         self.frozen = np.where(polls, book["frozen"], self.covered(book["frozen"], book["stopped"]))
 
     def _add_activities(self) -> None:
@@ -148,6 +151,9 @@ class Terms:
         """A worker without a core makes the main thread sleep or spin at the next barrier."""
         book, calc = self.accounts, self.work.get(Layer.CALC)
         self.crowded = self.queue + self.stolen
+        self.own_share = (
+            book["own_queue"] / np.maximum(book["longest_queue"], 1) if "own_queue" in book else np.float32(0)
+        )
         self.on_core = book["nothing"]
         if calc:
             scored = np.minimum(
@@ -192,7 +198,12 @@ class Terms:
                 self.transferring = self.transferring - np.minimum(self.held_up, surplus_ns)
 
     def signals(self) -> list[Signal]:
-        found = [Signal("no_core", Layer.CALC, self.crowded.copy(), self.present, harm_ns=self.held.copy())]
+        own = self.own_share
+        shares = {"no_core": 1 - own} | ({"own_threads": own} if "own_queue" in self.accounts else {})
+        found = [
+            Signal(name, Layer.CALC, self.crowded * share, self.present, harm_ns=self.held * share)
+            for name, share in shares.items()
+        ]
         losses = {"asleep": self.asleep + self.frozen} | {name: grid.copy() for name, grid in self.activities.items()}
         # While a rank waits for others it cannot pause, so that time says nothing about its pauses.
         busy_ns = np.maximum(self.present - self.accounts["wait"], self.present / 100)

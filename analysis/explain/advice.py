@@ -8,6 +8,7 @@ _TELL = "Trace with --pmu, or state the work in a region, to tell more work from
 WORDS = {
     ("cpu_contention", ""): (_SHARED, _FIND_IT),
     ("cpu_contention", "named"): (_SHARED, "Stop {named}, or move it off {where}."),
+    ("cpu_contention", "children"): (_SHARED, "The job itself started {named}. Give it a core other than {where}."),
     ("cpu_contention", "unseen"): (
         "{It} had to wait for a core.",
         "Look for another process there (`top`), a container's CPU quota, and more threads than cores.",
@@ -29,13 +30,17 @@ WORDS = {
         "Raise the container's or cgroup's CPU limit (cpu.max) to a core for each thread, or start fewer.",
     ),
     ("oversubscribed", ""): (
-        "The job's own processes shared a core.",
+        "The job's own ranks shared a core.",
         "Bind each rank to its own core (`mpirun --bind-to core`, `srun --cpu-bind=cores`), or start fewer.",
     ),
     ("oversubscribed", "threads"): (
         "{threads} of {its} own threads shared {allowed} allowed core{allowed_s}.",
         "Bind each rank to {threads} cores (`mpirun --map-by slot:PE={threads}`, `srun -c {threads}`), "
         "or set OMP_NUM_THREADS={allowed}.",
+    ),
+    ("oversubscribed", "bound"): (
+        "{Its} own threads shared a core.",
+        "Check the threads' binding (OMP_PROC_BIND, OMP_PLACES), and give each busy thread a core.",
     ),
     ("cpu_slow", ""): (
         "The core{s} ran, but got less done.",

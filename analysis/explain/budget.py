@@ -30,6 +30,7 @@ def measured_terms(run: Run) -> dict[str, Grid]:
     pauses |= {names[name]: grid for name, grid in terms.activities.items()}
     computing_ns = terms.computing - book["handed_over"] + (aside_ns - moving_ns - device_ns) - sum(pauses.values())
     pauses["run queue"], pauses["asleep"] = pauses["run queue"] + still_ns - frozen_ns, pauses["asleep"] + frozen_ns
+    pauses["asleep"], device_ns = pauses["asleep"] - run.asleep_for_device, device_ns + run.asleep_for_device
     pauses["files"] = pauses.get("files", 0) + book["mpi_io"]
     calls = {"waiting": run.waiting, "transfer": transfer_ns - still_ns + moving_ns, "waiting for the GPU": device_ns}
     return {"computing": computing_ns} | calls | pauses

@@ -12,7 +12,7 @@ from .finding import Cause
 from .pace import departs_from_peers, on_core, slower_core, stated_work
 from .pauses import asleep, in_activity
 from .run import Run
-from .scheduler import without_core
+from .scheduler import own_threads, without_core
 from .words import percent
 
 _REMOTE_SHARE = 0.1  # ranks behind a slow link also hold up their neighbours on the host
@@ -29,6 +29,8 @@ def find_cause(run: Run, loss: Loss, by_cluster: Columns, clusters: Clusters) ->
     match loss.signal.name:
         case "no_core":
             return without_core(run, loss)
+        case "own_threads":
+            return own_threads(run, loss)
         case "asleep":
             return asleep(run, loss)
         case "calc":

@@ -121,11 +121,14 @@ def _weigh(run: Run, finding: Finding, replay: Replay) -> None:
         name = part.cause.name if part.cause.observed else cause.name
         shares[name] = shares.get(name, 0) + part.loss.total_ns / total_ns
     cause.share, cause.others = min(shares.pop(cause.name), 1), shares
-    # A program that sleeps on most ranks all through its run, or where nobody waits for it, is written that way.
-    always = loss.steady or loss.slots > MOST * run.slots.bins
-    if cause.name == "blocked" and not cause.wording and always:
-        everywhere = len(loss.ranks) >= MOST * len(run.job.run.members) and loss.steady
-        if everywhere or (loss.steady and finding.job_lost_ns < STEADY_OF_RUN * run.slots.duration_ns):
+    # A program that always sleeps on most ranks is written that way, and threads share an interpreter by design.
+    if cause.name in ("blocked", "gil") and not cause.wording:
+        span_ns = loss.slots * run.slots.width_ns
+        always = loss.steady and cause.name == "blocked" and len(loss.ranks) >= MOST * len(run.job.run.members)
+        slight = loss.mean_ns < 2 * STEADY_OF_RUN * span_ns and (
+            loss.steady or finding.job_lost_ns < LEAST_SHARE * span_ns
+        )
+        if always or (slight and (loss.steady or cause.name == "gil")):
             cause.confidence = "low"
 
 

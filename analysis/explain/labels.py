@@ -7,7 +7,7 @@ from ..detect.parameters import ALIKE, LEAST_SHARE, MOST, SAME_WINDOW, STEADY_OF
 from .finding import Finding
 from .run import Run
 
-WARM_UP, START_OR_END, OUTPUT, PHASE, SIDE_EFFECT, DEVICE_WAIT, THREADS, HARMLESS = (
+WARM_UP, START_OR_END, OUTPUT, PHASE, SIDE_EFFECT, DEVICE_WAIT, THREADS, HELPERS, HARMLESS = (
     "warm-up",
     "start-up or shut-down",
     "regular output",
@@ -15,6 +15,7 @@ WARM_UP, START_OR_END, OUTPUT, PHASE, SIDE_EFFECT, DEVICE_WAIT, THREADS, HARMLES
     "side effect",
     "waiting for the GPU",
     "waiting for its own threads",
+    "helper threads on its core",
     "harmless",
 )
 _FIRST_STEPS, _WARM_UP_STEPS = (
@@ -23,7 +24,7 @@ _FIRST_STEPS, _WARM_UP_STEPS = (
 )  # the first ones set up connections and caches; allocators settle within the latter
 _FADING = 1.5  # times the slowness of its last third in its first
 _RARE_STEPS = 20  # output that comes less often than once in so many steps is a checkpoint
-_PAUSES = ("asleep", "files", "gc", "gil", "loader")
+_PAUSES = ("own_threads", "asleep", "files", "gc", "gil", "loader")
 
 
 def add_labels(run: Run, findings: list[Finding]) -> None:
@@ -34,7 +35,8 @@ def add_labels(run: Run, findings: list[Finding]) -> None:
         if _warms_up(run, finding) or (cold and loss.window[1] <= 1.5 * warm_until):
             finding.label = WARM_UP
         else:
-            finding.label = _of_pause(run, finding) if loss.signal.name in _PAUSES else _of_work(run, finding)
+            own_doing = loss.signal.name in _PAUSES or finding.cause.wording == "children"
+            finding.label = _of_pause(run, finding, findings) if own_doing else _of_work(run, finding)
     by_size = sorted((f for f in findings if f.label in ("", WARM_UP, PHASE)), key=lambda f: -f.loss.by_rank_ns.max())
     for finding in by_size:
         if not finding.label and not finding.parts:
@@ -59,6 +61,8 @@ def _warms_up(run: Run, finding: Finding) -> bool:
     brief = LEAST_SHARE * run.slots.bins
     begun = int(np.argmax(loss.signal.exposure_ns[loss.ranks].any(axis=0)))
     started, settled = (run.steps.slot_of(step) + 1 if run.steps else 0 for step in (_FIRST_STEPS, _WARM_UP_STEPS))
+    if run.steps and _most_ranks(run, loss) and stop - run.steps.settled < (1 - MOST) * loss.slots:
+        return True
     if stop <= min(max(started, begun + 1), begun + run.slots.bins * STEADY_OF_RUN * 2):
         return True
     if first > max(started, begun + brief) or not _most_ranks(run, loss):
@@ -71,18 +75,30 @@ def _warms_up(run: Run, finding: Finding) -> bool:
     return stop <= min(settled, run.slots.bins // 10) or early > _FADING * late
 
 
-def _of_pause(run: Run, finding: Finding) -> str:
+def _outside_loop(run: Run, loss: Loss) -> bool:
+    if not run.steps:
+        return False
+    first, stop = run.steps.settled, run.steps.slot_of(run.steps.count) + 1
+    parts = [patch.within(first, stop) for patch in loss.patches]
+    return sum(float(part.lost_ns.sum()) for part in parts if part) < (1 - MOST) * loss.total_ns
+
+
+def _of_pause(run: Run, finding: Finding, findings: list[Finding]) -> str:
     loss, cause, steps = finding.loss, finding.cause, run.steps
     if cause.wording in ("stopped", "in_calls") or cause.name == "cpu_quota":
         return ""
+    if loss.signal.name == "asleep" and loss.inside(run.asleep_for_device) > MOST * loss.total_ns:
+        return DEVICE_WAIT
+    if cause.wording == "helpers":
+        return HELPERS
     if loss.inside(run.book["device_busy"]) > 0.9 * loss.mask.sum() * run.slots.width_ns:
-        return DEVICE_WAIT if loss.signal.name == "asleep" else HARMLESS
+        return HARMLESS
     if cause.wording == "threads" and loss.mean_ns < (1 - MOST) * loss.slots * run.slots.width_ns:
         return THREADS
     sleeps = loss.signal.name == "asleep" or loss.inside(run.terms.asleep_in_activities) > loss.total_ns / 2
-    if steps and (_most_ranks(run, loss) or not sleeps):
-        lost_ns = loss.over_time_ns()
-        if lost_ns[steps.slot_of(_FIRST_STEPS) + 1 : steps.slot_of(steps.count) + 1].sum() < lost_ns.sum() * (1 - MOST):
+    if _outside_loop(run, loss):
+        alike = [f.loss.ranks for f in findings if f.loss.signal is loss.signal and _outside_loop(run, f.loss)]
+        if not sleeps or len(np.unique(np.concatenate(alike))) >= MOST * len(run.job.run.members):
             return START_OR_END
     if loss.signal.name == "files" and loss.mean_ns < 4 * STEADY_OF_RUN * run.slots.duration_ns:
         rare = steps and loss.pattern == Pattern.PERIODIC and loss.slots > MOST * run.slots.bins

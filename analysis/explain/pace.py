@@ -173,7 +173,8 @@ def slower_core(run: Run, loss: Loss) -> Cause:
     )
     text = f"A fixed loop on {it['its']} core{it['s']} ran at {percent(np.exp(-slowness))} of its usual speed."
     if not calc or 2 * loss.inside(run.terms.on_core) < loss.inside(loss.signal.value_ns):
-        return Cause("cpu_slow", "low", f"{text} The work does not repeat, so its loss is taken to be the loop's.")
+        text += " The work does not repeat, so its loss is taken to be the loop's."
+        return Cause("cpu_slow", "low", text, observed=False)
     inside = np.array([loss.inside(grid) for grid in (run.terms.on_core, calc.expected_ns)])
     outside = np.array([grid[loss.ranks].sum(dtype=float) for grid in (run.terms.on_core, calc.expected_ns)]) - inside
     felt_ns = inside[0] - inside[1] * outside[0] / max(outside[1], 1)

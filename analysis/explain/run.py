@@ -48,6 +48,12 @@ class Run:
         return waiting_ns
 
     @cached_property
+    def asleep_for_device(self) -> Grid:
+        """The sleep that must have fallen while the rank's GPU was busy: a wait for it, in no traced call."""
+        busy_ns = np.minimum(self.book["device_busy"], self.slots.width_ns)
+        return np.maximum(self.terms.asleep + busy_ns - self.slots.width_ns, 0)
+
+    @cached_property
     def waiting_aside(self) -> Grid:
         """The main thread waited for another thread or for its GPU, and those for another rank."""
         return np.minimum(self.book["side_wait"], self.book["device_wait"] + self.book["handed_over"])

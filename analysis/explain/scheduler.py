@@ -32,16 +32,15 @@ def rows_within(run: Run, name: str, loss: Loss, ranks: np.ndarray | None = None
 
 def without_core(run: Run, loss: Loss) -> Cause:
     book, it = run.book, pronouns(loss)
-    total_ns = max(loss.inside(run.terms.crowded), 1)
+    total_ns = max(loss.inside(run.terms.crowded * (1 - run.terms.own_share)), 1)
     crowded = rows_within(run, "crowded", loss)
     intruders, own_tasks_ns = _intruders(run, loss, crowded)
-    own_threads = crowded["own_threads_ns"].sum() / max(crowded["queue_ns"].sum(), 1) if length(crowded) else 0
     sharers, shared_ns = _ranks_on_one_core(run, loss)
     claims_ns = {
         "quota": loss.inside(book["throttled"]),
         "stolen": loss.inside(run.terms.stolen),
         "others": sum(intruders.values()),
-        "own": own_threads * total_ns + max(own_tasks_ns, shared_ns),
+        "own": max(own_tasks_ns, shared_ns),
     }
     shares, left = {}, 1.0
     for name, claim_ns in claims_ns.items():  # each explains only what those before it have not
@@ -59,7 +58,7 @@ def without_core(run: Run, loss: Loss) -> Cause:
         cores = (np.flatnonzero(by_core > _MINOR * by_core.max()) + cores[0]).tolist()
     where = f"core{'s' * (len(cores) > 1)} {number_list(cores)}" if cores else "a core"
     in_workers = loss.inside(run.terms.crowded - run.terms.queue - run.terms.stolen) > total_ns / 2
-    who = f"A worker thread of {it['it']} was" if in_workers else f"{it['It']} {it['was']}"
+    who = f"One of {it['its']} worker threads was" if in_workers else f"{it['It']} {it['was']}"
     queued = f"{who} runnable but waited for {where} {waited}."
 
     if best == "quota":
@@ -69,7 +68,8 @@ def without_core(run: Run, loss: Loss) -> Cause:
             "cpu_quota", "high", f"{it['Its']} cgroup was throttled {waited}, by a quota that limits it{limit}."
         )
     elif best == "own":
-        cause = _oversubscribed(crowded, own_threads, sharers, queued)
+        which = f"Ranks {number_list(sharers)}" if sharers else "Other ranks"
+        cause = Cause("oversubscribed", "high", f"{queued} {which} ran on the same core.")
     elif best == "stolen":
         steal, interrupts = (loss.inside(book[term]) for term in ("steal", "interrupts"))
         wording = "interrupts" if interrupts > steal else "hypervisor" if steal else "taken"
@@ -90,28 +90,41 @@ def without_core(run: Run, loss: Loss) -> Cause:
 def _contention(intruders: Counter[Task], queued: str, where: str, watched: bool, steady: bool) -> Cause:
     if not watched:  # a quota and the rank's own threads look just the same, and those last
         return Cause("cpu_contention", "medium" if steady else "high", queued, wording="unseen")
-    listed = intruders.most_common(_MOST_INTRUDERS)
-    tasks = [task for task, time_ns in listed if time_ns >= _MINOR * listed[0][1] and task.name]
+    # Many short processes of one name, as a script or a compiler makes, are one intruder: the largest of them.
+    by_name: Counter[str] = Counter()
+    for task, time_ns in intruders.items():
+        by_name[task.name] += time_ns
+    largest = {task.name: task for task, _ in sorted(intruders.items(), key=lambda item: (item[0].pid > 0, item[1]))}
+    listed = by_name.most_common(_MOST_INTRUDERS)
+    tasks = [largest[name] for name, time_ns in listed if time_ns >= _MINOR * listed[0][1] and name]
     named = ", ".join(f"{task.name} (pid {task.pid})" if task.pid else task.name for task in tasks)
     values = {"intruders": [{"name": task.name, "pid": task.pid} for task in tasks], "named": named, "where": where}
     if not tasks:
         return Cause("cpu_contention", "high", f"{queued} The job's user may not see who ran there.", values=values)
+    if all(task.own for task in tasks):
+        text = f"{queued} There ran {named}, which the job itself started."
+        return Cause("cpu_contention", "high", text, wording="children", values=values)
     return Cause("cpu_contention", "high", f"{queued} There ran {named}.", wording="named", values=values)
 
 
-def _oversubscribed(crowded: Columns, own_threads: float, sharers: list[int], queued: str) -> Cause:
-    if own_threads < EXPLAINS:
-        which = f"Ranks {number_list(sharers)}" if sharers else "Other processes of the job"
-        return Cause("oversubscribed", "high", f"{queued} {which} ran on the same core.")
-    worst = np.lexsort((crowded["threads"], crowded["own_threads_ns"]))[len(crowded["threads"]) // 2 :]
-    threads, allowed = (int(np.median(crowded[name][worst])) for name in ("threads", "allowed"))
-    threads = max(threads, allowed + 1)
+def own_threads(run: Run, loss: Loss) -> Cause:
+    """A library's helper threads, such as Gloo's, need a core now and then. Only busy threads can be too many."""
+    crowded, it = rows_within(run, "crowded", loss), pronouns(loss)
+    share = loss.inside(run.terms.crowded * run.terms.own_share) / max(loss.inside(run.terms.present), 1)
+    queued = f"{it['Its']} threads waited for one another's cores for {percent(share)} of the time."
+    too_many = take(crowded, crowded["threads"] > crowded["allowed"]) if length(crowded) else {}
+    if not length(too_many) or 2 * too_many["own_threads_ns"].sum() < crowded["own_threads_ns"].sum():
+        if share < EXPLAINS:
+            return Cause("oversubscribed", "low", queued, wording="helpers")
+        return Cause("oversubscribed", "high", queued, wording="bound")
+    usual = np.argmax(np.bincount(too_many["threads"], too_many["own_threads_ns"]))
+    threads, allowed = int(usual), int(np.median(too_many["allowed"][too_many["threads"] == usual]))
     text = f"{queued} {threads} of the rank's own threads ran on {allowed} allowed core{'s' * (allowed != 1)}."
     return Cause("oversubscribed", "high", text, wording="threads", values={"threads": threads, "allowed": allowed})
 
 
 def _intruders(run: Run, loss: Loss, crowded: Columns) -> tuple[Counter[Task], float]:
-    """The time of each process outside the job on the cores that the ranks waited for, and that of the job's own."""
+    """The time of each other process on the cores that the ranks waited for, and that of the job's other ranks."""
     hosts = run.job.host_index
     table = rows_within(run, "intruders", loss, np.flatnonzero(np.isin(hosts, hosts[loss.ranks])))
     if not length(table):
@@ -131,10 +144,11 @@ def _intruders(run: Run, loss: Loss, crowded: Columns) -> tuple[Counter[Task], f
         if (hosts[rank], core) in waited:
             place = hosts[rank], core, task if isinstance(task, Task) else Task(0, "", False)
             largest[place] = max(largest.get(place, 0), time_ns)
+    ranks = {(hosts[rank], member.properties.pid) for rank, member in run.job.run.members.items()}
     others: Counter[Task] = Counter()
-    for (*_, task), time_ns in sorted(largest.items()):
-        others[task] += time_ns * (not task.own)
-    return +others, sum(time_ns for (*_, task), time_ns in largest.items() if task.own)
+    for (host, _, task), time_ns in sorted(largest.items()):
+        others[task] += time_ns * ((host, task.pid) not in ranks)
+    return +others, sum(largest.values()) - sum(others.values())
 
 
 def _ranks_on_one_core(run: Run, loss: Loss) -> tuple[list[int], float]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..base.tables import Grid
 from ..detect.detector import Detection
 from ..detect.parameters import STEADY_OF_RUN
 from ..scores.expected import Layer
@@ -16,6 +17,7 @@ from .words import percent, seconds
 NOTABLE = 0.01  # of the run; a smaller loss makes no headline
 _SHORTEST_NS, _FEWEST_STEPS, _FEWEST_SLOTS = 500_000_000, 5, 5  # of the slowdown that the sensitivity is stated for
 _USEFUL, _WORTH_STATING = 0.5, 0.3  # slowdowns
+_LOOP_SHARE = 1 / 3
 _JUDGED_SHARE = 0.5  # of the ranks' computing
 
 
@@ -26,9 +28,24 @@ class Sensitivity:
     category: Category  # the one that does the program's work
 
 
+def _working(run: Run) -> Grid:
+    return run.terms.computing - run.book["handed_over"] - run.terms.held - run.terms.asleep
+
+
+def _first_slot(run: Run) -> int:
+    """A set-up never repeats. It is left out if the main loop is at least a good part of the run."""
+    return run.steps.settled if run.steps and run.steps.settled < (1 - _LOOP_SHARE) * run.slots.bins else 0
+
+
+def _in_loop(run: Run, grid: Grid) -> float:
+    return float(grid[:, _first_slot(run) :].sum(dtype=float))
+
+
 def sensitivity(run: Run, detection: Detection) -> Sensitivity:
     """For half a second, or longer where steps are long or the noise hides so short a slowdown."""
-    on_device = Layer.ACCL_CALC in run.terms.work and run.book["device_busy"].sum() > run.terms.computing.sum() / 2
+    on_device = Layer.ACCL_CALC in run.terms.work and 2 * _in_loop(run, run.book["device_busy"]) > _in_loop(
+        run, _working(run)
+    )
     category, width_ns = Category.ACCL_CALC if on_device else Category.CALC, run.slots.width_ns
     length_ns = min(
         _SHORTEST_NS, 2.0 ** np.floor(np.log2(max(run.slots.duration_ns, 1) / 4 / _SHORTEST_NS)) * _SHORTEST_NS
@@ -37,7 +54,7 @@ def sensitivity(run: Run, detection: Detection) -> Sensitivity:
         length_ns *= 2
     found = Sensitivity(length_ns, {}, category)
     while length_ns <= run.slots.duration_ns / 4:
-        found = Sensitivity(length_ns, detection.sensitivity(int(length_ns // width_ns)), category)
+        found = Sensitivity(length_ns, detection.sensitivity(int(length_ns // width_ns), _first_slot(run)), category)
         if found.by_category.get(category, 1) <= _WORTH_STATING:
             break
         length_ns *= 2
@@ -80,7 +97,7 @@ def verdict(run: Run, findings: Findings, sentences: list[str], shown: Sensitivi
         hint = f"{'One finding has' if len(unsure) == 1 else f'{len(unsure)} findings have'} low confidence."
         return "unjudged", f"No slowdown is certain. {hint}{minor}"
     if reason := _why_not_judged(run, shown):
-        return "unjudged", f"Nothing that was measured held the job up, but its speed cannot be judged: {reason}{minor}"
+        return "unjudged", f"{minor[1:] or 'No measured loss stands out.'} The job's speed cannot be judged: {reason}"
     what = "GPU work" if shown.category == Category.ACCL_CALC else "computation"
     said = (
         f"{minor[1:]} Nothing else stands out"
@@ -97,12 +114,8 @@ def _why_not_judged(run: Run, shown: Sensitivity) -> str:
     work = run.terms.work.get(Layer(shown.category))
     if not work:
         return "it repeats too little. Mark its steps with gvarp.region()."
-    busy = (
-        run.book["device_busy"]
-        if shown.category == Category.ACCL_CALC
-        else run.terms.computing - run.book["handed_over"] - run.terms.held - run.terms.asleep
-    )
-    scored = float(work.time_ns.sum(dtype=float)) / max(float(busy.sum(dtype=float)), 1)
+    busy = run.book["device_busy"] if shown.category == Category.ACCL_CALC else _working(run)
+    scored = _in_loop(run, work.time_ns) / max(_in_loop(run, busy), 1)
     if scored < _JUDGED_SHARE:
         return f"only {percent(scored)} of the ranks' work repeats. Mark its steps with gvarp.region()."
     if shown.length_ns > run.slots.duration_ns / 4:

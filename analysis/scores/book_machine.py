@@ -16,12 +16,14 @@ ACTIVITY_TERMS = {
     Activity.GIL: "gil",
     Activity.DATA_LOADER: "loader",
 }
+_FILLED = 0.9
 _CROWDED_SHARE = 0.02  # of a sample in the run queue; an idle machine's daemons take less
 
 
 def book_threads(ledger: Ledger, threads: Columns) -> None:
     """`main_cpu` and `main_queue`; of the threads that make no call, such as OpenMP's, the largest `worker_cpu` and
-    `worker_queue`; and the table `crowded`, of the cores that any thread waited for."""
+    `worker_queue`; any thread's `longest_queue`, and the `own_queue` in that for which the process's other threads
+    account; and the table `crowded`, of the cores that any thread waited for."""
     if not length(threads):
         return
     rank, end_ns, cpu_ns = threads["rank"], threads["time_ns"], threads["cpu_ns"]
@@ -36,13 +38,21 @@ def book_threads(ledger: Ledger, threads: Columns) -> None:
         ledger.book(term, rank[rows], start_ns[rows], end_ns[rows], values[rows])
 
     core, cores = group(combine(sample, threads["cpu"]))
+    others_ns = integer_sums(core, cpu_ns, len(cores))[core] - cpu_ns
+    # Threads that are free to move are seen only on their last core, but together they may fill all that they have.
+    filled = integer_sums(sample, cpu_ns, len(sample))[sample] > _FILLED * threads["allowed"] * threads["span_ns"]
+    foreign_ns = np.maximum(queue_ns - others_ns, 0) * ~(filled & (threads["allowed"] > 1))
+    longest, foreign = _largest_of_each(sample, queue_ns), _largest_of_each(sample, foreign_ns)
+    spans = rank[longest], start_ns[longest], end_ns[longest]
+    ledger.book("longest_queue", *spans, queue_ns[longest])
+    ledger.book("own_queue", *spans, queue_ns[longest] - foreign_ns[foreign])
+
     rows = _largest_of_each(core, queue_ns)
     rows = rows[queue_ns[rows] > _CROWDED_SHARE * threads["span_ns"][rows]]
     runnable = cpu_ns + queue_ns > threads["span_ns"] / 2
     keys = take(threads, rows, ("rank", "cpu", "allowed"))
     keys["threads"] = integer_sums(sample, runnable, len(sample))[sample[rows]]
-    own_ns = integer_sums(core, cpu_ns, len(cores))[core[rows]] - cpu_ns[rows]
-    totals = {"queue_ns": queue_ns[rows], "own_threads_ns": np.minimum(own_ns, queue_ns[rows])}
+    totals = {"queue_ns": foreign_ns[rows], "own_threads_ns": (queue_ns - foreign_ns)[rows]}
     ledger.tally("crowded", keys, totals, (start_ns[rows] + end_ns[rows]) // 2)
 
 

@@ -1,6 +1,7 @@
 """Finds the program's main loop without marks."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from ..segments.category import Category
 from .ledger import Accounts
 
 _SIMILAR = 4  # an edge that is this much shorter or longer is another part of the step, or another loop
+_FIRST_STEPS, _REGULAR_STEPS = 2, 5
 _CANDIDATES = 64  # edges that may each be the main loop of one phase
 _MAIN_EDGES = 8  # to try in turn, as the heaviest may belong to the set-up
 _COVERS = 0.25  # of the run would go to ordinary steps, or the program has no main loop
@@ -33,13 +35,26 @@ class Steps:
         """In which that many steps had been made."""
         return max(int(np.searchsorted(self.done, min(step, self.done[-1] - 1e-3), "right")) - 1, 0)
 
-    @property
+    @cached_property
     def median_ns(self) -> float:
         marks = np.linspace(0.5, self.count - 0.5, min(self.count, len(self.done)))  # the middles of the counted parts
         rising = np.flatnonzero(np.diff(self.done) > 0)
         edges = np.union1d(rising, rising + 1)
         times_ns = np.interp(marks, self.done[edges], edges * float(self.width_ns))
         return float(np.median(np.diff(times_ns) / np.diff(marks)))
+
+    @cached_property
+    def settled(self) -> int:
+        """The slot after the loop's first steps, which compile, allocate and tune, and may take far longer."""
+        stretch = max(self.count // 20, min(_REGULAR_STEPS, self.count // 2), 1)
+        marks = np.arange(_FIRST_STEPS, self.count - stretch, max(stretch // 8, 1))
+        begins, ends = (np.searchsorted(self.done, steps, "right") for steps in (marks, marks + stretch - 1e-3))
+        regular = (ends - begins - 1) * self.width_ns <= _SIMILAR * stretch * self.median_ns
+        # A stretch that is regular on average may still begin with a slow step.
+        regular &= (
+            np.searchsorted(self.done, marks + 1, "right") - begins - 1
+        ) * self.width_ns <= _SIMILAR * self.median_ns
+        return int(begins[regular][0]) if regular.any() else self.slot_of(_FIRST_STEPS) + 1
 
     def between(self, first: int, stop: int) -> list[int] | None:
         """The first and the last step in these slots, from 0. A step counts if a good part of it is inside."""

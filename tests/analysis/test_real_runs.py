@@ -32,3 +32,13 @@ def test_atoms_being_added_are_more_work(tmp_path):
 def test_a_slow_file_is_named(tmp_path):
     finding = analysed("lammps-slow_file", tmp_path)[1]["findings"][0]
     assert finding["cause"] == "io" and "opening" in finding["evidence"] and "state" in finding["evidence"]
+
+
+@pytest.mark.parametrize(("name", "cause"), [("gloo-none", None), ("gloo-busy", "cpu_contention")])
+def test_gloo_s_own_threads_are_no_fault_and_hide_none(tmp_path, name, cause):
+    summary = gvarp.open_trace(unpacked(RUNS.with_name("gloo_runs") / name, tmp_path)).analyze().summary
+    alarms = [
+        (f["cause"], f["ranks"], f["intruders"][0]["name"]) for f in summary["findings"] if f["confidence"] != "low"
+    ]
+    assert alarms == ([(cause, [1], "sh")] if cause else [])
+    assert "helper threads on its core" in {each["label"] for each in summary["expected"]}
