@@ -46,9 +46,13 @@ def glance(sweep: Sweep, summaries: Summaries, names: ClusterNames, outline: Out
 
 
 def _speeds(run: Run) -> Grid:
-    work = run.terms.work.get(Layer.ACCL_CALC) or run.terms.work.get(Layer.CALC)
-    if not work:
-        return np.full((run.job.size, 1), np.nan, np.float32)
-    edges = np.arange(0, run.slots.bins, -(-run.slots.bins // _SPEED_BINS))
-    expected_ns, time_ns = (np.add.reduceat(grid, edges, axis=1) for grid in (work.expected_ns, work.time_ns))
-    return expected_ns / np.where(time_ns > 0, time_ns, np.nan)
+    """Against the rank's usual pace, or less where it was measured to be held up, as that may be its usual state."""
+    edges, terms = np.arange(0, run.slots.bins, -(-run.slots.bins // _SPEED_BINS)), run.terms
+
+    def ratio(part_ns: Grid, whole_ns: Grid) -> Grid:
+        part_ns, whole_ns = (np.add.reduceat(grid, edges, axis=1) for grid in (part_ns, whole_ns))
+        return part_ns / np.where(whole_ns > 0, whole_ns, np.nan)
+
+    speeds = 1 - np.minimum(ratio(sum(terms.activities.values(), terms.held), terms.present), 1)
+    work = terms.work.get(Layer.ACCL_CALC) or terms.work.get(Layer.CALC)
+    return np.fmin(speeds, ratio(work.expected_ns, work.time_ns)) if work else speeds

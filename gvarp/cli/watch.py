@@ -8,8 +8,8 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-_POLL_S = 0.25
-_REFRESH_S = 1.0  # of the terminal and the metrics
+_POLL_S = 0.3
+_REFRESH_S = 2.0  # of the terminal and the metrics
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
         before = signal.signal(signal.SIGTERM, lambda number, _: stopped.append(number))
         cleanup.callback(signal.signal, signal.SIGTERM, before)
         outputs = cleanup.enter_context(Outputs(args.input, args.json, args.prometheus, args.on_alert, sys.stdout))
-        watcher = cleanup.enter_context(closing(Watcher(args.input, args.run)))
+        watcher = cleanup.enter_context(closing(Watcher(args.input, args.run, outputs.on_terminal)))
         shown_s = 0.0
         while True:
             last = bool(stopped)  # a script that ends the watcher right after its job still gets `ended`

@@ -15,24 +15,28 @@ from ..analysis.read.job import Job
 from ..analysis.scores.summaries import Summaries
 from ..analysis.segments.sweep import Sweep
 from .look import Json, Look
-from .pacing import Pulse
 
 _S = 10**9
 # The whole run's slots widen as it goes on. Quick alarms come from summaries that cover one to two times this.
 WINDOW_NS = 60 * _S
 # Ranks write about once a second. One that lags by more is not waited for: it may be what the others wait for.
 PATIENCE_NS = 2 * _S
+# A young run's slots are a few ms wide. From this size on they cost more than the calls, so they begin as a window's.
+_MANY_RANKS = 64
 _LEAST_TILE_NS = _S // 2  # a tile has a fixed cost
 _BUSY_S = 0.5  # of reading at a time, so that a watcher that is behind still shows where it is
 
 
 class Follower:
     def __init__(self, job: Job) -> None:
-        self.job, self.pulse, self._options = job, Pulse(job.size), Options()
+        self.job, self._options = job, Options()
         self._scratch = Scratch(job.size)
         self._sweep = Sweep(job, Team(), self._scratch)
         self._overview = Overview(self._sweep)
-        self._whole = Summaries(job, self._options, self._scratch, self._sweep.from_ns)
+        from_ns, lifetimes = self._sweep.from_ns, self._sweep.lifetimes
+        wide = job.size >= _MANY_RANKS and lifetimes.unfinished.any()
+        expected_ns = max(lifetimes.last_event_ns, from_ns + 2 * WINDOW_NS * wide)
+        self._whole = Summaries(job, self._options, self._scratch, from_ns, expected_ns)
         self._windows: deque[Summaries] = deque()  # the oldest first
         self._stride_ns = _S
         self._named: tuple[int, ClusterNames] | None = None  # with the number of nodes that it knows
@@ -57,6 +61,10 @@ class Follower:
         """How much of what can be read is not."""
         behind_ns = self._sweep.written_ns(PATIENCE_NS) - self._sweep.reached_ns
         return behind_ns / 1e9 if behind_ns >= _LEAST_TILE_NS else 0
+
+    @property
+    def has_unread_events(self) -> bool:
+        return self._sweep.lifetimes.last_event_ns > self._sweep.reached_ns
 
     @property
     def lag_s(self) -> float:
@@ -104,7 +112,7 @@ class Follower:
     def still_s(self) -> float:
         """For how long no rank has made progress. What has been written but not read may hold some."""
         sweep, progress_ns = self._sweep, self._overview.progress_ns()
-        seen_ns = sweep.reached_ns if sweep.lifetimes.last_event_ns > sweep.reached_ns else sweep.lifetimes.end_ns
+        seen_ns = sweep.reached_ns if self.has_unread_events else sweep.lifetimes.end_ns
         return (seen_ns - progress_ns) / 1e9
 
     def progress_s(self, ranks: Collection[int]) -> float:
@@ -138,7 +146,7 @@ class Follower:
         if reached_ns - newest_ns < WINDOW_NS:
             return newest_ns
         self._drop_windows(keep=1)
-        self._windows.append(Summaries(self.job, self._options, self._scratch, reached_ns))
+        self._windows.append(Summaries(self.job, self._options, self._scratch, reached_ns, reached_ns + 2 * WINDOW_NS))
         return reached_ns
 
     def _drop_windows(self, keep: int) -> None:
@@ -146,14 +154,12 @@ class Follower:
             self._windows.popleft().cell_sums.release()
 
     def _add_tiles(self, until_ns: int | None) -> None:
-        sweep, from_ns = self._sweep, self._sweep.reached_ns
+        sweep = self._sweep
         for tile in sweep.tiles() if until_ns is None else sweep.tiles(until_ns):
             self._overview.add(tile)
-            self.pulse.add(tile.block)
             for summaries in (self._whole, *self._windows):
                 summaries.add(tile)
             del tile  # before the next one is read
-        self.pulse.beat((sweep.reached_ns - from_ns) / 1e9)
 
 
 def _as_look(seen: Glance, final: bool) -> Look:

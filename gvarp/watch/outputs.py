@@ -36,6 +36,10 @@ class Outputs(ExitStack):
             self._command = AlertCommand(command, warn)
             self.callback(self._command.close)
 
+    @property
+    def on_terminal(self) -> bool:
+        return self._view is not None
+
     def tell(self, event: Event) -> None:
         if self._command:
             self._command.send(event)

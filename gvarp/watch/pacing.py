@@ -1,58 +1,70 @@
-"""When the detector runs. A look costs far more than reading does, and the watcher may share a core with the job."""
+"""When the detector runs. A look costs as much as following a small job for a minute, and may take the job's core."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
 
-from ..analysis.read.blocks import Block
+from ..trace.files import Process
 
-# Of a core: for routine looks at a job of few ranks, and at the most. More ranks are worth more.
-_LEAST_SHARE, _SHARE_PER_RANK, _MOST_SHARE = 0.005, 0.001, 0.25
-_SAVED_S = 1.5  # of CPU time, which is kept for the looks after a change
-# A change is a rank that is off its core for this much more or less of the time, or a job this much slower or faster.
-_OFF_CORE_CHANGE, _PACE_CHANGE = 0.15, 0.2
-_MEMORY_S = 5.0  # of what was usual
+# Of a core, for routine looks: at a job of few ranks, on a terminal, and at the most. More ranks are worth more.
+_LEAST_SHARE, _TERMINAL_SHARE, _SHARE_PER_RANK, _MOST_SHARE = 0.005, 0.02, 0.001, 0.2
+_SAVED_S = 1.5  # of CPU time, which is kept for the looks after a change of pace
+# The pace has changed once the job has lost or gained this much against it: a little less than an alarm needs.
+_CHANGE_S = 0.45
+_SLACK = 0.05  # of the pace, by which it may drift unnoticed
+_MEMORY_S, _LEAST_BEAT_S = 15.0, 0.5
 
 
 class Pulse:
-    """Notices that something has changed, from two sums that cost nothing. It only says when to look."""
+    """Notices a change in the job's calls per second, which chunk headers tell for free. It only says when to look."""
 
     def __init__(self, ranks: int) -> None:
-        self.changed = False
-        self._sums = np.zeros((2, ranks))  # since the last beat: each rank's sampled time, and that off its core
-        self._calls = 0
-        self._usual_off = np.full(ranks, np.nan)
-        self._usual_pace = 0.0
+        self._rows, self._time_s = np.zeros(ranks), np.full(ranks, np.nan)  # at each rank's last beat
+        self._usual, self._latest = np.zeros(ranks), np.zeros(ranks)  # calls per second
+        self._lost_s, self._gained_s = np.zeros(ranks), np.zeros(ranks)
+        self.quickened = False  # until the watcher resets it
+        self._in_vain = False  # the last look found nothing
 
-    def add(self, block: Block) -> None:
-        samples, ranks = block.samples, self._sums.shape[1]
-        of_rank = block.calls["rank"][samples["call"]]
-        self._sums[0] += np.bincount(of_rank, samples["span_ns"], ranks)
-        self._sums[1] += np.bincount(of_rank, samples["span_ns"] - samples["cpu_ns"], ranks)
-        self._calls += len(block.calls["rank"])
+    @property
+    def slowed(self) -> bool:
+        return self._on_most_ranks(self._lost_s)
 
-    def beat(self, length_s: float) -> None:
-        """Ends a stretch of the run."""
-        if length_s <= 0:
-            return
-        pace, seen = self._calls / length_s, self._sums[0] > 0
-        off = np.where(seen, self._sums[1] / np.maximum(self._sums[0], 1), self._usual_off)
-        usual_off = np.where(np.isnan(self._usual_off), off, self._usual_off)
-        self.changed = bool((abs(off - usual_off) > _OFF_CORE_CHANGE).any())
-        self.changed |= abs(pace - self._usual_pace) > _PACE_CHANGE * self._usual_pace
-        weight = min(length_s / _MEMORY_S, 1)
-        self._usual_off = usual_off + weight * (off - usual_off)
-        self._usual_pace += weight * (pace - self._usual_pace) if self._usual_pace else pace
-        self._sums[:], self._calls = 0, 0
+    def feel(self, processes: Mapping[int, Process]) -> None:
+        rows, time_s = self._rows.copy(), self._time_s.copy()
+        for rank, process in processes.items():
+            rows[rank], time_s[rank] = process.extent.rows, (process.end_ns - process.properties.start_ns) / 1e9
+        first, beat = np.isnan(self._time_s), time_s - self._time_s >= _LEAST_BEAT_S
+        length_s, usual = (time_s - self._time_s)[beat], self._usual[beat]
+        pace = self._latest[beat] = (rows - self._rows)[beat] / length_s
+        ratio = np.where(usual > 0, pace / np.maximum(usual, 1e-9), 1)
+        self._lost_s[beat] = np.maximum(self._lost_s[beat] + (1 - ratio - _SLACK) * length_s, 0)
+        self._gained_s[beat] = np.maximum(self._gained_s[beat] + (ratio - 1 - _SLACK) * length_s, 0)
+        self._usual[beat] = np.where(usual > 0, usual + np.minimum(length_s / _MEMORY_S, 1) * (pace - usual), pace)
+        self._rows[beat | first], self._time_s[beat | first] = rows[beat | first], time_s[beat | first]
+        if self._on_most_ranks(self._gained_s):  # the old pace, as of a job's start, would hide a slowdown
+            self.quickened, self._usual, self._gained_s[:] = True, self._latest.copy(), 0
+
+    def looked(self, found: bool) -> None:
+        """A slower pace that a look has not explained gets one more, in case that came too early. Then it is usual."""
+        if self.slowed and not found and not self._in_vain:
+            self._in_vain = True
+            np.minimum(self._lost_s, _CHANGE_S * 2 / 3, out=self._lost_s)
+        elif self.slowed or found:
+            self._in_vain, self._usual, self._lost_s[:] = False, self._latest.copy(), 0
+        else:
+            self._in_vain = False
+
+    def _on_most_ranks(self, changes_s: np.ndarray) -> bool:
+        return bool(2 * np.count_nonzero(changes_s >= _CHANGE_S) > np.count_nonzero(self._usual))
 
 
 class Allowance:
     """CPU time for looks. It accrues as time passes, and routine looks leave what is saved alone."""
 
-    def __init__(self, ranks: int) -> None:
-        self._share = min(max(_SHARE_PER_RANK * ranks, _LEAST_SHARE), _MOST_SHARE)
+    def __init__(self, ranks: int, on_terminal: bool) -> None:
+        self._share = min(max(_SHARE_PER_RANK * ranks, _TERMINAL_SHARE if on_terminal else _LEAST_SHARE), _MOST_SHARE)
         self._left_s, self._counted_s = _SAVED_S, time.monotonic()
         self._cost_s, self._looked_s = 0.0, self._counted_s
 

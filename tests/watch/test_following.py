@@ -23,8 +23,9 @@ S = 10**9
 
 
 @pytest.fixture(autouse=True)
-def _time_passes_quickly(monkeypatch):
-    monkeypatch.setattr(pacing.Allowance, "allows", lambda *_, **__: True)
+def _no_routine_looks(monkeypatch):
+    """They go by the wall clock. What is left are the looks that a change of pace asks for."""
+    monkeypatch.setattr(pacing.Allowance, "allows", lambda _, urgent: urgent)
 
 
 def steps(watcher):
@@ -49,7 +50,7 @@ def test_a_slowdown_is_told_as_it_happens_and_as_the_analysis_finds_it(simulated
     watcher = Watcher(trace)
     assert steps(watcher) == [] and not watcher.standing.run
     trace.mkdir()
-    for share in np.concatenate([[0.0001, 0.05, 0.1, 0.5, 0.6], np.linspace(0.66, 1, 12)]):
+    for share in np.concatenate([[0.0001, 0.05, 0.1, 0.5], np.linspace(0.6, 1, 33)]):
         for number, path in enumerate(sorted(simulated.iterdir())):
             if number or share > 0.05:
                 content = path.read_bytes()
