@@ -74,6 +74,8 @@ class Diagnosis:
             return max(usual_ns, _LONG_PHASE_NS)
         if self.is_silent(position) or position.state in (State.ENDED, State.NO_CALL):
             return max(STUCK_NS, _LONGER_THAN_USUAL * self._slept_ns)
+        if position.waiting and not position.stuck:
+            return 2 * STUCK_NS  # its last status is a little older than the others'; by then it is stuck, or silent
         on_device = in_call and nodes.calls_device[position.node] and not position.entries and not position.peers
         if position.doing == Doing.COMPUTING or on_device:
             return max(usual_ns, _LONG_PHASE_NS if not self.in_loop else _COMPUTED_NS if self.over else _COMPUTING_NS)

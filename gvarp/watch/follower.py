@@ -34,7 +34,7 @@ class Follower:
         self._sweep = Sweep(job, Team(), self._scratch)
         self._overview = Overview(self._sweep)
         from_ns, lifetimes = self._sweep.from_ns, self._sweep.lifetimes
-        wide = job.size >= _MANY_RANKS and lifetimes.unfinished.any()
+        wide = job.size >= _MANY_RANKS and bool(lifetimes.unfinished.any())
         expected_ns = max(lifetimes.last_event_ns, from_ns + 2 * WINDOW_NS * wide)
         self._whole = Summaries(job, self._options, self._scratch, from_ns, expected_ns)
         self._windows: deque[Summaries] = deque()  # the oldest first

@@ -75,6 +75,12 @@ def test_two_collectives_that_wait_for_each_other_are_a_deadlock(tmp_path):
     assert ending["running"] and "killed" not in str(summary)
 
 
+def test_a_rank_whose_status_is_a_second_older_is_not_blamed_for_a_deadlock(tmp_path):
+    Rank(tmp_path, 0, 2, still_s=3).waits("MPI_Recv", 1)
+    Rank(tmp_path, 1, 2, still_s=2).waits("MPI_Barrier")
+    assert summary_of(tmp_path)["ending"]["culprits"] == []
+
+
 def test_in_a_deadlock_the_rank_that_went_astray_is_the_culprit(tmp_path):
     for rank in range(6):
         Rank(tmp_path, rank, 6).waits(*(("MPI_Recv", 0) if rank == 4 else ("MPI_Barrier",)))
