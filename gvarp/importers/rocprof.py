@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -69,20 +70,25 @@ class _Marker(Struct, gc=False):
 
 
 def read_rocprof(path: Path, new_profile: Callable[[Path], Profile], progress: Progress) -> None:
-    """In two passes, as records refer to names that may stand anywhere in the file."""
+    """rocprofv3 writes the names before the records. A file whose keys were reordered takes a second pass."""
     readers = []
-    with open_json(path, lambda size: progress(size // 2)) as stream:
+    with open_json(path, progress) as stream:
         for _ in _processes(stream):
             readers.append(reader := _Reader(new_profile(path)))
             try:
-                reader.read_definitions(stream)
+                reader.read(stream)
             except MALFORMED as error:
                 raise GvarpError(
                     f"{path} lacks definitions that rocprofv3 writes. Give the file as the profiler wrote it."
                 ) from error
-    with open_json(path, lambda size: progress(size // 2)) as stream:
-        for _, reader in zip(_processes(stream), readers, strict=False):
-            reader.read_records(stream)
+    if any(reader.passed_records for reader in readers):
+        with open_json(path) as stream:
+            for _, reader in zip(_processes(stream), readers, strict=False):
+                for key in stream.keys():  # noqa: SIM118
+                    if key == "buffer_records" and reader.passed_records:
+                        reader.read_records(stream)
+                    else:
+                        stream.skip()
 
 
 def _processes(stream: JsonStream) -> Iterator[int]:
@@ -99,10 +105,12 @@ class _Reader:
         self._kernels: dict[int, str] = {}
         self._operations: list[list[str]] = []  # by kind of record
         self._markers: dict[int, str] = {}  # by correlation id
+        self.passed_records = False
 
-    def read_definitions(self, stream: JsonStream) -> None:
-        profile = self.profile
+    def read(self, stream: JsonStream) -> None:
+        profile, awaited = self.profile, {"kernel_symbols", "strings"}
         for key in stream.keys():  # noqa: SIM118
+            awaited.discard(key)
             if key == "metadata":
                 metadata = stream.value()
                 profile.host = str(metadata.get("node", {}).get("hostname", ""))
@@ -118,7 +126,10 @@ class _Reader:
                     self._kernels[symbol.kernel_id] = name
             elif key == "strings":
                 self._read_strings(stream)
+            elif key == "buffer_records" and not awaited:
+                self.read_records(stream)
             else:
+                self.passed_records |= key == "buffer_records"
                 stream.skip()
 
     def _read_strings(self, stream: JsonStream) -> None:
@@ -138,20 +149,15 @@ class _Reader:
             "rccl_api": self._add_call,
             "marker_api": self._add_marker,
         }
-        for section in stream.keys():  # noqa: SIM118
-            if section != "buffer_records":
+        for key in stream.keys():  # noqa: SIM118
+            if not (add := adders.get(key)):
                 stream.skip()
                 continue
-            for key in stream.keys():  # noqa: SIM118
-                if key not in adders:
-                    stream.skip()
-                    continue
-                add = adders[key]
-                for record in _all(stream, _Record):
-                    try:
-                        add(record, record.start_timestamp, record.end_timestamp, record.correlation_id.internal)
-                    except MALFORMED:
-                        self.profile.malformed += 1
+            for record in _all(stream, _Record):
+                try:
+                    add(record, record.start_timestamp, record.end_timestamp, record.correlation_id.internal)
+                except MALFORMED:
+                    self.profile.malformed += 1
         self.profile.flush()
         self._kernels.clear()
         self._markers.clear()
@@ -163,8 +169,7 @@ class _Reader:
         dispatch = record.dispatch_info
         name = self._kernels.get(dispatch.kernel_id) or f"kernel {dispatch.kernel_id}"
         agent, stream = dispatch.agent_id.handle, (record.stream_id or dispatch.queue_id).handle
-        block = astuple(dispatch.workgroup_size)
-        grid = grid_in_blocks(astuple(dispatch.grid_size), block)
+        grid, block = _shape(dispatch.grid_size, dispatch.workgroup_size)
         self.profile.add_device(Kind.KERNEL, name, start_ns, end_ns, agent, stream, correlation, 0, grid, block)
 
     def _add_copy(self, record: Any, start_ns: int, end_ns: int, correlation: int) -> None:
@@ -183,6 +188,11 @@ class _Reader:
 
 def _all(stream: JsonStream, type_: type) -> Iterator[Any]:
     return chain.from_iterable(stream.records(type_))
+
+
+@lru_cache(maxsize=1 << 12)
+def _shape(items: _Size, block: _Size) -> tuple[Sequence[int], Sequence[int]]:
+    return grid_in_blocks(astuple(items), astuple(block)), astuple(block)
 
 
 def grid_in_blocks(items: Sequence[int], block: Sequence[int]) -> tuple[int, int, int]:
