@@ -6,7 +6,7 @@ from ...trace.columns import Columns, Ints
 from ..base.tables import Floats
 
 _AFFECTED = 0.35  # of the worst ranks' loss; a neighbour with one slow link of two has half
-_WORST = 0.8
+_APART = 1.12  # times the next rank's loss; ranks in the same place differ by less
 
 
 def behind_the_link(ranks: Ints, lost_ns: Floats, peers: Columns, hosts: Ints) -> Ints:
@@ -23,7 +23,6 @@ def behind_the_link(ranks: Ints, lost_ns: Floats, peers: Columns, hosts: Ints) -
         suspected = np.setdiff1d(hosts[ranks], cleared)
         return np.flatnonzero(np.isin(hosts, suspected)) if len(suspected) and remote.any() else ranks
     # A collective slows every member, and those behind the link the most.
-    standing_out = chosen[lost_ns[chosen] >= _WORST * lost_ns[chosen].max()]
-    others = np.setdiff1d(chosen, standing_out)
-    apart = len(others) and lost_ns[others].max() < 0.9 * lost_ns[standing_out].min()
-    return standing_out if apart else chosen
+    ordered = np.sort(lost_ns[chosen])
+    steps = ordered[1:] / ordered[:-1]
+    return chosen[lost_ns[chosen] > ordered[np.argmax(steps)]] if steps.max(initial=0) > _APART else chosen

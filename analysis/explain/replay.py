@@ -62,7 +62,7 @@ class Replay:
         inside = np.zeros(self._run.slots.bins, bool)
         for patch, loss in patches:
             inside[patch.first : patch.stop] = True
-            lost_ns[patch.first - first : patch.stop - first, patch.ranks] += self._exposed(patch, loss.signal.layer).T
+            lost_ns[patch.first - first : patch.stop - first, patch.ranks] += self._exposed(patch, loss).T
         saving_ns = call(lib.gv_replay, self._native, lost_ns, first, stop, np.zeros(3 * self._run.book.ranks))
         in_turn = any(loss.signal.name == "no_core" and len(loss.ranks) > 1 and not loss.steady for loss in losses)
         saving_ns += self._jitter_change_ns(inside, saving_ns, 2 * float(lost_ns.sum(axis=0).max()) * in_turn)
@@ -100,9 +100,9 @@ class Replay:
         unseen = min(run.slots.width_ns / run.step_ns, 1)
         return unseen * NormalDist().inv_cdf(1 - 0.625 / (run.book.ranks + 0.25)) * step_ns2**0.5 / run.step_ns
 
-    def _exposed(self, patch: Patch, layer: Layer) -> Grid:
+    def _exposed(self, patch: Patch, loss: Loss) -> Grid:
         """A host and its GPU work side by side, so a loss on one counts only as far as the other had to wait."""
-        book, width_ns = self._run.book, self._run.slots.width_ns
+        book, width_ns, layer = self._run.book, self._run.slots.width_ns, loss.signal.layer
         if "device_busy" not in book or layer in (Layer.COMM, Layer.MPI_IO):
             return patch.lost_ns
         cells, span_ns = patch.cells, (patch.stop - patch.first) * width_ns
@@ -110,6 +110,8 @@ class Replay:
         def total_ns(*terms: str) -> np.ndarray:
             return sum(book[term][cells].sum(axis=1, dtype=float) for term in terms)  # type: ignore[return-value]
 
+        if layer == Layer.CALC and loss.steady and loss.signal.measured:  # there is no other time to compare with
+            return np.minimum(patch.lost_ns, np.maximum(width_ns - book["device_busy"][cells], 0))
         if layer == Layer.CALC:
             busy_ns = total_ns("device_busy")
             # Outside the loss, the GPU shows how much idle time its work has anyway.

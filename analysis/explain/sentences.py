@@ -82,7 +82,7 @@ def _performance(run: Run, finding: Finding, ranks: np.ndarray, lost_ns: float) 
 def _pattern(run: Run, loss: Loss, performance: float) -> Pattern:
     if loss.pattern == Pattern.STALL and loss.times == 1 and performance > _STALLED:
         return Pattern.WINDOW
-    if loss.pattern == Pattern.WINDOW and performance < 0.1:
+    if loss.pattern == Pattern.WINDOW and loss.signal.layer == Layer.CALC and performance < 0.1:
         return Pattern.STALL
     return loss.pattern
 
