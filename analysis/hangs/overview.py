@@ -69,6 +69,10 @@ class Overview:
         own_ranks, times_ns = np.array([*progress_ns]), np.array([*progress_ns.values()])
         return int((times_ns + self.sweep.corrections.at(own_ranks, times_ns)).max())
 
+    def loop_ns(self) -> int | None:
+        """When the first rank of a running job got into its main loop, if one has."""
+        return self._tracker.loop_ns() if self._tracker else self.sweep.from_ns
+
     def warnings(self) -> list[str]:
         sweep, job, team, reader = self.sweep, self.sweep.job, self.sweep.team, self.sweep.reader
         unaligned = sweep.corrections.unaligned

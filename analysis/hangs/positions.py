@@ -63,6 +63,9 @@ class Tracker:
         known = ((rank, self._progress[rank]) for rank in ranks or self._job.processes)
         return {rank: progress.last_ns for rank, progress in known if progress.threads}
 
+    def loop_ns(self) -> int | None:
+        return min((rank.loop_ns for rank in self._progress.values() if rank.loop_ns is not None), default=None)
+
     def counts(self, keys: Collection[int]) -> dict[tuple[int, int], int]:
         """By rank and communicator key, the collectives that have returned, been posted or been issued."""
         table = self._collectives.table()

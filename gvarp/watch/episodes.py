@@ -17,6 +17,8 @@ _LEAST_OF_SHORT_RUN = 0.05
 QUIET_S, _LAST_QUIET_S = 3.0, 0.5
 # One that has come back this often, each time within so long, is awaited for twice its longest pause.
 _RETURNS, _RETURN_S = 2, 600.0
+# Before its main loop, a program loads libraries and reads its input, and all this is part of that.
+_OF_A_START = ("blocked", "io", "memory", "gc", "gil", "data_loader")
 _REMEMBERED = 1000  # episodes that are over; a look at the whole run finds them again
 
 
@@ -60,7 +62,7 @@ class Episodes:
 
     def update(self, look: Look) -> Iterator[tuple[str, Json]]:
         """The events of this look: `slowdown` or `recovered`, each with its finding."""
-        findings = [finding for finding in look.findings if self._counts(finding)]
+        findings = [finding for finding in look.findings if self._counts(finding, look)]
         for finding in sorted(findings, key=lambda finding: finding["start_s"]):
             if self._is_new(finding, look):
                 self.open.append(self._begin(finding))
@@ -78,13 +80,15 @@ class Episodes:
                 self._close(episode)
                 yield "recovered", episode.finding
 
-    def _counts(self, finding: Json) -> bool:
-        """It has a cause on evidence, which is neither the program's own work, nor this watcher, nor a known hang."""
+    def _counts(self, finding: Json, look: Look) -> bool:
+        """It has a cause on evidence, which is not the program's own work or start, this watcher, or a known hang."""
         if finding["confidence"] == "low" or finding["cause"] in ("unknown", "imbalance", "more_work"):
             return False
         if [intruder["pid"] for intruder in finding.get("intruders", [])[:1]] == [os.getpid()]:
             return False
         start_s, end_s = finding["start_s"], finding["end_s"]
+        if finding["cause"] in _OF_A_START and start_s + end_s <= 2 * look.loop_s:
+            return False
         hung_s = sum(max(min(end_s, to_s) - max(start_s, from_s), 0) for from_s, to_s in self._hangs)
         return 2 * hung_s <= end_s - start_s
 
@@ -108,6 +112,7 @@ class Episodes:
         return episode
 
     def _follow(self, episode: Episode, seen: list[Json], look: Look) -> None:
+        seen = [finding for finding in seen if finding["cause"] == episode.finding["cause"]] or seen
         largest, end_s = max(seen, key=lambda finding: finding["lost_s"]), max(finding["end_s"] for finding in seen)
         # The finding that is kept tells the whole episode, as long as some look still does.
         if look.from_s <= episode.start_s:

@@ -1,5 +1,6 @@
 """The analysis's pass, kept going on a growing trace, with summaries of the whole run and of its last minutes."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Collection
@@ -24,6 +25,7 @@ PATIENCE_NS = 2 * _S
 # A young run's slots are a few ms wide. From this size on they cost more than the calls, so they begin as a window's.
 _MANY_RANKS = 64
 _LEAST_TILE_NS = _S // 2  # a tile has a fixed cost
+_LEAST_STRIDE_NS = 16 * _S  # which is why a watcher that is behind catches up in long ones
 _BUSY_S = 0.5  # of reading at a time, so that a watcher that is behind still shows where it is
 
 
@@ -38,7 +40,7 @@ class Follower:
         expected_ns = max(lifetimes.last_event_ns, from_ns + 2 * WINDOW_NS * wide)
         self._whole = Summaries(job, self._options, self._scratch, from_ns, expected_ns)
         self._windows: deque[Summaries] = deque()  # the oldest first
-        self._stride_ns = _S
+        self._stride_ns = _LEAST_STRIDE_NS
         self._named: tuple[int, ClusterNames] | None = None  # with the number of nodes that it knows
 
     def close(self) -> None:
@@ -93,13 +95,13 @@ class Follower:
             stride_began_s, reached_ns = time.process_time(), sweep.reached_ns
             self._add_tiles(min(goal_ns, reached_ns + self._stride_ns))
             if time.process_time() - stride_began_s > _BUSY_S:
-                self._stride_ns = max(self._stride_ns // 2, _S)
+                self._stride_ns = max(self._stride_ns // 2, _LEAST_STRIDE_NS)
             elif sweep.reached_ns - reached_ns == self._stride_ns:
                 self._stride_ns *= 2
 
     def look(self, whole: bool = False) -> Look:
         """At the last minutes, or at the whole run."""
-        return _as_look(glance(self._sweep, self._whole if whole else self._recent, self._names()), final=False)
+        return self._as_look(glance(self._sweep, self._whole if whole else self._recent, self._names()), final=False)
 
     def last_look(self) -> tuple[Look, Json]:
         """Reads the rest of a job that is over. The summary has what an analysis would find."""
@@ -107,7 +109,7 @@ class Follower:
         self._add_tiles(None)
         outline = self._overview.outline()
         seen = glance(self._sweep, self._whole, self._names(), outline)
-        return _as_look(seen, final=True), seen.summary | {"warnings": outline.warnings}
+        return self._as_look(seen, final=True), seen.summary | {"warnings": outline.warnings}
 
     def still_s(self) -> float:
         """For how long no rank has made progress. What has been written but not read may hold some."""
@@ -124,6 +126,13 @@ class Follower:
 
     def describe(self, ending: Ending) -> Json:
         return ending.as_json(self._names(), self._sweep.start_ns)
+
+    def _as_look(self, seen: Glance, final: bool) -> Look:
+        findings, budget, steps = (seen.summary[key] for key in ("findings", "budget", "steps"))
+        loop_ns = self._overview.loop_ns()
+        loop_s = math.inf if loop_ns is None else self._seconds(loop_ns)
+        step_s = steps and steps["median_s"]
+        return Look(seen.from_s, seen.to_s, findings, seen.slot_s, loop_s, final, budget, step_s, seen.speeds)
 
     def _names(self) -> ClusterNames:
         """Finding the lines of call sites takes long, and a job soon stops adding any."""
@@ -160,9 +169,3 @@ class Follower:
             for summaries in (self._whole, *self._windows):
                 summaries.add(tile)
             del tile  # before the next one is read
-
-
-def _as_look(seen: Glance, final: bool) -> Look:
-    summary = seen.summary
-    step_s = summary["steps"] and summary["steps"]["median_s"]
-    return Look(seen.from_s, seen.to_s, summary["findings"], seen.slot_s, final, summary["budget"], step_s, seen.speeds)

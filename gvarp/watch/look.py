@@ -17,6 +17,7 @@ class Look:
     to_s: float
     findings: list[Json]  # as in summary.json
     slot_s: float = 0  # how exact their edges are
+    loop_s: float = 0  # when the job's first phase ended; infinite while that lasts
     final: bool = False  # it is of the whole run, which is over
     budget: Json = field(default_factory=dict)
     step_s: float | None = None

@@ -85,6 +85,7 @@ def test_what_raises_no_alarm():
         finding(0, 10, [2], cause="more_work"),
         finding(0, 10, [3], lost_s=0.1),
         finding(0, 10, [4], intruders=[{"pid": os.getpid()}]),
+        finding(2, 12, [7], cause="gc"),
         finding(100, 121, [5], cause="blocked"),
     ]
-    assert events([Look(0, 122, [*quiet, finding(118, 122.5, [6])])], episodes) == [(122, "slowdown", [6])]
+    assert events([Look(0, 122, [*quiet, finding(118, 122.5, [6])], loop_s=10)], episodes) == [(122, "slowdown", [6])]
