@@ -48,7 +48,7 @@ def listen(work: Callable[[], None]) -> None:
     launches = {call.correlation: call for call in calls}
     launched = [(activity, launches.get(activity.correlation, Call("", 0))) for activity in activities]
     heard = {
-        "version": roctracer.version,
+        "source": f"roctracer {roctracer.version}",
         "kernels": [[done.kernel or call.kernel, call.grid, call.block] for done, call in launched if call.grid],
         "copies": [done.bytes or call.bytes for done, call in launched if done.kind == "copy"],
         "clock_error_ns": max([0] + [max(start_ns - done.start_ns, done.end_ns - end_ns) for done in activities]),

@@ -53,7 +53,9 @@ struct gv_dim3 {
 struct gv_hip_kernel {
     const void *function;
     struct gv_dim3 grid, block;
-    void **parameters;
+    void **parameters, *parameters_value;
+    uint32_t shared_bytes; /* or a size_t, which ends at the same place */
+    void *stream;
 };
 
 struct gv_hip_module_kernel {
@@ -74,7 +76,9 @@ struct gv_hip_item_kernel {
 
 struct gv_hip_config {
     struct gv_dim3 grid, block;
-    uint64_t unused[4];
+    uint64_t shared_bytes;
+    void *stream;
+    uint64_t unused[2];
 };
 
 struct gv_hip_configured_kernel {
@@ -104,6 +108,25 @@ struct gv_hip_copy_2d {
     uint32_t kind;
 };
 
+struct gv_hip_fill {
+    const void *to;
+    int32_t value;
+    size_t bytes;
+};
+
+struct gv_hip_graph {
+    const void *graph;
+    void *stream;
+};
+
+struct gv_hip_wait {
+    void *stream;
+};
+
+struct gv_hip_device {
+    int32_t number;
+};
+
 union gv_hip_arguments {
     struct gv_hip_kernel kernel;
     struct gv_hip_module_kernel module_kernel;
@@ -112,6 +135,10 @@ union gv_hip_arguments {
     struct gv_hip_directed_copy to_device, from_device, within_device;
     struct gv_hip_copy copy;
     struct gv_hip_copy_2d copy_2d;
+    struct gv_hip_fill fill;
+    struct gv_hip_graph graph;
+    struct gv_hip_wait hold, event_wait;
+    struct gv_hip_device device;
 };
 
 struct gv_hip_api_data {

@@ -137,7 +137,7 @@ class Roctracer:
         if (given := getattr(arguments, shape, None)) is None:
             return call
         if not shape.endswith("kernel"):
-            return call._replace(bytes=given.width * given.height if shape == "copy_2d" else given.bytes)
+            return call._replace(bytes=given.width * given.height if shape == "copy_2d" else getattr(given, "bytes", 0))
         if not given.function or (shape.startswith("configured") and not given.config):
             return call  # the launch is about to fail
         on_host = shape in ("kernel", "configured_kernel")

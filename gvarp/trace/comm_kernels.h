@@ -26,5 +26,8 @@ COMM_KERNEL("allreduce_fusion_kernel")
 /* PyTorch's symmetric memory */
 COMM_KERNEL("_shot_all_reduce")
 COMM_KERNEL("multimem_all_")
+/* HIP waits for a value in memory with a kernel of its own. */
+COMM_KERNEL("__amd_rocclr_streamOpsWait")
+COMM_KERNEL("__amd_rocclr_batchMemOp")
 /* Transformer Engine */
 COMM_KERNEL("userbuffers_")

@@ -84,6 +84,7 @@ class Properties:
     options: dict[str, Any] = field(default_factory=dict)
     mpi: str = ""
     keep_last_bytes: int = 0
+    gpu_source: str = ""  # which of AMD's two interfaces reported the GPU's work
     python: str = ""  # the interpreter's version, where its pauses were watched
     started_by: str = ""  # "MPI_Comm_spawn", in a process that another job spawned
     evidence: list[str] = field(default_factory=list)  # what was watched; all else is unknown

@@ -1,5 +1,6 @@
 """What the time before a kernel's start counts as: in made-up traces, and in those of programs/peers.c on an H100."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from gvarp.trace.definitions import Device, Properties
 from gvarp.trace.format import Kind, StreamState
 from gvarp.trace.writer import TraceWriter
 from tests.importers.profiles import event, kernel, write_profile
-from tests.support import gvarp_cli, unpacked
+from tests.support import gvarp_cli, run, unpacked
 
 RECORDED = Path(__file__).with_name("h100")
 MS, LATENCY_NS = 10**6, 20_000
@@ -82,6 +83,27 @@ def test_a_profile_blames_the_slow_rank_and_not_those_that_wait(tmp_path, monkey
     gvarp_cli("import", "-o", tmp_path / "trace", tmp_path / "profiles")
     monkeypatch.setenv("GVARP_COMM_KERNELS", "my_exchange")  # only now, as a user would after a first look
     assert culprits(gvarp.open_trace(tmp_path / "trace")) == [("gpu_slow", [1])]
+
+
+def check_the_slow_peer(trace):
+    waiting = kernels_of(trace).query("rank == 0")
+    assert waiting["delay_ns"].sum() < 10 * MS and waiting["stream_wait_ns"].sum() > 2000 * MS
+    assert culprits(trace) == [("gpu_slow", [1])]
+
+
+@pytest.mark.parametrize("mode", ["value", "event"])
+def test_a_recorded_stream_that_waits_for_a_slow_peer_is_not_blamed(tmp_path, mode):
+    check_the_slow_peer(gvarp.open_trace(unpacked(RECORDED / mode, tmp_path)))
+
+
+@pytest.mark.alone
+@pytest.mark.skipif(not (Path("/dev/nvidiactl").exists() and shutil.which("nvcc")), reason="needs a GPU and nvcc")
+@pytest.mark.parametrize("mode", ["value", "event"])
+def test_a_live_stream_that_waits_for_a_slow_peer_is_not_blamed(jsirun, tmp_path, mode):
+    run("nvcc", RECORDED.with_name("programs") / "peers.c", "-lcuda", "-o", tmp_path / "peers")
+    rank = f"WORLD_SIZE=2 {jsirun} --accl --run-id job -o trace ./peers {mode} 3 /dev/shm/gvarp-peers-$$"
+    run("sh", "-c", f"RANK=0 {rank} & RANK=1 {rank}; wait; rm /dev/shm/gvarp-peers-$$", cwd=tmp_path)
+    check_the_slow_peer(gvarp.open_trace(tmp_path / "trace"))
 
 
 def test_a_recorded_slow_host_function_is_no_contention(tmp_path):

@@ -1,5 +1,7 @@
 """AMD's and NVIDIA's own headers, and stand-in libraries that are built on them."""
 
+import json
+import re
 import shutil
 import sys
 import tempfile
@@ -49,7 +51,7 @@ def rocm(vendor: Path, tmp_path_factory: pytest.TempPathFactory) -> Rocm:
     lib.mkdir()
 
     def compile_(name: str) -> None:
-        run("g++", *amd_flags(vendor), "-fPIC", "-c", STANDINS / f"{name}.cpp", "-o", root / f"{name}.o")
+        run("g++", *amd_flags(vendor), f"-I{root}", "-fPIC", "-c", STANDINS / f"{name}.cpp", "-o", root / f"{name}.o")
 
     def link(name: str, output: Path, *others: object) -> Path:
         run("g++", "-pthread", root / f"{name}.o", *others, "-Wl,-rpath,$ORIGIN:$ORIGIN/lib", "-o", output)
@@ -58,11 +60,31 @@ def rocm(vendor: Path, tmp_path_factory: pytest.TempPathFactory) -> Rocm:
     def library(name: str, soname: str, *others: object) -> Path:
         return link(name, lib / soname, "-shared", f"-Wl,-soname,{soname}", *others)
 
+    ids = (vendor / "amd/include/rocprofiler-sdk/hip/runtime_api_id.h").read_text()
+    (root / "sdk_names.h").write_text("".join(f'"{name}",' for name in re.findall(r"API_ID_(hip\w+)", ids)))
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(compile_, ("hip", "roctracer", "hsa", "program")))
-    hsa = library("hsa", "libhsa-runtime64.so.1")
-    hip = library("hip", "libamdhip64.so", hsa)
+        list(pool.map(compile_, ("sdk", "hip", "roctracer", "hsa", "program", "register")))
+    register = library("register", "librocprofiler-register.so.0")
+    hsa = library("hsa", "libhsa-runtime64.so.1", register)
+    hip = library("hip", "libamdhip64.so", hsa, register)
+    link("sdk", root / "librocprofiler-sdk.so.1", "-shared", hsa)
     library("roctracer", "libroctracer64.so.4", hip, hsa)
     link("program", root / "program", hip)
     link("program", root / "program.so", "-shared", hip)
     return Rocm(root)
+
+
+@pytest.fixture(scope="session")
+def rocm7(rocm: Rocm, tmp_path_factory: pytest.TempPathFactory) -> Rocm:
+    """The same with rocprofiler-sdk."""
+    root = shutil.copytree(rocm.root, tmp_path_factory.mktemp("rocm7"), dirs_exist_ok=True)
+    (root / "librocprofiler-sdk.so.1").rename(root / "lib" / "librocprofiler-sdk.so.1")
+    return Rocm(root)
+
+
+@pytest.fixture
+def parameter_file(tmp_path: Path) -> Path:
+    critical = [{"param": 1, "offset": 0, "size": 4}]
+    kernels = [{"name": name, "critical": critical, "data_dependent": False} for name in ("_Z4workPfi", "module_work")]
+    (tmp_path / "kernels.json").write_text(json.dumps({"kernels": kernels}))
+    return tmp_path / "kernels.json"

@@ -51,13 +51,16 @@ MEANINGS = {
     "from": "src|symbol",
     "bytes": "sizeBytes",
     "kind": "kind",
+    "stream": "stream|hStream",
+    "number": "deviceId",
     "width": "width",
     "height": "height",
     **{f"grid_{axis}": f"gridDim{axis.upper()}" for axis in "xyz"},
     **{f"items_{axis}": f"globalWorkSize{axis.upper()}" for axis in "xyz"},
     **{f"block_{axis}": f"(blockDim|localWorkSize){axis.upper()}" for axis in "xyz"},
 }
-UNREAD = {"shared_bytes", "stream", "config_value", "to_pitch", "from_pitch"}
+UNREAD = {"shared_bytes", "config_value", "parameters_value", "to_pitch", "from_pitch", "value", "graph"}
+WITHOUT_ARGUMENTS = {"plain", "query", "hold_any", "foreign_event", "waiting_node", "capture_begin", "capture_end"}
 SHAPE_TYPES = {name: field.type for name, field in ffi.typeof("union gv_hip_arguments").fields}
 
 
@@ -68,12 +71,12 @@ def members(struct):
 def argument_checks(profile):
     for call, shape in SHAPES.items():
         yield f"static_assert(HIP_API_ID_{call} != HIP_API_ID_NONE);"
-        if shape in ("plain", "query"):
+        if shape in WITHOUT_ARGUMENTS:
             continue
         theirs = re.findall(r"(\w+);", re.search(rf"struct \{{([^{{}}]*)\}} {call};", profile)[1])
         for (ours, _), their in zip(SHAPE_TYPES[shape].fields, theirs, strict=False):
-            yield f"SAME(gv_hip_api_data, args.{shape}.{ours}, hip_api_data_t, args.{call}.{their})"
             if ours not in UNREAD:
+                yield f"SAME(gv_hip_api_data, args.{shape}.{ours}, hip_api_data_t, args.{call}.{their})"
                 assert re.fullmatch(MEANINGS[ours], their), (call, ours, their)
                 assert f"cb_data.args.{call}.{their} = " in profile, f"{call} does not fill {their}"
         assert len(theirs) >= len(SHAPE_TYPES[shape].fields)
@@ -89,6 +92,8 @@ def checks(vendor):
     for ours in ("grid", "block"):
         yield f"SAME(gv_hip_config, {ours}, hipLaunchConfig_t, {ours}Dim)"
         yield from (f"SAME(gv_hip_config, {ours}.{a}, HIP_LAUNCH_CONFIG, {ours}Dim{a.upper()})" for a in "xyz")
+    yield "SAME(gv_hip_config, stream, hipLaunchConfig_t, stream)"
+    yield "SAME(gv_hip_config, stream, HIP_LAUNCH_CONFIG, hStream)"
     for ours in ffi.list_types()[0]:
         theirs = f"({CALLBACKS[ours]})0" if ours in CALLBACKS else ours.removeprefix("gv_")
         yield f"static_assert(passed_alike(({ours} *)0, {theirs}));"
@@ -108,7 +113,7 @@ def test_they_match(vendor):
 def test_no_struct_escapes_the_comparison():
     shapes = {shape.cname.removeprefix("struct ") for shape in SHAPE_TYPES.values()}
     assert set(ffi.list_types()[1]) == {*STRUCTS, *shapes, "gv_hip_api_data", "gv_hip_config"}
-    assert set(SHAPES.values()) == {*SHAPE_TYPES, "plain", "query"}
+    assert set(SHAPES.values()) == {*SHAPE_TYPES, *WITHOUT_ARGUMENTS}
     assert len(SHAPES) == DECLARATIONS.with_name("calls.h").read_text().count("\nCALL(")
 
 
@@ -116,7 +121,7 @@ def test_the_comparison_notices_mistakes(vendor, tmp_path):
     mistakes = {
         "GV_HIP_OP_ID_COPY = 1": ("GV_HIP_OP_ID_COPY = 2", "GV_HIP_OP_ID_COPY"),
         "uint32_t domain, kind, op;": ("uint32_t domain, op, kind;", "gv_activity_record, kind"),
-        "uint64_t unused[4];": ("uint64_t unused[3];", "configured_kernel.function"),
+        "uint64_t unused[2];": ("uint64_t unused[3];", "configured_kernel.function"),
         "get_timestamp(uint64_t *": ("get_timestamp(uint64_t ", "gv_roctracer_get_timestamp"),
     }
     text = DECLARATIONS.read_text()

@@ -22,6 +22,16 @@ def test_python_and_the_tracer_agree(check):
     assert result[:2] == (State.OK, "roctracer 4.1 reported 3 kernels and a copy, and jsirun --accl recorded the same")
 
 
+def test_rocprofiler_sdk_is_checked_also_without_a_usable_roctracer(check, rocm7):
+    result = check(**rocm7.env, STANDIN_OTHER_VERSION=1)
+    assert result[:2] == (State.OK, "rocprofiler-sdk 1.2 reported 3 kernels and a copy to jsirun --accl")
+
+
+def test_records_that_the_sdk_drops_are_a_fault_with_a_way_round(check, rocm7):
+    result = check(**rocm7.env, STANDIN_DROP=3)
+    assert result.state == State.LIMITED and "2 kernels" in result.detail and "GVARP_HIP_SOURCE" in result.remedy
+
+
 @pytest.mark.parametrize(
     ("fault", "cause", "remedy"),
     [

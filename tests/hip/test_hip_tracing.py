@@ -12,6 +12,7 @@ from gvarp.rocm.declarations import AMD
 from gvarp.trace.dump import tables
 from gvarp.trace.files import read_process
 from gvarp.trace.format import Kind
+from tests.hip.rocm import traced
 from tests.support import gvarp_cli, run
 
 WORK = "_Z4workPfi"
@@ -37,25 +38,10 @@ print(json.dumps([[item._asdict() for item in items] for items in (calls, activi
 
 @pytest.fixture
 def trace(jsirun, rocm, tmp_path):
-    """Traces a scenario. Returns the command's result, the process, its calls and its device rows in time order."""
-
     def trace(scenario, *options, program=(rocm.program,), **how):
-        done = run(jsirun, "--accl", *options, "-o", tmp_path / "trace", "--", *program, scenario, **how)
-        process = max(map(read_process, (tmp_path / "trace").glob("*.gvt")), key=lambda found: len(found.chunks))
-        found = tables(process)
-        device = found["device"].sort_values("start_ns", ignore_index=True)
-        device["launch"] = [process.nodes[node].name if node else "" for node in device["launch_node"]]
-        return done, process, found["calls"], device
+        return traced(jsirun, tmp_path / "trace", *options, "--", *program, scenario, **how)
 
     return trace
-
-
-@pytest.fixture
-def parameter_file(tmp_path):
-    critical = [{"param": 1, "offset": 0, "size": 4}]
-    kernels = [{"name": name, "critical": critical, "data_dependent": False} for name in (WORK, "module_work")]
-    (tmp_path / "kernels.json").write_text(json.dumps({"kernels": kernels}))
-    return tmp_path / "kernels.json"
 
 
 def analyze(tmp_path):
@@ -217,6 +203,7 @@ def test_what_cannot_be_traced_gets_one_warning_and_runs(jsirun, rocm, tmp_path,
             "-shared",
             tmp_path / "old.o",
             lib / "libhsa-runtime64.so.1",
+            lib / "librocprofiler-register.so.0",
             "-Wl,-rpath,$ORIGIN",
             "-o",
             lib / "libamdhip64.so",

@@ -104,3 +104,13 @@ def test_the_recorded_hang_keeps_every_finished_kernel_and_names_the_absent_rank
     ending = trace.analyze().summary["ending"]
     (collective,) = ending["collectives"]
     assert (ending["culprits"], collective["never_entered"], collective["number"]) == ([1], [1], 20)
+    assert ending["places"][0]["stack"][0] == "load_batch (torch_hang.py:19)"
+
+
+def test_the_recorded_graph_and_the_group_that_nccl_cut_in_two(tmp_path):
+    """Of programs/torch_graphs.py."""
+    trace = gvarp.open_trace(unpacked(RECORDED / "graphs", tmp_path))
+    kernels = trace.segments().query("thread == -1 and category == 'comm'").sort_values("start_ns")
+    waited = kernels[kernels["wait_ns"] > 100e6]
+    assert list(zip(waited["rank"], waited["late_rank"], strict=True)) == [(1, 0), (0, 1)] * 3 + [(0, 1)]
+    assert kernels["name"].astype(str).str.contains("SendRecv").sum() == 2 * 2

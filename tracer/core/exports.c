@@ -14,7 +14,7 @@
 
 /* Names that are ours alone, and names whose wrappers have nothing to do without --accl. */
 static const char *const own_prefixes[] = {"gvarp_", "InitializeInjection", "__asan_default_options", HOOK, NULL};
-static const char *const gpu_prefixes[] = {"nccl", "cupti", "hsa_", "roctx", "InitializeInjection", NULL};
+static const char *const gpu_prefixes[] = {"nccl", "cupti", "hsa_", "roctx", "rocprofiler_", "InitializeInjection", NULL};
 
 static struct export {
     ElfW(Sym) *symbol;

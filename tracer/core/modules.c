@@ -10,7 +10,7 @@
 static const char *const runtimes[] = {
     "libmpi.", "libmpi_", "libmpi-", "libmpich", "libmpifort", "libmpicxx", "libfmpich", "libopen-pal", "libopen-rte",
     "mca_", "libcuda.", "libcudart", "libcupti", "libnccl", "libnvToolsExt", "libamdhip", "libhsa-runtime", "librccl",
-    "libroctracer", "libroctx",
+    "libroctracer", "libroctx", "librocprofiler",
 };
 static const char *const interpreters[] = {"python", "libpython", "libpypy", "_cffi_backend", "_ctypes.", "libffi.", "libffi-"};
 

@@ -78,7 +78,7 @@ struct gv_device_call {
     int64_t bytes;                      /* of a copy */
     struct gv_kernel *kernel;           /* or NULL */
     struct gv_stream stream;
-    bool is_graph;
+    bool is_graph, owes_record;         /* the second is for gv_device_count_missing */
     struct gv_arguments arguments;      /* read only if --kernel-params lists the kernel */
     uint32_t grid[3], block[3];         /* only where the vendor's record lacks them; the grid in blocks */
 };

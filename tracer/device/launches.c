@@ -62,14 +62,14 @@ void gv_prepare_launches(void) {
 #endif
 }
 
-static uint64_t remember(const struct gv_launch *launch) {
+static uint64_t remember(const struct gv_launch *launch, bool owes_record) {
     if (GV_UNLIKELY(!GV_LOAD(ring, relaxed)) && !allocate_ring()) return 0;
     uint64_t number = atomic_fetch_add_explicit(&launch_count, 1, memory_order_relaxed) + 1;
     struct slot *slot = slot_of(number);
     _Atomic uint64_t *bucket = bucket_of(launch->correlation);
     slot->launch = *launch;
     GV_STORE(slot->exit, 0, relaxed);
-    GV_STORE(slot->owes_record, launch->kernel && !gv_capturing(), release);
+    GV_STORE(slot->owes_record, owes_record, release);
     slot->older = GV_LOAD(*bucket, relaxed);
     while (!atomic_compare_exchange_weak(bucket, &slot->older, number)) continue;
     /* The ring has left the cache by the time it comes round. */
@@ -128,7 +128,7 @@ static uint64_t note_launch(const struct gv_device_call *call) {
     if (GV_UNLIKELY(gv_may_communicate(call->kernel))) gv_take_operations(&launch, call->stream.handle);
     if (launch.owner == GV_OWNER_PROGRAM && call->kernel && call->kernel->listed)
         launch.has_parameters = gv_read_parameters(call->kernel, &call->arguments, &launch.parameters);
-    return remember(&launch);
+    return remember(&launch, call->owes_record && !gv_capturing());
 }
 
 /* Libraries allocate on threads of their own, and NCCL may start one for each launch. Those do not compute. */

@@ -29,6 +29,7 @@ static struct buffer {
 } *buffers, *filling;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic uint64_t lost, unfinished;
+_Atomic bool gv_device_ending;
 
 GV_HELD_AT_FORK(lock);
 
@@ -41,7 +42,7 @@ void gv_device_lost(uint64_t count) { lost += count; }
 
 void gv_device_unfinished(uint64_t count) {
     lost += count;
-    unfinished += count;
+    if (gv_device_ending) unfinished += count;
 }
 
 uint64_t gv_device_lost_count(void) { return lost; }

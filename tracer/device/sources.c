@@ -12,6 +12,7 @@
 #include "core/thread.h"
 #include "device/hooks.h"
 #include "device/operations.h"
+#include "device/rows.h"
 
 #define PERIOD_NS 200000000LL
 #define FLUSH_TIMEOUT_NS 2000000000LL
@@ -35,7 +36,9 @@ static void stop(const struct gv_device_source *only) {
     if (!gv_tracing() || owner != getpid() || pthread_mutex_timedlock(&lock, &deadline)) return;
     for (size_t i = 0; i < MAX_SOURCES; i++) {
         if (!sources[i] || (only && sources[i] != only)) continue;
+        gv_device_ending = true;
         if (sources[i]->flush) sources[i]->flush(true);
+        gv_device_ending = false;
         sources[i] = NULL;
     }
     pthread_mutex_unlock(&lock);

@@ -1,20 +1,15 @@
-/* HIP has no hook for tools, but every program's first HIP call starts the HSA runtime underneath. That is seen here,
+/* Every program's first HIP call starts the HSA runtime underneath. That is seen here,
  * whether HIP was linked or opened later, and early enough for that first call to be traced. */
 #include <dlfcn.h>
 
 #include "hip/hip.h"
 
-static gv_hip_backend *const backends[] = {gv_roctracer_start};
-
 static const char *start(void *hip, void *hsa) {
-    if (gv_rocm_loaded("librocprofiler-sdk-tool") || gv_rocm_loaded("libroctracer_tool"))
+    if (gv_rocprof_runs())
         return "rocprof is tracing this program, so only the host is recorded. Use one tool at a time.";
     gv_hip_bind_names(hip);
     gv_hip_find_devices(hsa);
-    const char *problem = NULL;
-    for (size_t i = 0; i < GV_LENGTH(backends); i++)
-        if (!(problem = backends[i](hip))) break;
-    return problem;
+    return gv_sdk_start() ? NULL : gv_roctracer_start(hip);
 }
 
 static void attach(void *hsa, bool hsa_runs) {

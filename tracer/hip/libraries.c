@@ -30,8 +30,8 @@ void *gv_rocm_loaded(const char *prefix) {
 }
 
 /* `directory` is `length` bytes long and ends where `separator` begins. */
-static void *open_in(const char *directory, int length, const char *separator, const char *name) {
-    static const char *const suffixes[] = {".so.4", ".so"}; /* PyTorch's wheel has only the second */
+static void *open_in(const char *directory, int length, const char *separator, const char *name, const char *suffix) {
+    const char *suffixes[] = {suffix, ".so"}; /* PyTorch's wheel has only the second */
     void *library = NULL;
     for (size_t i = 0; i < GV_LENGTH(suffixes) && !library; i++) {
         char path[PATH_MAX];
@@ -41,13 +41,22 @@ static void *open_in(const char *directory, int length, const char *separator, c
     return library;
 }
 
-void *gv_rocm_load(const char *name, const void *beside) {
-    void *library = gv_rocm_loaded(name);
+void *gv_rocm_load_beside(const char *name, const char *suffix, const void *beside) {
+    char prefix[NAME_MAX];
+    snprintf(prefix, sizeof prefix, "%s.so", name);
+    void *library = gv_rocm_loaded(prefix);
     Dl_info place;
-    const char *slash = dladdr(beside, &place) ? strrchr(place.dli_fname, '/') : NULL, *root = getenv("ROCM_PATH");
+    const char *slash = !library && dladdr(beside, &place) ? strrchr(place.dli_fname, '/') : NULL;
+    return slash ? open_in(place.dli_fname, slash - place.dli_fname, "/", name, suffix) : library;
+}
+
+void *gv_rocm_load(const char *name, const char *suffix, const void *beside) {
+    const char *root = getenv("ROCM_PATH");
     if (!root || !*root) root = "/opt/rocm";
     /* Its own release first: a machine often has several. */
-    if (!library && slash) library = open_in(place.dli_fname, slash - place.dli_fname, "/", name);
-    if (!library) library = open_in("", 0, "", name);
-    return library ? library : open_in(root, strlen(root), "/lib/", name);
+    void *library = gv_rocm_load_beside(name, suffix, beside);
+    if (!library) library = open_in("", 0, "", name, suffix);
+    return library ? library : open_in(root, strlen(root), "/lib/", name, suffix);
 }
+
+bool gv_rocprof_runs(void) { return gv_rocm_loaded("librocprofiler-sdk-tool") || gv_rocm_loaded("libroctracer_tool"); }

@@ -35,7 +35,7 @@ static void on_call(uint32_t domain, uint32_t op, const void *given, void *trace
     const struct gv_hip_api_data *data = given;
     const struct gv_hip_call *call = traced;
     if (data->phase == GV_ACTIVITY_API_PHASE_ENTER) gv_hip_enter(call, data->correlation_id, &data->args, __builtin_return_address(0));
-    else gv_device_leave(call->polls); /* the callback is not told a query's answer */
+    else gv_hip_leave(call);
 }
 
 static enum gv_direction direction_of(uint32_t kind) {
@@ -131,6 +131,7 @@ static void flush(bool last) {
     /* roctracer's tables are destroyed at exit, after which HIP must not call into it. */
     if (last && !displaced) disable();
     roctracer.flush_activity_expl(pool);
+    if (!displaced) gv_device_count_missing(last); /* some releases drop records without a word */
 }
 
 static bool bind_library(void *library) {
@@ -162,7 +163,7 @@ const char *gv_roctracer_start(void *hip) {
     /* roctracer would abort the program for want of it. */
     void *hook = dlsym(hip, "hipRegisterTracerCallback");
     if (!hook) return "this HIP runtime has no hipRegisterTracerCallback" HOST_ONLY "Use a newer ROCm.";
-    void *library = gv_rocm_load("libroctracer64", hook);
+    void *library = gv_rocm_load("libroctracer64", ".so.4", hook);
     if (!library) return "libroctracer64.so was not found" HOST_ONLY "Install ROCm's roctracer package, or set ROCM_PATH.";
     if (!bind_library(library)) return "this roctracer does not have interface 4.1" HOST_ONLY "Use the one of ROCm 6 or 7.";
     gv_hip_clock_update(&hsa_clock, read_clock_ns);
@@ -170,5 +171,6 @@ const char *gv_roctracer_start(void *hip) {
     if (!open_pool()) return refusal();
     const char *problem = enable() ? NULL : refusal();
     if (problem || !gv_device_start(&source)) disable();
+    else gv_set_process_text("gpu_source", "roctracer");
     return problem;
 }

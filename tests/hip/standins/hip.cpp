@@ -35,6 +35,8 @@ static thread_local ihipGraph *capturing;
 static thread_local struct { dim3 grid, block; size_t shared; hipStream_t stream; } pushed;
 
 static bool start() {
+    static void *table = &hook;
+    static const int registered [[maybe_unused]] = rocprofiler_register_library_api_table("hip", nullptr, 1, &table, 1, nullptr);
     static const bool started = (began_ns = monotonic_ns(), hsa_init() == HSA_STATUS_SUCCESS);
     return started;
 }
@@ -189,8 +191,11 @@ hipError_t hipStreamQuery(hipStream_t stream) { API(hipStreamQuery); return repo
 hipError_t hipStreamSynchronize(hipStream_t stream) { API(hipStreamSynchronize); return finish(); }
 hipError_t hipDeviceSynchronize() { API(hipDeviceSynchronize); return queue(call, nullptr, {HIP_OP_ID_BARRIER, 0, 0, nullptr, 0}), finish(); }
 
-hipError_t hipStreamBeginCapture(hipStream_t, hipStreamCaptureMode) { return capturing = new ihipGraph, hipSuccess; }
-hipError_t hipStreamEndCapture(hipStream_t, hipGraph_t *graph) { return *graph = capturing, capturing = nullptr, hipSuccess; }
+hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned flags) { API(hipStreamWaitEvent); return hipSuccess; }
+hipError_t hipLaunchHostFunc(hipStream_t stream, hipHostFn_t fn, void *userData) { API(hipLaunchHostFunc); return hipSuccess; }
+
+hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) { API(hipStreamBeginCapture); return capturing = new ihipGraph, hipSuccess; }
+hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t *pGraph) { API(hipStreamEndCapture); return *pGraph = capturing, capturing = nullptr, hipSuccess; }
 hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t *exec, hipGraph_t graph, unsigned long long) { return *exec = (hipGraphExec_t) new ihipGraph(*graph), hipSuccess; }
 hipError_t hipGraphDestroy(hipGraph_t graph) { return delete graph, hipSuccess; }
 hipError_t hipGraphExecDestroy(hipGraphExec_t exec) { return hipGraphDestroy((hipGraph_t)exec); }

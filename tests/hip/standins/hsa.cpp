@@ -15,6 +15,7 @@ static std::map<const char *, hsa_amd_pointer_info_t> allocations;
 static hsa_agent_t agent_at(int index) { return {0x7e0000000000ull + index}; }
 
 hsa_status_t hsa_init() {
+    static const int registered [[maybe_unused]] = rocprofiler_register_library_api_table("hsa", nullptr, 1, nullptr, 0, nullptr);
     started = !getenv("STANDIN_NO_GPU");
     return started ? HSA_STATUS_SUCCESS : HSA_STATUS_ERROR_OUT_OF_RESOURCES;
 }

@@ -83,6 +83,17 @@ static void graph() {
     for (int i = 0; i < 1000; i++) OK(hipStreamQuery(stream));
 }
 
+static void waits() {
+    OK(hipStreamWaitEvent(stream, nullptr, 0));
+    launch(10);
+    OK(hipSetDevice(1)); // from here on, an event may be the other GPU's
+    OK(hipStreamWaitEvent(stream, nullptr, 0));
+    launch(10), launch(10);
+    OK(hipLaunchHostFunc(stream, nullptr, nullptr));
+    launch(10);
+    OK(hipStreamSynchronize(stream));
+}
+
 static void mistakes() {
     EXPECT(hipLaunchKernel(nullptr, 1, 1, nullptr, 0, stream), hipErrorInvalidDeviceFunction);
     EXPECT(hipLaunchKernel(pageable, 1, 1, nullptr, 0, stream), hipErrorInvalidDeviceFunction);
@@ -121,6 +132,7 @@ extern "C" int scenario(const char *name) {
     set_up();
     if (!strcmp(name, "every_call")) every_call();
     else if (!strcmp(name, "graph")) graph();
+    else if (!strcmp(name, "waits")) waits();
     else if (!strcmp(name, "mistakes")) mistakes();
     else if (!strcmp(name, "threads")) threads();
     else if (!strcmp(name, "steps")) steps(2, false);

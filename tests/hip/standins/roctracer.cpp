@@ -57,7 +57,7 @@ static std::shared_mutex tables;
 
 static void hook(uint32_t domain, uint32_t op, void *data) {
     std::shared_lock held(tables);
-    if (domain == ACTIVITY_DOMAIN_HIP_OPS && pools[op]) pools[op]->write(*(roctracer_record_t *)data);
+    if (domain == ACTIVITY_DOMAIN_HIP_OPS && pools[op] && !standin_drops(op == HIP_OP_ID_DISPATCH)) pools[op]->write(*(roctracer_record_t *)data);
     if (domain == ACTIVITY_DOMAIN_HIP_API && callbacks[op].function) callbacks[op].function(domain, op, data, callbacks[op].argument);
 }
 
