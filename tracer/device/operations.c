@@ -69,7 +69,8 @@ static struct comm *find(int32_t id) {
 
 static GV_COLD struct comm *add(int32_t id) {
     GV_PROTECT_CALLER;
-    if (!id || (!all && !(all = calloc(1, sizeof *all)))) return NULL;
+    if (id && !all) all = calloc(1, sizeof *all);
+    if (!id || !all) return NULL;
     struct comm *slot = all->comms;
     if (comm_count < MAX_COMMS) slot += comm_count++;
     else EACH_COMM(comm) if (comm->last_used < slot->last_used) slot = comm;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "core/map.h"
-#include "core/process.h"
+#include "core/state.h"
 #include "hip/sdk.h"
 
 #define PER_THREAD_SUFFIX "_spt" /* of a call in a program that has a default stream for each thread */

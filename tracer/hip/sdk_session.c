@@ -10,7 +10,7 @@
 #include <string.h>
 
 #include "core/next.h"
-#include "core/process.h"
+#include "core/state.h"
 #include "hip/sdk.h"
 
 #define BUFFER_BYTES (16 << 20) /* some ninety thousand kernels */
