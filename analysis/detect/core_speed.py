@@ -12,6 +12,7 @@ from .terms import Signal, Terms
 
 _COMPARED_NS = 100_000_000  # the shortest time over which the loop and the program are compared
 _FEWEST_CHANGES = 12  # of the loop's speed; fewer would leave the coupling to the program's noise
+_LEAST_WEIGHT = 500  # us of a slot that a reading stands for; the sums of a sliver are mostly rounding
 _SAMPLED_RANKS = 64
 
 
@@ -49,7 +50,7 @@ def slower_core(terms: Terms, found: list[Loss], step_ns: float) -> Signal | Non
     book = terms.accounts
     if "reference" not in book:
         return None
-    known = book["reference_weight"] > 0
+    known = book["reference_weight"] > _LEAST_WEIGHT
     for loss in found:
         known[loss.ranks] &= ~loss.mask
     working_ns = (
