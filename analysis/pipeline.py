@@ -42,7 +42,7 @@ def analyze(
 
 
 def conclude(overview: Overview, summaries: Summaries, detail_dir: Path | None = None) -> Result | None:
-    """From the tiles so far to a result on worker 0. More tiles may follow."""
+    """From the tiles so far to a result on worker 0. It uses the summaries up."""
     sweep, job, team, metrics = overview.sweep, summaries.job, overview.sweep.team, summaries.metrics
     outline = overview.outline()
     end_ns = summaries.close_at(sweep, outline.end_ns)
@@ -62,6 +62,7 @@ def conclude(overview: Overview, summaries: Summaries, detail_dir: Path | None =
 
     # The ledger accounts for every second. Its losses get a cause and a cost.
     accounts, ending = summaries.ledger.collect(team, job.size, end_ns), outline.ending_as_json(names, on_bins.axis)
+    summaries.ledger.clear()  # the detector needs the room
     judged = judge(on_slots, accounts, clusters, names, metrics, ending, job, team, summaries.from_ns - sweep.start_ns)
     if not judged or not names:
         return None

@@ -95,6 +95,9 @@ class Ledger:
         table = {name: column.astype(np.int64) for name, column in (keys | totals).items()}
         self.tallies.setdefault(name, Tally([*keys], [*totals])).add(table)
 
+    def clear(self) -> None:
+        self.sums, self.largest, self._structs, self._arguments = {}, {}, {}, Arguments()
+
     def widen(self, width_ns: int) -> None:
         """Merges the slots in pairs until they are this wide. Their number stays, so they reach further."""
         while self.slots.width_ns < width_ns:

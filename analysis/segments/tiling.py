@@ -13,9 +13,10 @@ from ..read.job import Job
 FOREVER = MAX_TIME_NS
 
 _LENGTHS_NS = (1e6 * 2 ** (np.arange(165) / 4)).astype(np.int64)  # that a tile may have, from 1 ms up
-_LENGTHS_AT_ONCE = 8  # the index is loaded as far as the longest of these
+_LENGTHS_AT_ONCE = 4  # the index is loaded as far as the longest of these
 # Clocks are aligned once per tile. Only a run of days has longer ones.
 _LONGEST_NS, _TILES_AT_LEAST = 3600 * 10**9, 32
+_MOST_CHUNKS = 1 << 17  # where they hold a call or two each, they take more memory than the calls
 _CROWDED_BLOCKS = 4  # one busy group ends a tile before the others have their share
 
 
@@ -44,6 +45,7 @@ class Tiling:
             (rows, chunks), in_one_group = shares[:, :2].sum(axis=0), shares[:, 2].max(axis=0)
             enough = (rows >= sizes.tile_rows(job.size)) & (chunks >= sizes.CHUNKS_PER_TILE * len(job.run.members))
             enough |= in_one_group >= _CROWDED_BLOCKS * sizes.BLOCK_ROWS
+            enough |= chunks >= max(_MOST_CHUNKS, 2 * sizes.CHUNKS_PER_TILE * job.size)
             if enough.any() or tried == most:
                 chosen = int(enough.argmax()) if enough.any() else most - 1
                 self._tried = chosen + _LENGTHS_AT_ONCE // 2
