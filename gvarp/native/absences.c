@@ -35,7 +35,8 @@ static inline int64_t gaps_between(const struct calls *calls, int64_t before, in
 
 /* Returns the number of rows. `kinds` and `calls_device` are by node. Also sets the segments' `off_ns`. */
 int64_t gv_find_absences(const struct samples *samples, const struct calls *calls, const struct gaps *calc,
-                         const struct waited *comm, const int8_t *kinds, const bool *calls_device, struct absences *table)
+                         const struct waited *comm, const int8_t *kinds, const bool *calls_device,
+                         struct absences *table)
 {
     int64_t row = 0;
     for (int64_t i = 0, before = -1; i < samples->rows; before = most(before, samples->call[i++])) {
@@ -54,7 +55,8 @@ int64_t gv_find_absences(const struct samples *samples, const struct calls *call
         const int64_t all_asleep_ns = samples->sleeps[i] > 0 ? rest_ns : 0, all_stolen_ns = rest_ns - all_asleep_ns;
         const int64_t queue_ns = in_last(all_queue_ns, last_ns, earlier_ns, share);
         const int64_t stolen_ns = in_last(all_stolen_ns, last_ns, earlier_ns, share);
-        const int64_t asleep_ns = in_last(all_asleep_ns, last_ns, earlier_ns, share), preempted_ns = queue_ns + stolen_ns;
+        const int64_t asleep_ns = in_last(all_asleep_ns, last_ns, earlier_ns, share);
+        const int64_t preempted_ns = queue_ns + stolen_ns;
 
         const int64_t gaps_ns = least(gaps_between(calls, before, call + in_call, call), earlier_ns);
         const double gaps_share = (double)gaps_ns / most(earlier_ns, 1);

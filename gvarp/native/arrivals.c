@@ -19,7 +19,7 @@ void gv_count_records(const struct transfers *given, const int64_t *group_of, in
             counts[transfers.role[i] == GV_ROLE_COLLECTIVE ? groups : group_of[transfers.peer[i]]]++;
 }
 
-/* `starts` says where each group's records begin. `enter_ns` and `resumed_ns` are by call, and the latter may be NULL. */
+/* `starts` says where each group's records begin. `enter_ns` and `resumed_ns` (or NULL) are by call. */
 void gv_make_records(const struct transfers *given, const int64_t *enter_ns, const int64_t *resumed_ns,
                      const int64_t *group_of, int64_t *starts, struct record *records, struct entry *entries)
 {
@@ -36,7 +36,8 @@ void gv_make_records(const struct transfers *given, const int64_t *enter_ns, con
         /* Many libraries move a message only while its owner is inside MPI, so that moment counts too. */
         if (able_ns == post_ns && call >= 0)
             able_ns = enter_ns[call];
-        records[starts[group_of[transfers.peer[i]]]++] = (struct record){key, post_ns, transfers.rank[i], able_ns - post_ns};
+        int64_t row = starts[group_of[transfers.peer[i]]]++;
+        records[row] = (struct record){key, post_ns, transfers.rank[i], able_ns - post_ns};
     }
 }
 

@@ -52,7 +52,7 @@ static void append_operations(struct block *block, int64_t first_call, struct so
     const int64_t *comm = OPERATIONS(payload, comm), *peer = OPERATIONS(payload, peer), *tag = OPERATIONS(payload, tag);
     const int64_t *bytes = OPERATIONS(payload, bytes), *thread = OPERATIONS(payload, request_thread);
     const int64_t *node = block->calls->node, *enter_ns = block->calls->enter_ns;
-    int64_t *back = OPERATIONS(payload, request_back); /* a post has no use for it, and keeps its transfer's row there */
+    int64_t *back = OPERATIONS(payload, request_back); /* a post keeps its transfer's row there */
     const int64_t next_thread = (int64_t)1 << NUMBER_BITS;
     const int64_t first_id = chunk->thread % (1 << 22) * next_thread + chunk->first_operation % next_thread;
     int64_t row = transfers.rows, *arguments = block->arguments;
@@ -83,7 +83,8 @@ static void append_operations(struct block *block, int64_t first_call, struct so
                 int64_t at = rest->rows++;
                 rest->call[at] = call;
                 rest->role[at] = role;
-                rest->peer[at] = role == GV_ROLE_POLLS ? source.node[least(most(peer[i], 0), source.last_node)] : peer[i];
+                rest->peer[at] =
+                    role == GV_ROLE_POLLS ? source.node[least(most(peer[i], 0), source.last_node)] : peer[i];
                 rest->tag[at] = tag[i];
                 rest->bytes[at] = bytes[i];
                 rest->request[at] = first_id + post + thread[i] * next_thread;
@@ -100,16 +101,21 @@ static void append_samples(struct block *block, int64_t first_call, const struct
                            struct mark to)
 {
     struct samples *samples = block->samples;
-    for (int64_t i = 0; i < payload->rows[GV_TABLE_SAMPLES] && samples->rows < block->sample_room; i++) {
-        int64_t boundary = SAMPLES(payload, boundary)[i], row = samples->rows;
-        if (boundary >> 1 < from.call || boundary >> 1 >= to.call)
+    const int64_t *boundary = SAMPLES(payload, boundary), rows = payload->rows[GV_TABLE_SAMPLES];
+    for (int64_t first = 0, end = 0; first < rows; first = end + 1) { /* a sound chunk has one run */
+        int64_t row = samples->rows;
+        for (end = first; end < rows && row < block->sample_room; end++, row++) {
+            if (boundary[end] >> 1 < from.call || boundary[end] >> 1 >= to.call)
+                break;
+            samples->call[row] = first_call + (boundary[end] >> 1);
+            samples->at_return[row] = boundary[end] & 1;
+        }
+        if (end == first)
             continue;
-        samples->rows++;
-        samples->call[row] = first_call + (boundary >> 1);
-        samples->at_return[row] = boundary & 1;
-#define KEEP(name) samples->name[row] = SAMPLES(payload, name)[i]
+#define KEEP(name) copy(samples->name + samples->rows, SAMPLES(payload, name) + first, end - first)
         KEEP(span_ns), KEEP(cpu_ns), KEEP(queue_ns), KEEP(sleeps), KEEP(minor_faults), KEEP(major_faults), KEEP(cpu);
         KEEP(reference_ps), KEEP(chain_ps);
+        samples->rows = row;
     }
 }
 
@@ -181,7 +187,8 @@ int64_t gv_count_rows(const char *data, const struct piece *pieces, int64_t coun
     int64_t words = 0;
     for (int64_t i = 0; i < count; i++) {
         struct gv_payload payload;
-        if (problems[i] || (problems[i] = gv_index_payload(&payload, data + pieces[i].at, pieces[i].chunk.payload_bytes)))
+        problems[i] = problems[i] ?: gv_index_payload(&payload, data + pieces[i].at, pieces[i].chunk.payload_bytes);
+        if (problems[i])
             continue;
         copy(rows + i * GV_TABLES, payload.rows, GV_TABLES);
         words = most(words, payload.words);

@@ -117,7 +117,8 @@ const char *gv_decode_payload(struct gv_payload *payload, const char *data)
                 packed = data + at + sizeof header;
                 at += column_bytes(header, rows);
             }
-            if (!decode_column(payload->values + payload->first[table] + i * payload->stride[table], packed, rows, header))
+            int64_t *values = payload->values + payload->first[table] + i * payload->stride[table];
+            if (!decode_column(values, packed, rows, header))
                 return "an exception lies outside its column";
         }
     }

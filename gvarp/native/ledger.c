@@ -134,7 +134,8 @@ int64_t gv_book_links(struct keyed *pairs, const struct link_terms *terms, const
         if (!transfers.completed[i] || peers.rank[i] < 0 || post_ns > calls->exit_ns[call])
             continue;
         if (role == GV_ROLE_COLLECTIVE)
-            keep_largest(&pen, terms->met, rank, most(post_ns, calls->enter_ns[call]), link_of(since_ns, transfers.comm[i]));
+            keep_largest(&pen, terms->met, rank, most(post_ns, calls->enter_ns[call]),
+                         link_of(since_ns, transfers.comm[i]));
         else if (role != GV_ROLE_SEND || post_ns > calls->enter_ns[call]) /* or the send may have been buffered */
             keep_largest(&pen, terms->needed, rank, calls->exit_ns[call], link_of(since_ns, peers.rank[i]));
     }

@@ -85,7 +85,8 @@ struct sources {
     int64_t *counter; /* by rank and the job's counters: the file's, or -1 */
 };
 
-int64_t gv_count_rows(const char *data, const struct piece *pieces, int64_t count, int64_t *rows, const char **problems);
+int64_t gv_count_rows(const char *data, const struct piece *pieces, int64_t count, int64_t *rows,
+                      const char **problems);
 void gv_read_host(const char *data, const struct piece *pieces, int64_t count, const struct sources *sources,
                   int64_t *values, struct block *block, struct block *ahead, int64_t ahead_ns, const char **problems);
 void gv_read_tables(const char *data, const struct piece *pieces, int64_t count, const int64_t *first,
@@ -147,7 +148,7 @@ int64_t gv_count_transfers(struct keyed *edges, const struct transfers *transfer
 
 /* arrivals.c */
 
-/* When a rank began its end of a message, or the last member entered a collective, and how much later it could go on. */
+/* When a rank posted a message, or the last member entered a collective, and how much later it could go on. */
 struct record {
     int64_t key, post_ns;
     int32_t rank;
@@ -314,7 +315,8 @@ void gv_comm_work(const struct completions *calls, const _Bool *scored_nodes, _B
                   int64_t *from_ns, int64_t *fields, double *amount, _Bool *unscored);
 int64_t gv_find_series(struct keyed *table, const struct work *work, const int64_t *node_keys, int64_t category,
                        int32_t *series, int64_t from);
-void gv_find_modes(struct keyed *table, const struct work *work, const int32_t *series, int32_t *waiting, int8_t *modes);
+void gv_find_modes(struct keyed *table, const struct work *work, const int32_t *series, int32_t *waiting,
+                   int8_t *modes);
 int64_t gv_sum_cells(struct keyed *table, const struct work *work, const int32_t *series, const int8_t *modes,
                      const struct axis *axis, struct keyed *durations, struct cell_sums *sums, int64_t from);
 int64_t gv_merge_cells(const struct cell *cells, int64_t rows, int64_t *starts, int64_t kinds, struct cell *merged);

@@ -1,7 +1,7 @@
 /* How long each call waited for its peers. */
 #include "common.h"
 
-/* Sets each call's row as it is if the call completed nothing. `is_poll` is by node, or NULL for a job without polls. */
+/* Sets each call's row as it is if the call completed nothing. `is_poll` is by node, or NULL without polls. */
 static void begin_waits(struct waits waits, struct calls calls, const bool *is_poll)
 {
     memcpy(waits.wait_from_ns, calls.enter_ns, 8 * calls.rows);
@@ -73,7 +73,8 @@ void gv_find_waits(struct waits *waits, const struct calls *calls, const struct 
             const int64_t post_ns = peers.post_ns[i], progress_ns = peers.progress_ns[i];
             /* A peer that came after the call had returned did not hold it up. */
             const bool in_time = post_ns <= exit_ns + GV_CLOCK_ERROR_NS;
-            const int64_t arrived_ns = in_time ? least(progress_ns < exit_ns ? progress_ns : post_ns, exit_ns) : LONG_AGO;
+            const int64_t arrived_ns =
+                in_time ? least(progress_ns < exit_ns ? progress_ns : post_ns, exit_ns) : LONG_AGO;
             if (arrived_ns >= wait.ready_ns) {
                 wait.progressed = (wait.progressed & (arrived_ns == wait.ready_ns)) | (arrived_ns > post_ns);
                 wait.late_rank = arrived_ns > wait.from_ns ? peers.rank[i] : wait.late_rank;
@@ -89,7 +90,8 @@ void gv_find_waits(struct waits *waits, const struct calls *calls, const struct 
             } else if (peer >= 0) {
                 bool is_remote = host_of[least(peer, ranks - 1)] != host;
                 wait.remote += is_remote;
-                wait.unknown |= transfers.key[i] == UNMATCHED && ((role <= GV_ROLE_RECEIVE && peer != rank) || is_remote);
+                bool needs_peer = is_remote || (role <= GV_ROLE_RECEIVE && peer != rank);
+                wait.unknown |= needs_peer && transfers.key[i] == UNMATCHED;
             }
         }
         store(waits, call, wait);

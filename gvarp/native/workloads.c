@@ -44,7 +44,8 @@ void gv_comm_work(const struct completions *given, const bool *scored_nodes, boo
             continue;
         from_ns[i] = most(calls.start_ns[i], calls.ready_ns[i]);
         amount[i] = most(calls.bytes[i], 0) * per_byte + 1;
-        uint64_t flags = (bits_of(amount[i]) >> 52) * 8 + calls.root[i] * 4 + calls.progressed[i] * 2 + calls.overlapped[i];
+        uint64_t flags =
+            (bits_of(amount[i]) >> 52) * 8 + calls.root[i] * 4 + calls.progressed[i] * 2 + calls.overlapped[i];
         fields[i] = flags * 0xa0761d6478bd642f + calls.transfers[i] * 0xe7037ed1a0b428db +
                     calls.remote[i] * 0x8ebc6af09c88c6e3 + calls.comm_shape[i] * 0x589965cc75374cc3;
     }
@@ -103,7 +104,8 @@ static inline int8_t judge_next(struct series *own, const struct work *work, int
 
 /* A series remembers its last segments, which are the neighbours of the next tile's first ones.
  * `waiting` is scratch, with 32 rows for each series. */
-void gv_find_modes(struct keyed *table, const struct work *given, const int32_t *series, int32_t *waiting, int8_t *modes)
+void gv_find_modes(struct keyed *table, const struct work *given, const int32_t *series, int32_t *waiting,
+                   int8_t *modes)
 {
     const struct work work = *given;
     struct series *all = (struct series *)table->values;
@@ -114,7 +116,8 @@ void gv_find_modes(struct keyed *table, const struct work *given, const int32_t 
         int32_t *rows = waiting + 32 * (int64_t)series[i];
         double time_ns = own_time_ns(&work, i);
         int64_t seen = own->seen++;
-        own->level_sums[(seen + 1) & 63] = own->level_sums[seen & 63] + level_of(work.amount ? time_ns / work.amount[i] : time_ns);
+        int32_t level = level_of(work.amount ? time_ns / work.amount[i] : time_ns);
+        own->level_sums[(seen + 1) & 63] = own->level_sums[seen & 63] + level;
         rows[seen & 31] = i;
         if (seen - own->judged >= NEIGHBOURS) {
             int32_t row = rows[own->judged & 31];
