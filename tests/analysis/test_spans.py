@@ -15,9 +15,12 @@ from gvarp.trace.format import Role
 from tests.analysis.helpers import inside_and_outside, write_rank
 
 
-def peers_of(directory, from_s=0):
+def peers_of(directory, from_s=0, cut_start=False):
     """For each matched transfer, by its rank and id: its peer's rank and how much later that came."""
-    sweep, found = Sweep(open_job(directory, None, Team()), Team(), Scratch(), Span(from_s)), {}
+    job = open_job(directory, None, Team())
+    for process in job.processes.values():
+        process.cut_start = cut_start
+    sweep, found = Sweep(job, Team(), Scratch(), Span(from_s)), {}
     for tile in sweep.tiles():
         transfers, peers = tile.transfers, tile.peers
         columns = transfers["rank"], transfers["id"], peers["rank"], peers["post_ns"] - transfers["post_ns"]
@@ -34,6 +37,13 @@ def test_transfers_are_matched_in_the_middle_as_they_are_from_the_start(simulate
     # The first collective may lack a member that had already left it.
     wrong = [key for key, (_, later_ns) in part.items() if abs(whole[key][1] - later_ns) > 500_000]
     assert len(wrong) <= 4 and all(key[1] == min(id_ for rank, id_ in part if rank == key[0]) for key in wrong)
+
+
+def test_clocks_are_aligned_by_rhythm_alone_where_the_beginning_is_gone(simulated):
+    directory, _ = simulated(ranks=4, ranks_per_host=2, steps=300, step_s=0.1, clock_skew_s=2)
+    (whole, _), (part, unmatched) = peers_of(directory), peers_of(directory, cut_start=True)
+    assert not unmatched and len(part) > 0.9 * len(whole)
+    assert all(abs(whole[key][1] - later_ns) < 500_000 for key, (_, later_ns) in part.items())
 
 
 def test_a_channel_that_never_empties_is_left_unmatched_if_the_sizes_tell(tmp_path):

@@ -28,11 +28,12 @@ def scrambled(pieces, processes):
     data, rng = read_payloads(pieces, processes), random.Random(seed)
     rank, chunk = rng.choice(chunks)
     for row in np.flatnonzero((pieces[:, RANK] == rank) & (pieces[:, OFFSET] == chunk.offset)):
+        size = pieces[row, PAYLOAD_BYTES]
         for _ in range(rng.randint(1, 3)):
-            at = pieces[row, AT] + rng.randrange(chunk.payload_bytes)
+            at = pieces[row, AT] + rng.randrange(size)
             data[at] = rng.choice([0, 1, 2, 9, 128, 255, rng.randrange(256)])
         if rng.random() < 0.1:
-            pieces[row, PAYLOAD_BYTES] = rng.randrange(chunk.payload_bytes)
+            pieces[row, PAYLOAD_BYTES] = rng.randint(1, size)
     return data
 
 
