@@ -10,7 +10,7 @@ import numpy as np
 from ...errors import GvarpError
 from .tables import Array
 
-MEMORY_BYTES = 64 << 20
+MEMORY_BYTES = 32 << 20
 MEMORY_BYTES_PER_RANK = 48 << 10  # about what a rank's messages in one tile take
 
 
