@@ -8,7 +8,10 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from .main import EXIT_SIGNAL_BASE
+
 _POLL_S = 0.3
+_LINGER_S = 2.5  # a script that ends the watcher right after its job was killed still gets `ended`
 _REFRESH_S = 2.0  # of the terminal and the metrics
 
 
@@ -26,15 +29,15 @@ def run(args: argparse.Namespace) -> int:
     from ..watch.outputs import Outputs  # after parsing, so that --help is quick
     from ..watch.watcher import Watcher
 
-    stopped: list[int] = []
+    last_s: list[float] = []  # until when to go on after SIGTERM
     with ExitStack() as cleanup:
-        before = signal.signal(signal.SIGTERM, lambda number, _: stopped.append(number))
+        before = signal.signal(signal.SIGTERM, lambda *_: last_s.append(time.monotonic() + _LINGER_S))
         cleanup.callback(signal.signal, signal.SIGTERM, before)
         outputs = cleanup.enter_context(Outputs(args.input, args.json, args.prometheus, args.on_alert, sys.stdout))
         watcher = cleanup.enter_context(closing(Watcher(args.input, args.run, outputs.on_terminal)))
         shown_s = 0.0
         while True:
-            last = bool(stopped)  # a script that ends the watcher right after its job still gets `ended`
+            last = bool(last_s) and (time.monotonic() >= last_s[0] or not watcher.standing.run)
             for event in watcher.step():
                 outputs.tell(event)
                 shown_s = 0.0
@@ -42,6 +45,6 @@ def run(args: argparse.Namespace) -> int:
                 outputs.show(watcher.standing, watcher.open_findings)
                 shown_s = time.monotonic()
             if watcher.standing.over or last:
-                return 0 if watcher.standing.over else 128 + stopped[0]
+                return 0 if watcher.standing.over else EXIT_SIGNAL_BASE + signal.SIGTERM
             outputs.poll()
             time.sleep(0 if watcher.busy else _POLL_S)

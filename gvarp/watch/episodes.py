@@ -36,12 +36,19 @@ class Episode:
         return max(QUIET_S, 2 * self.pause_s if self.returns >= _RETURNS else 0)
 
     def is_seen_in(self, finding: Json, look: Look) -> bool:
-        slack_s = QUIET_S + look.slot_s
-        touches = finding["start_s"] <= self.end_s + self.quiet_s + look.slot_s and finding["end_s"] >= self.start_s
-        if not touches or self.ranks.isdisjoint(finding["ranks"]):
+        """Under another cause, it is only if that began with it, and its own cause is no longer found."""
+        if not self._touches(finding, look):
             return False
-        same_start = abs(finding["start_s"] - max(self.start_s, look.from_s)) <= slack_s
-        return same_start or finding["cause"] == self.finding["cause"]
+        if finding["cause"] == self.finding["cause"]:
+            return True
+        same_start = abs(finding["start_s"] - max(self.start_s, look.from_s)) <= QUIET_S + look.slot_s
+        return same_start and not any(
+            f["cause"] == self.finding["cause"] and self._touches(f, look) for f in look.findings
+        )
+
+    def _touches(self, finding: Json, look: Look) -> bool:
+        in_time = finding["start_s"] <= self.end_s + self.quiet_s + look.slot_s and finding["end_s"] >= self.start_s
+        return in_time and not self.ranks.isdisjoint(finding["ranks"])
 
     def accounts_for(self, finding: Json, look: Look) -> bool:
         """Of an episode that is over: whether the finding has nothing to add to it."""
@@ -84,7 +91,7 @@ class Episodes:
         """It has a cause on evidence, which is not the program's own work or start, this watcher, or a known hang."""
         if finding["confidence"] == "low" or finding["cause"] in ("unknown", "imbalance", "more_work"):
             return False
-        if [intruder["pid"] for intruder in finding.get("intruders", [])[:1]] == [os.getpid()]:
+        if [intruder["pid"] for intruder in finding.get("intruders", [])] == [os.getpid()]:
             return False
         start_s, end_s = finding["start_s"], finding["end_s"]
         if finding["cause"] in _OF_A_START and start_s + end_s <= 2 * look.loop_s:
@@ -112,7 +119,6 @@ class Episodes:
         return episode
 
     def _follow(self, episode: Episode, seen: list[Json], look: Look) -> None:
-        seen = [finding for finding in seen if finding["cause"] == episode.finding["cause"]] or seen
         largest, end_s = max(seen, key=lambda finding: finding["lost_s"]), max(finding["end_s"] for finding in seen)
         # The finding that is kept tells the whole episode, as long as some look still does.
         if look.from_s <= episode.start_s:

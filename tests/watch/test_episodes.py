@@ -57,6 +57,8 @@ def test_two_faults_are_two_episodes():
 def test_a_lasting_slowdown_hides_no_other_cause_on_its_rank():
     looks = [Look(0, 40, [finding(10, 40)]), Look(0, 52, [finding(10, 52), finding(50, 52, cause="io")])]
     assert [name for _, name, _ in events(looks)] == ["slowdown", "slowdown"]
+    together = Look(0, 20, [finding(4, 20, cause="blocked", lost_s=1), finding(5, 20)])
+    assert [name for _, name, _ in events([together, together])] == ["slowdown", "slowdown"]
 
 
 def test_a_slowdown_that_has_become_the_windows_usual_speed_is_not_over():
