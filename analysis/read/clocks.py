@@ -25,6 +25,9 @@ _SHORTEST_STRETCH_NS, _LONGEST_STRETCH_NS = 20e6, 16e9  # in the longest, a stee
 _KEPT_POINTS = 64
 # A collective that took this much longer than the best ones was disturbed, and its ends say little.
 _DISTURBED = 4
+_FEWEST_SLOPES = 3  # for a median
+_STRAY = 6  # times the median distance from the line, which is four standard deviations
+_WANDER = 5e-7  # by which a steered clock leaves its own drift
 # Ranks leave MPI_Init within about this time, so it shows only errors beyond it.
 _INIT_SPREAD_NS = 50_000_000
 _SCRAMBLE = np.int64(-0x61C8864680B583EB)  # spreads consecutive keys evenly
@@ -201,9 +204,24 @@ def _usual(doubts_ns: Floats) -> float:
     return np.partition(doubts_ns, len(doubts_ns) // 4)[len(doubts_ns) // 4]
 
 
+def _without_strays(points: Floats) -> Floats:
+    """Behind a slow link, a host leaves every collective late, which looks like a clock that jumps and jumps back.
+
+    A point far from the line through the others is kept only if its collective was too short to be that far off.
+    """
+    (x, y, doubts_ns), half = points, points.shape[1] // 2
+    if half < _FEWEST_SLOPES:
+        return points
+    slopes = np.sort((y[-half:] - y[:half]) / np.maximum(x[-half:] - x[:half], 1))
+    levels_ns = y - slopes[half // 2] * (x - x[0])
+    off_ns = np.abs(levels_ns - np.sort(levels_ns)[half])
+    usual_ns = _STRAY * np.sort(off_ns)[half] + lib.GV_CLOCK_ERROR_NS + _WANDER * (x[-1] - x[0])
+    return points[:, (off_ns <= usual_ns) | (off_ns > doubts_ns)]
+
+
 def _line(points: Floats, times_ns: Floats, span_ns: int) -> tuple[Floats, float]:
     """The corrections at these times, and the drift."""
-    x, y, _ = points[:, points[2] <= _DISTURBED * _usual(points[2])]
+    x, y, _ = _without_strays(points[:, points[2] <= _DISTURBED * _usual(points[2])])
     # Beyond the points the drift goes on, if they span enough of the tile to tell it from their noise.
     drift = (y[-1] - y[0]) / (x[-1] - x[0]) if x[-1] - x[0] > max(span_ns / 10, _SHORTEST_STRETCH_NS) else 0.0
     return np.interp(times_ns, x, y - drift * x) + drift * times_ns, drift

@@ -109,7 +109,7 @@ const char *gv_decode_payload(struct gv_payload *payload, const char *data)
 {
     for (int table = 0; table < GV_TABLES; table++) {
         int64_t rows = payload->rows[table], at = payload->offset[table];
-        for (int64_t i = 0; i < known_columns[table]; i++) {
+        for (int64_t i = 0; at && i < known_columns[table]; i++) {
             struct gv_column_header header = {0}; /* a missing column is all zeros */
             const char *packed = data;
             if (i < payload->columns[table]) {

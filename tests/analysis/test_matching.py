@@ -2,7 +2,10 @@ import networkx as nx
 import numpy as np
 
 import gvarp
+from gvarp.analysis.base.scratch import Scratch
+from gvarp.analysis.base.team import Team
 from gvarp.analysis.read import job
+from gvarp.analysis.segments.sweep import Sweep
 from gvarp.simulate import Slowdown, patterns
 from gvarp.trace.format import PEER_ANY, TAG_ANY, Kind, Role
 from tests.analysis.helpers import write_rank
@@ -86,3 +89,11 @@ def test_clocks_are_aligned_where_only_every_other_collective_synchronizes(simul
         for ppm in (0, 100)
     )
     assert np.abs(true["end_ns"].to_numpy() - drifting["end_ns"].to_numpy()).max() < 50_000
+
+
+def test_a_slow_link_is_not_taken_for_a_clock_that_jumps(simulated):
+    # The slow rank keeps every collective long, so their lengths do not give the link away.
+    slow = [Slowdown("network", [0, 1], 4, 7, 0.25), Slowdown("cpu_slow", [5])]
+    scenario = dict(ranks=6, ranks_per_host=2, pattern="gpu", steps=500, step_s=0.02, latency_s=5e-4, slowdowns=slow)
+    sweep = Sweep(job.open_job(simulated(**scenario)[0], None, Team()), Team(), Scratch())
+    assert all(np.abs(sweep.corrections.values_ns).max() < 300_000 for _ in sweep.tiles())
