@@ -14,7 +14,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 INSTALLED_FROM := setup.cfg setup.py gvarp/trace/format.h \
 	$(shell find tracer -path tracer/build -prune -o -type f -print)
 
-.PHONY: help benchmarks demo test sanitize lint mpi clean
+.PHONY: help wheel benchmarks demo test sanitize lint mpi clean
 .NOTPARALLEL:
 # The tests start Python a thousand times, and only what they import is compiled, once.
 unexport PYTHONDONTWRITEBYTECODE
@@ -25,6 +25,7 @@ help:
 	@echo "make sanitize  run the tracer's tests under the sanitizers"
 	@echo "make lint      check style, types and C warnings"
 	@echo "make benchmarks  measure the tracer's overhead and the analysis's speed"
+	@echo "make wheel     build a wheel for glibc 2.28 and newer into dist/"
 	@echo "make clean     remove what these built"
 
 demo: $(VENV)/.gvarp mpi
@@ -38,6 +39,10 @@ sanitize: $(VENV)/.gvarp-dev mpi
 
 benchmarks: $(VENV)/.gvarp mpi
 	@$(IN_VENV) scripts/benchmarks/all.sh
+
+wheel: | $(BIN)/pip
+	$(PIP_INSTALL) auditwheel build patchelf 'setuptools>=70.1' ziglang
+	$(IN_VENV) PYTHON=python scripts/build_wheel.sh
 
 lint: $(VENV)/.gvarp-dev
 	$(BIN)/ruff check .

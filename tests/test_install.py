@@ -1,5 +1,6 @@
 """The main job, from outside the checkout, with gvarp installed as users install it."""
 
+import importlib.util
 import json
 import shutil
 import site
@@ -31,9 +32,11 @@ def repository(tmp_path_factory):
     return folder
 
 
-def wheel_from_sdist(repository, folder):
-    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, repository, env=OUTSIDE, timeout=600)
-    [wheel] = folder.glob("gvarp-*-py3-none-linux_*.whl")
+def portable_wheel(repository, folder):
+    """The script fails unless auditwheel agrees with the tag."""
+    need(importlib.util.find_spec("ziglang"), "ziglang is not installed")
+    run(repository / "scripts/build_wheel.sh", folder, env=OUTSIDE | {"PYTHON": sys.executable}, timeout=900)
+    [wheel] = folder.glob("gvarp-*-py3-none-manylinux_2_28_*.whl")
     return wheel
 
 
@@ -51,7 +54,7 @@ def install(requirement, prefix):
     return packages
 
 
-@pytest.mark.parametrize("source", [wheel_from_sdist, git_url])
+@pytest.mark.parametrize("source", [portable_wheel, git_url])
 def test_the_tutorial_runs_from_an_installation(source, repository, tmp_path):
     mpi = next(filter(None, (find_mpi(family, tmp_path) for family in FAMILIES)), None)
     need(mpi, "no MPI is installed")
@@ -74,3 +77,11 @@ def test_the_tutorial_runs_from_an_installation(source, repository, tmp_path):
     assert summary["calls"]["MPI_Isend"]["count"] == 2 * summary["calls"]["MPI_Waitall"]["count"] > 0
     heat = np.loadtxt(result / "calc_heat.csv", delimiter=",", skiprows=1, ndmin=2)
     assert list(heat[:, 0]) == list(range(summary["ranks"])) and np.isfinite(heat[:, 1:]).any(axis=1).all()
+
+    # From here on there is no compiler. Open MPI wants to find ssh even for one host.
+    bare = env | {"PATH": prefix / "bin", "CC": None, "OMPI_MCA_plm_rsh_agent": "/bin/false"}
+    steps = mpi.compile(ROOT / "tests/safety/programs/steps.c")
+    job = mpi.command(2, prefix / "bin/jsirun", "-o", "trace", steps, "calls", 5)
+    run(*job, cwd=tmp_path, env=bare)
+    run("variance_analysis", "-i", "trace", "-o", "bare", "--no-heatmap", cwd=tmp_path, env=bare)
+    assert json.loads((tmp_path / "bare/summary.json").read_text())["calls"]["MPI_Send"]["count"] == 30

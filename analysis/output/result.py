@@ -54,7 +54,7 @@ def summarize(
     """All of summary.json but the detector's part."""
     totals, warnings = (
         outline.totals,
-        outline.warnings + (outline.ending.warnings(names, axis) if outline.ending else []),
+        outline.warnings + names.warnings() + (outline.ending.warnings(names, axis) if outline.ending else []),
     )
     # The tracer may have said already that the counter is missing.
     if sweep.job.counters or not any(summaries.options.reference_metric in warning for warning in warnings):

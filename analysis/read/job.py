@@ -12,7 +12,7 @@ import numpy as np
 from ...errors import GvarpError
 from ...trace.columns import Ints
 from ...trace.comm_kernels import classified
-from ...trace.definitions import Comm, Node
+from ...trace.definitions import Comm, Frame, Location, Node
 from ...trace.files import Process, Status, read_on, read_process
 from ...trace.format import MAX_RANKS, Kind
 from ...trace.runs import Member, Run, choose_run, find_runs, list_files, member_of, read_members
@@ -40,6 +40,7 @@ class Nodes:
     def __init__(self, nodes: Mapping[int, Node]) -> None:
         self.all = [Node(0, Kind.LOST, "start")]
         self._index = {0: NO_NODE}
+        self.sites: dict[Frame, Location] = {}  # the names that the tracer recorded
         self.extend(nodes)
 
     def extend(self, nodes: Mapping[int, Node]) -> None:
@@ -129,6 +130,7 @@ class Job:
         nodes = {node.key: node for process in self.processes.values() for node in process.nodes.values()}
         if len(nodes) >= len(self.nodes):
             self.nodes.extend(nodes)
+        self.nodes.sites |= _sites(self.processes, Team())
         self.members = _members(self.processes, Team())
         self._spans = {comm: spans for comm, spans in self._spans.items() if comm.place < 0}
         return True
@@ -187,12 +189,20 @@ def open_job(directory: Path, run_id: str | None, team: Team) -> Job:
     processes = {rank: read.get(member.path) or _reopen(member) for rank, member in own_members.items()}
     own_nodes = {node.key: node for process in processes.values() for node in process.nodes.values()}
     nodes = Nodes({key: node for share in team.share(own_nodes) for key, node in share.items()})
+    nodes.sites = _sites(processes, team)
     host_index = np.unique(hosts, return_inverse=True)[1]
     places, files = _members(processes, team), {member.path: member for member in members}
     job = Job(run, size, hosts, host_index, groups, owners, own, processes, nodes, notes, places, directory, files)
     gpus = set().union(*team.share({(hosts[rank], process.devices.get(1)) for rank, process in processes.items()}))
     job.on_one_gpu = len(gpus) == 1 and len(run.members) == size
     return job
+
+
+def _sites(processes: dict[int, Process], team: Team) -> dict[Frame, Location]:
+    own: dict[Frame, Location] = {}
+    for process in processes.values():
+        own |= process.sites
+    return {frame: location for share in team.share(own) for frame, location in share.items()}
 
 
 def _members(processes: dict[int, Process], team: Team) -> dict[int, Ints]:

@@ -5,7 +5,7 @@ import re
 
 from ...trace.format import Kind
 from ...trace.python_frames import describe_frame, own_frame
-from ...trace.symbols import demangle, describe, resolve
+from ...trace.symbols import demangle, describe, lost_binaries, resolve
 from .job import Nodes
 
 # A static CUDA runtime and nvcc's launch stubs lie in the program's own file, so the tracer cannot skip them.
@@ -15,8 +15,19 @@ _CUDA_RUNTIME = re.compile(r"libcudart_static_|__device_stub_|(__)?cuda(Launch|M
 class Names:
     def __init__(self, nodes: Nodes) -> None:
         self._nodes = nodes.all
-        self._locations = resolve({frame for node in nodes.all for frame in node.stack})
+        self._locations = resolve({frame for node in nodes.all for frame in node.stack}, nodes.sites)
+        self._recorded = nodes.sites
         self._frames = {frame: describe(frame, location) for frame, location in self._locations.items()}
+
+    def warnings(self) -> list[str]:
+        lost = lost_binaries(self._locations, self._recorded)
+        if not lost:
+            return []
+        binaries = lost[0] + (f" and {len(lost) - 1} more" if lost[1:] else "")
+        return [
+            f"Some call sites show addresses in place of names: the trace lacks their names, and their binary is "
+            f"missing or rebuilt ({binaries}). Put the binary that ran at that path, and analyse again."
+        ]
 
     def name(self, index: int) -> str:
         node = self._nodes[index]

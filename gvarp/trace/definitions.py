@@ -17,6 +17,15 @@ T = TypeVar("T")
 MAX_TIME_NS = 1 << 62
 
 
+class Location(NamedTuple):
+    """Whatever is unknown is empty or 0."""
+
+    function: str = ""
+    file: str = ""
+    line: int = 0
+    function_offset: int = 0  # of the return address from the function's start
+
+
 class Frame(NamedTuple):
     path: str
     build_id: str
@@ -137,6 +146,13 @@ def _node(line: bytes, stack: tuple[Frame, ...]) -> Node:
     return Node(key, kind, name, stack, detail, region, interpreted, parameters, python_stack)
 
 
+@lru_cache(maxsize=1 << 14)
+def _location(line: bytes) -> Location:
+    record = parse_line(line)
+    numbers = (checked(record.get(key, 0), int) for key in ("line", "function_offset"))
+    return Location(_text(record, "function"), _text(record, "file"), *numbers)
+
+
 @lru_cache(maxsize=1 << 10)
 def _comm(line: bytes) -> Comm:
     record = parse_line(line)
@@ -155,6 +171,7 @@ class Definitions:
     properties: Properties = field(default_factory=Properties)
     modules: dict[int, tuple[str, str]] = field(default_factory=dict)
     nodes: dict[int, Node] = field(default_factory=dict)
+    sites: dict[Frame, Location] = field(default_factory=dict)  # as the tracer found them; names are mangled
     comms: dict[int, Comm] = field(default_factory=dict)
     devices: dict[int, Device] = field(default_factory=dict)
     tasks: dict[int, Task] = field(default_factory=dict)
@@ -177,6 +194,8 @@ class Definitions:
                 self.nodes[checked(record["id"], int)] = _node(line, stack)
             case "module":
                 self.modules[checked(record["id"], int)] = (_text(record, "path"), _text(record, "build_id"))
+            case "site":
+                self.sites[Frame(*self._module(record["module"]), checked(record["address"], int))] = _location(line)
             case "comm":
                 self.comms[checked(record["id"], int)] = _comm(line)
             case "device":

@@ -4,32 +4,26 @@ import contextlib
 import ctypes
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import NamedTuple
 
 from elftools.elf.elffile import ELFFile
 
 from . import elf
-from .definitions import Frame
+from .definitions import Frame, Location
 
 
-class Location(NamedTuple):
-    """Whatever is unknown is empty or 0."""
+def resolve(frames: Iterable[Frame], recorded: Mapping[Frame, Location] | None = None) -> dict[Frame, Location]:
+    """A location for every frame, from the binaries, else from what the tracer `recorded`.
 
-    function: str = ""
-    file: str = ""
-    line: int = 0
-    function_offset: int = 0  # of the return address from the function's start
-
-
-def resolve(frames: Iterable[Frame]) -> dict[Frame, Location]:
-    """A location for every frame. Only files with the frame's build id are believed; for a module that was linked
-    without one, the file at its path is, as long as that has none either."""
+    Only files with the frame's build id are believed. For a module that was linked without one, the file at its path
+    is, as long as that has none either and the tracer recorded nothing.
+    """
     by_module: defaultdict[tuple[str, str], set[Frame]] = defaultdict(set)
     for frame in frames:
         by_module[frame.path, frame.build_id].add(frame)
+    known = {_key(frame): at._replace(function=demangle(at.function)) for frame, at in (recorded or {}).items()}
     locations = {}
     for (path, build_id), of_module in by_module.items():
         # A return address may belong to the next line or even the next function; the byte before is in the call.
@@ -37,8 +31,32 @@ def resolve(frames: Iterable[Frame]) -> dict[Frame, Location]:
         for frame in of_module:
             symbol = symbols.get(frame.offset - 1, elf.Symbol("", frame.offset))
             file, line, inlined = lines.get(frame.offset - 1, elf.Line("", 0))
-            locations[frame] = Location(demangle(inlined or symbol.name), file, line, frame.offset - symbol.address)
+            found = Location(demangle(inlined or symbol.name), file, line, frame.offset - symbol.address)
+            then = known.get(_key(frame))
+            # The binary also tells of inlined functions, and may have a separate debug file.
+            use_then = then and (not build_id or (not line and (then.line or then.function)))
+            locations[frame] = then if then and use_then else found
     return locations
+
+
+def lost_binaries(locations: Mapping[Frame, Location], recorded: Iterable[Frame]) -> list[str]:
+    """The paths of the binaries that have sites without a name because they are missing, or were rebuilt."""
+    looked_up = set(map(_key, recorded))
+    unnamed = {frame[:2] for frame, at in locations.items() if not any(at) and _key(frame) not in looked_up}
+    return sorted({path for path, build_id in unnamed if path and not _is_unchanged(path, build_id)})
+
+
+def _key(frame: Frame) -> tuple[str, int]:
+    """Hosts may have one binary at different paths."""
+    return frame.build_id or frame.path, frame.offset
+
+
+def _is_unchanged(path: str, build_id: str) -> bool:
+    with contextlib.suppress(Exception):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return elf.build_id(ELFFile(file)) == build_id.lower()
+    return False
 
 
 def describe(frame: Frame, location: Location) -> str:

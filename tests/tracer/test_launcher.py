@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import gvarp
+from gvarp.trace.files import read_process
 from tests.support import gvarp_cli, run
 from tests.tracer.recorded import only_process, region_tables
 
@@ -189,5 +190,10 @@ def test_two_jobs_into_one_directory(mpi, jsirun, program, tmp_path):
     for steps in (10, 20):
         mpi.run(2, jsirun, "-o", tmp_path, program("workers"), 1, 1, steps)
     trace = gvarp.open_trace(tmp_path)
-    assert trace.segments().query("category == 'calc'").groupby("rank").size().to_dict() == {0: 40, 1: 40}
+    # Two calls may lie within one step of the processor's clock. There is then no segment between them.
+    newest = sorted(map(read_process, tmp_path.glob("*.gvt")), key=lambda process: process.properties.start_ns)[2:]
+    gaps = {process.rank: region_tables(process)["calls"]["gap_ns"][1:] for process in newest}
+    assert [len(gaps_ns) for gaps_ns in gaps.values()] == [40, 40]
+    segments = trace.segments().query("category == 'calc'").groupby("rank").size().to_dict()
+    assert segments == {rank: (gaps_ns > 0).sum() for rank, gaps_ns in gaps.items()}
     assert any("2 runs" in warning for warning in summary_of(tmp_path, tmp_path / "out")["warnings"])

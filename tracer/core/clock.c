@@ -15,17 +15,19 @@ struct anchor {
     int64_t tick, ns;
 };
 
-bool gv_clock_is_tsc;
+bool gv_clock_is_counter;
 static double ticks_per_ns = 1;
 static struct anchor anchors[MAX_ANCHORS];
 static size_t anchor_count;
 
 /* The kernel offers the TSC as a clock source only while it is steady and equal on all cores. */
-static bool kernel_trusts_tsc(void) {
+static bool counter_is_steady(void) {
 #ifdef __x86_64__
     char sources[256] = " ";
     gv_read_file("/sys/devices/system/clocksource/clocksource0/available_clocksource", sources + 1, sizeof sources - 1);
     return strstr(sources, " tsc ");
+#elif defined __aarch64__
+    return true; /* the architecture requires that of its generic timer */
 #else
     return false;
 #endif
@@ -39,13 +41,13 @@ static struct anchor read_both_clocks(void) {
         uint64_t width = gv_ticks() - before;
         if (width >= narrowest) continue;
         narrowest = width;
-        best = (struct anchor){gv_clock_is_tsc ? before + (int64_t)(width / 2) : ns, ns};
+        best = (struct anchor){gv_clock_is_counter ? before + (int64_t)(width / 2) : ns, ns};
     }
     return best;
 }
 
 void gv_clock_start(void) {
-    gv_clock_is_tsc = kernel_trusts_tsc();
+    gv_clock_is_counter = counter_is_steady();
     anchors[0] = read_both_clocks();
     do anchors[1] = read_both_clocks();
     while (anchors[1].ns - anchors[0].ns < CALIBRATION_NS);

@@ -4,7 +4,14 @@
 
 #include "core/base.h"
 
-extern GV_HIDDEN bool gv_clock_is_tsc;
+#ifdef __aarch64__
+#define GV_COUNTER_NAME "cntvct"
+#else
+#define GV_COUNTER_NAME "tsc"
+#endif
+
+/* Whether ticks come from the processor's own counter. */
+extern GV_HIDDEN bool gv_clock_is_counter;
 
 static inline int64_t gv_clock_ns(clockid_t clock) {
     struct timespec now = {0};
@@ -14,7 +21,11 @@ static inline int64_t gv_clock_ns(clockid_t clock) {
 
 GV_INLINE int64_t gv_ticks(void) {
 #ifdef __x86_64__
-    if (__builtin_expect(gv_clock_is_tsc, 1)) return __builtin_ia32_rdtsc();
+    if (__builtin_expect(gv_clock_is_counter, 1)) return __builtin_ia32_rdtsc();
+#elif defined __aarch64__
+    int64_t ticks;
+    __asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+    if (__builtin_expect(gv_clock_is_counter, 1)) return ticks;
 #endif
     return gv_clock_ns(CLOCK_MONOTONIC);
 }

@@ -12,6 +12,7 @@
 #include "core/paths.h"
 #include "core/state.h"
 #include "core/unwind.h"
+#include "names/names.h"
 #include "python/hooks.h"
 
 #define MAX_SITED_NODES 65536
@@ -53,6 +54,7 @@ static char *describe(const struct gv_call *call, const struct stack *stack) {
     for (int i = 0; i < stack->depth; i++)
         gv_text_printf(&text, "%s[%u,%" PRIuPTR "]%s", i ? "," : ",\"stack\":[", gv_module_id(stack->modules[i]),
                        stack->addresses[i], i + 1 == stack->depth ? "]" : "");
+    for (int i = 0; i < stack->depth; i++) gv_name_later(stack->modules[i], stack->addresses[i]);
     char *fields = text.failed ? NULL : strdup(text.data);
     gv_text_free(&text);
     return fields;

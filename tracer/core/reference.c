@@ -33,6 +33,8 @@ LOOP dependent_operations(int rounds) {
 GV_INLINE int64_t ordered_ticks(void) {
 #ifdef __x86_64__
     __builtin_ia32_lfence();
+#elif defined __aarch64__
+    __asm__ volatile("isb");
 #endif
     return gv_ticks();
 }

@@ -19,6 +19,7 @@
 #include "evidence/observer.h"
 #include "evidence/threads.h"
 #include "files/hooks.h"
+#include "names/names.h"
 #include "python/hooks.h"
 
 #define PERIOD_NS 900000000LL /* with the writing itself, under a second */
@@ -123,6 +124,7 @@ static void write_until_done(void) {
         bool flushing = asked != flushes_done, all = flushing || now_ns >= due_ns - EARLY_NS;
         int64_t observation_ns = gv_observe(flushing);
         drain_rings(all);
+        gv_name_sites(flushing);
         if (all) {
             write_status(flushing && kind != GV_FLUSH_RUNNING);
             gv_output_deliver(flushing);

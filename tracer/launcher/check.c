@@ -23,7 +23,7 @@ static void print_cuda(void) {
 void gv_print_check(const char *library, const char *events) {
     gv_clock_start();
     printf("library: %s\n", library);
-    printf("clock: %s\n", gv_clock_is_tsc ? "tsc" : "clock_gettime");
+    printf("clock: %s\n", gv_clock_is_counter ? GV_COUNTER_NAME : "clock_gettime");
     printf("unwinder: %s\n", gv_load_unwinder());
     printf("scheduler: %s\n", yes_or_no(gv_read_queue_ns(&(struct gv_descriptor){0}) >= 0));
     printf("papi: %s\n", yes_or_no(gv_papi_load()));
