@@ -40,11 +40,12 @@ class Tracker:
     def __init__(self, job: Job, unix_offset_ns: Ints) -> None:
         self._job, self._unix_offset_ns = job, unix_offset_ns
         self._progress = Progresses()
+        self._keeps_last = any(process.properties.keep_last_bytes for process in job.processes.values())
         self._open: dict[int, Columns] = {}
         self._collectives = Tally(["rank", "comm"], ["count"])
 
     def observe(self, block: Block) -> None:
-        self._progress.observe(block, self._job.nodes.kind)
+        self._progress.observe(block, self._job.nodes.kind, self._keeps_last)
         own = take(block.begun, block.begun["role"] == Role.COLLECTIVE.value, ("rank", "comm"))
         self._collectives.add(own | {"rank": own["rank"].astype(np.int64), "count": np.ones(length(own), np.int64)})
 
@@ -88,6 +89,7 @@ class Tracker:
         return [self._position(rank, process, rank not in with_holes, counts) for rank, process in processes.items()]
 
     def _position(self, rank: int, process: Process, countable: bool, counts: dict[tuple[int, int], int]) -> Position:
+        countable &= not self._progress[rank].skipped
         countable &= not process.cut_start or None not in map(process.collectives_before, process.comms)
         base, offset_ns = self._unplaced(rank, process, countable), int(self._unix_offset_ns[rank])
         if process.status.state == "capped":

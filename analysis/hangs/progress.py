@@ -32,11 +32,17 @@ class Progress:
     loop_ns: int | None = None  # when its first phase ended
     usual_ns: int = 0
     slept_ns: int = 0
+    skipped: bool = False  # --keep-last removed some of its calls before they were read
     early_calls: Counter[int] = field(default_factory=Counter)
 
     @property
     def last_ns(self) -> int:
         return max([self.device_ns, *(thread.progress_ns for thread in self.threads.values())])
+
+    def check_calls(self, number: int, began_ns: Ints, exit_ns: Ints) -> None:
+        """`began_ns` is when the gap before each call began."""
+        before_ns = self.threads[number].exit_ns if number in self.threads else began_ns[0]
+        self.skipped |= bool(began_ns[0] != before_ns or (began_ns[1:] != exit_ns[:-1]).any())
 
     def add_calls(self, number: int, nodes: Ints, exit_ns: Ints, progressed: np.ndarray) -> None:
         thread = self.threads.setdefault(number, Thread(int(exit_ns[0])))
@@ -66,13 +72,16 @@ class Progresses(defaultdict[int, Progress]):
     def __init__(self) -> None:
         super().__init__(Progress)
 
-    def observe(self, block: Block, kinds: np.ndarray) -> None:
-        """`kinds` has each node's."""
+    def observe(self, block: Block, kinds: np.ndarray, may_skip: bool) -> None:
+        """`kinds` has each node's. With `may_skip`, each call is checked to follow the one before."""
         calls, device, samples = block.calls, block.device, block.samples
         progressed = kinds[calls["node"]] != Kind.POLL
         firsts = np.flatnonzero(changes(calls["rank"], calls["thread"])).tolist()
         for first, end in zip(firsts, [*firsts[1:], length(calls)], strict=False):
             if (thread := int(calls["thread"][first])) != DEVICE_THREAD:
+                if may_skip:
+                    began_ns = calls["enter_ns"][first:end] - calls["gap_ns"][first:end]
+                    self[int(calls["rank"][first])].check_calls(thread, began_ns, calls["exit_ns"][first:end])
                 own = calls["node"][first:end], calls["exit_ns"][first:end], progressed[first:end]
                 self[int(calls["rank"][first])].add_calls(thread, *own)
         firsts = np.flatnonzero(changes(device["rank"])).tolist()

@@ -69,7 +69,7 @@ class Watcher:
         self._pulse.feel(follower.job.processes)
         job, paused = self.standing, follower.still_s() >= _PAUSED_S
         looking = not over and not paused and self._is_look_due(follower)
-        reading = over or looking or follower.behind_s >= _READ_EVERY_S or (paused and follower.has_unread_events)
+        reading = over or looking or follower.behind_s >= self._read_every_s or (paused and follower.has_unread_events)
         if reading:
             follower.read()
         job.run, job.hosts, job.start_unix_s = follower.job.run.id, follower.job.hosts, follower.start_unix_s
@@ -109,7 +109,9 @@ class Watcher:
             return
         if abs(self._follower.start_unix_s - self.standing.start_unix_s) > _LAGGING_S:
             self._episodes, self.standing = Episodes(), Standing()  # it is another run
-        size = self._follower.job.size
+        size, processes = self._follower.job.size, self._follower.job.processes.values()
+        # With --keep-last, what is not read soon is gone.
+        self._read_every_s = 0.0 if any(process.properties.keep_last_bytes for process in processes) else _READ_EVERY_S
         self._pulse, self._allowance = Pulse(size), Allowance(size, self._on_terminal)
         self._looked_s = self._whole_s = self._checked_s = 0.0
 
