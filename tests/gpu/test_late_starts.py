@@ -113,8 +113,9 @@ def test_a_recorded_slow_host_function_is_no_contention(tmp_path):
     assert "gpu_contention" not in dict(culprits(trace))
 
 
-def test_recorded_contention_is_found(tmp_path):
-    assert culprits(gvarp.open_trace(unpacked(RECORDED / "plain_contended", tmp_path))) == [("gpu_contention", [0])]
+@pytest.mark.parametrize("mode", ["plain", "graph", "host"])
+def test_recorded_contention_is_found(tmp_path, mode):
+    assert culprits(gvarp.open_trace(unpacked(RECORDED / f"{mode}_contended", tmp_path))) == [("gpu_contention", [0])]
 
 
 def test_a_recorded_stall_has_each_kernel_once_and_the_wait(tmp_path):
