@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable
 
 SETTINGS = {"untraced": None, "jsirun": [], "--no-python-hooks": ["--no-python-hooks"]}
-TURN_S = 0.25
+TURN_S = 1.0  # the tracer's work of each second falls due while it is stopped, so shorter turns would overstate it
 
 Step = Callable[[], object]
 
@@ -114,7 +114,7 @@ def measure(workload: str, turns: int, trace: str) -> dict[str, list[float]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", choices=WORKLOADS)
-    parser.add_argument("--turns", type=int, default=60)
+    parser.add_argument("--turns", type=int, default=30)
     parser.add_argument("--take-turns", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.take_turns:

@@ -5,6 +5,7 @@
 #include "core/clock.h"
 #include "core/state.h"
 #include "python/api.h"
+#include "python/loop.h"
 #include "python/pauses.h"
 #include "python/stacks.h"
 
@@ -26,6 +27,7 @@ static void record(py_object *details) {
     last->label = generation < GV_LENGTH(labels) ? labels[generation] : NULL;
     struct gv_thread *thread = py_recording_thread();
     if (!thread || !py.Py_IsInitialized()) return; /* the collections at the interpreter's end are no pauses */
+    py_paused(last->end - last->start);
     bool sited = last->end - last->start >= gv_ticks_in(MIN_SITED_NS);
     gv_record_activity(GV_ACTIVITY_GC, last->start, last->end, last->label, 0, sited ? py_activity_node(thread, &function) : 0);
     py_watch_blocking(); /* an import allocates enough to bring a collection about */

@@ -7,6 +7,7 @@
 #include "core/activities.h"
 #include "core/clock.h"
 #include "python/api.h"
+#include "python/loop.h"
 #include "python/pauses.h"
 #include "python/redirect.h"
 #include "python/stacks.h"
@@ -46,6 +47,7 @@ static void end_wait(int64_t start, unsigned long holder) {
     if (!thread) return;
     GV_PROTECT_CALLER;
     struct wait wait = {gv_this_actor(), start, end, holder, py_activity_node(thread, &function)};
+    py_paused(end - start);
     const struct py_collection *collection = &py_last_collection;
     if (2 * (collection->end - gv_most(collection->start, start)) > end - start) {
         record(&wait, GV_ACTIVITY_GC, collection->label);

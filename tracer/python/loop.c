@@ -11,6 +11,7 @@
 
 static __thread struct {
     int64_t step_start, loader_start; /* ticks; 0 if none has begun */
+    int64_t paused;                   /* ticks of Python's own pauses since the loader began */
     bool shows_forward;               /* a compiled model shows none */
     bool forward_ran;                 /* since the last step */
     uint32_t leader, challenger;      /* sites of optimizers */
@@ -71,7 +72,7 @@ void py_loader_begins(void) {
     /* A thread that only fetches ahead keeps nobody waiting. */
     if (!gv_self && (syscall(SYS_gettid) != getpid() || gv_state != GV_RECORDING)) return;
     if (!gv_free_thread()) return;
-    loop.loader_start = gv_ticks();
+    loop.loader_start = gv_ticks(), loop.paused = 0;
     if (!loop.step_start) loop.step_start = loop.loader_start;
 }
 
@@ -80,8 +81,13 @@ void py_loader_ends(void) {
     struct gv_thread *thread = py_recording_thread();
     int64_t start = loop.loader_start, end = gv_ticks();
     loop.loader_start = 0;
-    if (thread && start) gv_record_activity(GV_ACTIVITY_DATA_LOADER, start, end, "DataLoader", 0, py_activity_node(thread, &function));
+    if (!thread || !start) return;
+    struct gv_activity_record record = {.actor = gv_this_actor(), .kind = GV_ACTIVITY_DATA_LOADER, .start = start, .end = end,
+                                        .node = py_activity_node(thread, &function), .busy = end - start - loop.paused, .calls = 1};
+    gv_queue_activity(record, "DataLoader");
 }
+
+void py_paused(int64_t ticks) { loop.paused += ticks; }
 
 void py_forward_begins(void) {
     if (loop.loader_start) return;

@@ -14,6 +14,9 @@ void py_batch_enters(int64_t elements, bool on_host);
 /* The work that the batch stands for is done, as the thread now waits for others. */
 void py_batch_done(struct gv_thread *thread);
 
+/* The thread has recorded a collection or a wait for the GIL, which is then not the loader's time as well. */
+void py_paused(int64_t ticks);
+
 bool py_in_data_loader(void);
 /* Whether the thread, which has just blocked, did so to get its next batch. `mere_sleep`: it waited only for time. */
 bool py_awaits_batch(bool mere_sleep);
