@@ -28,13 +28,13 @@ def on_the_gpu(jsirun, tmp_path):
     return trace
 
 
-def check_the_starved_loader(trace, start_unix_s, end_unix_s):
+def check_the_starved_loader(trace, cause, site, start_unix_s, end_unix_s):
     summary = trace.analyze().summary
-    (finding,) = (finding for finding in summary["findings"] if finding["cause"] == "blocked")
+    (finding,) = (finding for finding in summary["findings"] if finding["cause"] == cause)
     assert (finding["category"], finding["ranks"]) == ("calc", [1])
     window_s = [time_s - summary["start_unix_s"] for time_s in (start_unix_s, end_unix_s)]
     assert [finding["start_s"], finding["end_s"]] == pytest.approx(window_s, abs=0.15)
-    assert "load" in finding["sites"][0]["site"]
+    assert site in finding["sites"][0]["site"]
     assert finding["waiting_s"] > finding["lost_s"] / 2
     assert not [other for other in summary["findings"] if other["ranks"] == [0] and other["confidence"] != "low"]
     assert [other["ranks"] for other in summary["findings"] if other["cause"] == "shared_gpu"] == [[0, 1]]
@@ -43,12 +43,14 @@ def check_the_starved_loader(trace, start_unix_s, end_unix_s):
 @pytest.mark.alone
 def test_a_starved_loader_is_named_with_its_window(on_the_gpu):
     trace, said = on_the_gpu(2, ROOT / "examples" / "training" / "train.py", "--straggler", "loader")
-    check_the_starved_loader(trace, *map(float, re.search(r"time (\S+) to (\S+)", said).groups()))
+    check_the_starved_loader(
+        trace, "data_loader", "main (train.py:", *map(float, re.search(r"time (\S+) to (\S+)", said).groups())
+    )
 
 
 def test_the_recorded_starved_loader(tmp_path):
     trace = gvarp.open_trace(unpacked(RECORDED / "loader", tmp_path))
-    check_the_starved_loader(trace, 1798187791.59, 1798187793.26)  # as the script printed
+    check_the_starved_loader(trace, "blocked", "load", 1798187791.59, 1798187793.26)  # as the script printed
 
 
 def check_the_turns(trace):

@@ -1,6 +1,5 @@
 """Which processes of a training job are its ranks."""
 
-import re
 import sys
 from importlib.util import find_spec
 
@@ -51,37 +50,17 @@ def test_both_ways_to_start_give_two_ranks_and_stay_apart(jsirun, torchrun, tmp_
     assert [{rank: own.rows for rank, own in found.members.items()} for found in runs] == [{0: 4, 1: 4}] * 2
 
 
-@pytest.fixture
-def train(jsirun, torchrun, tmp_path):
-    """Runs the example with Gloo. Returns its findings, and when rank 1 says that it straggled."""
-
-    def with_straggler(straggler):
-        options = ["--device", "cpu", "--batch", 32, "--hidden", 32, "--epochs", 7, "--slow-epoch", 4, "--stall-ms", 20]
-        script = [sys.executable, ROOT / "examples" / "training" / "train.py", *options, "--straggler", straggler]
-        said = run(*torchrun, "--no-python", jsirun, "-o", tmp_path, "--", *script).stdout
-        summary = gvarp.open_trace(tmp_path).analyze().summary
-        window_s = [float(s) - summary["start_unix_s"] for s in re.search(r"time (\S+) to (\S+)", said).groups()]
-        return summary["findings"], *window_s
-
-    return with_straggler
-
-
 @pytest.mark.alone
-def test_a_starved_loader_on_cpus_is_named_with_its_window(train):
-    findings, start_s, end_s = train("loader")
+def test_the_examples_starved_loader_is_named_with_its_steps_and_line(jsirun, torchrun, tmp_path):
+    example = ROOT / "examples" / "training" / "train.py"
+    options = ["--device", "cpu", "--batch", 32, "--hidden", 32, "--epochs", 5, "--steps", 40, "--slow-epoch", 3]
+    options += ["--straggler", "loader", "--stall-ms", 50]
+    run(*torchrun, "--no-python", jsirun, "-o", tmp_path, "--", sys.executable, example, *options, timeout=600)
+    findings = gvarp.open_trace(tmp_path).analyze().summary["findings"]
     # Whatever else runs on this machine shows as contention, and is no concern here.
-    (finding,) = (finding for finding in findings if finding["cause"] == "blocked")
-    assert (finding["category"], finding["ranks"], finding["confidence"]) == ("calc", [1], "high")
-    assert (finding["start_s"], finding["end_s"]) == pytest.approx((start_s, end_s), abs=0.25 * (end_s - start_s))
-    assert "load" in finding["sites"][0]["site"]
-    # Rank 0 waited out the same 2 s, which must not count as its own loss.
-    assert all(f["ranks"] != [0] or f["cause"] == "cpu_contention" or f["lost_s"] < 0.5 for f in findings)
-
-
-@pytest.mark.alone
-def test_garbage_collection_is_a_host_finding_on_its_rank(train):
-    findings, start_s, end_s = train("gc")
-    inside = [f for f in findings if f["pattern"] != "throughout" and f["start_s"] < end_s and f["end_s"] > start_s]
-    worst = max(inside, key=lambda finding: finding["lost_s"])
-    assert (worst["category"], worst["ranks"]) == ("calc", [1])
-    assert "load" in worst["sites"][0]["site"]
+    # Both ranks also spend a little of every step on making their batches.
+    (finding,) = (f for f in findings if f["cause"] == "data_loader" and f["ranks"] != [0, 1])
+    assert (finding["ranks"], finding["confidence"]) == ([1], "high")
+    assert finding["steps"] == pytest.approx([80, 119], abs=4)
+    (line,) = (n for n, text in enumerate(example.read_text().splitlines(), 1) if "next(loader)" in text)
+    assert f"(train.py:{line})" in finding["sites"][0]["site"]

@@ -19,7 +19,7 @@ static struct entry {
 } entries[MAX_GROUPS];
 static size_t count, defined; /* the first `defined` are in the trace */
 static int32_t world_size;
-/* From PyTorch 2.8. The list is empty for a group that is the whole job. */
+/* Older releases of PyTorch lack it. The list is empty for a group that is the whole job. */
 static const struct torch_vector *(*ranks_of)(const void *handle);
 
 /* NULL if they are not known. */
@@ -40,7 +40,7 @@ static void define(struct entry *entry) {
     struct gloo_group *group = &entry->group;
     if (!(group->members = read_members(entry))) {
         gv_warn("the members of a Gloo group are not known, so its calls are not matched across ranks. "
-                "Make it with torch.distributed.new_group, in PyTorch 2.8 or later.");
+                "Make it with torch.distributed.new_group, in PyTorch 2.11 or later.");
         return;
     }
     uint64_t key = gv_hash_text(0, "gloo");
