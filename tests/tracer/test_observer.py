@@ -110,6 +110,19 @@ def test_only_a_rank_of_the_same_run_is_the_jobs_own(job):
     assert not rows.query(f"pid == {stranger.pid}")["own"].any()
 
 
+def test_without_scheduler_statistics_waits_and_intruders_are_unknown(job, program, monkeypatch):
+    shim = program("no_schedstat", "-fPIC", "-shared")
+    program("observed")
+    monkeypatch.setenv("LD_PRELOAD", str(shim))
+    with job("worker", FIRST) as rank:
+        time.sleep(0.3)
+    assert rank.process.properties.evidence == ["reference", "threads", "files"]
+    rows = rank.tables["thread_samples"]
+    assert {"observed", "worker"} <= set(rows.query("cpu_ns > 0")["text"])
+    assert set(rows["queue_ns"]) == set(rank.tables["samples"]["queue_ns"]) == {-1}
+    assert rank.tables["intruders"].empty
+
+
 def test_a_stop_is_measured_and_nothing_else_is_one(job):
     with job() as rank:
         time.sleep(0.3)

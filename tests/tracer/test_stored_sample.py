@@ -1,8 +1,9 @@
-"""A real trace of format 1 keeps opening. Never record it again: a new format gets a sample of its own."""
+"""Real traces of every format keep opening. Never record one again: a new format gets a sample of its own."""
 
 import gvarp
 from gvarp.trace.dump import tables
 from gvarp.trace.files import read_process
+from gvarp.trace.format import Activity
 from tests.support import ROOT
 
 SAMPLE = ROOT / "tests" / "samples" / "format1"
@@ -33,3 +34,16 @@ def test_format_1_keeps_its_tables():
     rows = [[len(found[name]) for name in ("calls", "operations", "samples", "counters")] for found in read]
     assert rows == [[162, 161, 7, 77], [162, 161, 6, 77]]
     assert [found["calls"]["duration_ns"].sum() for found in read] == [60729697, 60662141]
+    assert [(p.version, p.properties.evidence, p.evidence_chunks) for p in processes] == [(1, [], [])] * 2
+
+
+def test_format_2_keeps_its_evidence():
+    sample = SAMPLE.with_name("format2")
+    assert gvarp.open_trace(sample).analyze().summary["calls"]["MPI_Allreduce"]["count"] == 40
+    first, second = read = [tables(read_process(path)) for path in sorted(sample.glob("*.gvt"))]
+    names = "samples", "thread_samples", "process_samples", "intruders", "activities"
+    assert [[len(found[name]) for name in names] for found in read] == [[39, 50, 45, 3, 4], [35, 46, 43, 43, 0]]
+    assert [found["samples"]["reference_ps"].sum() for found in read] == [20917016, 21980406]
+    assert second["intruders"].groupby(["name", "cpu", "own"])["cpu_ns"].sum()["hog", 1, False] == 171097705
+    written = first["activities"].groupby(["kind", "text"])["bytes"].sum()
+    assert written[Activity.FILE_WRITE, "/tmp/sample/checkpoint"] == 2093056

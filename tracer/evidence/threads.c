@@ -205,7 +205,7 @@ void gv_sample_threads(int64_t time_ns, int64_t span_ns, struct gv_thread_summar
     int64_t ended_ns = account_for_process();
     self.in_storage = false;
     for (size_t i = 0; i < self.count; i++) sample(&self.threads[i], time_ns, span_ns, summary);
-    visit_cores(summary);
+    if (self.queue_known) visit_cores(summary); /* gVisor, which has no such counts, only pretends to have cores */
     for (size_t i = 0; i < self.count; i++) {
         const struct gv_thread_samples *row = &self.threads[i].row;
         if (!row->span_ns) continue;
