@@ -17,6 +17,15 @@ def test_a_program_with_address_sanitizer_is_traced_and_still_checked(jsirun, bu
     assert "heap-buffer-overflow" in run(jsirun, "-o", tmp_path, *script, "overflow", check=False).stderr
 
 
+@pytest.mark.parametrize("runtime", ["libasan.so", "libtsan.so"])
+def test_a_preloaded_sanitizer(jsirun, build, tmp_path, runtime):
+    if "san.so" in run("ldd", jsirun).stdout:
+        pytest.skip("the tracer itself has a sanitizer")
+    preload = f"LD_PRELOAD={run('cc', f'-print-file-name={runtime}').stdout.strip()}"
+    assert run("setarch", "-R", "env", preload, jsirun, "-o", tmp_path, build("habits"), "").stdout == "done\n"
+    assert only_process(tmp_path).extent.rows == 200
+
+
 @pytest.mark.parametrize(("kind", "rows", "state"), [("user", 200, "ended"), ("pids", 100, "capped")])
 def test_a_program_enters_a_user_namespace(jsirun, build, tmp_path, kind, rows, state):
     need(run(build("habits"), kind).stdout == "entered\ndone\n", "user namespaces are not allowed")

@@ -124,9 +124,13 @@ __attribute__((constructor(101))) static void refresh(void) {
  * calls that as it relocates each library of a later dlopen, and so before it binds the calls to that library. */
 GV_EXPORT void *__gmon_start__(void);
 
-static void *on_load(void) {
-    refresh();
+/* A preloaded sanitizer has not started yet, and its versions of libc's functions would crash. Our constructor then begins. */
+void __sanitizer_set_report_path(const char *path) __attribute__((weak));
+#define UNCHECKED __attribute__((no_sanitize("address", "thread", "undefined")))
+
+UNCHECKED static void *on_load(void) {
+    if (self.symbols || !__sanitizer_set_report_path) refresh();
     return (void *)on_load;
 }
 
-void *__gmon_start__(void) { return on_load(); }
+UNCHECKED void *__gmon_start__(void) { return on_load(); }
