@@ -9,6 +9,7 @@
 /* Naming and queueing a call takes a few microseconds, which must be little beside the time that it stands for. */
 #define SLOW_NS 250000
 #define QUICK_CALLS_NS 20000000 /* quick calls are summed up for this long */
+#define MANY_BYTES 16384        /* recorded however quickly they went, or a paced checkpoint would look like sleep */
 #define CLOSE_NS 10000          /* from call to call; beyond this, exact times cost under 1% */
 #define STREAK 16
 #define UNTIMED_CALLS 60 /* then one is timed; with a prime period, calls that take turns are all timed in time */
@@ -62,7 +63,7 @@ static bool is_slow(int64_t duration) {
 static void end_quick_calls(enum gv_activity kind) {
     struct gv_quick_calls *quick = &gv_file_timer.quick[kind == GV_ACTIVITY_FILE_WRITE], ended = *quick;
     *quick = (struct gv_quick_calls){0};
-    if (ended.calls && is_slow(ended.busy)) record(kind, ended, NULL);
+    if (ended.calls && (is_slow(ended.busy) || ended.bytes >= MANY_BYTES)) record(kind, ended, NULL);
 }
 
 static void add_quick_calls(enum gv_activity kind, struct gv_quick_calls more) {
