@@ -12,7 +12,7 @@ from .faults import fault_time, felt
 from .joining import join, with_rhythm
 from .levels import deviance
 from .loss import Loss
-from .parameters import LEAST_SLOWDOWN, least_loss_ns
+from .parameters import LEAST_SLOWDOWN, STEADY_OF_RUN, least_loss_ns
 from .search import Search
 from .steady import behind_peers, remainder
 from .terms import Signal, Terms
@@ -69,7 +69,7 @@ def detect(terms: Terms, host_index: Ints, step_ns: float) -> Detection:
         if signal.measured:
             # A main thread that sleeps while its workers run is how a threaded program goes.
             excused_ns = terms.covered(signal.value_ns, terms.accounts["worker_cpu"]) if signal.name == "asleep" else 0
-            steady = remainder(signal, excused_ns)
+            steady = remainder(signal, STEADY_OF_RUN * slots.duration_ns, excused_ns)
             detection.losses += [with_rhythm(steady, slots.width_ns)] if steady else []
         elif signal.name != "work":
             vouched, bar = int(signal.layer == Layer.ACCL_CALC), detection.searches[signal.name].bar

@@ -119,7 +119,7 @@ class Search:
     def _take(self, episode: Episode, ranks: Ints, bases: Floats, depths: Floats) -> Loss:
         signal, cells = self.signal, (ranks, slice(episode.first, episode.stop))
         base, rise = episode.base * bases[:, None], (episode.levels - episode.base) * depths[:, None]
-        share = (rise / np.maximum(base + rise, 1e-9)).astype(np.float32)
+        share = np.clip(rise / np.maximum(base + rise, 1e-9), -1, 1).astype(np.float32)
         lost_ns = signal.value_ns[cells] * share
         signal.value_ns[cells] -= lost_ns
         if signal.harm_ns is not None:

@@ -12,13 +12,13 @@ _TAIL = 0.005  # of a scattered loss may lie before its window, and as much afte
 _NORMAL_SPREAD = 1.4826  # turns a median deviation into a standard one
 
 
-def remainder(signal: Signal, excused_ns: Grid | float = 0) -> Loss | None:
-    """All that the search left of a measured term, on the ranks that have most of it."""
+def remainder(signal: Signal, notable_ns: float, excused_ns: Grid | float = 0) -> Loss | None:
+    """All that the search left of a measured term, on the ranks that have most of it, or a notable amount."""
     lost_ns = np.maximum((signal.value_ns if signal.harm_ns is None else signal.harm_ns) - excused_ns, 0)
     totals_ns = lost_ns.sum(axis=1, dtype=float)
     if not totals_ns.any():
         return None
-    ranks = np.flatnonzero(ALIKE * totals_ns >= np.quantile(totals_ns, 0.99, method="higher"))
+    ranks = np.flatnonzero(totals_ns >= min(np.quantile(totals_ns, 0.99, method="higher") / ALIKE, notable_ns))
     so_far = np.cumsum(lost_ns[ranks].sum(axis=0, dtype=float))
     first, last = np.searchsorted(so_far, so_far[-1] * np.array([_TAIL, 1 - _TAIL])).tolist()
     if last - first >= MOST * len(so_far):

@@ -164,7 +164,7 @@ class Terms:
             )
         if "worker_queue" not in book:
             return
-        beyond_ns = np.maximum(book["worker_queue"] - book["main_queue"], 0)
+        beyond_ns = np.clip(book["worker_queue"] - book["main_queue"], 0, self.present)
         slept_ns = self.covered(self.asleep, book["worker_queue"])
         self.asleep, self.crowded = self.asleep - slept_ns, self.crowded + beyond_ns
         spinning_ns = np.maximum(beyond_ns - smoothed(slept_ns, self._blur), 0)

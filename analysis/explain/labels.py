@@ -67,7 +67,9 @@ def _warms_up(run: Run, finding: Finding) -> bool:
         return True
     if first > max(started, begun + brief) or not _most_ranks(run, loss):
         return False
-    work, third = run.terms.work[loss.signal.layer], max(loss.slots // 3, 1)
+    work, third = run.terms.work.get(loss.signal.layer), max(loss.slots // 3, 1)
+    if work is None:
+        return False
     early, late = (
         work.time_ns[loss.ranks, part].sum() / max(work.expected_ns[loss.ranks, part].sum(), 1) - 1
         for part in (slice(first, first + third), slice(stop - third, stop))
