@@ -41,8 +41,8 @@ static void write_and_end(int number, siginfo_t *sender, void *context) {
 static int (*next_sigaction)(int, const struct sigaction *, struct sigaction *);
 static sighandler_t (*next_signal)(int, sighandler_t);
 
-/* Looked up at load, because dlsym is not safe in a signal handler. An earlier constructor may need them too. */
-__attribute__((constructor)) static void find_next(void) {
+/* Looked up at load, because dlsym is not safe in a signal handler. A sanitizer needs them earlier, as it starts. */
+__attribute__((constructor, no_sanitize("thread"))) static void find_next(void) {
     next_sigaction = dlsym(RTLD_NEXT, "sigaction");
     next_signal = dlsym(RTLD_NEXT, "signal");
 }
@@ -56,7 +56,7 @@ void gv_watch_termination(void) {
 }
 
 /* The program sees the default action in place of our handler, or it might call that from its own. */
-GV_EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *before) {
+__attribute__((no_sanitize("thread"))) GV_EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *before) {
     if (!next_sigaction) find_next();
     int result = next_sigaction(number, action, before);
     if (!result && before && before->sa_sigaction == write_and_end) *before = (struct sigaction){.sa_handler = SIG_DFL};
