@@ -36,6 +36,7 @@ int main(int argc, char **argv) {
     if (argc > 2 && !strcmp(argv[1], "worker")) {
         pthread_create(&idle, NULL, rest, NULL);
         pthread_create(&worker, NULL, compute_on, argv[2]);
+        pthread_detach(worker);
     }
     if (argc > 1 && !strcmp(argv[1], "grow")) {
         usleep(200000);
