@@ -54,7 +54,7 @@ class Trace:
         return list(self._job.hosts)
 
     def segments(self, *, ranks: Iterable[int] | None = None) -> pd.DataFrame:
-        """A row per interval, by rank and time, all in memory. docs/python.md lists the columns."""
+        """A row per interval, by rank and time, all in memory. docs/results.md lists the columns."""
         job, names = self._job, Names(self._job.nodes)
         wanted = np.isin(np.arange(job.size), range(job.size) if ranks is None else list(ranks))
         tables, spans = [dict.fromkeys(_COLUMNS, np.empty(0, np.int64))], []

@@ -1,4 +1,4 @@
-"""The probe file's content; docs/probe.md describes it."""
+"""The probe file's content; docs/checking.md describes it."""
 
 import time
 from collections.abc import Sequence
