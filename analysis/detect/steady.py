@@ -9,6 +9,7 @@ from .parameters import ALIKE, EXPLAINS, LEAST_SLOWDOWN, MOST
 from .terms import Signal
 
 _TAIL = 0.005  # of a scattered loss may lie before its window, and as much after it
+_PARTS = 8  # few, so that each outlasts most spells of noise
 _NORMAL_SPREAD = 1.4826  # turns a median deviation into a standard one
 
 
@@ -31,6 +32,18 @@ def usual_level(signal: Signal) -> np.ndarray:
     return np.minimum(signal.value_ns.sum(axis=1, dtype=float) / np.maximum(exposure_ns, 1), 1)
 
 
+def _level_error(signal: Signal) -> np.ndarray:
+    """The standard error of each rank's usual level, from how the parts of the run differ."""
+    edges = np.unique(np.linspace(0, signal.value_ns.shape[1], _PARTS, endpoint=False).astype(int))
+    value_ns, exposure_ns = (
+        np.add.reduceat(g, edges, axis=1, dtype=float) for g in (signal.value_ns, signal.exposure_ns)
+    )
+    weights = exposure_ns / np.maximum(exposure_ns.sum(axis=1, keepdims=True), 1)
+    levels = np.log(np.maximum(value_ns, 1) / np.maximum(exposure_ns, 1))
+    apart = levels - (weights * levels).sum(axis=1, keepdims=True)
+    return np.sqrt(((weights * apart) ** 2).sum(axis=1))
+
+
 def behind_peers(signal: Signal, work: Work, vouched: int, bar: float, loops: Floats | None = None) -> Loss | None:
     """The ranks whose usual pace is slower than their peers', at work for which at least this much vouches.
 
@@ -47,7 +60,8 @@ def behind_peers(signal: Signal, work: Work, vouched: int, bar: float, loops: Fl
     # The faster half shows how far ranks differ by chance. Transfers differ by their routes too.
     spread = _NORMAL_SPREAD * float(np.median(-behind[behind <= 0]))
     least = np.log(ALIKE / 2) if signal.layer in (Layer.COMM, Layer.MPI_IO) else 2 * LEAST_SLOWDOWN
-    slow = behind > max(least, np.sqrt(bar / 2) * spread)
+    # A rank that merely met more slow spells than the others is not slow throughout.
+    slow = behind > np.maximum(least, np.sqrt(bar / 2) * np.hypot(spread, _level_error(signal)[compared]))
     if loops is not None and not np.isnan(loops[compared]).any():
         slower = loops[compared] - np.quantile(loops[compared], 0.5, method="lower")
         slow &= (slower > EXPLAINS * behind) | (2 * work.own_ns[2] > work.own_ns.sum(axis=0))[compared]

@@ -29,10 +29,11 @@ _PAUSES = ("own_threads", "asleep", "files", "gc", "gil", "loader")
 
 def add_labels(run: Run, findings: list[Finding]) -> None:
     warm_until = max((f.loss.window[1] for f in findings if _warms_up(run, f)), default=0)
+    cold_until = warm_until + min(warm_until, run.slots.bins // 10)
     for finding in findings:
         loss = finding.loss
         cold = not loss.signal.measured and (finding.cause.name == "memory" or not finding.cause.observed)
-        if _warms_up(run, finding) or (cold and loss.window[1] <= 1.5 * warm_until):
+        if _warms_up(run, finding) or (cold and loss.window[1] <= cold_until):
             finding.label = WARM_UP
         else:
             own_doing = loss.signal.name in _PAUSES or finding.cause.wording == "children"
@@ -65,8 +66,11 @@ def _warms_up(run: Run, finding: Finding) -> bool:
         return True
     if stop <= min(max(started, begun + 1), begun + run.slots.bins * STEADY_OF_RUN * 2):
         return True
-    if first > max(started, begun + brief) or not _most_ranks(run, loss):
+    if first > max(started, begun + brief):
         return False
+    soon_over = stop <= min(settled, run.slots.bins // 10)
+    if not _most_ranks(run, loss):  # each rank touches its memory for the first time, but not each one's loss shows
+        return soon_over and finding.cause.name == "memory"
     work, third = run.terms.work.get(loss.signal.layer), max(loss.slots // 3, 1)
     if work is None:
         return False
@@ -74,7 +78,7 @@ def _warms_up(run: Run, finding: Finding) -> bool:
         work.time_ns[loss.ranks, part].sum() / max(work.expected_ns[loss.ranks, part].sum(), 1) - 1
         for part in (slice(first, first + third), slice(stop - third, stop))
     )
-    return stop <= min(settled, run.slots.bins // 10) or early > _FADING * late
+    return soon_over or (early > _FADING * late and loss.signal.name != "work" and 2 * stop < run.slots.bins)
 
 
 def _outside_loop(run: Run, loss: Loss) -> bool:
@@ -119,19 +123,27 @@ def _of_work(run: Run, finding: Finding) -> str:
     return ""
 
 
+def _adjoin(one: Loss, other: Loss) -> bool:
+    return one.times == other.times == 1 and max(one.window[0], other.window[0]) <= min(one.window[1], other.window[1])
+
+
 def _attach(run: Run, finding: Finding, others: list[Finding]) -> None:
     """Makes it a part of another finding with its ranks and window, or a side effect of one that it waited for."""
     loss, unexplained = finding.loss, not finding.cause.observed and not finding.loss.signal.measured
     for other in others:
         outer, shared = other.loss, shared_slots(loss, other.loss)
         on_top = outer.steady and not loss.steady
-        if not shared or (on_top and not (outer.signal is loss.signal and loss.signal.measured)):
+        # Where a slowdown sets in or fades, the search may cut its edge off.
+        edge = not shared and outer.signal is loss.signal and _adjoin(loss, outer)
+        if not (shared or edge) or (on_top and not (outer.signal is loss.signal and loss.signal.measured)):
             continue
         within, same_window = (shared >= SAME_WINDOW * each.slots for each in (loss, outer))
         same_ranks = loss.by_rank_ns[np.isin(loss.ranks, outer.ranks)].sum() >= MOST * loss.total_ns
         ratio = loss.by_rank_ns.max() / max(outer.by_rank_ns.max(), 1)
         if on_top:  # a steady loss that does not even double
             is_part = ratio * outer.slots < loss.slots
+        elif edge:
+            is_part = 2 * ALIKE * ratio < 1
         elif outer.signal is loss.signal:  # what the search left around a deeper loss
             is_part = (2 * ALIKE * ratio < 1 and ALIKE * shared > loss.slots) or (within and same_window and ratio < 1)
         elif unexplained:  # such as threads that spin for one without a core

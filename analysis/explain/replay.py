@@ -102,7 +102,8 @@ class Replay:
 
     def _exposed(self, patch: Patch, loss: Loss) -> Grid:
         """A host and its GPU work side by side, so a loss on one counts only as far as the other had to wait."""
-        book, width_ns, layer = self._run.book, self._run.slots.width_ns, loss.signal.layer
+        run, layer = self._run, loss.signal.layer
+        book, width_ns = run.book, run.slots.width_ns
         if "device_busy" not in book or layer in (Layer.COMM, Layer.MPI_IO):
             return patch.lost_ns
         cells, span_ns = patch.cells, (patch.stop - patch.first) * width_ns
@@ -113,13 +114,14 @@ class Replay:
         if layer == Layer.CALC and loss.steady and loss.signal.measured:  # there is no other time to compare with
             return np.minimum(patch.lost_ns, np.maximum(width_ns - book["device_busy"][cells], 0))
         if layer == Layer.CALC:
-            busy_ns = total_ns("device_busy")
-            # Outside the loss, the GPU shows how much idle time its work has anyway.
-            busy = book["device_busy"][patch.ranks] > 0
-            life_ns = (busy.shape[1] - busy[:, ::-1].argmax(axis=1) - busy.argmax(axis=1)) * width_ns
-            outside_ns = book["device_busy"][patch.ranks].sum(axis=1, dtype=float) - busy_ns
-            usual = np.where(life_ns > 2 * span_ns, (life_ns - span_ns) / np.maximum(outside_ns, 1), 1)
-            room_ns = span_ns - busy_ns * np.maximum(usual, 1)
+            # Beside the loss, the GPU shows how much idle time its work has anyway. One side may be the start-up.
+            busy, reach = book["device_busy"], max((patch.stop - patch.first) // 2, int(run.step_ns / width_ns), 1)
+            sides = (
+                busy[patch.ranks, max(patch.first - reach, 0) : patch.first],
+                busy[patch.ranks, patch.stop : patch.stop + reach],
+            )
+            share = np.maximum(*(side.sum(axis=1, dtype=float) / (max(side.shape[1], 1) * width_ns) for side in sides))
+            room_ns = span_ns - total_ns("device_busy") / np.where(share > 0, np.minimum(share, 1), 1)
         else:
             busy_ns = total_ns("device_busy", "accl_calc_delay", "accl_memcpy_delay")
             waited_ns = total_ns("device_wait", "handed_over", "asleep")
