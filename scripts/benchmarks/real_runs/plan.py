@@ -7,12 +7,13 @@ from .faults import FAULTS, Fault
 from .programs import PROGRAMS, Program
 
 ON_CORES = {"busy": 3, "mild": 3, "stop": 2, "same_core": 2, "quota": 2}
+ONCE_EACH = dict.fromkeys(["none", *ON_CORES], 1)
 PLAN = {
     ("lammps-copper", 8): {"none": 1, "mild": 1, "stop": 1},
     ("gromacs", 8): {"none": 1, "busy": 1, "same_core": 1},
     ("qe", 8): {"none": 1, "busy": 1},
-    ("lulesh", 8): {"mild": 1, "quota": 1},
-    ("comd", 8): {"busy": 1, "stop": 1},
+    ("lulesh", 8): ONCE_EACH,
+    ("comd", 8): ONCE_EACH,
     ("lammps-copper", 2): {"none": 10, **ON_CORES, "slow_link": 3},
     ("lammps-restarts", 2): {"none": 2, "slow_file": 7, "busy": 1, "mild": 1},
     ("lammps-growing", 2): {"none": 10, "busy": 1, "stop": 1},
