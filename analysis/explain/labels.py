@@ -7,7 +7,7 @@ from ..detect.parameters import ALIKE, LEAST_SHARE, MOST, SAME_WINDOW, STEADY_OF
 from .finding import Finding
 from .run import Run
 
-WARM_UP, START_OR_END, OUTPUT, PHASE, SIDE_EFFECT, DEVICE_WAIT, THREADS, HELPERS, HARMLESS = (
+WARM_UP, START_OR_END, OUTPUT, PHASE, SIDE_EFFECT, DEVICE_WAIT, THREADS, HELPERS, HARMLESS, USUAL = (
     "warm-up",
     "start-up or shut-down",
     "regular output",
@@ -17,6 +17,7 @@ WARM_UP, START_OR_END, OUTPUT, PHASE, SIDE_EFFECT, DEVICE_WAIT, THREADS, HELPERS
     "waiting for its own threads",
     "helper threads on its core",
     "harmless",
+    "a little of every step",
 )
 _FIRST_STEPS, _WARM_UP_STEPS = (
     2,
@@ -40,7 +41,7 @@ def add_labels(run: Run, findings: list[Finding]) -> None:
             finding.label = _of_pause(run, finding, findings) if own_doing else _of_work(run, finding)
     by_size = sorted((f for f in findings if f.label in ("", WARM_UP, PHASE)), key=lambda f: -f.loss.by_rank_ns.max())
     for finding in by_size:
-        if not finding.label and not finding.parts:
+        if not finding.label and not finding.parts and finding.cause.name != "shared_gpu":
             _attach(
                 run,
                 finding,
@@ -110,7 +111,15 @@ def _of_pause(run: Run, finding: Finding, findings: list[Finding]) -> str:
         rare = steps and loss.pattern == Pattern.PERIODIC and loss.slots > MOST * run.slots.bins
         if not sleeps or (steps and rare and loss.times * _RARE_STEPS <= steps.count):
             return OUTPUT
-    return ""
+    return USUAL if _little_of_every_step(run, loss) else ""
+
+
+def _little_of_every_step(run: Run, loss: Loss) -> bool:
+    """After a long start-up, what is steady in the main loop stands out as a window. It gets a steady loss's bar."""
+    if not run.steps or loss.times > 1:
+        return False
+    loop = run.steps.slot_of(run.steps.count) + 1 - run.steps.settled
+    return loss.slots >= MOST * loop and loss.mean_ns < STEADY_OF_RUN * loss.slots * run.slots.width_ns
 
 
 def _of_work(run: Run, finding: Finding) -> str:

@@ -51,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--fail-on-variance",
         action="store_true",
-        help="exit with 3 on a hang, or a finding of medium or high confidence",
+        help="exit with 3 on a hang, or a finding of medium or high confidence that is not the program's own work",
     )
     add("--workers", type=int, metavar="N", help="processes to use without mpirun (default: the allowed cores)")
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..trace.columns import Columns, Ints
-from ..trace.definitions import Device, Frame, Properties
+from ..trace.definitions import Device, Frame, Location, Properties
 from ..trace.format import Kind, StreamState
 from ..trace.writer import TraceWriter
 from . import evidence
@@ -126,7 +126,7 @@ class Recorder:
 
     def _nodes(self, writer: TraceWriter, phase: int) -> list[int]:
         def define(call: Call) -> int:
-            stack = [_site(call.site + 64 * phase)]
+            stack = [_site(writer, call.site + 64 * phase)]
             if call.device and call.device.kind == Kind.KERNEL:
                 return writer.node(call.kind, call.name, stack, detail=call.device.name)
             return writer.node(call.kind, call.name, stack)
@@ -142,13 +142,13 @@ class Recorder:
         counters = evidence.counters(host, counted, self._random) if scenario.counters else None
         node, clock_ns = nodes.ravel(), clock_ns[1:]
         if rounds[0] == 0:
-            node = np.concatenate(([writer.node(Kind.SETUP, "MPI_Init", [_site(-1)])], node))
+            node = np.concatenate(([writer.node(Kind.SETUP, "MPI_Init", [_site(writer, -1)])], node))
             clock_ns = np.concatenate((self._clock(np.array([INIT_ENTER_NS, INIT_EXIT_NS])), clock_ns))
             for table, column, shift in (operations, "call", 1), (samples, "boundary", 2), (counters, "call", 1):
                 if table:
                     table[column] += shift
         if rounds[-1] == self._workload.rounds - 1:
-            node = np.concatenate((node, [writer.node(Kind.SETUP, "MPI_Finalize", [_site(-2)])]))
+            node = np.concatenate((node, [writer.node(Kind.SETUP, "MPI_Finalize", [_site(writer, -2)])]))
             finalize = np.array([host.boundaries[-1] + FINALIZE_ENTER_NS, end_ns + FINALIZE_EXIT_NS])
             clock_ns = np.concatenate((clock_ns, self._clock(finalize)))
         calls = {"enter_ns": clock_ns[::2], "exit_ns": clock_ns[1::2], "node": node}
@@ -204,5 +204,8 @@ class Recorder:
         return {name: np.broadcast_to(values, start_ns.shape).ravel() for name, values in columns.items()}
 
 
-def _site(number: int) -> Frame:
-    return PROGRAM._replace(offset=PROGRAM.offset + 0x40 * number)
+def _site(writer: TraceWriter, number: int) -> Frame:
+    """The program is stripped: the tracer looks its sites up, and finds no names."""
+    frame = PROGRAM._replace(offset=PROGRAM.offset + 0x40 * number)
+    writer.site(frame, Location())
+    return frame

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .columns import Columns, Ints, layout
-from .definitions import Device, Frame, Properties, PythonFrame
+from .definitions import Device, Frame, Location, Properties, PythonFrame
 from .events import EVIDENCE_TABLES, span_edges
 from .files import Pending
 from .format import (
@@ -101,6 +101,10 @@ class TraceWriter:
         """The node's id, which is defined if it is new; likewise `comm`, `device`, `task` and `label`."""
         frames = [(self._id("module", path=frame.path, build_id=frame.build_id), frame.offset) for frame in stack]
         return self._id("node", kind=int(kind), name=name, stack=frames, **keys)
+
+    def site(self, frame: Frame, location: Location) -> None:
+        module = self._id("module", path=frame.path, build_id=frame.build_id)
+        self._append(json.dumps({"type": "site", "module": module, "address": frame.offset, **location._asdict()}))
 
     def comm(self, key: str, size: int, members: Sequence[tuple[int, int, int]] = (), **keys: int | str) -> int:
         return self._id("comm", key=key, size=size, members=members, **keys)

@@ -161,3 +161,11 @@ def test_a_sharp_slowdown_is_not_lost_in_a_long_mild_one(tmp_path, rank):
     assert (sharp["ranks"], sharp["start_s"]) == ([rank], pytest.approx(3.64, abs=0.1))
     assert sharp["performance"] == pytest.approx(0.5, abs=0.03)
     assert {tuple(finding["ranks"]) for finding in mild} == {(0,)}
+
+
+@pytest.mark.parametrize(("asleep", "found"), [(0.35, False), (1.5, True)])
+def test_a_pause_in_every_step_has_the_same_bar_after_a_long_start(tmp_path, asleep, found):
+    cpu_ms, asleep_ms = steps_of(10), steps_of(0)
+    cpu_ms[0], asleep_ms[1:, 0] = 6000, asleep
+    summary = summary_of(tmp_path, cpu_ms, asleep_ms)
+    assert [(f["ranks"], f["cause"]) for f in summary["findings"]] == [([0], "blocked")] * found

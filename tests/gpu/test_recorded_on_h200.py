@@ -46,7 +46,9 @@ def analysed(tmp_path_factory):
 )
 def test_counts_are_those_that_the_solver_printed(analysed, name, printed):
     run = analysed(name)
-    assert (run.kernels, run.copies, run.warnings) == (*printed, [])
+    assert (run.kernels, run.copies) == printed
+    (warning,) = run.warnings  # format 1 has no names of sites, and the solver is not here
+    assert "call sites show addresses" in warning
 
 
 @pytest.mark.parametrize("name", ["normal", "graphs", "doubling"])

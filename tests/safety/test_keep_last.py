@@ -63,7 +63,9 @@ def test_a_reader_follows_the_job_until_it_is_killed(jsirun, build, tmp_path):
     read_on(follower)
     last = read_process(follower.path)
     assert (np.diff(steps_of(last)) == 1).all() and size_of(tmp_path) <= 1 << 20
-    assert (follower.extent.last_ns, follower.status) == (last.extent.last_ns, last.status)
+    # The last status may lie in a part that is gone, so only the follower knows its time.
+    assert follower.extent.last_ns == last.extent.last_ns
+    assert follower.status._replace(time_ns=0) == last.status._replace(time_ns=0)
     assert follower.extent.rows > last.extent.rows and not follower.cut_start
 
 

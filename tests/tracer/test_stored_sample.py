@@ -12,7 +12,9 @@ SAMPLE = ROOT / "tests" / "samples" / "format1"
 def test_format_1_is_analysed_with_exact_counts():
     trace = gvarp.open_trace(SAMPLE)
     summary = trace.analyze(reference_metric="perf::PAGE-FAULTS").summary
-    assert (trace.run, trace.hosts, summary["warnings"]) == ("sample", ["node1", "node1"], [])
+    assert (trace.run, trace.hosts) == ("sample", ["node1", "node1"])
+    (warning,) = summary["warnings"]  # format 1 has no names of sites, and the program is not here
+    assert "call sites show addresses" in warning
     assert summary["workload_metrics"] == ["perf::PAGE-FAULTS"]
     assert {name: (call["count"], call["bytes"]) for name, call in summary["calls"].items()} == {
         "MPI_Init": (2, 0),

@@ -35,7 +35,7 @@ def check_the_starved_loader(trace, cause, site, start_unix_s, end_unix_s):
     window_s = [time_s - summary["start_unix_s"] for time_s in (start_unix_s, end_unix_s)]
     assert [finding["start_s"], finding["end_s"]] == pytest.approx(window_s, abs=0.15)
     assert site in finding["sites"][0]["site"]
-    assert finding["waiting_s"] > finding["lost_s"] / 2
+    assert finding["waiting_s"] > finding["lost_s"] / 2 and finding["job_lost_s"] > 0
     assert not [other for other in summary["findings"] if other["ranks"] == [0] and other["confidence"] != "low"]
     assert [other["ranks"] for other in summary["findings"] if other["cause"] == "shared_gpu"] == [[0, 1]]
 
