@@ -62,7 +62,7 @@ def detect(terms: Terms, host_index: Ints, step_ns: float) -> Detection:
     def search(signal: Signal) -> list[Loss]:
         detection.searches[signal.name] = Search(signal, detection.least_ns)
         peers = terms.accounts.tables.get("peers") if signal.layer == Layer.COMM else None
-        return join(detection.searches[signal.name].run(host_index), slots.width_ns, peers)
+        return join(detection.searches[signal.name].run(host_index), slots.width_ns, host_index, peers)
 
     for signal in terms.signals():
         detection.losses += search(signal)

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...trace.columns import Columns
+from ...trace.columns import Columns, Ints
 from ..scores.expected import Layer
 from .loss import Loss, Pattern
-from .parameters import ALIKE, RECURRING, SAME_WINDOW
+from .parameters import ALIKE, MOST, RECURRING, SAME_WINDOW
 
 _BRIEF_NS, _BRIEF_OF_RUN = 0.45e9, 0.01  # what is over within either is a stall
 _STILL = 0.9  # so is what takes this share of its time
@@ -16,12 +16,12 @@ _EVEN = 0.25  # how far the times between a periodic fault's returns may differ
 _SHORTEST_PERIOD_NS = 0.2e9  # what comes more often is felt as a lower speed, as the scheduler's turns are
 
 
-def join(losses: list[Loss], width_ns: int, peers: Columns | None = None) -> list[Loss]:
+def join(losses: list[Loss], width_ns: int, host_index: Ints, peers: Columns | None = None) -> list[Loss]:
     """The losses are of one signal. For transfers, `peers` says which ranks exchange messages."""
     if not losses:
         return []
     brief = max(_BRIEF_NS / width_ns, _BRIEF_OF_RUN * losses[0].signal.value_ns.shape[1])
-    losses = _coinciding(losses, peers)
+    losses = _coinciding(losses, host_index, brief, peers)
     stands_still = [loss.signal.measured and loss.mean_ns > _STILL * loss.slots * width_ns for loss in losses]
     stalls = [loss for loss, still in zip(losses, stands_still, strict=True) if still or loss.slots <= brief]
     by_ranks = defaultdict(list)
@@ -34,10 +34,11 @@ def join(losses: list[Loss], width_ns: int, peers: Columns | None = None) -> lis
     return [with_rhythm(loss, width_ns) for loss in joined]
 
 
-def _coinciding(losses: list[Loss], peers: Columns | None) -> list[Loss]:
+def _coinciding(losses: list[Loss], host_index: Ints, brief: float, peers: Columns | None) -> list[Loss]:
     losses = sorted(losses, key=lambda loss: loss.window[0])
     first, stop = np.array([loss.window for loss in losses]).T
     depth_ns, free, joined = np.array([loss.mean_ns for loss in losses]), np.ones(len(losses), bool), []
+    few_hosts = min(RECURRING, MOST * len(np.unique(host_index)))
     for index in np.argsort([-loss.total_ns for loss in losses], kind="stable").tolist():
         if not free[index]:
             continue
@@ -52,6 +53,11 @@ def _coinciding(losses: list[Loss], peers: Columns | None) -> list[Loss]:
                 < ALIKE
             )
             same &= alike | [np.isin(losses[other].ranks, loss.ranks).all() for other in near.tolist()]
+            # A few hosts of many may have faults of their own at about the same time. Only equal edges speak for one.
+            hosts = [host_index[losses[other].ranks] for other in near[same].tolist()]
+            if 1 < len(np.unique(np.concatenate([host_index[loss.ranks], *hosts]))) <= few_hosts:
+                apart = np.maximum(np.abs(first[near] - first[index]), np.abs(stop[near] - stop[index]))[same]
+                same[same] = (apart <= brief / 2) | [np.isin(each, host_index[loss.ranks]).any() for each in hosts]
         members = np.union1d(near[same & free[near]], [index])
         # Both ends of a link see it, but a rank that mostly comes late sees only some of its transfers.
         within = near[free[near] & (shared >= SAME_WINDOW * (stop[near] - first[near]))].tolist() if peers else []

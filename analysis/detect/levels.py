@@ -102,7 +102,7 @@ class Series:
         high = self._level[pieces] > base + step
         found: list[Episode] = []
         rest = self._exposure[pieces][~high].sum()
-        for run in self._runs(pieces, high):
+        for run in (part for whole in self._runs(pieces, high) for part in self._without_tails(whole, base, step)):
             levels = np.repeat(self._level[run], np.diff(self._edges)[run])
             first, stop = int(self._edges[run[0]]), int(self._edges[run[-1] + 1])
             episode = Episode(first, stop, base, levels)
@@ -136,6 +136,16 @@ class Series:
             else:
                 runs.append([begin, end])
         return [np.arange(*run) for run in runs]
+
+    def _without_tails(self, run: Array, base: float, step: float) -> list[Array]:
+        """What comes in bursts has no inner episodes. Its far shallower ends are set apart from it here."""
+        rise = self._level[run] - base
+        if (rise > step).all():
+            return [run]
+        deep = np.flatnonzero(ALIKE**2 * rise >= np.median(rise[rise > step]))
+        parts = np.split(run, [deep[0], deep[-1] + 1])
+        highs = [part[self._level[part] > base + step] for part in parts]
+        return [np.arange(high[0], high[-1] + 1) for high in highs if len(high)]
 
     def _trimmed(self, episode: Episode) -> Episode:
         """Slots without evidence belong to neither side."""

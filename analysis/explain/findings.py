@@ -100,9 +100,9 @@ def explain(
             )
     listed.sort(key=lambda finding: -(finding.job_lost_ns + finding.lost_ns * (0.5 if finding.hidden else 0.01)))
     expected = [f for f in found if f.label and not any(f in other.parts for other in found)]
-    return Findings(
-        listed, expected, unlisted, replay.saving_ns(counted), balance(run, foreign, replay.saving_ns(foreign))
-    )
+    # The replay estimates the waiting within slots anew each time, but all losses together cost no less than one.
+    job_lost_ns = max([replay.saving_ns(counted), *(finding.job_lost_ns for finding in listed if finding.counts)])
+    return Findings(listed, expected, unlisted, job_lost_ns, balance(run, foreign, replay.saving_ns(foreign)))
 
 
 def _weigh(run: Run, finding: Finding, replay: Replay) -> None:

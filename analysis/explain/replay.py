@@ -65,8 +65,15 @@ class Replay:
             lost_ns[patch.first - first : patch.stop - first, patch.ranks] += self._exposed(patch, loss).T
         saving_ns = call(lib.gv_replay, self._native, lost_ns, first, stop, np.zeros(3 * self._run.book.ranks))
         in_turn = any(loss.signal.name == "no_core" and len(loss.ranks) > 1 and not loss.steady for loss in losses)
-        saving_ns += self._jitter_change_ns(inside, saving_ns, 2 * float(lost_ns.sum(axis=0).max()) * in_turn)
+        change_ns = self._jitter_change_ns(inside, saving_ns, 2 * float(lost_ns.sum(axis=0).max()) * in_turn)
+        saving_ns += max(change_ns, -self._uneven_ns(lost_ns))
         return float(np.clip(saving_ns, 0, (stop - first) * self._run.slots.width_ns))
+
+    def _uneven_ns(self, lost_ns: Grid) -> float:
+        """How far apart a loss, by slot and rank, put the ranks. It cannot have hidden more of their waiting."""
+        length = max(round(2 * self._run.step_ns / self._run.slots.width_ns), 1)
+        parts_ns = np.add.reduceat(lost_ns, np.arange(0, len(lost_ns), length))[:, sorted(self._run.job.run.members)]
+        return float(np.ptp(parts_ns, axis=1).sum(dtype=float))
 
     def _jitter_change_ns(self, inside: np.ndarray, saving_ns: float, in_turn_ns: float) -> float:
         """Within a slot, ranks wait for one another in turn, which the replay cannot see. One slow rank hides that

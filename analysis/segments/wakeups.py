@@ -46,7 +46,7 @@ def _after_the_device(held: Columns, device: Columns, job: Job) -> Ints:
 
 
 def _after_the_members(held: Columns, transfers: Columns, peers: Columns) -> Ints:
-    """What does not fit into the wait for the last member. Such a collective is not scored, so nothing counts twice."""
+    """What does not fit into the wait for the last member. A collective that it stretched is not scored."""
     rows = np.flatnonzero((transfers["role"] == Role.COLLECTIVE.value) & (peers["progress_ns"] > peers["post_ns"]))
     found = lookup(transfers["call"][rows], held["call"])
     own = np.flatnonzero(found >= 0)

@@ -1,6 +1,8 @@
 /* How long each call waited for its peers. */
 #include "common.h"
 
+enum { BRIEF = 32 }; /* a delay of less than one in so many parts of a transfer is below the least slowdown */
+
 /* Sets each call's row as it is if the call completed nothing. `is_poll` is by node, or NULL without polls. */
 static void begin_waits(struct waits waits, struct calls calls, const bool *is_poll)
 {
@@ -70,7 +72,10 @@ void gv_find_waits(struct waits *waits, const struct calls *calls, const struct 
                 waits->comm_shape[call] = transfers.comm_shape[i];
             if (!transfers.completed[i])
                 continue;
-            const int64_t post_ns = peers.post_ns[i], progress_ns = peers.progress_ns[i];
+            const int64_t post_ns = peers.post_ns[i];
+            /* In a long call on many ranks, some daemon always takes a core for a moment. That hides no slow link. */
+            const bool brief = role == GV_ROLE_COLLECTIVE && peers.progress_ns[i] - post_ns < (exit_ns - post_ns) / BRIEF;
+            const int64_t progress_ns = brief ? post_ns : peers.progress_ns[i];
             /* A peer that came after the call had returned did not hold it up. */
             const bool in_time = post_ns <= exit_ns + GV_CLOCK_ERROR_NS;
             const int64_t arrived_ns =

@@ -2,7 +2,7 @@
 
 A finding is right if it has a planted slowdown's cause, and both its ranks and its window overlap the planted ones by
 an intersection over union of 0.7. Every other finding of medium or high confidence counts against precision, but for
-`imbalance` in a run that has it. Seeds below 50,000 were used for tuning.
+`imbalance` in a run that has it. Seeds below 60,000 were used for tuning.
 
 lammps_steps_us.txt holds the real noise, unfiltered: the force computation's time in each step of undisturbed LAMMPS
 runs on a virtual machine.
@@ -141,7 +141,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--runs", type=int, default=300, help="disturbed ones")
     parser.add_argument("--clean", type=int, default=300, help="undisturbed ones")
-    parser.add_argument("--first-seed", type=int, default=50_000)
+    parser.add_argument("--first-seed", type=int, default=60_000)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--verbose", action="store_true", help="print each run that was judged wrong")
     args = parser.parse_args()

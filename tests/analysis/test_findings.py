@@ -157,3 +157,17 @@ def test_contention_keeps_its_own_window_within_a_milder_slowdown(tmp_path):
     (contention,) = (finding for finding in findings if finding["cause"] == "cpu_contention")
     assert (contention["start_s"], contention["end_s"]) == pytest.approx((2.5, 5), abs=0.15)
     assert {finding["cause"] for finding in findings} == {"cpu_contention", "cpu_slow"}
+
+
+def test_two_hosts_that_are_slow_at_about_the_same_time_keep_their_own_causes(tmp_path):
+    slowdowns = [Slowdown("memory", [5], 10, 30, 0.5), Slowdown("cpu_slow", [13], 11, 28, 0.5)]
+    simulate(tmp_path, Scenario(16, "collective", 600, 0.05, slowdowns=slowdowns))
+    findings = gvarp.open_trace(tmp_path).analyze().summary["findings"]
+    assert sorted((f["cause"], f["ranks"]) for f in findings) == [("cpu_slow", [13]), ("memory", [5])]
+
+
+def test_daemons_do_not_hide_a_slow_link_in_long_collectives(tmp_path):
+    slowdown = Slowdown("network", HOST, 10_000, 20_000, 0.4)
+    long = {"pattern": "collective", "steps": 400, "step_s": 100, "chunk_s": 10_000, "bytes_per_s": 4e5}
+    finding, planted, _ = only_finding(tmp_path, slowdown, ranks=64, message_bytes=4 << 20, **long)
+    assert finding["cause"] == "network" and finding["job_lost_s"] == pytest.approx(planted.job_lost_s, rel=0.2)

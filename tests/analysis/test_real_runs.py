@@ -1,4 +1,4 @@
-"""Runs that scripts/benchmarks/real_runs recorded on 16 virtual Xeon cores, model-labelled from what it planted."""
+"""Runs that scripts/benchmarks/real_runs recorded on virtual machines, model-labelled from what it planted."""
 
 import json
 from pathlib import Path
@@ -42,3 +42,8 @@ def test_gloo_s_own_threads_are_no_fault_and_hide_none(tmp_path, name, cause):
     ]
     assert alarms == ([(cause, [1], "sh")] if cause else [])
     assert "helper threads on its core" in {each["label"] for each in summary["expected"]}
+
+
+def test_a_stop_that_arrives_during_a_sample_counts_once(tmp_path):
+    finding = analysed("lammps-stop_in_sample", tmp_path)[1]["findings"][0]
+    assert finding["lost_s"] == pytest.approx(finding["end_s"] - finding["start_s"], rel=0.05)
