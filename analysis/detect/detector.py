@@ -16,6 +16,7 @@ from .parameters import LEAST_SLOWDOWN, STEADY_OF_RUN, least_loss_ns
 from .search import Search
 from .steady import behind_peers, remainder
 from .terms import Signal, Terms
+from .waking import join_wakings
 
 _POWER = 3  # times the bar, which noise then hardly ever pulls a slowdown under
 _SLOWDOWNS = np.arange(1, 100) / 100
@@ -75,6 +76,7 @@ def detect(terms: Terms, host_index: Ints, step_ns: float) -> Detection:
             vouched, bar = int(signal.layer == Layer.ACCL_CALC), detection.searches[signal.name].bar
             loops = terms.reference(slice(None), axis=1) if signal.layer == Layer.CALC else None
             detection.losses += filter(None, [behind_peers(signal, terms.work[signal.layer], vouched, bar, loops)])
+    detection.losses = join_wakings(detection.losses)
     # After a pause the loop runs cold, and says little about the core.
     shown = [loss for loss in detection.losses if loss.signal.layer == Layer.CALC and not loss.steady]
     if core := slower_core(terms, shown, step_ns):  # its time is an estimate, so it must be twice as large

@@ -11,11 +11,12 @@ from gvarp.trace.writer import TraceWriter
 MS = 1_000_000
 
 
-def summary_of(directory, cpu_ms, asleep_ms=0, **options):
+def summary_of(directory, cpu_ms, asleep_ms=0, queue_ms=0, **options):
     """Each step is work, then sleep, then an allreduce. The times are steps by ranks."""
     (steps, size), random = cpu_ms.shape, np.random.default_rng(0)
     cpu_ns = (cpu_ms * MS * random.uniform(1, 1.02, cpu_ms.shape)).astype(np.int64)
-    gap_ns = cpu_ns + np.int64(asleep_ms * MS)
+    queued_ns = np.int64(queue_ms * MS) + 0 * cpu_ns
+    gap_ns = cpu_ns + np.int64(asleep_ms * MS) + queued_ns
     exit_ns = np.concatenate(([0], np.cumsum(gap_ns.max(axis=1) + 2000)))
     for rank in range(size):
         properties = Properties(host="h", pid=1 + rank, clock="c", run="r", rank=rank, size=size, rank_source="mpi")
@@ -24,8 +25,9 @@ def summary_of(directory, cpu_ms, asleep_ms=0, **options):
             nodes = [writer.node(Kind.SETUP, "MPI_Init"), *[writer.node(Kind.COMM, "MPI_Allreduce")] * steps]
             enter_ns = np.concatenate(([0], exit_ns[:-1] + gap_ns[:, rank]))
             spans_ns = np.column_stack((gap_ns[:, rank], (exit_ns - enter_ns)[1:]))
-            asleep_ns = np.column_stack(((gap_ns - cpu_ns)[:, rank], np.zeros(steps)))
-            samples = {"span_ns": spans_ns, "cpu_ns": spans_ns - asleep_ns, "sleeps": asleep_ns > 0}
+            off_ns, queue_ns = (np.column_stack((ns[:, rank], np.zeros(steps))) for ns in (gap_ns - cpu_ns, queued_ns))
+            samples = {"span_ns": spans_ns, "cpu_ns": spans_ns - off_ns, "queue_ns": queue_ns}
+            samples["sleeps"] = off_ns > queue_ns
             writer.write_calls(
                 {"enter_ns": enter_ns, "exit_ns": exit_ns, "node": nodes},
                 {"call": 1 + np.arange(steps), "comm": world, "role": Role.COLLECTIVE, "peer": -1, "bytes": 8},
@@ -169,3 +171,12 @@ def test_a_pause_in_every_step_has_the_same_bar_after_a_long_start(tmp_path, asl
     cpu_ms[0], asleep_ms[1:, 0] = 6000, asleep
     summary = summary_of(tmp_path, cpu_ms, asleep_ms)
     assert [(f["ranks"], f["cause"]) for f in summary["findings"]] == [([0], "blocked")] * found
+
+
+def test_waits_for_the_core_after_each_sleep_belong_to_the_sleep(tmp_path):
+    asleep_ms, queue_ms = steps_of(0, 600), steps_of(0, 600)
+    asleep_ms[100:260:30, 2] = 200
+    queue_ms[[101, 131, 161, 191, 221, 400], 2] = 80
+    findings = summary_of(tmp_path, steps_of(10, 600), asleep_ms, queue_ms)["findings"]
+    assert [f["cause"] for f in findings] == ["blocked", "cpu_contention"]
+    assert [f["job_lost_s"] for f in findings] == pytest.approx([1.6, 0.08], rel=0.05)
