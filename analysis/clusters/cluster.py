@@ -37,6 +37,10 @@ class Clusters:
         """Kernels whose grid is known."""
         return (self.table["category"] == Category.ACCL_CALC) & (_field(self.table, Category.ACCL_CALC, "grid0") > 0)
 
+    def field(self, category: Category, name: str) -> Ints:
+        """By cluster; meaningless for those of another category."""
+        return _field(self.table, category, name)
+
     def is_io(self, nodes: Nodes) -> np.ndarray:
         return (self.table["category"] == Category.COMM) & (nodes.kind[self.table["node"]] == Kind.IO)
 

@@ -31,6 +31,8 @@ def dispersion_ns(value_ns: Grid, exposure_ns: Grid) -> float:
     while value.shape[1] >= 4:
         a, b, x, y = value[:, 1:], value[:, :-1], exposure[:, 1:], exposure[:, :-1]
         known = (a > 0) & (b > 0) & (x > 0) & (y > 0)
+        if a.shape[1] < 2 * _FEWEST_CHANGES:  # a deep slowdown's edges would reach the quantile, and hide it
+            known &= (a * y < ALIKE * b * x) & (b * x < ALIKE * a * y)
         changes = np.divide(a * y - b * x, np.sqrt((a + b) * x * y), np.zeros_like(a), where=known)
         if changes.shape[1] < _FEWEST_CHANGES and len(changes) > 2:  # a slowdown of the whole job would be all of them
             changes -= np.median(changes, axis=0) * known

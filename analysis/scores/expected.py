@@ -9,7 +9,7 @@ from enum import IntEnum
 import numpy as np
 
 from ...trace.columns import Columns, Ints
-from ..base.tables import Floats, Grid, combine, group, sums, take
+from ..base.tables import Floats, Grid, combine, group, lookup, sums, take
 from ..base.team import Team
 from ..clusters.cells import Cells
 from ..clusters.cluster import Clusters
@@ -17,12 +17,14 @@ from ..clusters.modes import MODES
 from ..clusters.owners import Owners, add_to_grid
 from ..read.job import Job
 from ..segments.category import Category
+from ..segments.workloads import FIELDS
 from .modes_of_work import across_ranks, find_modes_of_work, slot_of
 
 USUAL_QUANTILE = 0.25  # of a rank's work is at least as fast as its usual pace, so a slowdown may hold most of a run
 # A cluster of few segments says little about its own scatter, so two segments with this much are added to it.
 _PRIOR_SCATTER, _PRIOR_SEGMENTS = 0.3, 2
 _BEHIND = 1.1  # a smaller ratio of two ranks' paces is the luck of their baselines
+_FAR_BEHIND = 3  # the order of arrival changes a transfer's time by less
 
 
 class Layer(IntEnum):
@@ -87,6 +89,7 @@ def expect(cells: Cells, clusters: Clusters, slots: int, job: Job, team: Team) -
         )
         table["peers"] = np.where(peers[table["unit"]] > 1, typical[table["unit"]], np.nan)
         table["pace"] = _with_peers(table)
+        table["pace"] = _with_head_starts(table, clusters)
         result.paces[index] = table["pace"][owner]
         parts += _grids(table, owner, cells.of(index)[1], clusters, job.groups[index], slots)
     for layer, rows, part in (part for share in team.collect(parts) for part in share):
@@ -123,6 +126,22 @@ def _with_peers(table: Columns) -> Floats:
     usual = np.maximum(ratio[order][np.minimum(middle, len(rows) - 1)], 1)[code]
     paces = own.copy()
     paces[rows] = np.where(ratio > _BEHIND * usual, peers[rows] * usual, own[rows])
+    return paces
+
+
+def _with_head_starts(table: Columns, clusters: Clusters) -> Floats:
+    """A slow link changes who comes first, so a site's `overlapped` transfers may occur only then, and be their own
+    baseline. A head start makes no transfer slower, so the pace of those without one stands in."""
+    cluster, paces = table["unit"] // MODES, table["pace"].copy()
+    rows = np.flatnonzero((table["layer"] == Layer.COMM) & clusters.remote[cluster] & ~np.isnan(paces))
+    fields = {name: clusters.field(Category.COMM, name)[cluster[rows]] for name in FIELDS[Category.COMM]}
+    ahead = fields.pop("overlapped") > 0
+    if ahead.any() and not ahead.all():
+        site = table["rank"][rows], table["unit"][rows] % MODES, clusters.table["node"][cluster[rows]]
+        keys = combine(*site, *fields.values())
+        found = lookup(keys[~ahead], keys[ahead])
+        own, plain = rows[ahead][found >= 0], paces[rows[~ahead][found[found >= 0]]]
+        paces[own] = np.where(paces[own] > _FAR_BEHIND * plain, plain, paces[own])
     return paces
 
 

@@ -130,7 +130,7 @@ def report(disturbed: list[dict[str, Any]], clean: list[dict[str, Any]]) -> None
     faults = pd.DataFrame([fault for row in disturbed for fault in row["faults"]])
     print("| Cause | Planted | Found | `lost_s` within 15% | `job_lost_s` within 15% |\n" + "|---" * 5 + "|")
     for cause, rows in [*faults.groupby("cause"), ("5% for a minute", faults[faults["mild"]]), ("all", faults)]:
-        print(f"| {cause} | {len(rows)} | {rows['found'].sum()} | {rows['lost'].sum()} | {rows['job'].sum()} |")
+        print(f"| {cause} | {len(rows)} | {rows['found'].sum()} | {rows['lost'].sum():d} | {rows['job'].sum():d} |")
     precision = faults["found"].sum() / max(sum(row["findings"] for row in disturbed), 1)
     alarms = sum(row["findings"] > 0 for row in clean)
     recall = faults["found"].mean()

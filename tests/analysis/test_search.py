@@ -117,3 +117,11 @@ def test_a_rank_with_more_work_is_not_named_with_a_slow_host(analysed, counters)
     assert [host["host"] for host in summary["host_speeds"] if host["proven"] and host["speed"] < 0.95] == [
         "node7"
     ] * counters
+
+
+def test_the_edges_of_a_deep_slowdown_of_both_ranks_are_no_noise():
+    exposure_ns = np.full((2, 3400), 1e5, np.float32)
+    value_ns = exposure_ns * np.random.default_rng(0).uniform(0.9, 1.1, exposure_ns.shape).astype(np.float32)
+    calm_ns = dispersion_ns(value_ns, exposure_ns)
+    value_ns[:, 957:1745] *= 20
+    assert dispersion_ns(value_ns, exposure_ns) < 100 * calm_ns
