@@ -1,5 +1,5 @@
-/* Three phases of a second. A step touches 20 fresh pages in 2 ms, then 40 in 4 ms (more work), then 20 in 4 ms
- * (slower work). Prints the Unix time at which it began. */
+/* Three phases of a second. A step touches 20 fresh pages in 20 ms, then 40 in 40 ms (more work), then 20 in 40 ms
+ * (slower work). It sleeps until its end, so a shared core hardly stretches it. Prints the Unix time at which it began. */
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -8,7 +8,7 @@
 
 int main(void) {
     static const int pages[] = {20, 40, 20};
-    static const double step_s[] = {0.002, 0.004, 0.004};
+    static const double step_s[] = {0.02, 0.04, 0.04};
     long page_bytes = getpagesize();
     BEGIN("start");
     END();
@@ -21,7 +21,8 @@ int main(void) {
         if (memory == MAP_FAILED) return 1;
         for (int page = 0; page < pages[phase]; page++) memory[page * page_bytes] = 1;
         munmap(memory, pages[phase] * page_bytes);
-        spin_until(CLOCK_MONOTONIC, end_s);
+        double left_s = end_s - seconds(CLOCK_MONOTONIC);
+        if (left_s > 0) usleep(1e6 * left_s);
         END();
     }
     return 0;
