@@ -35,7 +35,7 @@ class Clusters:
     @property
     def has_geometry(self) -> np.ndarray:
         """Kernels whose grid is known."""
-        return (self.table["category"] == Category.ACCL_CALC) & (_field(self.table, Category.ACCL_CALC, "grid0") > 0)
+        return (self.table["category"] == Category.ACCL_CALC) & (self.field(Category.ACCL_CALC, "grid0") > 0)
 
     def field(self, category: Category, name: str) -> Ints:
         """By cluster; meaningless for those of another category."""

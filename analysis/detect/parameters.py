@@ -1,4 +1,4 @@
-"""Every choice that decides what is reported. docs/method.md lists them too."""
+"""The detector's main parameters, as in docs/method.md. A bound that one module alone uses stands in that module."""
 
 from ..base.bins import Axis
 
