@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
 
-RESULT_FORMAT = 2
+RESULT_FORMAT = 3
 _QUANTILES = {"p05_ns": 0.05, "p25_ns": 0.25, "median_ns": 0.5, "p75_ns": 0.75, "p95_ns": 0.95, "p99_ns": 0.99}
 
 

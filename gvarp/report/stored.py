@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import GvarpError, UsageError
 
-RESULT_FORMATS = (1, 2)
+RESULT_FORMATS = (1, 2, 3)
 
 
 def is_summary(content: Any) -> bool:

@@ -5,7 +5,7 @@
  * checksums are zlib's CRC-32, and times are nanoseconds on the process's monotonic clock. */
 #pragma once
 
-#define GV_FORMAT_VERSION 2
+#define GV_FORMAT_VERSION 3
 #define GV_FILE_MAGIC 0x0a54505241564789 /* "\x89GVARPT\n" */
 #define GV_CHUNK_MAGIC 0x4b4e4843        /* "CHNK" */
 
