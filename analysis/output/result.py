@@ -46,6 +46,8 @@ class Result:
     """The state transition graph."""
     budget: dict[str, np.ndarray] = field(default_factory=dict)
     """Each part of the summary's budget, by rank."""
+    steps: dict[str, np.ndarray] = field(default_factory=dict)
+    """The columns of steps.csv, in the order of time; empty for a run without steps."""
 
 
 def summarize(

@@ -19,8 +19,10 @@ SUMMARY = "summary.json"
 _STAGE_PREFIX = ".gvarp-staging-"
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _CATEGORIES = ("calc", "comm", "accl_calc", "accl_memcpy")
-NAMES = {SUMMARY, "host.csv", "astg.graphml", "clusters.csv", "budget.csv", "report.html"} | {
-    category + ending for category in _CATEGORIES for ending in ("_heat.csv", ".csv", ".png")
+NAMES = {
+    *(SUMMARY, "host.csv", "astg.graphml", "clusters.csv", "budget.csv", "report.html"),
+    *("steps.csv", "steps.png", "stacks.folded"),
+    *(category + ending for category in _CATEGORIES for ending in ("_heat.csv", ".csv", ".png")),
 }
 
 

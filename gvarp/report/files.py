@@ -13,6 +13,7 @@ from .budget import write_budget
 from .directory import SUMMARY
 from .heat_csv import text_cell, write_heat, write_hosts
 from .html import write_report
+from .steps import write_steps
 
 
 def write_result(
@@ -22,6 +23,8 @@ def write_result(
     ranks, resolution_ms = range(len(result.hosts)), result.summary["resolution_ms"]
     write_hosts(directory / "host.csv", ranks, result.hosts)
     write_budget(directory / "budget.csv", result.budget, result.hosts)
+    if result.steps:
+        write_steps(directory / "steps.csv", result.steps)
     nx.write_graphml(result.graph, directory / "astg.graphml")
     texts: dict[str, pd.Series] = {
         name: result.clusters[name].map(text_cell) for name in ("site", "workload", "callers")
