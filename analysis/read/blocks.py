@@ -55,6 +55,8 @@ class Block:
     process_samples: Columns = _side_table(Table.PROCESS_SAMPLES)
     intruders: Columns = _side_table(Table.INTRUDERS)
     activities: Columns = _side_table(Table.ACTIVITIES)
+    connections: Columns = _side_table(Table.CONNECTIONS)
+    ports: Columns = _side_table(Table.PORTS)
 
     @cached_property
     def is_threaded(self) -> bool:

@@ -12,6 +12,8 @@ from .feed import CUT_NS, DONE_NS, RANK
 from .payloads import Batch
 from .sources import Sources
 
+_WIDTHS = np.bincount(list(COLUMNS), [len(names) for names in COLUMNS.values()], lib.GV_TABLES).astype(np.int64)
+
 
 def _edges(table: Columns) -> tuple[Ints, Ints]:
     if "start_ns" in table:
@@ -22,7 +24,7 @@ def _edges(table: Columns) -> tuple[Ints, Ints]:
 def _decode(batch: Batch, kinds: tuple[Table, ...]) -> dict[Table, Columns]:
     """Each table gains `piece`."""
     rows = batch.rows.sum(axis=0)
-    words = rows * [len(COLUMNS[Table(table)]) if table else 0 for table in range(lib.GV_TABLES)]
+    words = rows * _WIDTHS
     firsts, values = np.cumsum(words) - words, np.empty(words.sum(), np.int64)
     arrays = (ffi.from_buffer("int64_t *", array) for array in (firsts, rows, values))
     lib.gv_read_tables(*batch.native, *arrays, batch.problems)

@@ -14,6 +14,8 @@ static const int64_t known_columns[GV_TABLES] = {
     [GV_TABLE_PROCESS_SAMPLES] = sizeof(struct gv_process_samples) / 8,
     [GV_TABLE_INTRUDERS] = sizeof(struct gv_intruders) / 8,
     [GV_TABLE_ACTIVITIES] = sizeof(struct gv_activities) / 8,
+    [GV_TABLE_CONNECTIONS] = sizeof(struct gv_connections) / 8,
+    [GV_TABLE_PORTS] = sizeof(struct gv_ports) / 8,
 };
 
 static int64_t column_bytes(struct gv_column_header header, int64_t rows)

@@ -13,7 +13,7 @@ int64_t gv_walk(int descriptor, int64_t offset, int64_t size, struct gv_chunk *c
 
 /* columns.c and checks.c. A result that is not NULL says how the chunk is damaged. */
 
-#define GV_TABLES 11
+#define GV_TABLES 24 /* more than the highest id */
 
 struct gv_payload {
     int64_t rows[GV_TABLES];    /* by enum gv_table */

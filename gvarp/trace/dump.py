@@ -15,8 +15,8 @@ def tables(process: Process) -> dict[str, pd.DataFrame]:
 
     Beyond the format's columns, host tables have `thread`; calls have `enter_ns`, `exit_ns`, `name` and `kind`;
     operations, samples and counters have `call`, a row of `calls`; operations have `number` and their call's `name`;
-    device rows have `name` and `kind`; intruders have their task's `pid`, `name` and `own`; activities and thread
-    samples have their label's `text`.
+    device rows have `name` and `kind`; intruders have their task's `pid`, `name` and `own`; activities, thread
+    samples and ports have their label's `text`.
     """
     parts: dict[Table, list[pd.DataFrame]] = {table: [] for table in Table}
     first_call = 0
@@ -47,6 +47,6 @@ def tables(process: Process) -> dict[str, pd.DataFrame]:
     for field in Task._fields:
         values = {i: getattr(task, field) for i, task in process.tasks.items()}
         result["intruders"][field] = result["intruders"]["task"].map(values)
-    for frame in (result["activities"], result["thread_samples"]):
+    for frame in (result["activities"], result["thread_samples"], result["ports"]):
         frame["text"] = frame["label"].map({0: ""} | process.labels)
     return result

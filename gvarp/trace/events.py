@@ -12,7 +12,14 @@ from .format import MAX_RANKS, Activity, ChunkKind, Encoding, Role, StreamState,
 
 HOST_TABLES = (Table.CALLS, Table.OPERATIONS, Table.SAMPLES, Table.COUNTERS)
 DEVICE_TABLES = (Table.DEVICE, Table.DEVICE_SAMPLES)
-EVIDENCE_TABLES = (Table.THREAD_SAMPLES, Table.PROCESS_SAMPLES, Table.INTRUDERS, Table.ACTIVITIES)
+EVIDENCE_TABLES = (
+    Table.THREAD_SAMPLES,
+    Table.PROCESS_SAMPLES,
+    Table.INTRUDERS,
+    Table.ACTIVITIES,
+    Table.CONNECTIONS,
+    Table.PORTS,
+)
 
 _MAX_SPAN_NS = 1 << 55  # a year
 _MAX_ID = (1 << 31) - 1  # of a thread or a core

@@ -27,7 +27,7 @@ enum gv_chunk_kind {
     GV_CHUNK_STATUS = 2,      /* one JSON object; the file's last one counts */
     GV_CHUNK_HOST = 3,        /* one thread's tables: calls, operations, samples, counters */
     GV_CHUNK_DEVICE = 4,      /* tables: device, device_samples */
-    GV_CHUNK_EVIDENCE = 5     /* since version 2: thread_samples, process_samples, intruders, activities */
+    GV_CHUNK_EVIDENCE = 5     /* since version 2: thread_samples and the tables after it */
 };
 
 enum gv_encoding {
@@ -81,7 +81,9 @@ enum gv_table {
     GV_TABLE_THREAD_SAMPLES = 7,
     GV_TABLE_PROCESS_SAMPLES = 8,
     GV_TABLE_INTRUDERS = 9,
-    GV_TABLE_ACTIVITIES = 10
+    GV_TABLE_ACTIVITIES = 10,
+    GV_TABLE_CONNECTIONS = 13,
+    GV_TABLE_PORTS = 14,
 };
 
 /* What a node of the graph is. A node is one function, called from one site, in one region. */
@@ -240,6 +242,45 @@ struct gv_intruders {
     int64_t cpu;
     int64_t task; /* a task's id in this file */
     int64_t cpu_ns;
+};
+
+/* Since version 3, one process on each host of a job writes the next two tables. */
+
+/* The job's TCP connections between two addresses, in a span in which they carried or held data. */
+struct gv_connections {
+    int64_t time_ns;
+    int64_t span_ns;
+    int64_t local; /* hashes of the addresses; both are 0 in the row that sums up the least busy pairs */
+    int64_t remote;
+    int64_t sent_bytes; /* that the other end acknowledged */
+    int64_t received_bytes;
+    int64_t sent_packets; /* with data */
+    int64_t resent_packets;
+    int64_t queued_bytes;  /* at `time_ns`: written and not yet acknowledged, unless the receiving program is behind */
+    int64_t unsent_bytes;  /* at `time_ns`: the memory of packets that TCP has passed on, and the interface has not sent */
+    int64_t round_trip_ns; /* at `time_ns`: TCP's smoothed estimate, averaged by `sent_packets`; 0 without any */
+    int64_t least_round_trip_ns; /* the shortest in the last five minutes */
+};
+
+enum gv_port_kind {
+    GV_PORT_INTERFACE = 1, /* as in /proc/net/dev */
+    GV_PORT_INFINIBAND = 2,
+    GV_PORT_ROCE = 3 /* and any other RDMA port whose link layer is Ethernet */
+};
+
+/* All traffic of one network interface or RDMA port, whoever caused it, in a span in which it had any. */
+struct gv_ports {
+    int64_t time_ns;
+    int64_t span_ns;
+    int64_t label; /* its name */
+    int64_t port_kind;
+    int64_t sent_bytes;
+    int64_t received_bytes;
+    int64_t packets; /* in both directions, as are the next two */
+    int64_t drops;
+    int64_t errors;
+    int64_t wait_ticks; /* InfiniBand's port_xmit_wait: it had data and could not send */
+    int64_t link_mbit_s;
 };
 
 enum gv_activity {

@@ -51,6 +51,8 @@ class Table(IntEnum):
     PROCESS_SAMPLES = _c.GV_TABLE_PROCESS_SAMPLES
     INTRUDERS = _c.GV_TABLE_INTRUDERS
     ACTIVITIES = _c.GV_TABLE_ACTIVITIES
+    CONNECTIONS = _c.GV_TABLE_CONNECTIONS
+    PORTS = _c.GV_TABLE_PORTS
 
 
 class Kind(IntEnum):
@@ -89,6 +91,12 @@ class StreamState(IntEnum):
     FREE = _c.GV_STREAM_FREE
     WAITED = _c.GV_STREAM_WAITED
     GRAPH = _c.GV_STREAM_GRAPH
+
+
+class PortKind(IntEnum):
+    INTERFACE = _c.GV_PORT_INTERFACE
+    INFINIBAND = _c.GV_PORT_INFINIBAND
+    ROCE = _c.GV_PORT_ROCE
 
 
 class Activity(IntEnum):

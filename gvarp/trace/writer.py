@@ -49,7 +49,7 @@ _EVIDENCE_DEFAULTS: dict[Table, Rows] = {
     Table.PROCESS_SAMPLES: dict.fromkeys(
         ("throttled_ns", "steal_ns", "interrupt_ns", "resident_bytes", "read_bytes", "swapped_bytes"), -1
     ),
-    Table.INTRUDERS: {},
+    Table.PORTS: {"wait_ticks": -1, "link_mbit_s": -1},
     Table.ACTIVITIES: {"calls": 1},
 }
 
@@ -185,11 +185,18 @@ class TraceWriter:
         process_samples: Rows | None = None,
         intruders: Rows | None = None,
         activities: Rows | None = None,
+        **others: Rows,
     ) -> None:
-        """Appends rows in any order. A column that is left out is unknown if it can be; `busy_ns` is the duration."""
+        """Appends rows in any order. A column that is left out is unknown if it can be; `busy_ns` is the duration.
+
+        The other tables of an evidence chunk go by their names too.
+        """
         activities = activities and {"busy_ns": activities["duration_ns"], **activities}
-        given = zip(EVIDENCE_TABLES, (thread_samples, process_samples, intruders, activities), strict=True)
-        tables = {table: _columns({**_EVIDENCE_DEFAULTS[table], **rows}) for table, rows in given if rows}
+        given = dict(zip(EVIDENCE_TABLES, (thread_samples, process_samples, intruders, activities), strict=False))
+        given |= {Table[name.upper()]: rows for name, rows in others.items()}
+        tables = {
+            table: _columns({**_EVIDENCE_DEFAULTS.get(table, {}), **rows}) for table, rows in given.items() if rows
+        }
         if not tables:
             return
         spans = [span_edges(columns) for columns in tables.values()]

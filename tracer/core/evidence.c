@@ -8,26 +8,37 @@
 #include "core/map.h"
 #include "core/output.h"
 
-#define TABLES (GV_TABLE_ACTIVITIES - GV_TABLE_THREAD_SAMPLES + 1)
 #define MAX_ROWS 256
-#define MAX_COLUMNS (sizeof(struct gv_process_samples) / 8)
+#define MAX_COLUMNS 12
 /* Ids that are remembered. Beyond that a text is defined again, so that memory does not grow with the run. */
 #define MAX_REMEMBERED 16384
 
-static const size_t row_bytes[TABLES] = {sizeof(struct gv_thread_samples), sizeof(struct gv_process_samples),
-                                         sizeof(struct gv_intruders), sizeof(struct gv_activities)};
-_Static_assert(sizeof(struct gv_thread_samples) <= 8 * MAX_COLUMNS && sizeof(struct gv_activities) <= 8 * MAX_COLUMNS,
-               "the widest table must fit");
+/* The array's size is negative, which does not compile, if the table has more than MAX_COLUMNS. */
+#define COLUMNS_OF(row) sizeof(char[sizeof(struct row) <= 8 * MAX_COLUMNS ? (int)sizeof(struct row) / 8 : -1])
+
+static const struct {
+    enum gv_table id;
+    size_t columns;
+} tables[] = {
+    {GV_TABLE_THREAD_SAMPLES, COLUMNS_OF(gv_thread_samples)},
+    {GV_TABLE_PROCESS_SAMPLES, COLUMNS_OF(gv_process_samples)},
+    {GV_TABLE_INTRUDERS, COLUMNS_OF(gv_intruders)},
+    {GV_TABLE_ACTIVITIES, COLUMNS_OF(gv_activities)},
+    {GV_TABLE_CONNECTIONS, COLUMNS_OF(gv_connections)},
+    {GV_TABLE_PORTS, COLUMNS_OF(gv_ports)},
+};
+#define TABLES GV_LENGTH(tables)
 
 static int64_t values[TABLES][MAX_COLUMNS][MAX_ROWS];
 static uint32_t rows[TABLES];
 static struct gv_chunk_header header;
 
 void gv_add_evidence(enum gv_table table, const void *row) {
-    size_t index = table - GV_TABLE_THREAD_SAMPLES;
+    size_t index = 0;
+    while (tables[index].id != table) index++;
     if (rows[index] == MAX_ROWS) gv_write_evidence();
     const int64_t *fields = row;
-    for (size_t column = 0; column < row_bytes[index] / 8; column++) values[index][column][rows[index]] = fields[column];
+    for (size_t column = 0; column < tables[index].columns; column++) values[index][column][rows[index]] = fields[column];
     rows[index]++;
     /* A row begins with its start and duration, or with its end and span. */
     int64_t begin_ns = table == GV_TABLE_ACTIVITIES ? fields[0] : fields[0] - fields[1], end_ns = begin_ns + fields[1];
@@ -41,7 +52,7 @@ void gv_write_evidence(void) {
     if (!header.rows) return;
     uint8_t *end = payload;
     for (size_t i = 0; i < TABLES; i++) {
-        end = gv_encode_table(end, GV_TABLE_THREAD_SAMPLES + i, (int64_t *)values[i], MAX_ROWS, row_bytes[i] / 8, rows[i]);
+        end = gv_encode_table(end, tables[i].id, (int64_t *)values[i], MAX_ROWS, tables[i].columns, rows[i]);
         rows[i] = 0;
     }
     header.kind = GV_CHUNK_EVIDENCE;
