@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ..errors import GvarpError
+from .faults import not_understood
 
 MAGIC = b"SQLite format 3\0"
 
@@ -42,6 +43,9 @@ def open_database(path: Path, name: Path) -> Iterator[Database]:
             connection.text_factory = lambda data: data.decode(errors="replace")
             yield Database(connection)
     except sqlite3.Error as error:
+        # Python raises this very class for a corrupt file, and a subclass for a query that does not fit the tables.
+        if type(error) is not sqlite3.DatabaseError:
+            raise not_understood(name, "the profiler", error) from error
         raise GvarpError(
             f"{name} is cut short or damaged ({error}). Copy it again, or let the profiler finish writing it."
         ) from error

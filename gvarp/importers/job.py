@@ -17,11 +17,12 @@ from ..errors import GvarpError
 from ..trace.format import SUFFIX
 from .convert import convert
 from .database import open_database
+from .faults import MALFORMED, not_understood
 from .flight_recorder import import_flight_recorder
 from .jsonstream import Progress
 from .nsys import read_nsys
 from .packing import unpacked
-from .profile import MALFORMED, Profile, Span
+from .profile import Profile, Span
 from .pytorch import read_pytorch
 from .ranks import number
 from .rocpd import read_rocpd
@@ -95,9 +96,7 @@ def _read(format_: Format, path: Path, stage: Path, new_profile: NewProfile, pro
         try:
             (read_nsys if format_ == Format.NSYS else read_rocpd)(db, path, new_profile)
         except MALFORMED as error:
-            raise GvarpError(
-                f"{path} has values that {format_.value} does not write. Give the file as the profiler wrote it."
-            ) from error
+            raise not_understood(path, "the profiler", error) from error
     progress(path.stat().st_size)
 
 

@@ -8,7 +8,8 @@ from ..trace.definitions import Device
 from ..trace.format import Kind
 from .annotations import add_range
 from .database import Database
-from .profile import MALFORMED, WHOLE_GRAPH, Profile
+from .faults import MALFORMED
+from .profile import WHOLE_GRAPH, Profile
 from .ranks import launched_as
 
 _CUPTI = "CUPTI_ACTIVITY_KIND_"
@@ -18,7 +19,9 @@ _MPI_TABLES = [f"MPI_{kind}_EVENTS" for kind in ("P2P", "COLLECTIVES", "START_WA
 _ID_BITS = 24  # a global id is the machine's, the process's and the thread's, of which the last two have this many
 _DIRECTIONS = dict(enumerate("copy HtoD DtoH HtoA AtoH AtoA AtoD DtoA DtoD HtoH PtoP HtoD DtoH DtoD".split()))  # noqa: SIM905
 _MEMORIES = {0: "pageable", 1: "pinned", 4: "managed", 6: "managed"}
-_PUSH_POP_RANGE, _START_END_RANGE = 59, 60
+_THREAD_NAME, _PUSH_POP_RANGE, _START_END_RANGE, _DOMAIN_NAME = 39, 59, 60, 75
+# Older versions of Nsight record MPI's calls as the ranges of this NVTX domain, and the rank in a thread's name.
+_MPI_DOMAIN, _MPI_RANK = "MPI", re.compile(r"MPI Rank (\d{1,7})")
 _API_VERSION = re.compile(r"_v\d{4,}$")
 _UNIX_TIMES_NS = 10**18  # --ts-normalize has made later times Unix times already
 
@@ -65,6 +68,9 @@ class _Reader:
         host = dict(db.rows("TARGET_INFO_SYSTEM_ENV", "name", "value")).get("Hostname") or ""
         programs = {process >> _ID_BITS: name for process, name in db.rows("PROCESSES", "globalPid", "name")}
         ranks = {thread >> _ID_BITS: rank for thread, rank in db.rows("MPI_RANKS", "globalTid", "rank")}
+        for process, _, text in self._nvtx_names(_THREAD_NAME):
+            if stated := _MPI_RANK.fullmatch(text):
+                ranks.setdefault(process, int(stated[1]))
         columns = "id", "uuid", "busLocation", "name"
         gpus = {
             gpu: Device(*(str(text or "") for text in texts)) for gpu, *texts in db.rows("TARGET_INFO_GPU", *columns)
@@ -79,6 +85,13 @@ class _Reader:
             profile.devices = {number: gpus[gpu] for pid, number, gpu in visible if pid == profile.pid and gpu in gpus}
             profile.rank = int(ranks.get(process, -1))
             profile.launched_as = launched_as(environment)
+
+    def _nvtx_names(self, kind: int) -> list[tuple[int, int, str]]:
+        """The process, the domain and the text of each NVTX record that names something of this kind."""
+        if not self._db.has("NVTX_EVENTS", "eventType", "globalTid", "domainId", "text"):
+            return []
+        query = f"SELECT globalTid >> {_ID_BITS}, domainId, text FROM NVTX_EVENTS WHERE eventType = ? AND text NOTNULL"
+        return self._db.execute(query, (kind,)).fetchall()
 
     def _events(self, table: str, *columns: str) -> Iterator[tuple]:
         """The rows of the wanted processes: profile, global id, start and end in Unix time, and the other columns."""
@@ -120,13 +133,18 @@ class _Reader:
             if row[0] not in names:
                 names[row[0]] = _API_VERSION.sub("", self._string(row[0]))
             profile.add_call(names[row[0]], times[0], times[1], thread, row[1])
-        columns = "eventType", "text", "textId", "endGlobalTid"
+        columns = "eventType", "text", "textId", "endGlobalTid", "domainId"
+        of_mpi = {(process, domain) for process, domain, text in self._nvtx_names(_DOMAIN_NAME) if text == _MPI_DOMAIN}
+        with_mpi = set()
         for profile, thread, start_ns, end_ns, row in self._events("NVTX_EVENTS", *_ON_HOST, *columns):
-            kind, text, text_id, last_thread = row
+            kind, text, text_id, last_thread, domain = row
             if kind == _PUSH_POP_RANGE or (kind == _START_END_RANGE and last_thread in (None, thread)):
                 text = text or ("range" if text_id is None else self._string(text_id))
-                add_range(profile, text, start_ns, end_ns, thread)
-        with_mpi = set()
+                if (thread >> _ID_BITS, domain) in of_mpi:
+                    profile.add_call(text, start_ns, end_ns, thread)
+                    with_mpi.add(profile)
+                else:
+                    add_range(profile, text, start_ns, end_ns, thread)
         for table in _MPI_TABLES:
             for profile, thread, start_ns, end_ns, (text_id,) in self._events(table, *_ON_HOST, "textId"):
                 profile.add_call(self._string(text_id), start_ns, end_ns, thread)

@@ -15,8 +15,8 @@ from tqdm import tqdm
 from ..errors import GvarpError
 from ..trace.definitions import Properties
 from ..trace.format import MAX_COUNTERS, MAX_RANKS
+from .faults import MALFORMED, not_understood
 from .output import Output
-from .profile import MALFORMED
 
 try:
     import _otf2
@@ -98,7 +98,13 @@ def _errors_of(anchor: Path) -> Iterator[None]:
         with redirect_stderr(io.StringIO()):
             yield
     except (_otf2.Error, otf2.error.Error, *MALFORMED) as error:
-        raise _damaged(anchor, getattr(error, "description", None) or "its records contradict each other") from error
+        # Past a cut, the library reads on in stale memory, and then anything may be raised.
+        files = [anchor.with_suffix(".def"), *sorted(anchor.with_suffix("").glob("*.evt"))]
+        if cut := next((file for file in files if not _is_whole(file)), None):
+            raise _damaged(anchor, f"{cut.name} is missing or cut short") from error
+        if isinstance(error, _otf2.Error) and error.code != _otf2.ERROR_INTERRUPTED_BY_CALLBACK:
+            raise _damaged(anchor, error.description) from error
+        raise not_understood(anchor, "the measurement system", error) from error
     finally:
         register(previous, None)
 
@@ -126,7 +132,8 @@ def _describe(definitions: Any, processes: list[list[Any]]) -> Archive:
     synchronous = (
         metric
         for metric in definitions.metrics
-        if getattr(metric, "occurrence", None) == otf2.MetricOccurrence.SYNCHRONOUS_STRICT
+        # A metric instance, such as a power meter's, has no occurrence, and the bindings compare only like with like.
+        if hasattr(metric, "occurrence") and metric.occurrence == otf2.MetricOccurrence.SYNCHRONOUS_STRICT
     )
     members = (member for metric in synchronous for member in metric.members)
     names = dict.fromkeys(m.name for m in members if m.metric_mode == otf2.MetricMode.ACCUMULATED_START)
@@ -186,9 +193,9 @@ def _read_events(reader: Any, ranks: list[tuple[Rank, list[Any]]], anchor: Path,
             raise _damaged(anchor, f"{location.group.name} lacks some of its events")
 
 
-def _is_whole(events: Path) -> bool:
-    if not events.is_file() or events.stat().st_size < len(_END_MARK):
+def _is_whole(path: Path) -> bool:
+    if not path.is_file() or path.stat().st_size < len(_END_MARK):
         return False
-    with events.open("rb") as file:
+    with path.open("rb") as file:
         file.seek(-len(_END_MARK), io.SEEK_END)
         return file.read() == _END_MARK

@@ -28,9 +28,6 @@ _HOST = ("start_ns", "end_ns", "span", "name", "transfer", "thread", "correlatio
 _DEVICE = ("start_ns", "end_ns", "kind", "name", "transfer", "device", "stream", "correlation", "bytes", *SHAPE)
 _pack_host, _pack_device = (struct.Struct(f"{len(names)}q").pack for names in (_HOST, _DEVICE))
 
-# What a record of the wrong shape raises.
-MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, ArithmeticError, struct.error)
-
 Key = TypeVar("Key")
 
 
@@ -161,6 +158,8 @@ def call_kind(name: str) -> Kind | None:
         return Kind.LAUNCH if operation_in(name) or "Group" in name else None
     if name.startswith("c10d::") or any(word in name for word in ("Launch", "Memcpy", "Memset")):
         return Kind.LAUNCH
+    if name in ("MPI_Init", "MPI_Init_thread", "MPI_Finalize"):
+        return Kind.SETUP
     if "Synchronize" in name or name.startswith("MPI_"):
         return Kind.WAIT
     return Kind.SETUP if any(word in name for word in ("alloc", "Alloc", "Free")) else None

@@ -11,13 +11,13 @@ from typing import Any
 
 from msgspec import Raw, Struct, field
 
-from ..errors import GvarpError
 from ..trace.definitions import Device
 from ..trace.format import MAX_RANKS, Kind
+from .faults import MALFORMED, not_understood
 from .jsonstream import JsonStream, Progress, open_json
 from .nccl import Transfer, operation_in
 from .output import region_name
-from .profile import MALFORMED, NO_SHAPE, Profile, Span, call_kind, count
+from .profile import NO_SHAPE, Profile, Span, call_kind, count
 
 # In lower case. The short names are those of PyTorch 1.x.
 _DEVICE_KINDS = {
@@ -97,9 +97,7 @@ def read_pytorch(path: Path, new_profile: Callable[[Path], Profile], progress: P
     try:
         _describe(profile, {key: value for key, value in header.items() if value is not None})
     except MALFORMED as error:
-        raise GvarpError(
-            f"{path} has an impossible rank, world size, device or base time. Give the file as the profiler wrote it."
-        ) from error
+        raise not_understood(path, "PyTorch", error) from error
 
 
 def _describe(profile: Profile, header: dict[str, Any]) -> None:
@@ -107,7 +105,7 @@ def _describe(profile: Profile, header: dict[str, Any]) -> None:
     profile.rank, profile.size = int(distributed.get("rank", -1)), max(int(distributed.get("world_size", 0)), 0)
     profile.unix_offset_ns = int(header.get("baseTimeNanoseconds", 0))
     if profile.rank >= (profile.size or MAX_RANKS) or not 0 <= profile.unix_offset_ns < 1 << 61:
-        raise ValueError("out of range")
+        raise ValueError("an impossible rank, world size or base time")
     for group in distributed.get("pg_config") or ():
         if isinstance(group.get("ranks"), list):
             profile.groups[str(group.get("pg_name"))] = [count(rank) for rank in group["ranks"]]

@@ -10,12 +10,12 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from ..errors import GvarpError
 from ..trace.definitions import Device
 from ..trace.format import Kind
 from .annotations import add_range
+from .faults import MALFORMED, not_understood
 from .jsonstream import JsonStream, Progress, open_json
-from .profile import MALFORMED, Profile, count
+from .profile import Profile, count
 from .ranks import stated_rank
 
 _GPU_AGENT = 2  # ROCPROFILER_AGENT_TYPE_GPU
@@ -78,9 +78,7 @@ def read_rocprof(path: Path, new_profile: Callable[[Path], Profile], progress: P
             try:
                 reader.read(stream)
             except MALFORMED as error:
-                raise GvarpError(
-                    f"{path} lacks definitions that rocprofv3 writes. Give the file as the profiler wrote it."
-                ) from error
+                raise not_understood(path, "rocprofv3", error) from error
     if any(reader.passed_records for reader in readers):
         with open_json(path) as stream:
             for _, reader in zip(_processes(stream), readers, strict=False):

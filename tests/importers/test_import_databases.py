@@ -100,6 +100,26 @@ def test_nsight_ranks_come_from_mpi_or_the_launcher(tmp_path):
     assert tables(processes[0])["calls"].query("name == 'MPI_Barrier'")["kind"].tolist() == [Kind.WAIT]
 
 
+def test_mpi_calls_that_nsight_recorded_as_ranges_are_calls(tmp_path):
+    ranges = [
+        {"eventType": 75, "text": "MPI", "domainId": 1},
+        {"eventType": 39, "text": "MPI Rank 2", "domainId": 0},
+        {"eventType": 59, "text": "MPI_Init", "domainId": 1, "start": 0, "end": 100},
+        {"eventType": 59, "text": "MPI_exchange", "domainId": 0, "start": 200, "end": 500},  # the program's own
+        {"eventType": 59, "text": "MPI_Send", "domainId": 1, "start": 300, "end": 400},
+    ]
+    ranges = [row | {"globalTid": process_id(20) | 20} for row in ranges]
+    path = write_database(tmp_path / "a.sqlite", StringIds=[{"id": 0, "value": ""}], NVTX_EVENTS=ranges)
+    (process,) = imported(path, tmp_path / "trace")
+    assert process.rank == 2
+    assert tables(process)["calls"][["name", "kind"]].values.tolist() == [
+        ["MPI_Init", Kind.SETUP],
+        ["region_begin", Kind.REGION],
+        ["MPI_Send", Kind.WAIT],
+        ["region_end", Kind.REGION],
+    ]
+
+
 @pytest.mark.parametrize(("pids", "kind"), [([20], Kind.KERNEL), ([20, 21], Kind.COMM_KERNEL)])
 def test_a_whole_graph_is_work_only_where_it_cannot_wait_for_another_rank(tmp_path, pids, kind):
     graphs = [{"start": 1000, "end": 2000, "globalPid": process_id(pid), "graphId": 2} for pid in pids]
@@ -127,14 +147,27 @@ def test_bad_databases_get_one_error(tmp_path):
         tmp_path / "cut.sqlite": "cut short or damaged",
         write_database(tmp_path / "other.db", notes=[{"text": "x"}]): "of no profiler that gvarp knows",
         write_database(tmp_path / "idle.sqlite", StringIds=[{"id": 0, "value": ""}]): "holds no kernels",
-        nsys(tmp_path / "text.sqlite", [20], CUPTI_ACTIVITY_KIND_MEMSET=text): "values that Nsight Systems does not",
+        nsys(tmp_path / "text.sqlite", [20], CUPTI_ACTIVITY_KIND_MEMSET=text): "does not understand .TypeError",
+        rocpd(tmp_path / "newer.db", 5, {}, {}, schema=5): "does not understand .OperationalError: no such column",
     }.items():
         with pytest.raises(GvarpError, match=f"{path.name} .*{words}"):
             import_trace([path], tmp_path / "trace")
         assert not (tmp_path / "trace").exists()
 
 
-def rocpd(path, pid, options, environment):
+def as_schema_4(rows, times_apart):
+    rows["info_category"] = [{"id": 0, "name": "hip_api"}, {"id": 2, "name": "marker_api"}, {"id": 4, "name": "rccl_api"}]
+    rows["string"][3]["string"], rows["event"][0]["extdata"] = "step 12", '{"message": "roctxThreadRangeA"}'
+    rows["track"], rows["timestamp"] = [], [{"id": 0, "value": 0}]
+    for number, row in enumerate(rows["region"] + rows["kernel_dispatch"] + rows["memory_copy"]):
+        rows["track"].append({name: row.pop(name, None) for name in ("pid", "tid", "agent_id", "stream_id")})
+        rows["track"][-1]["id"] = row["track_id"] = number
+        for edge in ("start", "end") if times_apart else ():
+            row[f"{edge}_id"] = len(rows["timestamp"])
+            rows["timestamp"].append({"id": row[f"{edge}_id"], "value": row.pop(edge)})
+
+
+def rocpd(path, pid, options, environment, schema=3):
     texts = ["HIP_RUNTIME_API_EXT", "hipLaunchKernel", "MARKER_CORE_RANGE_API", "roctxThreadRangeA", "RCCL_API_EXT"]
     texts += ["ncclAllReduce", "MEMORY_COPY_HOST_TO_DEVICE", "HSA_CORE_API", "hsa_memory_allocate"]
     shape = {f"grid_size_{axis}": size for axis, size in zip("xyz", (1000, 8, 1), strict=True)}
@@ -169,14 +202,20 @@ def rocpd(path, pid, options, environment):
             | own
         ],
     }
+    if schema >= 4:
+        as_schema_4(rows, times_apart=schema == 4.0)
+    if schema == 5:  # made up: a column is gone
+        del rows["memory_copy"][0]["size"]
     return write_database(path, **{f"rocpd_{table}_0019_{pid}": those for table, those in rows.items()})
 
 
-@pytest.mark.parametrize("stated", [True, False], ids=["by rocprofv3", "by the launcher"])
-def test_rocpd_databases(tmp_path, stated):
+@pytest.mark.parametrize(("stated", "schema"), [(True, 3), (False, 3), (True, 4.0), (True, 4.1)])
+def test_rocpd_databases(tmp_path, stated, schema):
+    """The rank is stated by rocprofv3, or else by the launcher."""
     for pid, rank in ((5, 1), (6, 0)):
         options = {"mpi_rank": rank, "mpi_size": 2} if stated else {"mpi_rank": 0, "mpi_size": 0}
-        path = rocpd(tmp_path / "in" / f"{pid}_results.db", pid, options, {} if stated else {"RANK": str(rank)})
+        environment = {} if stated else {"RANK": str(rank)}
+        path = rocpd(tmp_path / "in" / f"{pid}_results.db", pid, options, environment, schema)
     path.write_bytes(gzip.compress(path.read_bytes()))
     (tmp_path / "in" / "5_results.json").write_text('{"rocprofiler-sdk-tool": []}')  # the same, in the other format
     processes = imported(tmp_path / "in", tmp_path / "trace")

@@ -37,6 +37,8 @@ def archive(tmp_path):
             "PAPI_TOT_INS", metric_mode=otf2.MetricMode.ACCUMULATED_START, value_type=otf2.Type.UINT64
         )
         metric = define.metric_class([member], occurrence=otf2.MetricOccurrence.SYNCHRONOUS_STRICT)
+        meter = define.metric_class([define.metric_member("power")], occurrence=otf2.MetricOccurrence.ASYNCHRONOUS)
+        define.metric_instance(meter, places[0], scope=node)
         for rank, place in enumerate(places):
             writer = trace.event_writer_from_location(place)
 
@@ -89,6 +91,12 @@ def test_calls_and_counters(archive, tmp_path):
     assert calls["kind"][1] == Kind.POLL
     assert process.properties.counters == ["PAPI_TOT_INS"]
     assert counters["value0"].tolist() == (3 * calls["gap_ns"][1:] // 1000).tolist()
+
+
+def test_a_mistake_of_the_importer_is_not_called_damage(archive, tmp_path, monkeypatch):
+    monkeypatch.setattr("gvarp.importers.otf2_events.Thread._on_Enter", lambda *_: None + 1)
+    with pytest.raises(GvarpError, match=r"does not understand \(TypeError: unsupported operand.*fault is gvarp's"):
+        imported(archive, tmp_path / "trace")
 
 
 @pytest.mark.parametrize("name", ["traces/1.evt", "traces.def", "traces.otf2"])

@@ -60,6 +60,18 @@ def test_score_p_archives(tmp_path, name, size, calls, counters):
     assert not sure_findings(result)
 
 
+def test_an_archive_with_power_meters(tmp_path):
+    need(importlib.util.find_spec("otf2"), "the OTF2 bindings are not installed (pip install otf2)")
+    (process,) = imported(DATA / "otf2-mi300", tmp_path)
+    assert len(tables(process)["calls"]) == 76
+
+
+def test_an_nsight_export_with_mpi_ranges(tmp_path):
+    summary = analysed(DATA / "nsys-mpi", tmp_path).summary
+    assert [summary["calls"][name]["count"] for name in ("MPI_Send", "MPI_Recv")] == [10, 5]
+    assert summary["budget"]["wait_s"] == pytest.approx(0.24, abs=0.02)
+
+
 def test_a_slowdown_planted_in_the_rocprofv3_trace_is_found(tmp_path):
     """Training runs from 12.4 s on. For a second its kernels take twice as long, and what follows them moves back."""
     (source,) = (DATA / "rocprofv3").glob("*.json.gz")
