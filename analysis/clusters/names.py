@@ -15,10 +15,10 @@ from .signatures import cluster_signatures
 class ClusterNames(Names):
     def __init__(self, nodes: Nodes, metrics: Sequence[str] = ()) -> None:
         super().__init__(nodes)
-        self._metrics = metrics
+        self._metrics, self._job_nodes = metrics, nodes
 
     def signatures(self, clusters: Clusters) -> list[str]:
-        return cluster_signatures(clusters, self._nodes, self._locations)
+        return cluster_signatures(clusters, self._job_nodes)
 
     def cluster_site(self, clusters: Clusters, cluster: int) -> str:
         node, previous = (int(clusters.table[name][cluster]) for name in ("node", "previous"))

@@ -1,25 +1,31 @@
-"""A name for each cluster that is the same in another run, and after a rebuild."""
+"""A name for each cluster that is the same in another run, after a rebuild, and on any machine that analyses.
+
+It is made only of what the trace itself holds, as the binaries and debug files at hand differ between machines.
+"""
 
 import hashlib
 import os
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
 
-from ...trace.definitions import Frame, Node
-from ...trace.symbols import Location
+from ...trace.definitions import Frame, Location
+from ..read.job import Nodes
 from ..segments.category import Category
 from ..segments.workloads import METRICS
 from .cluster import Clusters
 
-# What a compiler appends to its copies of a function, before and after demangling.
-_CLONE = re.compile(r"( \[clone [^]]*\]|\.(constprop|isra|part|cold|lto_priv|llvm)(\.\d+)?)+$")
-_LIBRARY_VERSION = re.compile(r"(?<=\.so)[.\d]*$")
+# What a compiler appends to its copies of a function.
+_CLONE = re.compile(r"(\.(constprop|isra|part|cold|lto_priv|llvm)(\.\d+)?)+$")
+_LIBRARY_VERSION = re.compile(r"(-[0-9a-f]{8})?\.so[.\d]*$")
+# These start programs and threads, and run parallel regions. Their frames change with the system's version.
+_RUNTIME = re.compile(
+    r"(ld-(linux|musl)[-\w]*|lib(c|pthread|dl|rt|m|gcc_s|stdc\+\+|c\+\+|gfortran|[gi]?omp5?))(-[.\d]+)?"
+)
 
 
-def cluster_signatures(clusters: Clusters, nodes: Sequence[Node], locations: Mapping[Frame, Location]) -> list[str]:
+def cluster_signatures(clusters: Clusters, nodes: Nodes) -> list[str]:
     """Instruction counts are left out, as a rebuild changes them, so several clusters may share a signature."""
-    sites, table = _sites(nodes, locations), clusters.table
+    sites, table = _sites(nodes), clusters.table
     signatures = []
     for cluster in range(len(clusters)):
         workload = sorted((k, v) for k, v in clusters.fields(cluster).items() if v and k not in METRICS)
@@ -30,13 +36,15 @@ def cluster_signatures(clusters: Clusters, nodes: Sequence[Node], locations: Map
     return signatures
 
 
-def _sites(nodes: Sequence[Node], locations: Mapping[Frame, Location]) -> list[tuple[object, ...]]:
+def _sites(nodes: Nodes) -> list[tuple[object, ...]]:
     """Such as 'the second of three MPI_Send in solve'. If their number changes, none matches the wrong one."""
+    recorded = {_address(frame): location for frame, location in nodes.sites.items()}
     named, places = [], defaultdict(set)
-    for node in nodes:
+    for node in nodes.all:
         stack = () if node.interpreted else node.stack  # an interpreter's frames say nothing of the program
-        name = (node.name, node.detail, node.region, *(_function(frame, locations[frame]) for frame in stack))
-        place = tuple(_place(frame, locations[frame]) for frame in stack)
+        own = [(f, recorded.get(_address(f), Location())) for f in stack if not _RUNTIME.fullmatch(_module(f))]
+        name = (node.name, node.detail, node.region, *(_CLONE.sub("", at.function) or _module(f) for f, at in own))
+        place = tuple(_place(frame, location) for frame, location in own)
         name += tuple(frame.function for frame in node.python_stack)
         place += tuple((os.path.basename(frame.file), frame.line) for frame in node.python_stack)
         named.append((name, place))
@@ -45,8 +53,13 @@ def _sites(nodes: Sequence[Node], locations: Mapping[Frame, Location]) -> list[t
     return [(*name, order[name][place], len(order[name])) for name, place in named]
 
 
-def _function(frame: Frame, location: Location) -> str:
-    return _CLONE.sub("", location.function) or _LIBRARY_VERSION.sub("", os.path.basename(frame.path))
+def _address(frame: Frame) -> tuple[str, int]:
+    """Hosts may have one binary at different paths."""
+    return frame.build_id or frame.path, frame.offset
+
+
+def _module(frame: Frame) -> str:
+    return _LIBRARY_VERSION.sub("", os.path.basename(frame.path))
 
 
 def _place(frame: Frame, location: Location) -> tuple[str, int]:

@@ -4,13 +4,12 @@ import csv
 import io
 import math
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import UsageError
-from ..report.spreadsheet import plain_text, real_number
+from ..report.spreadsheet import cut_short, plain_text, real_number
 from ..text import read_text
 from .metrics import Reading
 
@@ -37,9 +36,13 @@ class Segment:
     slowest_rank: float
 
 
-def read_segments(path: Path) -> dict[str, Segment]:
+def read_segments(path: Path, written_rows: float = 0) -> dict[str, Segment]:
+    """`written_rows` is how many the analysis wrote, where the summary tells."""
     segments: dict[str, Segment] = {}
-    for line, cells in _rows(path):
+    rows = list(_rows(path))
+    if len(rows) < written_rows:
+        raise cut_short(path, f"it has {len(rows):,} of its {written_rows:,.0f} rows")
+    for line, cells in rows:
         signature, category, site, workload = (plain_text(cells[name]).strip() for name in _TEXTS)
         count, total_ns, ranks, pace_ns, noise, rank, slowest_ns, slowest_noise = (
             _number(cells[name], name, f"{path}, line {line}") for name in _NUMBERS
@@ -56,23 +59,6 @@ def read_segments(path: Path) -> dict[str, Segment]:
         segments[signature].count += count
         segments[signature].total_ns += total_ns
     return segments
-
-
-def matched_by_name(old: dict[str, Segment], new: dict[str, Segment]) -> dict[str, Segment]:
-    """The new segments, those without a match under the signature of an old one with the same name and stack.
-
-    Without symbols, a whole library counts as one function, so a single further call in it changes all signatures.
-    Equal offsets then show the same place. Where several share a name, the heaviest goes with the heaviest.
-    """
-    spare = defaultdict(list)
-    for key, segment in old.items():
-        if key not in new:
-            spare[segment.category, segment.name, segment.callers].append(key)
-    renamed = {}
-    for key, segment in new.items():
-        namesakes = [] if key in old else spare[segment.category, segment.name, segment.callers]
-        renamed[namesakes.pop(0) if namesakes else key] = segment
-    return renamed
 
 
 def _number(cell: str, column: str, where: str) -> float:
@@ -97,6 +83,7 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
         io.StringIO(text, newline=None), delimiter=max(",;\t|", key=header.count), skipinitialspace=True
     )
     columns: list[str] = []
+    unended_line = 0 if text.endswith(("\n", "\r")) else len(io.StringIO(text, newline=None).readlines())
     csv.field_size_limit(MAX_CSV_BYTES)  # a deep stack of C++ names is long
     try:
         for cells in reader:
@@ -106,6 +93,8 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
                 if missing := [name for name in (*_TEXTS, *_NUMBERS) if name not in columns]:
                     raise UsageError(f"{path} lacks the column {missing[0]}; analyse the trace again")
             elif columns and any(names) and not names[0].startswith("#"):
+                if len(cells) < len(columns) and reader.line_num == unended_line:
+                    raise cut_short(path, f"it ends in the middle of line {reader.line_num}")
                 yield reader.line_num, dict.fromkeys(columns, "") | dict(zip(columns, cells, strict=False))
     except csv.Error as error:
         raise UsageError(f"{path}, line {reader.line_num}: {error}; analyse the trace again") from None

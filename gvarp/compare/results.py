@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..errors import UsageError
-from .clusters import Segment, matched_by_name
+from .clusters import Segment
 from .metrics import MIN_IMPACT_PERCENT, Comparison, Metric, Reading, differences, total
+from .places import matched_by_place
 from .runs import Run
 from .steps import step_time
 
@@ -20,7 +21,7 @@ def compare_results(old: Run, new: Run) -> Comparison:
             f"the runs have {old.ranks} and {new.ranks} ranks, so their segments did different work; "
             "compare runs of one size"
         )
-    new = new._replace(segments=matched_by_name(old.segments, new.segments))
+    new = new._replace(segments=matched_by_place(old.segments, new.segments))
     pairs = [(segment, new.segments[key]) for key, segment in old.segments.items() if key in new.segments]
     if not pairs:
         raise UsageError(

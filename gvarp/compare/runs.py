@@ -32,14 +32,14 @@ class Run(NamedTuple):
 
 
 def read_result(summary: dict[str, Any], directory: Path) -> Run:
-    hosts = read_hosts(directory / "host.csv") if (directory / "host.csv").exists() else {}
+    hosts = read_hosts(directory / "host.csv", int(summary["ranks"])) if (directory / "host.csv").exists() else {}
     environment = {name: str(summary.get(name, "")) for name in ("gvarp", "mpi")}
     environment |= {name: " ".join(summary.get(name, ())) for name in ("command", "workload_metrics")}
     environment["hosts"] = hosts_text(filter(None, hosts.values()))
     ranks, duration_s = int(summary["ranks"]), amount(summary["duration_s"])
     if not (ranks > 0 and duration_s > 0):
         raise UsageError(f"{directory} is of a run without ranks or duration; trace a longer run")
-    segments = read_segments(directory / CLUSTERS)
+    segments = read_segments(directory / CLUSTERS, amount(summary.get("cluster_rows", 0)))
 
     # Coverage counts the waits in scored calls, and the clusters' times do not.
     transfer_ns = sum(segment.total_ns for segment in segments.values() if segment.category == "comm") / ranks

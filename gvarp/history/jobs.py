@@ -54,9 +54,7 @@ class Job:
 
 
 def read_job(summary: dict[str, Any], directory: Path) -> Job:
-    host_of_rank = read_hosts(directory / "host.csv")
-    if len(host_of_rank) != int(summary["ranks"]):
-        raise ValueError(f"host.csv lists {len(host_of_rank)} of {summary['ranks']} ranks")
+    host_of_rank = read_hosts(directory / "host.csv", int(summary["ranks"]))
     command, sensitivity = [str(word) for word in summary["command"]], summary["sensitivity"].values()
     job = Job(
         path=str(directory),

@@ -40,7 +40,8 @@ def write_result(
         for name, content in (figures() if figures else _draw(result)).items():
             (directory / name).write_bytes(content)
     files = sorted([SUMMARY, *(path.name for path in directory.iterdir())])
-    (directory / SUMMARY).write_text(json.dumps(result.summary | {"files": files}, indent=1, allow_nan=False) + "\n")
+    contents = {"files": files, "cluster_rows": len(result.clusters)}  # by which a copy that was cut short shows
+    (directory / SUMMARY).write_text(json.dumps(result.summary | contents, indent=1, allow_nan=False) + "\n")
 
 
 def _draw(result: Result) -> dict[str, bytes]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from gvarp.errors import GvarpError
-from gvarp.report.spreadsheet import plain_text, read_rows, real_number, text_cell, whole_number
+from gvarp.report.spreadsheet import cut_short, plain_text, read_rows, real_number, text_cell, whole_number
 
 __all__ = ["Heat", "read_heat", "read_hosts", "text_cell", "write_heat", "write_hosts"]
 
@@ -71,8 +71,8 @@ def read_heat(path: Path) -> Heat:
     return Heat(resolution_ms, ranks, values)
 
 
-def read_hosts(path: Path) -> dict[int, str]:
-    """Each rank's host; "" where the file leaves it empty."""
+def read_hosts(path: Path, ranks: int = 0) -> dict[int, str]:
+    """Each rank's host; "" where the file leaves it empty. `ranks` is how many the analysis wrote, if that is known."""
     hosts: dict[int, str] = {}
     for line, cells in read_rows(path):
         rank = _rank(path, line, cells[0])
@@ -81,6 +81,12 @@ def read_hosts(path: Path) -> dict[int, str]:
         host = plain_text("".join(cells[1:]).strip())
         if hosts.setdefault(rank, host) != host:
             raise GvarpError(f"{path}, line {line}: a second host for rank {rank}; keep one row per rank")
+    if len(hosts) < ranks:
+        raise cut_short(path, f"it lists {len(hosts):,} of {ranks:,} ranks")
+    # Some spreadsheets end a whole file without a line break too, so the name itself must look cut.
+    before, last = ["", "", *hosts.values()][-2:]
+    if len(last) < len(before) and not path.read_bytes().endswith((b"\n", b"\r")):
+        raise cut_short(path, f"it ends in {last!r:.40}, without a line break")
     return hosts
 
 

@@ -52,6 +52,10 @@ def real_number(cell: str) -> float:
     return float(text[:-1]) / 100 if text.endswith("%") else float(text)
 
 
+def cut_short(path: Path, sign: str) -> GvarpError:
+    return GvarpError(f"{path} is damaged, or was cut short: {sign}; copy it again, or analyse the trace again")
+
+
 def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
     """Line number and cells of each row of a table whose rows begin with a whole number.
 

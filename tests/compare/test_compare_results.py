@@ -2,11 +2,17 @@ import json
 import lzma
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 
+import gvarp
 from gvarp.cli.main import main
 from gvarp.simulate import ExtraWork, Scenario, Slowdown, simulate
+from gvarp.trace.definitions import Frame, Properties
+from gvarp.trace.elf import Line, Symbol
+from gvarp.trace.format import Kind
+from gvarp.trace.writer import TraceWriter
 from tests.support import ROOT
 
 PACED = ROOT / "scripts/benchmarks/paced.c"
@@ -117,6 +123,61 @@ def test_stored_results_match_a_new_analysis_of_their_trace(compared, tmp_path, 
     )
     assert code == 0 and content["only_old"] == [] and parts(content)["count"] == pytest.approx(0, abs=1)
     assert content["metrics"][0]["change_percent"] == pytest.approx(0, abs=1)
+
+
+def test_results_compare_whether_or_not_libc_has_names(compared, tmp_path, monkeypatch):
+    def with_debug_symbols(path, build_id, addresses):
+        names = ("__libc_start_call_main", "__libc_start_main_impl") if "libc.so" in path else ()
+        found = list(zip(sorted(addresses), names, strict=False))
+        return {at: Symbol(name, at) for at, name in found}, {at: Line("libc-start.c", 58) for at, _ in found}
+
+    results = []
+    for look_up in (lambda *_: ({}, {}), with_debug_symbols):
+        monkeypatch.setattr("gvarp.trace.symbols._look_up", look_up)
+        results.append(analysed(ROOT / "tests/samples/format1", tmp_path / str(len(results))))
+    plain, named = (pd.read_csv(result / "clusters.csv") for result in results)
+    assert "libc.so.6+0x" in plain["callers"][0] and "__libc_start_call_main" in named["callers"][0]
+    assert plain["signature"].equals(named["signature"])
+    for old in (results[0], ROOT / "tests/samples/result1", ROOT / "tests/samples/result2"):
+        code, _, content = compared(old, results[1])
+        assert code == 0 and content["only_old"] == content["only_new"] == []
+
+
+def test_another_libc_changes_no_signature(tmp_path):
+    signatures = []
+    for libc, offsets in (("/lib/libc-2.28.so", [0x23493]), ("/usr/lib/libc.so.6", [0x2724A, 0x27305])):
+        (trace := tmp_path / str(len(offsets))).mkdir()
+        with TraceWriter(trace, Properties(rank=0, size=1)) as writer:
+            start_up = [Frame(libc, "", offset) for offset in offsets]
+            nodes = [writer.node(Kind.COMM, "MPI_Barrier", [Frame("/app", "", at), *start_up]) for at in (16, 32)]
+            times_ns = 10**6 * np.arange(1, 41)
+            writer.write_calls({"enter_ns": times_ns, "exit_ns": times_ns + 100, "node": nodes * 20})
+        signatures.append(set(gvarp.open_trace(trace).analyze().clusters["signature"]))
+    assert len(signatures[0]) == 2 and signatures[0] == signatures[1]
+
+
+def test_a_stored_result_matches_that_of_a_rebuilt_program(compared, tmp_path):
+    old = ROOT / "tests/samples/result2"
+    table = pd.read_csv(shutil.copytree(old, tmp_path / "new") / "clusters.csv").replace(r"\+0x1", "+0x2", regex=True)
+    table.assign(signature=table["signature"] + "x")[::-1].to_csv(tmp_path / "new/clusters.csv", index=False)
+    content = compared(old, tmp_path / "new")[2]
+    assert content["only_old"] == [] and {metric["change_percent"] for metric in content["metrics"]} == {0}
+
+
+@pytest.mark.parametrize(
+    ("name", "kept", "sign"),
+    [
+        ("clusters.csv", lambda text: "".join(text.splitlines(True)[:3]), "it has 2 of its"),
+        ("clusters.csv", lambda text: text[:-30], "ends in the middle of line"),
+        ("host.csv", lambda text: "".join(text.splitlines(True)[:20]), "it lists 20 of 32 ranks"),
+        ("host.csv", lambda text: text[:-2], "without a line break"),
+    ],
+)
+def test_a_table_that_was_cut_short_is_damaged(clean, compared, tmp_path, name, kept, sign):
+    path = shutil.copytree(clean, tmp_path / "cut") / name
+    path.write_text(kept(path.read_text()))
+    code, text, _ = compared(clean, path.parent)
+    assert code == 2 and f"{name} is damaged" in text and sign in text
 
 
 def test_a_repeat_with_a_passing_disturbance_is_no_regression(result, clean, compared):

@@ -156,7 +156,11 @@ def test_bad_databases_get_one_error(tmp_path):
 
 
 def as_schema_4(rows, times_apart):
-    rows["info_category"] = [{"id": 0, "name": "hip_api"}, {"id": 2, "name": "marker_api"}, {"id": 4, "name": "rccl_api"}]
+    rows["info_category"] = [
+        {"id": 0, "name": "hip_api"},
+        {"id": 2, "name": "marker_api"},
+        {"id": 4, "name": "rccl_api"},
+    ]
     rows["string"][3]["string"], rows["event"][0]["extdata"] = "step 12", '{"message": "roctxThreadRangeA"}'
     rows["track"], rows["timestamp"] = [], [{"id": 0, "value": 0}]
     for number, row in enumerate(rows["region"] + rows["kernel_dispatch"] + rows["memory_copy"]):

@@ -1,0 +1,59 @@
+"""Matches the segments of two results by the words for their places, where their signatures differ.
+
+Results of formats 1 and 2 have signatures of another kind. And without symbols a whole library counts as one function,
+so that a single further call in it changes all signatures.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from itertools import takewhile
+
+from ..analysis.base.words import size_range
+from .clusters import Segment
+
+# The frames that start a program or a thread. They have names only where libc's debug symbols are installed.
+_START_UP = re.compile(r"lib(c|pthread)[-.]|__libc_|start_thread\b|_*(GI_+)?clone3?\b")
+_POSITION = re.compile(r"\+0x([0-9a-f]+)| \([^()]*:(\d+)\)")
+_BYTES_OF_FORMAT_1 = re.compile(r"(\d+) to (\d+) bytes")
+
+
+def matched_by_place(old: dict[str, Segment], new: dict[str, Segment]) -> dict[str, Segment]:
+    """The new segments, each under the signature of the old one that is the same."""
+    renamed: dict[str, str] = {}
+    for key_of, rebuilt in ((_place, False), (_functions, True)):
+        spare = _grouped(old, set(new) | set(renamed.values()), key_of)
+        for key, own in _grouped(new, set(old) | set(renamed), key_of).items():
+            if not rebuilt:  # the heaviest goes with the heaviest
+                renamed.update(zip(own, spare[key], strict=False))
+            elif len(own) == len(spare[key]):  # the lines have moved, and have kept their order
+                renamed.update(zip(_in_order(own, new), _in_order(spare[key], old), strict=True))
+    return {renamed.get(signature, signature): segment for signature, segment in new.items()}
+
+
+def _grouped(
+    segments: dict[str, Segment], taken: set[str], key_of: Callable[[Segment], Hashable]
+) -> defaultdict[Hashable, list[str]]:
+    groups = defaultdict(list)
+    for signature, segment in segments.items():
+        if signature not in taken:
+            groups[key_of(segment)].append(signature)
+    return groups
+
+
+def _place(segment: Segment) -> str:
+    name = _BYTES_OF_FORMAT_1.sub(lambda sizes: size_range(int(sizes[1]), int(sizes[2]) + 1), segment.name)
+    callers = takewhile(lambda frame: not _START_UP.match(frame), segment.callers.split(" < "))
+    return "\n".join([segment.category, name, *callers])
+
+
+def _functions(segment: Segment) -> str:
+    return _POSITION.sub("", _place(segment))
+
+
+def _in_order(signatures: list[str], segments: dict[str, Segment]) -> list[str]:
+    def positions(signature: str) -> list[int]:
+        found = _POSITION.findall(_place(segments[signature]))
+        return [int(offset, 16) if offset else int(line) for offset, line in found]
+
+    return sorted(signatures, key=positions)
