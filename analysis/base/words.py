@@ -1,5 +1,6 @@
 """Words for sets of ranks and other numbers."""
 
+import math
 from collections.abc import Collection, Iterable
 
 
@@ -19,6 +20,14 @@ def number_list(numbers: Iterable[int], most: int = 8) -> str:
     text = ", ".join(f"{first}-{last}" if last > first else str(first) for first, last in runs[:most])
     more = f" and {sum(last - first + 1 for first, last in runs[most:])} more" if len(runs) > most else ""
     return text + more
+
+
+def duration(time_s: float) -> str:
+    """Three digits, such as '13.7 ms'. Sentences, the page and the terminal all round a time in this way."""
+    for unit, scale in (("s", 1), ("ms", 1e3), ("µs", 1e6), ("ns", 1e9)):
+        if (rounded := float(f"{abs(time_s) * scale:.3g}")) >= 1:
+            return f"{time_s * scale:,.{max(2 - int(math.log10(rounded)), 0)}f} {unit}"
+    return "0 s"
 
 
 def size_range(least: int, limit: int) -> str:
