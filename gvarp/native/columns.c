@@ -16,6 +16,9 @@ static const int64_t known_columns[GV_TABLES] = {
     [GV_TABLE_ACTIVITIES] = sizeof(struct gv_activities) / 8,
     [GV_TABLE_CONNECTIONS] = sizeof(struct gv_connections) / 8,
     [GV_TABLE_PORTS] = sizeof(struct gv_ports) / 8,
+    [GV_TABLE_SLICES] = sizeof(struct gv_slices) / 8,
+    [GV_TABLE_PASSES] = sizeof(struct gv_passes) / 8,
+    [GV_TABLE_TOTALS] = sizeof(struct gv_totals) / 8,
 };
 
 static int64_t column_bytes(struct gv_column_header header, int64_t rows)

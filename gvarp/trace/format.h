@@ -27,7 +27,11 @@ enum gv_chunk_kind {
     GV_CHUNK_STATUS = 2,      /* one JSON object; the file's last one counts */
     GV_CHUNK_HOST = 3,        /* one thread's tables: calls, operations, samples, counters */
     GV_CHUNK_DEVICE = 4,      /* tables: device, device_samples */
-    GV_CHUNK_EVIDENCE = 5     /* since version 2: thread_samples and the tables after it */
+    GV_CHUNK_EVIDENCE = 5,    /* since version 2: thread_samples and the tables after it */
+    /* Since version 3, a thinned process writes these in place of host chunks and device rows. */
+    GV_CHUNK_SUMS = 6,        /* tables: slices, passes, totals. They account for every call. */
+    GV_CHUNK_HOST_WINDOW = 7, /* like a host chunk, but its calls are in the sums too, and need not follow the last */
+    GV_CHUNK_DEVICE_WINDOW = 8
 };
 
 enum gv_encoding {
@@ -84,6 +88,9 @@ enum gv_table {
     GV_TABLE_ACTIVITIES = 10,
     GV_TABLE_CONNECTIONS = 13,
     GV_TABLE_PORTS = 14,
+    GV_TABLE_SLICES = 15,
+    GV_TABLE_PASSES = 16,
+    GV_TABLE_TOTALS = 17,
 };
 
 /* What a node of the graph is. A node is one function, called from one site, in one region. */
@@ -140,6 +147,7 @@ struct gv_operations {
     int64_t bytes;
     int64_t request_back;   /* ends of requests: this operation's number minus the posted one's ... */
     int64_t request_thread; /* ... and the posting thread minus this one. Each thread counts its own. */
+    int64_t ordinal;        /* in a window: its place among the transfers of its channel, from 1; or -1 if unknown */
 };
 
 /* The scheduler's view of a thread since its previous sample. One is due at the first entry or
@@ -192,6 +200,7 @@ struct gv_device {
     int64_t peer;
     int64_t grouped; /* 1 in further rows of the same kernel, one per further call of its group */
     int64_t stream_state;
+    int64_t ordinal; /* as in gv_operations */
 };
 
 struct gv_device_samples {
@@ -308,4 +317,71 @@ struct gv_activities {
     int64_t node;  /* the site, or 0 */
     int64_t calls; /* how many the row stands for */
     int64_t tid;
+};
+
+/* The tables of a sums chunk. A row describes the `span_ns` that end at `time_ns`. */
+
+/* How a thread spent its time. A thread's slices follow each other, and a long gap or call has a slice of its own. */
+struct gv_slices {
+    int64_t time_ns;
+    int64_t span_ns;
+    int64_t thread;
+    /* The time inside calls, by their kind. The rest of the span is the gaps between them. */
+    int64_t comm_ns; /* with polls and waits that are not for the device */
+    int64_t device_wait_ns;
+    int64_t io_ns;
+    int64_t setup_ns;
+    int64_t lost_ns;
+    int64_t pause_ns; /* the longest time from one return to the next, not counting polls, that ended in the span */
+    /* The scheduler's samples that ended in the span. Time off the core is queued, asleep or stolen. */
+    int64_t queue_ns; /* these three lay in gaps */
+    int64_t asleep_ns;
+    int64_t stolen_ns;
+    int64_t queue_in_calls_ns; /* with stolen time */
+    int64_t asleep_in_calls_ns;
+    int64_t minor_faults;
+    int64_t major_faults;
+    int64_t cpu;          /* of the last sample, or -1 without any */
+    int64_t reference_ps; /* the geometric mean, or 0 */
+    int64_t counted_ns;   /* the gaps that the counters counted in */
+    int64_t value[GV_MAX_COUNTERS];
+};
+
+/* The passes of one thread from the call `previous` to the call `node`, since the last row of that edge. The span begins
+ * with the first one's gap, and ends at the last one's return. Edges that take much time have frequent rows, and so do beats. */
+struct gv_passes {
+    int64_t time_ns;
+    int64_t span_ns;
+    int64_t thread; /* -1 for operations on the device, which `previous` launched */
+    int64_t previous;
+    int64_t node;
+    int64_t count;
+    int64_t gap_ns; /* these three are sums */
+    int64_t duration_ns;
+    int64_t off_ns;   /* the part of the gaps that the thread had no core */
+    int64_t last_ns;  /* the duration of the last pass's call */
+    int64_t beat;     /* 1 if the edge stands for one of the main thread's loops: it then has a row at each pass, or each 50 ms */
+    int64_t work;     /* the sum of what regions stated */
+    int64_t counted;  /* the first counter's sum over `counted_gaps` of the gaps */
+    int64_t counted_gaps;
+};
+
+enum gv_total {
+    GV_TOTAL_TRANSFERS = 1,  /* that `node` began, and the later call `source` waited for; or `source` is 0 */
+    GV_TOTAL_POLLS = 2,      /* failed polls of `node`, less the runs of them that it began, which are passes */
+    GV_TOTAL_LOST = 3,       /* calls that could not be recorded */
+    GV_TOTAL_DEVICE = 4,     /* the bytes of the device operation `node`, which `source` launched */
+    GV_TOTAL_COLLECTIVES = 5 /* that were begun on `comm` since the process started */
+};
+
+/* What else was counted since the last such row. */
+struct gv_totals {
+    int64_t time_ns;
+    int64_t span_ns; /* 0 */
+    int64_t kind;
+    int64_t source;
+    int64_t node;
+    int64_t count;
+    int64_t bytes;
+    int64_t comm;
 };

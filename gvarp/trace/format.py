@@ -33,6 +33,9 @@ class ChunkKind(IntEnum):
     HOST = _c.GV_CHUNK_HOST
     DEVICE = _c.GV_CHUNK_DEVICE
     EVIDENCE = _c.GV_CHUNK_EVIDENCE
+    SUMS = _c.GV_CHUNK_SUMS
+    HOST_WINDOW = _c.GV_CHUNK_HOST_WINDOW
+    DEVICE_WINDOW = _c.GV_CHUNK_DEVICE_WINDOW
 
 
 class Encoding(IntEnum):
@@ -53,6 +56,9 @@ class Table(IntEnum):
     ACTIVITIES = _c.GV_TABLE_ACTIVITIES
     CONNECTIONS = _c.GV_TABLE_CONNECTIONS
     PORTS = _c.GV_TABLE_PORTS
+    SLICES = _c.GV_TABLE_SLICES
+    PASSES = _c.GV_TABLE_PASSES
+    TOTALS = _c.GV_TABLE_TOTALS
 
 
 class Kind(IntEnum):
@@ -110,6 +116,14 @@ class Activity(IntEnum):
     DATA_LOADER = _c.GV_ACTIVITY_DATA_LOADER
     STEP = _c.GV_ACTIVITY_STEP
     BLOCKED = _c.GV_ACTIVITY_BLOCKED
+
+
+class Total(IntEnum):
+    TRANSFERS = _c.GV_TOTAL_TRANSFERS
+    POLLS = _c.GV_TOTAL_POLLS
+    LOST = _c.GV_TOTAL_LOST
+    DEVICE = _c.GV_TOTAL_DEVICE
+    COLLECTIVES = _c.GV_TOTAL_COLLECTIVES
 
 
 def _dtype(struct: str) -> np.dtype[np.void]:

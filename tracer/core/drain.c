@@ -86,14 +86,14 @@ GV_INLINE void add_call(struct progress *at, const struct gv_slot *slot, int64_t
 GV_INLINE void add_begin(struct progress *at, const struct gv_slot *slot) {
     const int64_t *values = slot->values;
     at->comm = slot->small;
-    add_operation(at->rows.operations++, (struct gv_operations){slot->detail, at->comm, values[0], values[1], values[2], at->back, 0});
+    add_operation(at->rows.operations++, (struct gv_operations){slot->detail, at->comm, values[0], values[1], values[2], at->back, 0, 0});
 }
 
 GV_INLINE void add_end(struct progress *at, const struct gv_slot *slot) {
     const int64_t *values = slot->values;
     at->back = values[1];
     add_operation(at->rows.operations++,
-                  (struct gv_operations){slot->detail, at->comm, values[0] >> 32, (int32_t)values[0], values[2], at->back, slot->small});
+                  (struct gv_operations){slot->detail, at->comm, values[0] >> 32, (int32_t)values[0], values[2], at->back, slot->small, 0});
 }
 
 /* Takes slots up to `stop`, or up to the first one that needs more care. It calls nothing, and so keeps all in registers. */
@@ -136,7 +136,7 @@ static void add_any(struct progress *at, const struct gv_slot *slot, int64_t *fi
     } else if (slot->type == GV_SLOT_POLLS) {
         struct gv_clock_span then = gv_clock_span_at(values[2]);
         int64_t inside_ns = gv_ticks_to_ns(&then, values[1]);
-        add_operation(rows->operations++, (struct gv_operations){GV_ROLE_POLLS, at->comm, slot->small, values[0], inside_ns, at->back, 0});
+        add_operation(rows->operations++, (struct gv_operations){GV_ROLE_POLLS, at->comm, slot->small, values[0], inside_ns, at->back, 0, 0});
     } else if (slot->type == GV_SLOT_SAMPLE) {
         add_sample(slot, rows->samples++, rows->calls);
     } else if (slot->type == GV_SLOT_EVENTS) {
@@ -177,7 +177,7 @@ static bool write_chunk(struct gv_ring *ring, uint64_t head) {
     drained->node = COLUMN(calls, node)[rows.calls - 1];
     drained->operations += rows.operations;
     uint8_t *end = gv_encode_table(payload, GV_TABLE_CALLS, (int64_t *)tables.calls, CALL_ROWS, COLUMNS(calls), rows.calls);
-    end = gv_encode_table(end, GV_TABLE_OPERATIONS, (int64_t *)tables.operations, OPERATION_ROWS, COLUMNS(operations), rows.operations);
+    end = gv_encode_table(end, GV_TABLE_OPERATIONS, (int64_t *)tables.operations, OPERATION_ROWS, COLUMNS(operations) - 1, rows.operations);
     end = gv_encode_table(end, GV_TABLE_SAMPLES, (int64_t *)tables.samples, SAMPLE_ROWS, COLUMNS(samples), rows.samples);
     end = gv_encode_table(end, GV_TABLE_COUNTERS, (int64_t *)tables.counters, CALL_ROWS, 1 + gv_counter_count, rows.counters);
     header.rows = rows.calls;

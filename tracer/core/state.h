@@ -18,12 +18,17 @@ struct gv_process {
     _Atomic int32_t recording_pid;      /* of the process that last started to record */
     int64_t sample_ticks, poll_gap_ticks, quick_poll_ticks, long_gap_ticks;
     _Atomic bool main_thread_ended;
+    int64_t thin_after_bytes; /* INT64_MAX where every event is kept */
+    _Atomic bool thinned;
 };
 
 extern GV_HIDDEN _Atomic(enum gv_state) gv_state;
 extern GV_HIDDEN struct gv_process gv_process;
 
 GV_INLINE bool gv_tracing(void) { return GV_LOAD(gv_state, relaxed) >= GV_READY; }
+
+/* Whether the process has gone over to sums and windows. Its evidence should then be sparing too. */
+GV_INLINE bool gv_thinned(void) { return GV_LOAD(gv_process.thinned, relaxed); }
 
 void gv_stop_recording(void);
 /* False in the child of a vfork too. */
