@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import gvarp
-from scripts.benchmarks.real_runs.score import mark
+from scripts.benchmarks.real_runs.marks import mark
 from tests.support import unpacked
 
 RUNS = Path(__file__).with_name("runs")
@@ -21,6 +21,7 @@ def analysed(name, folder):
 @pytest.mark.parametrize("name", sorted(run.name for run in RUNS.iterdir()))
 def test_rank_window_cause_and_cost(tmp_path, name):
     marks = mark(*analysed(name, tmp_path))
+    marks.pop("judged", None)
     assert not marks.pop("wrong") and all(marks.values())
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from scripts.benchmarks.real_runs.costs import lost_s
+from scripts.benchmarks.real_runs.marks import mark
+from scripts.benchmarks.real_runs.mistakes import MISTAKES
 from scripts.benchmarks.real_runs.plan import planned_cases
-from scripts.benchmarks.real_runs.score import mark
 
 
 def logged(times_s, fault="none", **more):
@@ -31,7 +32,7 @@ FINDING = {"cause": "cpu_contention", "ranks": [1], "start_s": 2.1, "end_s": 5, 
     ("change", "marks"),
     [
         ({}, "rank window right cost"),
-        ({"job_lost_s": 1.9}, "rank window right"),
+        ({"job_lost_s": 1.75}, "rank window right"),
         ({"cause": "cpu_slow"}, "rank window wrong"),
         ({"end_s": 3}, "rank"),
         ({"ranks": [0, 1]}, ""),
@@ -43,6 +44,37 @@ FINDING = {"cause": "cpu_contention", "ranks": [1], "start_s": 2.1, "end_s": 5, 
 def test_marks(change, marks):
     given = mark(TRUTH, {"start_unix_s": 100, "findings": [FINDING | change]})
     assert {question for question, answer in given.items() if answer} == set(marks.split())
+
+
+def answer(findings=(), count=70, status="healthy"):
+    return {"start_unix_s": 100, "findings": list(findings), "steps": {"count": count}, "status": status}
+
+
+@pytest.mark.parametrize(
+    ("start_s", "end_s", "cost_s", "shown"),
+    [(3, 4.5, 0.5, True), (3, 4.5, 1.2, False), (0.5, 2, 0.5, False), (-1, 0, 0.5, False), (0, 7.5, 0.5, True)],
+)
+def test_a_finding_in_an_undisturbed_run_must_show_in_its_log(start_s, end_s, cost_s, shown):
+    truth = logged([0.1] * 30 + [0.15] * 10 + [0.1] * 30, causes=[])
+    finding = FINDING | {"start_s": start_s, "end_s": end_s, "job_lost_s": cost_s, "pattern": "window"}
+    assert mark(truth, answer([finding]))["shown"] == shown
+
+
+def test_inner_iterations_are_not_the_steps():
+    truth = logged([0.1] * 70, causes=[], steps=70)
+    assert mark(truth, answer(count=68)) == {"wrong": False, "steps": True, "shown": True, "judged": True}
+    marks = mark(truth, answer(count=140, status="unjudged"))
+    assert not marks["steps"] and not marks["judged"]
+
+
+def test_a_fault_that_cost_nothing_needs_no_finding():
+    assert "right" not in mark(logged([0.1] * 70) | TRUTH | {"lost_s": 0.05}, answer())
+    assert not mark(logged([0.1] * 70) | TRUTH | {"lost_s": 0.1}, answer())["right"]
+
+
+def test_the_program_makes_a_third_of_the_planned_faults():
+    faults = [case.fault for case in planned_cases(Path("runs"), 1) if case.fault.causes]
+    assert 3 * sum(fault in MISTAKES for fault in faults) >= len(faults)
 
 
 def test_every_planned_run_has_a_folder_of_its_own():

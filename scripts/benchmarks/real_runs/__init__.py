@@ -5,8 +5,10 @@
 
 `record` needs Python's standard library, Open MPI, jsirun and otherwise idle cores. It skips the programs and faults
 that do not work on the machine, and the runs that RUNS already has. Debian's packages for it are lammps, gromacs,
-quantum-espresso, hpcc, scalapack-mpi-test and iproute2; `comd` (CoMD with MPI) and `lulesh` (LULESH 2 with MPI and
-OpenMP) are used if they are on the PATH. The quota and the slow link need root.
+openfoam, cp2k, meep-openmpi, nwchem-openmpi, quantum-espresso, hpcc, scalapack-mpi-test and iproute2. These MPI
+programs are used if they are on the PATH: comd, lulesh (with OpenMP too), pennant, clover_leaf, qs (Quicksilver) and
+snap. The training jobs need PyTorch, torchvision and JAX, and all but `ddp` need a GPU. The quota and the faults of
+the network need root.
 
-`score` needs `variance_analysis`, and may run on another machine.
+`score` needs gvarp, and may run on another machine.
 """

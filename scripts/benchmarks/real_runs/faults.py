@@ -1,4 +1,4 @@
-"""The faults. Each is a context around the job's life, and yields a function that disturbs the job for a time."""
+"""Faults of the machine. Each is a context around the job's life, and yields a function that disturbs the job."""
 
 import fcntl
 import os
@@ -13,14 +13,14 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from .isolation import in_cgroup, ip, on_two_hosts
+from .isolation import in_cgroup
 from .job import Failed, Job
 
 Truth = dict[str, Any]
 Disturb = Callable[[float], None] | None  # takes seconds; None if the fault lasts for the whole run
 Plant = Callable[[Job, Random, Truth], AbstractContextManager[Disturb]]
 
-LAUNCH_BYTES = 100_000  # more than mpirun sends to start a rank
+WINDOW_START = (0.15, 0.45)  # as shares of an undisturbed run, so that steps remain on either side
 INTRUDER_NAMES = ["indexer", "backup", "monitor", "scanner"]
 INTRUDER = """
 import sys, time
@@ -32,6 +32,31 @@ while (began := time.monotonic()) < end:
         pass
     time.sleep(max(0, min(began + period_s, end) - time.monotonic()))
 """
+DAEMON = """
+import random, sys, time
+end = time.monotonic() + float(sys.argv[1])
+while time.monotonic() < end:
+    time.sleep(min(random.uniform(0.05, 0.2), max(end - time.monotonic(), 0)))
+    used = time.process_time() + 0.008
+    while time.process_time() < used and time.monotonic() < end:
+        pass
+"""
+COPIER = """
+import sys, time
+end, source, target = time.monotonic() + float(sys.argv[1]), bytearray(b"x") * 2**27, bytearray(2**27)
+while time.monotonic() < end:
+    target[:] = source
+"""
+GPU_USER = """
+import time, torch
+seconds = float(input())
+matrix = torch.randn(6144, 6144, device="cuda", dtype=torch.bfloat16)
+(matrix @ matrix)[0, 0].item()
+print(start := time.time(), flush=True)
+while time.time() < start + seconds:
+    (matrix @ matrix)[0, 0].item()
+print(time.time(), flush=True)
+"""
 
 
 @dataclass(frozen=True)
@@ -41,7 +66,8 @@ class Fault:
     causes: tuple[str, ...] = ()  # the right answers
     environment: dict[str, str] = field(default_factory=dict)
     window: tuple[float, float] = (0.25, 0.4)  # its shortest and longest length, as shares of an undisturbed run
-    size: float = 1  # shortens a run that is slow throughout
+    size: float = 1  # makes the run shorter or longer than an undisturbed one
+    spare_cores: int = 0  # for the fault itself, beside the job's
 
 
 def pick_rank(job: Job, random: Random, truth: Truth) -> int:
@@ -143,55 +169,54 @@ def slow_file(job: Job, random: Random, truth: Truth) -> Iterator[Disturb]:
     yield disturb
 
 
+def on_each_core(cores: list[int], script: str, seconds: float) -> None:
+    command = [sys.executable, "-IS", "-c", script, str(seconds)]
+    for process in [subprocess.Popen(["taskset", "-c", str(core), *command]) for core in cores]:
+        process.wait()
+
+
 @contextmanager
-def slow_link(job: Job, random: Random, truth: Truth) -> Iterator[Disturb]:
-    """Limits what rank 0 sends to a share of its mean rate so far. A finding may name either end, or both."""
-    share = random.uniform(0.5, 0.9)
-    truth.update(ranks=[0, 1], any_of_ranks=True)
-    with on_two_hosts(job) as near:
+def daemons(job: Job, random: Random, truth: Truth) -> Iterator[Disturb]:
+    """On every core, a process wakes at random for 8 ms. The job waits for each of them."""
+    truth["ranks"] = list(range(len(job.cores)))
+    yield lambda seconds: on_each_core([cores[0] for cores in job.cores], DAEMON, seconds)
+
+
+@contextmanager
+def memory_traffic(job: Job, random: Random, truth: Truth) -> Iterator[Disturb]:
+    """Neighbours copy memory on other cores than the job's. Which ranks feel it depends on the machine."""
+    truth.update(ranks=list(range(len(job.cores))), any_of_ranks=True)
+    yield lambda seconds: on_each_core(job.spare_cores, COPIER, seconds)
+
+
+@contextmanager
+def other_gpu_user(job: Job, random: Random, truth: Truth) -> Iterator[Disturb]:
+    truth["ranks"] = list(range(len(job.cores)))
+    command = ["taskset", "-c", str(job.cores[-1][-1]), sys.executable, "-c", GPU_USER]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as user:
+        times_unix_s: list[float] = []
 
         def disturb(seconds: float) -> None:
-            devices = Path(f"/proc/{job.pid(0)}/net/dev").read_text()
-            sent_bytes = int(devices.partition("wire:")[2].split()[8])
-            if sent_bytes < LAUNCH_BYTES:
-                raise Failed("the ranks' messages do not pass the link")
-            rate = f"{share * sent_bytes * 8 / (time.time() - job.step_ends_unix_s[0]):.0f}bit"
-            truth["note"] = f"limited to {rate}/s"
-            qdisc = ["netns", "exec", near, "tc", "qdisc"]
-            ip(*qdisc, "add", "dev", "wire", "root", "tbf", "rate", rate, "burst", "8kb", "limit", "16mb")
-            time.sleep(seconds)
-            # Removing the queue would drop its packets, and TCP would then pause.
-            ip(*qdisc, "change", "dev", "wire", "root", "tbf", "rate", "100gbit", "burst", "16mb", "limit", "16mb")
+            times_unix_s.extend(map(float, user.communicate(f"{seconds}\n")[0].split()))
+            if user.returncode:
+                raise Failed("a second process cannot use the GPU")
 
         yield disturb
+    truth["start_unix_s"], truth["end_unix_s"] = times_unix_s
 
 
-def slab(rebalanced: bool) -> Plant:
-    """The two runs of a pair have one seed, and so the same box."""
-
-    @contextmanager
-    def plant(job: Job, random: Random, truth: Truth) -> Iterator[Disturb]:
-        job.command += f" -var fill {random.uniform(0.58, 0.8):.2f} -var rebalance {rebalanced:d}"
-        yield None
-
-    return plant
-
-
-FAULTS = {
-    fault.name: fault
-    for fault in (
-        Fault("none", nothing),
-        Fault("busy", intruder(1), ("cpu_contention",)),
-        Fault("mild", intruder(0.15), ("cpu_contention",)),
-        Fault("worker_active", intruder(1), ("cpu_contention",), {"OMP_WAIT_POLICY": "active"}),
-        Fault("worker_passive", intruder(1), ("cpu_contention",), {"OMP_WAIT_POLICY": "passive"}),
-        Fault("stop", freeze, ("blocked",), window=(0.08, 0.2)),
-        Fault("same_core", same_core, ("oversubscribed",)),
-        Fault("too_many_threads", too_many_threads, ("oversubscribed",), size=0.55),
-        Fault("quota", quota, ("cpu_quota",)),
-        Fault("slow_file", slow_file, ("io",)),
-        Fault("slow_link", slow_link, ("network",)),
-        Fault("uneven", slab(rebalanced=False)),
-        Fault("rebalanced", slab(rebalanced=True)),
-    )
-}
+MACHINE_FAULTS = (
+    Fault("none", nothing),
+    Fault("busy", intruder(1), ("cpu_contention",)),
+    Fault("mild", intruder(0.15), ("cpu_contention",)),
+    Fault("daemons", daemons, ("cpu_contention",)),
+    Fault("worker_active", intruder(1), ("cpu_contention",), {"OMP_WAIT_POLICY": "active"}),
+    Fault("worker_passive", intruder(1), ("cpu_contention",), {"OMP_WAIT_POLICY": "passive"}),
+    Fault("stop", freeze, ("blocked",), window=(0.08, 0.2)),
+    Fault("same_core", same_core, ("oversubscribed",)),
+    Fault("too_many_threads", too_many_threads, ("oversubscribed",), size=0.55),
+    Fault("quota", quota, ("cpu_quota",)),
+    Fault("slow_file", slow_file, ("io",)),
+    Fault("membw", memory_traffic, ("memory",), spare_cores=8),
+    Fault("gpu", other_gpu_user, ("gpu_contention",), size=1.3),
+)

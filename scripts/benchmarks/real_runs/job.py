@@ -1,4 +1,4 @@
-"""One traced MPI job on cores of its own, and the times at which it printed its steps."""
+"""One traced job on cores of its own, and the times at which it printed its steps."""
 
 import os
 import re
@@ -6,13 +6,15 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from .programs import Program
+from .programs import FOAM_SETTINGS, Program
 
 MPI_SETTINGS = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -21,6 +23,8 @@ MPI_SETTINGS = {
     "OMPI_MCA_btl": "self,vader",
     "OMPI_MCA_oob_tcp_if_include": "lo",
 }
+GPU_TURN = Path(tempfile.gettempdir(), f"real-runs-gpu-{os.getuid()}")  # whoever has locked it may use the GPU
+FAULT_LINES = ("fault begins", "fault ends")
 
 
 class Failed(Exception):
@@ -35,10 +39,16 @@ class Job:
     """A fault may change the attributes before `running`."""
 
     def __init__(self, program: Program, size: int, cores: list[int], work: Path) -> None:
-        self.program, self.work = program, work
+        self.program, self.size, self.work = program, size, work
+        self.spare_cores: list[int] = []
+        self.tracer_options = ["--accl"] if program.gpu else []
         self.cores = [cores[first : first + program.threads] for first in range(0, len(cores), program.threads)]
         self.command = program.prepare(work, size, len(self.cores))
         self.launcher = [tool("mpirun"), "-n", str(len(self.cores)), "--bind-to", "none", "--oversubscribe"]
+        if program.training:
+            torchrun = [sys.executable, "-m", "torch.distributed.run", "--master-addr", "127.0.0.1", "--no-python"]
+            torchrun += ["--master-port", str(29600 + cores[0]), "--nproc-per-node", str(len(self.cores))]
+            self.launcher = torchrun if len(self.cores) > 1 else []
         self.setup = [""] * len(self.cores)  # a shell command that each rank runs first
         self.environment = MPI_SETTINGS | {
             "OMPI_MCA_mpi_yield_when_idle": "0",  # as on a cluster; --oversubscribe could turn it on
@@ -48,7 +58,13 @@ class Job:
             "GFORTRAN_UNBUFFERED_PRECONNECTED": "y",
             "TMPDIR": str(work),
         }
+        self.environment |= FOAM_SETTINGS | {"PWD": str(work)}
+        if program.training:
+            # Bound OpenMP threads would keep all of a rank's other threads on its first core.
+            self.environment |= {"OMP_NUM_THREADS": "1", "OMP_PROC_BIND": "false", "GPU_TURN": str(GPU_TURN)}
+            self.environment |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
         self.step_ends_unix_s: list[float] = []
+        self.printed_unix_s: dict[str, float] = {}  # when each of FAULT_LINES came
         self.stepping = threading.Event()  # set at the first step, or at the end of a job that has none
         self.output = ""
 
@@ -60,12 +76,12 @@ class Job:
         """Starts the job, and on leaving waits for its end."""
         for rank, (cores, setup) in enumerate(zip(self.cores, self.setup, strict=True)):
             binding = f"taskset -c {','.join(map(str, cores))}"
-            tracer = f"{shlex.quote(shutil.which('jsirun') or 'jsirun')} --backtrace -o trace"
+            tracer = shlex.join([shutil.which("jsirun") or "jsirun", *self.tracer_options, "-o", "trace"])
             script = f"set -e\necho $$ > pid.{rank}\n{setup}\nexec {binding} {tracer} -- {self.command}\n"
             (self.work / f"rank.{rank}").write_text(script)
         self.start_unix_s = time.time()
         self.process = subprocess.Popen(
-            [*self.launcher, "sh", "-c", ". ./rank.$OMPI_COMM_WORLD_RANK"],
+            [*self.launcher, "sh", "-c", ". ./rank.${OMPI_COMM_WORLD_RANK:-${RANK:-0}}"],
             cwd=self.work,
             env=os.environ | self.environment,
             stdin=subprocess.DEVNULL,
@@ -93,7 +109,9 @@ class Job:
         step, searched = re.compile(self.program.step or "(?!)"), 0
         while chunk := os.read(self.process.stdout.fileno(), 1 << 16):
             now_s = time.time()
-            self.output += chunk.decode(errors="replace")
+            text = chunk.decode(errors="replace")
+            self.output += text
+            self.printed_unix_s |= {line: now_s for line in FAULT_LINES if line in text}
             for match in step.finditer(self.output, searched):
                 self.step_ends_unix_s.append(round(now_s, 4))
                 self.stepping.set()

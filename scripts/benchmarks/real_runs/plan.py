@@ -3,28 +3,43 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from .faults import FAULTS, Fault
+from .faults import MACHINE_FAULTS, Fault
+from .mistakes import MISTAKES
 from .programs import PROGRAMS, Program
 
-ON_CORES = {"busy": 3, "mild": 3, "stop": 2, "same_core": 2, "quota": 2}
-ONCE_EACH = dict.fromkeys(["none", *ON_CORES], 1)
+FAULTS = {fault.name: fault for fault in (*MACHINE_FAULTS, *MISTAKES)}
+ON_CORES = {"busy": 1, "mild": 1, "stop": 1, "same_core": 1}
+WIDE = {"none": 2, "busy": 1, "stop": 1, "daemons": 1}
 PLAN = {
-    ("lammps-copper", 8): {"none": 1, "mild": 1, "stop": 1},
-    ("gromacs", 8): {"none": 1, "busy": 1, "same_core": 1},
-    ("qe", 8): {"none": 1, "busy": 1},
-    ("lulesh", 8): ONCE_EACH,
-    ("comd", 8): ONCE_EACH,
-    ("lammps-copper", 2): {"none": 10, **ON_CORES, "slow_link": 3},
-    ("lammps-restarts", 2): {"none": 2, "slow_file": 7, "busy": 1, "mild": 1},
-    ("lammps-growing", 2): {"none": 10, "busy": 1, "stop": 1},
-    ("lammps-slab", 2): {"uneven": 5, "rebalanced": 5},
-    ("gromacs", 2): {"none": 3, **ON_CORES, "slow_link": 2},
-    ("gromacs-threads", 1): {"none": 3, "worker_active": 10, "worker_passive": 10, "too_many_threads": 3},
-    ("qe", 2): {"none": 4, **ON_CORES, "slow_link": 2},
-    ("hpcc", 2): {"none": 2, "busy": 2, "mild": 1, "stop": 2, "same_core": 1, "quota": 1},
-    ("lulesh-threads", 1): {"none": 3, "worker_active": 2, "worker_passive": 2, "too_many_threads": 2, "stop": 1},
-    ("scalapack", 2): {"none": 3, **ON_CORES, "slow_link": 1},
-    ("comd", 2): {"none": 3, **ON_CORES, "slow_link": 1},
+    ("lammps-copper", 8): {"none": 1, "mild": 1, "rebuilds": 2, "local_work": 2, "dumps": 2},
+    ("lammps-slab", 8): {"uneven": 2, "rebalanced": 2},
+    ("pennant", 8): WIDE,
+    ("cloverleaf", 8): WIDE | {"membw": 2},
+    ("quicksilver", 8): WIDE,
+    ("lulesh", 8): WIDE | {"same_core": 1, "membw": 1},
+    ("comd", 8): WIDE | {"mild": 1},
+    ("ddp", 8): {"none": 1, "gc": 2, "sleep": 1, "busy": 1},
+    ("lammps-slab", 4): {"uneven": 3, "rebalanced": 3},
+    ("language", 1): {"none": 2, "alloc": 3, "sync": 3, "loader": 1, "gc": 1, "gpu": 1},
+    ("resnet", 1): {"none": 2, "autotune": 3, "pageable": 3, "gpu": 1},
+    ("compiled", 1): {"none": 1, "recompile": 3},
+    ("jax", 1): {"none": 1, "recompile": 3, "sleep": 1},
+    ("nccl", 2): {"none": 1, "stop": 1, "sleep": 1},
+    ("openfoam", 2): {"none": 3, "busy": 2, "stop": 1, "quota": 1, "tolerance": 3, "writes": 2},
+    ("cp2k", 2): {"none": 3, "busy": 1, "stop": 1, "quota": 1},
+    ("nwchem", 2): {"none": 3, "busy": 1, "stop": 1, "same_core": 1},
+    ("lammps-copper", 2): {"none": 1, "rebuilds": 1, "local_work": 1, "dumps": 1},
+    ("lammps-restarts", 2): {"none": 1, "slow_file": 2},
+    ("lammps-growing", 2): {"none": 1},
+    ("gromacs", 2): {"none": 2, "mild": 1, "quota": 1},
+    ("gromacs-threads", 1): {"none": 1, "worker_active": 1, "worker_passive": 1},
+    ("lulesh-threads", 1): {"none": 1, "too_many_threads": 1},
+    ("qe", 2): {"none": 2, "busy": 1},
+    ("scalapack", 2): {"none": 1, "busy": 1},
+    ("hpcc", 2): {"none": 1, "stop": 1},
+    ("snap", 8): {"none": 3, "busy": 2, "mild": 2, "stop": 2, "same_core": 2, "daemons": 2},
+    ("vit", 1): {"none": 2, "alloc": 2, "sync": 2, "pageable": 2, "loader": 1, "gc": 1, "sleep": 1, "gpu": 1},
+    ("meep", 2): {"none": 3, **ON_CORES, "quota": 1, "diagnostics": 2, "local_work": 3},
 }
 
 
@@ -37,8 +52,12 @@ class Case:
     runs: Path
 
     @property
-    def cores(self) -> int:
+    def job_cores(self) -> int:
         return self.ranks * self.program.threads
+
+    @property
+    def cores(self) -> int:
+        return self.job_cores + self.fault.spare_cores
 
     @property
     def folder(self) -> Path:

@@ -1,152 +1,128 @@
-"""Analyses the recorded runs, and counts the answers that agree with what was done to them."""
+"""Analyses the recorded runs in this process, and counts the right answers."""
 
 import json
 import lzma
-import subprocess
 import tempfile
-from collections import Counter, defaultdict
+import traceback
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import NamedTuple
 
 from .costs import lost_s, read_truths
 from .faults import Truth
+from .marks import Marks, Summary, harmless, logged_excess_s, mark
+from .mistakes import MISTAKES
 
-Summary = Finding = dict[str, Any]
-Marks = dict[str, bool]  # without the questions that do not apply to a run
-
-OVERLAP = 0.7  # of a finding's window and the planted one, as intersection over union
-COST_TOLERANCE = 0.2
-# These can be true of any machine or program, so they are wrong only as the explanation of a planted fault.
-ALWAYS_POSSIBLE = {
-    "cpu_slow",
-    "cpu_contention",
-    "blocked",
-    "memory",
-    "io",
-    "network",
-    "more_work",
-    "imbalance",
-    "unknown",
-}
-COLUMNS = {
+# What a run that cannot be analysed is taken to have said, so that it counts as a miss.
+NO_ANSWER: Summary = {"findings": [], "steps": None, "status": "unjudged", "start_unix_s": 0}
+DISTURBED = {
     "rank": "Rank",
     "window": "and window",
     "right": "and cause",
+    "cost": "and cost within 15%",
     "named": "Intruder named",
-    "cost": "Cost within 20%",
+    "steps": "Steps counted",
+    "wrong": "With a wrong `high`",
+}
+UNDISTURBED = {
+    "shown": "Every finding shows in the log",
+    "judged": "Judged",
+    "steps": "Steps counted",
+    "gain": "Balancing within 20%",
     "wrong": "With a wrong `high`",
 }
 
 
+class Scored(NamedTuple):
+    truth: Truth
+    summary: Summary
+    marks: Marks
+
+
 def analyse(run: Path, summaries: Path | None) -> Summary:
+    import gvarp  # which the machine that only records need not have
+
     kept = summaries / f"{run.name}.json" if summaries else None
     if kept and kept.exists():
         return json.loads(kept.read_text())
-    with tempfile.TemporaryDirectory() as scratch:
-        trace, result = Path(scratch, "trace"), Path(scratch, "result")
-        trace.mkdir()
+    with tempfile.TemporaryDirectory() as trace:
         for packed in run.glob("*.gvt.xz"):
-            (trace / packed.stem).write_bytes(lzma.decompress(packed.read_bytes()))
-        analysis = subprocess.run(["variance_analysis", "-i", trace, "-o", result], capture_output=True, text=True)
-        if analysis.returncode:
-            raise SystemExit(f"The analysis of {run} failed:\n{analysis.stderr}")
-        text = (result / "summary.json").read_text()
+            Path(trace, packed.stem).write_bytes(lzma.decompress(packed.read_bytes()))
+        try:
+            summary = gvarp.open_trace(trace).analyze().summary
+        except Exception:
+            print(f"{run.name}: the analysis failed\n{traceback.format_exc(-2)}", flush=True)
+            return NO_ANSWER
     if kept:
         kept.parent.mkdir(parents=True, exist_ok=True)
-        kept.write_text(text)
-    return json.loads(text)
-
-
-def confident(summary: Summary) -> list[Finding]:
-    return [finding for finding in summary["findings"] if finding["confidence"] != "low"]
-
-
-def near(value: float, true: float) -> bool:
-    return abs(value - true) <= COST_TOLERANCE * true
-
-
-def mark(truth: Truth, summary: Summary) -> Marks:
-    high = [finding for finding in summary["findings"] if finding["confidence"] == "high"]
-    marks = {"wrong": any(finding["cause"] not in {*ALWAYS_POSSIBLE, *truth["causes"]} for finding in high)}
-    if "balance_gain_s" in truth:
-        marks["gain"] = near(summary.get("budget", {}).get("balance_gain_s") or 0, truth["balance_gain_s"])
-    if not truth["causes"]:
-        return marks
-    start_s, end_s = (truth[key] - summary["start_unix_s"] for key in ("start_unix_s", "end_unix_s"))
-
-    def overlap(finding: Finding) -> float:
-        shared_s = min(finding["end_s"], end_s) - max(finding["start_s"], start_s)
-        return shared_s / (max(finding["end_s"], end_s) - min(finding["start_s"], start_s))
-
-    def on_ranks(finding: Finding) -> bool:
-        found, true = set(finding["ranks"]), set(truth["ranks"])
-        return found <= true if truth.get("any_of_ranks") else found == true
-
-    ranks = [finding for finding in confident(summary) if on_ranks(finding) and overlap(finding) > 0]
-    window = [finding for finding in ranks if overlap(finding) >= OVERLAP]
-    right = [finding for finding in window if finding["cause"] in truth["causes"]]
-    marks |= {"rank": bool(ranks), "window": bool(window), "right": bool(right)}
-    if "intruder" in truth:
-        names = {intruder["name"] for finding in right for intruder in finding.get("intruders") or ()}
-        marks["named"] = truth["intruder"] in names
-    if truth.get("lost_s") is not None:
-        marks["cost"] = bool(right) and near(sum(finding["job_lost_s"] for finding in right), truth["lost_s"])
-    for finding in high:
-        innocent = not set(finding["ranks"]) & set(truth["ranks"])
-        if overlap(finding) >= 0.5 and (innocent or finding["cause"] not in truth["causes"]):
-            marks["wrong"] = True
-    return marks
+        kept.write_text(json.dumps(summary))
+    return summary
 
 
 def describe(truth: Truth, summary: Summary) -> str:
     def span(start_s: float, end_s: float) -> str:
         return f"{start_s:.1f}-{end_s:.1f} s"
 
-    lines = []
+    lines, zero_s = [], summary["start_unix_s"]
+    if "steps" in truth:
+        said = (summary["steps"] or {"count": 0})["count"]
+        loop = span(truth["loop_unix_s"] - zero_s, truth["step_ends_unix_s"][-1] - zero_s)
+        lines.append(f"{truth['steps']} steps, logged {loop}; said {said} steps, {summary['status']}")
     if truth["causes"]:
-        window = span(*(truth[key] - summary["start_unix_s"] for key in ("start_unix_s", "end_unix_s")))
-        lines.append(f"true: {truth['causes'][0]} on {truth['ranks']}, {window}, cost {truth.get('lost_s')}")
+        window = span(truth["start_unix_s"] - zero_s, truth["end_unix_s"] - zero_s)
+        lines.append(f"true: {' or '.join(truth['causes'])} on {truth['ranks']}, {window}, cost {truth.get('lost_s')}")
     if "balance_gain_s" in truth:
         lines.append(f"true gain {truth['balance_gain_s']}, said {summary.get('budget', {}).get('balance_gain_s')}")
     for found in summary["findings"]:
-        where = f"{found['ranks']}, {span(found['start_s'], found['end_s'])}"
-        lines.append(f"said: {found['cause']} on {where}, cost {found['job_lost_s']:.3f}, {found['confidence']}")
+        where = f"{found['ranks']}, {span(found['start_s'], found['end_s'])}, {found['pattern']}"
+        line = f"said: {found['cause']} on {where}, cost {found['job_lost_s']:.3f}, {found['confidence']}"
+        if not truth["causes"] and truth["step_ends_unix_s"]:
+            line += f"; the log has {logged_excess_s(truth, zero_s + found['start_s'], zero_s + found['end_s']):.3f}"
+        lines.append(line)
     return "".join(f"\n    {line}" for line in lines)
 
 
-def tally(marks: list[Marks], question: str) -> str:
-    answers = [each[question] for each in marks if question in each]
+def tally(runs: list[Scored], question: str) -> str:
+    answers = [run.marks[question] for run in runs if question in run.marks]
     return f"{sum(answers)} of {len(answers)}" if answers else ""
 
 
-def print_table(head: list[str], rows: list[list[Any]]) -> None:
-    print()
-    for row in (head, ["---"] * len(head), *rows):
-        print("|", " | ".join(map(str, row)), "|")
+def print_table(heading: str, columns: dict[str, str], runs: list[Scored], group_of: Callable[[Truth], str]) -> None:
+    groups = defaultdict(list)
+    for run in runs:
+        groups[group_of(run.truth)].append(run)
+    rows = [[heading, *columns.values()], ["---"] * (len(columns) + 1)]
+    for name, members in (*sorted(groups.items()), ("All", runs)):
+        rows.append([name, *(tally(members, question) for question in columns)])
+    if runs:
+        print("", *(f"| {' | '.join(row)} |" for row in rows), sep="\n")
 
 
-def print_scores(title: str, runs: list[tuple[Truth, Summary, Marks]]) -> None:
+def program_of(truth: Truth) -> str:
+    return truth["program"].partition("-")[0]
+
+
+def maker_of(truth: Truth) -> str:
+    if truth["fault"] in {fault.name for fault in MISTAKES}:
+        return "The program or its input"
+    return "The network" if "network" in truth["causes"] else "The machine"
+
+
+def print_scores(title: str, runs: list[Scored]) -> None:
     print(f"\n## {title}")
-    faulty = [(truth, marks) for truth, _, marks in runs if truth["causes"]]
-    for heading, key in (("Program", "program"), ("Fault", "fault")):
-        groups = defaultdict(list)
-        for truth, marks in faulty:
-            groups[truth[key].partition("-")[0]].append(marks)
-        rows = [*sorted(groups.items()), ("All", [marks for _, marks in faulty])]
-        print_table([heading, *COLUMNS.values()], [[name, *(tally(marks, c) for c in COLUMNS)] for name, marks in rows])
-
-    rows = []
-    for program in sorted({truth["program"] for truth, _, _ in runs if not truth["causes"]}):
-        own = [run for run in runs if run[0]["program"] == program and not run[0]["causes"]]
-        causes = Counter(cause for _, summary, _ in own for cause in {found["cause"] for found in confident(summary)})
-        alarms = sum(bool(confident(summary)) for _, summary, _ in own)
-        marks = [marks for _, _, marks in own]
-        by_cause = ", ".join(f"{cause} {count}" for cause, count in causes.most_common())
-        rows.append([program, f"{alarms} of {len(own)}", by_cause, tally(marks, "wrong"), tally(marks, "gain")])
-    head = ["Undisturbed", "With a medium or high finding", "Runs by cause", COLUMNS["wrong"], "Balancing within 20%"]
-    print_table(head, rows)
+    faulty = [run for run in runs if run.truth["causes"] and not harmless(run.truth)]
+    print_table("Program", DISTURBED, faulty, program_of)
+    print_table("Fault", DISTURBED, faulty, lambda truth: truth["fault"])
+    print_table("Made by", DISTURBED, faulty, maker_of)
+    undisturbed = [run for run in runs if not run.truth["causes"]]
+    print_table("Undisturbed", UNDISTURBED, undisturbed, program_of)
+    lasting = sum(any(each["pattern"] == "throughout" for each in run.summary["findings"]) for run in undisturbed)
+    wide = sum(run.truth["world"] >= 8 or run.truth.get("gpu", False) for run in runs)
+    print(f"\n{wide} of these {len(runs)} runs had eight ranks or a GPU.")
+    print(f"{lasting} undisturbed runs have a finding that lasts all run, which no step log can show.")
+    print(f"{len(runs) - len(faulty) - len(undisturbed)} faults cost under 1% by the step log, and are not counted.")
 
 
 def print_noise(truths: list[Truth]) -> None:
@@ -162,17 +138,15 @@ def print_noise(truths: list[Truth]) -> None:
         print(f"{median(errors_s):.2f} s either way in the median, and {max(errors_s):.2f} s at most.")
 
 
-def score(runs: Path, wanted: Callable[[str, str], bool], without_held_out: bool, summaries: Path | None) -> None:
+def score(runs: Path, wanted: Callable[[Truth], bool], summaries: Path | None) -> None:
     truths, scored = read_truths(runs), defaultdict(list)
     for run, truth in truths.items():
-        if not wanted(truth["program"], truth["fault"]) or (without_held_out and truth["held_out"]):
-            continue
-        summary = analyse(run, summaries)
-        marks = mark(truth, summary)
-        scored[truth["held_out"]].append((truth, summary, marks))
-        missed = [question for question, answer in marks.items() if answer == (question == "wrong")]
-        if missed or (not truth["causes"] and confident(summary)):
-            print(f"{run.name}: {', '.join(missed) or 'nothing was planted'}{describe(truth, summary)}", flush=True)
+        if wanted(truth):
+            summary = analyse(run, summaries)
+            marks = mark(truth, summary)
+            scored[truth["held_out"]].append(Scored(truth, summary, marks))
+            if missed := [question for question, answer in marks.items() if answer == (question == "wrong")]:
+                print(f"{run.name}: {', '.join(missed)}{describe(truth, summary)}", flush=True)
     if not scored:
         raise SystemExit(f"{runs} has no such run; `record` makes them.")
     for held_out, group in sorted(scored.items()):
