@@ -44,10 +44,9 @@ def clock(machine: Machine) -> Result | None:
 
 
 def call_stacks(machine: Machine) -> Result | None:
-    remedy = "Install libunwind (Debian: libunwind8, Red Hat: libunwind)."
+    remedy = "Install libgcc_s.so.1 (Debian: libgcc-s1, Red Hat: libgcc)."
     return {
-        "libunwind": Result(State.OK, "libunwind"),
-        "libgcc": Result(State.LIMITED, "libgcc, with which --backtrace costs more per call", remedy),
+        "libgcc": Result(State.OK, "libgcc"),
         "none": Result(State.LIMITED, "no unwinder, so --backtrace cannot follow call stacks", remedy),
     }.get(machine.facts.get("unwinder", ""))
 

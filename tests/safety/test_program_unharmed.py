@@ -117,18 +117,6 @@ def test_the_rank_that_aborted_is_named(mpi, jsirun, tmp_path):
     assert [place["ranks"] for place in places if place["call"] == "MPI_Abort"] == [[1]]
 
 
-def test_without_libunwind_the_call_stacks_are_the_same(jsirun, bad_machine, tmp_path):
-    program, stacks = tmp_path / "callers", {}
-    run("cc", "-g", "-fPIC", PROGRAMS.parents[1] / "tracer/programs/callers.c", "-o", program)
-    for fault, unwinder in (("none", "libunwind"), ("no libunwind", "libgcc")):
-        env = {"LD_PRELOAD": bad_machine, "FAULT": fault, "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0"}
-        need(f"unwinder: {unwinder}" in run(jsirun, "--check", env=env).stdout, f"{unwinder} is not installed")
-        run(jsirun, "--backtrace", "-o", tmp_path / unwinder, program, env=env)
-        stacks[unwinder] = [node.stack for node in only_process(tmp_path / unwinder).nodes.values()]
-    assert stacks["libgcc"] == stacks["libunwind"]
-    assert min(map(len, stacks["libgcc"])) > 1
-
-
 def assert_told_once_that_nothing_was_intercepted(folder):
     failed = gvarp_cli("analyze", "-i", "trace", cwd=folder, check=False)
     assert (failed.returncode, failed.stderr.count("\n")) == (1, 1)

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -55,17 +56,24 @@ _Atomic bool gv_counters_missed;
 static const struct event *perf_events[GV_MAX_COUNTERS];
 static int perf_count;
 
-static bool add_perf_event(struct gv_counter_set *set, const struct event *event) {
-    bool leader = !set->perf_count;
+/* The descriptor of the group's first event, or -1. */
+static int leader_of(const struct gv_counter_set *set) {
+    for (int i = 0; i < set->perf_count; i++)
+        if (set->perf[i].fd >= 0) return set->perf[i].fd;
+    return -1;
+}
+
+static bool add_perf_event(struct gv_counter_set *set, const struct event *event, pid_t tid) {
+    bool leader = leader_of(set) < 0;
     /* A pinned group is never multiplexed, which would make equal work differ. */
     uint64_t format = PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
     struct perf_event_attr attributes = {.size = sizeof attributes, .type = event->type, .config = event->config,
                                          .read_format = format, .pinned = leader, .disabled = leader,
                                          .exclude_kernel = 1, .exclude_hv = 1};
-    int fd = syscall(SYS_perf_event_open, &attributes, 0, -1, leader ? -1 : set->perf[0].fd, PERF_FLAG_FD_CLOEXEC);
+    int fd = syscall(SYS_perf_event_open, &attributes, tid, -1, leader_of(set), PERF_FLAG_FD_CLOEXEC);
     if (fd < 0) return false;
     __auto_type counter = &set->perf[set->perf_count++];
-    counter->fd = gv_move_aside(fd);
+    counter->fd = fd;
     ioctl(counter->fd, PERF_EVENT_IOC_ID, &counter->id);
     void *page = event->type == PERF_TYPE_SOFTWARE ? MAP_FAILED
                                                    : mmap(NULL, getpagesize(), PROT_READ, MAP_SHARED, counter->fd, 0);
@@ -94,6 +102,23 @@ static bool read_directly(const volatile struct perf_event_mmap_page *page, int6
 #endif
 }
 
+/* The kernel keeps what the software events count for every thread anyway. */
+static int64_t read_account(const struct event *event) {
+    if (event->config == PERF_COUNT_SW_TASK_CLOCK || event->config == PERF_COUNT_SW_CPU_CLOCK) return gv_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    struct rusage usage = {0};
+    getrusage(RUSAGE_THREAD, &usage);
+    return (event->config == PERF_COUNT_SW_PAGE_FAULTS_MAJ ? 0 : usage.ru_minflt) +
+           (event->config == PERF_COUNT_SW_PAGE_FAULTS_MIN ? 0 : usage.ru_majflt);
+}
+
+static bool read_without_descriptors(const struct gv_counter_set *set, int64_t *values, int64_t *uncounted_ns) {
+    for (int i = 0; i < set->perf_count; i++) {
+        if (perf_events[i]->type == PERF_TYPE_SOFTWARE) values[i] = read_account(perf_events[i]);
+        else if (!read_directly(set->perf[i].page, &values[i], uncounted_ns)) return false;
+    }
+    return true;
+}
+
 static bool read_all_directly(const struct gv_counter_set *set, int64_t *values, int64_t *uncounted_ns) {
     for (int i = 0; i < gv_counter_count; i++)
         if (i >= set->perf_count || !read_directly(set->perf[i].page, &values[i], uncounted_ns)) return false;
@@ -113,6 +138,7 @@ static bool direct_reading_is_cheap(const struct gv_counter_set *set) {
 static bool read_set(const struct gv_counter_set *set, int64_t *values, int64_t *uncounted_ns) {
     if (set->cheap && read_all_directly(set, values, uncounted_ns)) return true;
     GV_PROTECT_CALLER;
+    if (!set->has_descriptors) return read_without_descriptors(set, values, uncounted_ns);
     if (set->perf_count) {
         struct {
             int64_t count, enabled_ns, running_ns, values[GV_MAX_COUNTERS];
@@ -134,13 +160,33 @@ bool gv_counters_read(struct gv_counter_set *set, int64_t *values) {
     return false;
 }
 
-void gv_counters_open(struct gv_counter_set *set) {
-    *set = (struct gv_counter_set){.open = true, .papi_set = GV_PAPI_NONE};
-    bool works = gv_counter_count;
-    for (int i = 0; works && i < perf_count; i++) works = add_perf_event(set, perf_events[i]);
-    if (works && perf_count) works = !ioctl(set->perf[0].fd, PERF_EVENT_IOC_ENABLE, PERF_IOC_FLAG_GROUP);
+struct opening {
+    struct gv_counter_set *set;
+    pid_t tid;
+    bool works;
+};
+
+static void open_perf_events(void *state) {
+    struct opening *opening = state;
+    struct gv_counter_set *set = opening->set;
+    for (int i = 0; opening->works && i < perf_count; i++) {
+        if (set->has_descriptors || perf_events[i]->type != PERF_TYPE_SOFTWARE) opening->works = add_perf_event(set, perf_events[i], opening->tid);
+        else set->perf[set->perf_count++].fd = -1;
+    }
+    if (opening->works && leader_of(set) >= 0) opening->works = !ioctl(leader_of(set), PERF_EVENT_IOC_ENABLE, PERF_IOC_FLAG_GROUP);
+    /* An event goes on counting as long as its page is mapped. */
+    for (int i = 0; !set->has_descriptors && i < set->perf_count; i++)
+        if (set->perf[i].fd >= 0) close(set->perf[i].fd);
+}
+
+void gv_counters_open(struct gv_counter_set *set, bool with_descriptors) {
+    *set = (struct gv_counter_set){.open = true, .has_descriptors = with_descriptors, .papi_set = GV_PAPI_NONE};
+    struct opening opening = {set, syscall(SYS_gettid), gv_counter_count};
+    if (with_descriptors) open_perf_events(&opening);
+    else gv_run_aside(open_perf_events, &opening);
+    bool works = opening.works;
     if (works && gv_counter_count > perf_count) {
-        set->papi_set = gv_papi_open(gv_counter_names + perf_count, gv_counter_count - perf_count);
+        if (with_descriptors) set->papi_set = gv_papi_open(gv_counter_names + perf_count, gv_counter_count - perf_count);
         works = set->papi_set != GV_PAPI_NONE;
     }
     int64_t values[GV_MAX_COUNTERS];
@@ -153,31 +199,31 @@ static bool still_ours(const struct gv_counter_set *set, int index) {
     return !ioctl(set->perf[index].fd, PERF_EVENT_IOC_ID, &id) && id == set->perf[index].id;
 }
 
-bool gv_counters_intact(const struct gv_counter_set *set) { return !set->perf_count || still_ours(set, 0); }
+bool gv_counters_intact(const struct gv_counter_set *set) { return !set->has_descriptors || !set->perf_count || still_ours(set, 0); }
 
 void gv_counters_close(struct gv_counter_set *set) {
     if (!set->open) return;
     for (int i = set->perf_count; i--;) {
         if (set->perf[i].page) munmap(set->perf[i].page, getpagesize());
-        if (still_ours(set, i)) close(set->perf[i].fd);
+        if (set->has_descriptors && still_ours(set, i)) close(set->perf[i].fd);
     }
     if (set->papi_set != GV_PAPI_NONE) gv_papi_close(set->papi_set);
     set->open = false;
 }
 
 /* Keeps a counter if it opens together with those before it. `event` is NULL for one of PAPI's. */
-static bool try_counter(const char *name, const struct event *event) {
+static bool try_counter(const char *name, const struct event *event, bool with_descriptors) {
     gv_counter_names[gv_counter_count++] = name;
     if (event) perf_events[perf_count++] = event;
     struct gv_counter_set set;
-    gv_counters_open(&set);
+    gv_counters_open(&set, with_descriptors);
     bool opened = set.open;
     gv_counters_close(&set);
     if (!opened) gv_counter_count--, perf_count -= event != NULL;
     return opened;
 }
 
-void gv_choose_counters(const char *list, struct gv_text *missing) {
+void gv_choose_counters(const char *list, bool with_descriptors, struct gv_text *missing) {
     static char copy[GV_MAX_COUNTERS * (GV_MAX_EVENT_BYTES + 1)];
     strncpy(copy, list, sizeof copy - 1);
     char *rest = copy, *name, *others[GV_MAX_COUNTERS];
@@ -185,14 +231,15 @@ void gv_choose_counters(const char *list, struct gv_text *missing) {
     while (gv_counter_count + other_count < GV_MAX_COUNTERS && (name = strtok_r(rest, ",", &rest))) {
         const struct event *event = events;
         while (event < events + GV_LENGTH(events) && strcasecmp(event->name, name)) event++;
-        if (event == events + GV_LENGTH(events) || !try_counter(event->name, event)) others[other_count++] = name;
+        if (event == events + GV_LENGTH(events) || !try_counter(event->name, event, with_descriptors))
+            others[other_count++] = name;
     }
     for (int i = 0; i < other_count; i++) {
         if (!strncasecmp(others[i], "PAPI_", 5))
             for (char *letter = others[i]; *letter; letter++) *letter = toupper((unsigned char)*letter);
         /* Where the kernel cannot count instructions, PAPI cannot either; spare the job its slow start. */
         bool hopeless = !strcmp(others[i], "PAPI_TOT_INS");
-        if (hopeless || !try_counter(others[i], NULL))
+        if (hopeless || !try_counter(others[i], NULL, with_descriptors))
             gv_text_printf(missing, "%s%s", missing->length ? ", " : "", others[i]);
     }
 }

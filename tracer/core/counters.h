@@ -10,6 +10,7 @@ extern _Atomic bool gv_counters_missed;
 
 struct gv_counter_set {
     bool open;
+    bool has_descriptors; /* without them, only rdpmc and the thread's own accounts can be read */
     bool cheap; /* rdpmc works, and no hypervisor traps it */
     int perf_count, papi_set;
     int64_t uncounted_ns; /* how long the thread had run without them, at the last reading */
@@ -21,8 +22,9 @@ struct gv_counter_set {
 };
 
 /* Finds out, by opening them, which of a comma-separated list count together. Lists the rest in `missing`. */
-void gv_choose_counters(const char *list, struct gv_text *missing);
-void gv_counters_open(struct gv_counter_set *set);
+void gv_choose_counters(const char *list, bool with_descriptors, struct gv_text *missing);
+/* For the calling thread. See core/alone.h for when it may have descriptors. */
+void gv_counters_open(struct gv_counter_set *set, bool with_descriptors);
 /* False if the program closed one of the descriptors. */
 bool gv_counters_intact(const struct gv_counter_set *set);
 /* False also if they have not counted all the time since the last reading. */

@@ -2,13 +2,27 @@
  * Nothing tells us when that happens, so the thread's next call looks whether the old one is still on the stack. */
 #include "core/calls.h"
 
-void gv_find_stack(struct gv_thread *thread) {
-    pthread_attr_t attributes;
+struct stack {
+    pthread_t owner;
     void *lowest;
     size_t bytes;
-    if (pthread_getattr_np(pthread_self(), &attributes)) return;
-    if (!pthread_attr_getstack(&attributes, &lowest, &bytes)) thread->stack_low = (uintptr_t)lowest, thread->stack_bytes = bytes;
+};
+
+static void ask_for_stack(void *state) {
+    struct stack *stack = state;
+    pthread_attr_t attributes;
+    if (pthread_getattr_np(stack->owner, &attributes)) return;
+    pthread_attr_getstack(&attributes, &stack->lowest, &stack->bytes);
     pthread_attr_destroy(&attributes);
+}
+
+void gv_find_stack(struct gv_thread *thread) {
+    struct stack stack = {.owner = pthread_self()};
+    /* For the main thread, glibc opens /proc/self/maps. */
+    if (thread->tid == gv_process.recording_pid) gv_run_aside(ask_for_stack, &stack);
+    else ask_for_stack(&stack);
+    thread->stack_low = (uintptr_t)stack.lowest;
+    thread->stack_bytes = stack.bytes;
 }
 
 /* Signal handlers and user-level threads may run on other stacks, whose addresses prove nothing. */

@@ -114,7 +114,7 @@ static void load_unwinder(void) {
     const char *unwinder = gv_load_unwinder();
     gv_load_path_finder();
     if (!strcmp(unwinder, "none"))
-        gv_warn("cannot read call stacks, so some call sites are merged. Install libunwind (libunwind.so.8).");
+        gv_warn("cannot read call stacks, so some call sites are merged. Install libgcc_s.so.1.");
 }
 
 struct gv_site gv_find_site(uint64_t key, const struct gv_call *call, void *const *frames, int count, int asked) {

@@ -90,6 +90,10 @@ bool gv_output_create(const char *placeholder) {
     return !error || fail(error);
 }
 
+void gv_output_adopt(void) {
+    if (!progress.closed) gv_file_reopen(&own);
+}
+
 int64_t gv_output_room(void) {
     if (gv_process.keep_last_bytes) return gv_part_bytes(parts_budget_bytes());
     return gv_least(gv_process.max_bytes, progress.allowed_bytes) - own.bytes - LAST_WORDS_BYTES;

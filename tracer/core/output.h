@@ -9,6 +9,8 @@ bool gv_output_create(const char *placeholder);
 bool gv_output_chunk(struct gv_chunk_header header, const void *payload);
 /* How large the next chunk may be. */
 int64_t gv_output_room(void);
+/* Opens the file in a new writer's table, before the program can give up the right to. */
+void gv_output_adopt(void);
 /* Learns of write errors that the file system has held back. Unless `now`, only every few seconds. */
 void gv_output_deliver(bool now);
 /* Ends the trace with a status that says `why` it stops before its process does. Returns false. */

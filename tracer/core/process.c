@@ -10,6 +10,7 @@
 #include "core/thread.h"
 #include "core/warn.h"
 #include "device/hooks.h"
+#include "files/hooks.h"
 
 static void finish_at_exit(int status, void *unused) {
     (void)status, (void)unused;
@@ -55,6 +56,7 @@ __attribute__((constructor(101))) static void load(int argc, char **argv) {
     gv_prepare_start(argc, argv);
     gv_warn_start();
     gv_follow_forks();
+    gv_respect_program_table(gv_ignore_files_of_thread);
     /* Unlike a destructor, this runs after every library's own, which may still call MPI. */
     on_exit(finish_at_exit, NULL);
     at_quick_exit(finish_at_quick_exit);

@@ -1,30 +1,39 @@
 /* What a thread measures about itself at the edges of calls: the scheduler's view, and counters. */
 #include <sched.h>
 
+#include "core/alone.h"
 #include "core/reference.h"
 #include "core/thread.h"
+#include "evidence/threads.h"
 
-/* Descriptors are the program's to spend. Further threads open their statistics anew for each sample. */
-#define MAX_THREADS_WITH_DESCRIPTORS 32
+/* A thread may book this much more waiting than the writer has seen, since the writer looks only now and then. */
+#define MAX_WAIT_AHEAD_NS 200000000
 /* The usual gap is a moving mean over this many. One gap counts as at most that many long ones, so that a
  * single preemption does not turn counting on for long. */
 #define GAPS_REMEMBERED 16
 #define SAMPLES_PER_CHAIN 16 /* a clock's rate changes slowly, and each value takes space */
 
-static struct gv_usage read_usage(struct gv_thread *thread) {
-    struct gv_usage usage = gv_read_usage(&thread->schedstat, &thread->usage);
-    if (thread->index >= MAX_THREADS_WITH_DESCRIPTORS) gv_descriptor_close(&thread->schedstat);
-    return usage;
+/* For a thread without the kernel's file. If it did not sleep, it waited for a core whenever it had none. Otherwise it
+ * books the waits that the writer has read for it, and that no earlier sample holds. */
+static int64_t infer_queue_ns(struct gv_thread *thread, const struct gv_usage *before, const struct gv_usage *now) {
+    if (!gv_queue_time_known()) return -1;
+    if (now->switches == before->switches) return 0;
+    int64_t absent_ns = gv_most(now->wall_ns - before->wall_ns - (now->cpu_ns - before->cpu_ns), 0);
+    int64_t seen_ns = GV_LOAD(thread->seen_queue_ns, relaxed);
+    int64_t queue_ns = now->sleeps == before->sleeps ? absent_ns : gv_least(absent_ns, gv_most(seen_ns - thread->booked_queue_ns, 0));
+    thread->booked_queue_ns = gv_least(thread->booked_queue_ns + queue_ns, seen_ns + MAX_WAIT_AHEAD_NS);
+    return queue_ns;
 }
 
 void gv_sampling_start(struct gv_thread *thread) {
+    gv_claim_descriptors(&thread->schedstat, &thread->counters);
     if (gv_counter_count) {
-        if (thread->index < MAX_THREADS_WITH_DESCRIPTORS) gv_counters_open(&thread->counters);
+        if (!thread->counters.open) gv_counters_open(&thread->counters, false);
         if (!thread->counters.open)
-            gv_warn("a thread has no counters: they did not open, or over %d threads record at one time.",
-                    MAX_THREADS_WITH_DESCRIPTORS);
+            gv_warn("a thread has no counters. Threads other than the first need x86-64's rdpmc, and cannot count through PAPI.");
     }
-    thread->usage = read_usage(thread);
+    thread->booked_queue_ns = thread->seen_queue_ns;
+    thread->usage = gv_read_usage(&thread->schedstat, &thread->usage);
     thread->sample_due = gv_ticks() + gv_process.sample_ticks;
 }
 
@@ -38,7 +47,7 @@ static void check_counters(struct gv_thread *thread) {
     GV_PROTECT_CALLER;
     if (gv_counters_intact(&thread->counters)) return;
     gv_counters_close(&thread->counters);
-    gv_counters_open(&thread->counters);
+    gv_counters_open(&thread->counters, false);
     thread->counting = false;
 }
 
@@ -53,8 +62,9 @@ void gv_take_sample(struct gv_thread *thread, bool at_return) {
         chain = gv_least(gv_time_chain(), UINT16_MAX);
         thread->chain_due = thread->sample_due + SAMPLES_PER_CHAIN * gv_process.sample_ticks;
     }
-    struct gv_usage before = thread->usage, now = thread->usage = read_usage(thread);
+    struct gv_usage before = thread->usage, now = thread->usage = gv_read_usage(&thread->schedstat, &thread->usage);
     int64_t queue_ns = now.queue_ns < 0 || before.queue_ns < 0 ? -1 : now.queue_ns - before.queue_ns;
+    if (!thread->schedstat.open) queue_ns = infer_queue_ns(thread, &before, &now);
     gv_put(thread, (struct gv_slot){GV_SLOT_SAMPLE, at_return, sched_getcpu(),
                                     {now.wall_ns - before.wall_ns, now.cpu_ns - before.cpu_ns, queue_ns}});
     gv_put(thread, (struct gv_slot){GV_SLOT_EVENTS, chain, reference,

@@ -9,12 +9,11 @@
 
 #include "core/clock.h"
 
-static int open_schedstat(void) {
-    int fd = open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
-    if (fd >= 0) return fd;
+void gv_open_schedstat(struct gv_descriptor *schedstat) {
     char path[64]; /* Linux before 3.17 has no thread-self */
     snprintf(path, sizeof path, "/proc/self/task/%ld/schedstat", syscall(SYS_gettid));
-    return open(path, O_RDONLY | O_CLOEXEC);
+    int fd = open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
+    *schedstat = gv_descriptor_of(fd >= 0 ? fd : open(path, O_RDONLY | O_CLOEXEC));
 }
 
 /* The file holds run time, run-queue wait and time slices; a kernel that keeps none of them prints zeros. */
@@ -27,7 +26,7 @@ int64_t gv_parse_queue_ns(const char *line) {
 
 int64_t gv_read_queue_ns(struct gv_descriptor *schedstat) {
     struct stat status;
-    if (!gv_descriptor_intact(schedstat, &status)) *schedstat = gv_descriptor_of(gv_move_aside(open_schedstat()));
+    if (!gv_descriptor_intact(schedstat, &status)) schedstat->open = false;
     char line[96];
     ssize_t length = schedstat->open ? pread(schedstat->fd, line, sizeof line - 1, 0) : 0;
     if (length <= 0) return -1;

@@ -54,7 +54,8 @@ struct gv_thread {
 
     struct gv_usage usage;
     int64_t chain_due; /* ticks */
-    struct gv_descriptor schedstat;
+    struct gv_descriptor schedstat; /* only the first thread has it */
+    int64_t booked_queue_ns;        /* how much of `seen_queue_ns` its samples hold */
     struct gv_counter_set counters;
     bool counting; /* `counted` holds the counters at the start of this gap */
     int64_t counted[GV_MAX_COUNTERS];
@@ -71,6 +72,7 @@ struct gv_thread {
     size_t index;
     _Atomic bool attached;
     _Atomic int32_t tid;
+    _Atomic int64_t seen_queue_ns; /* its waits for a core, as the writer has added them up */
     _Atomic int32_t open_file; /* the descriptor, plus 1, of the file call that it is in; or 0 */
     int32_t usual_gap[GV_GAP_MEMORY]; /* ticks, by the call before the gap; 0 if not yet known */
     struct gv_site_cache sites;

@@ -6,7 +6,7 @@
 #include "core/chunk.h"
 
 static int open_file(struct gv_trace_file *file, int flags) {
-    file->descriptor = gv_descriptor_of(gv_move_aside(open(file->path, O_WRONLY | O_APPEND | O_CLOEXEC | flags, 0666)));
+    file->descriptor = gv_descriptor_of(open(file->path, O_WRONLY | O_APPEND | O_CLOEXEC | flags, 0666));
     return file->descriptor.open ? 0 : errno;
 }
 
@@ -15,21 +15,21 @@ int gv_file_create(struct gv_trace_file *file) {
     return open_file(file, O_CREAT | O_EXCL);
 }
 
-static int reopen_if_closed(struct gv_trace_file *file) {
+int gv_file_reopen(struct gv_trace_file *file) {
     struct stat status;
     if (!gv_descriptor_intact(&file->descriptor, &status)) return open_file(file, 0);
     return !status.st_nlink && access(file->path, F_OK) ? ENOENT : 0;
 }
 
 int gv_file_truncate(struct gv_trace_file *file, int64_t bytes) {
-    int error = reopen_if_closed(file);
+    int error = gv_file_reopen(file);
     if (!error && ftruncate(file->descriptor.fd, bytes)) error = errno;
     if (!error) file->bytes = bytes;
     return error;
 }
 
 int gv_file_append(struct gv_trace_file *file, struct gv_chunk_header header, const void *payload) {
-    int error = reopen_if_closed(file);
+    int error = gv_file_reopen(file);
     if (error) return error;
     if (!file->bytes) error = gv_write_file_header(file->descriptor.fd);
     if (!error) error = gv_write_chunk(file->descriptor.fd, header, payload);

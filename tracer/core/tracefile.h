@@ -12,6 +12,8 @@ struct gv_trace_file {
 
 /* Creates `path`, which the caller has set. */
 int gv_file_create(struct gv_trace_file *file);
+/* Opens it again if the calling thread has no descriptor of it. */
+int gv_file_reopen(struct gv_trace_file *file);
 /* After a failure, the file holds whole chunks only. */
 int gv_file_append(struct gv_trace_file *file, struct gv_chunk_header header, const void *payload);
 int gv_file_truncate(struct gv_trace_file *file, int64_t bytes);

@@ -29,26 +29,37 @@ static bool is_new(const char *text) {
     return false;
 }
 
+struct marker {
+    char path[PATH_MAX + 32];
+    int error;
+};
+
+static void create_marker(void *state) {
+    struct marker *marker = state;
+    int fd = open(marker->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    marker->error = fd < 0 ? errno : 0;
+    if (fd >= 0) close(fd);
+}
+
 /* Whoever creates the marker speaks for the job. Without a run id, an earlier run's marker would silence
  * this one; then, and where no marker can be made, the first rank speaks. */
 static bool speaks_for_job(const char *format) {
     const struct gv_identity *identity = &gv_process.identity;
     if (*identity->run) {
-        char path[PATH_MAX + 32];
+        struct marker marker;
         uint64_t hash = gv_hash_text(gv_hash_text(0, identity->run), format);
-        snprintf(path, sizeof path, "%s/.warned-%016" PRIx64, identity->directory, hash);
-        int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        if (fd >= 0) close(fd);
-        if (fd >= 0 || errno == EEXIST) return fd >= 0;
+        snprintf(marker.path, sizeof marker.path, "%s/.warned-%016" PRIx64, identity->directory, hash);
+        gv_run_aside(create_marker, &marker);
+        if (!marker.error || marker.error == EEXIST) return !marker.error;
     }
     return gv_process.rank <= 0;
 }
 
-static void print(const char *text) {
+static void print(void *text) {
     struct stat status;
     if (!gv_descriptor_intact(&standard_error, &status)) return; /* descriptor 2 may hold the program's data now */
     char line[MAX_WARNING_BYTES + 32];
-    int length = snprintf(line, sizeof line, "jsirun: warning: %s\n", text);
+    int length = snprintf(line, sizeof line, "jsirun: warning: %s\n", (char *)text);
     /* A closed pipe or a full file must not kill the program. */
     sigset_t fatal, before;
     sigemptyset(&fatal);
@@ -73,5 +84,5 @@ void gv_warn(const char *format, ...) {
     gv_text_printf(&line, "{\"type\":\"warning\"");
     gv_text_field(&line, "text", text);
     gv_define(&line);
-    if (speaks_for_job(format)) print(text);
+    if (speaks_for_job(format)) gv_run_in_program_table(print, text);
 }

@@ -1,6 +1,7 @@
 #include "core/writer.h"
 
 #include <inttypes.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -8,6 +9,7 @@
 
 #include "core/activities.h"
 #include "core/chunk.h"
+#include "core/descriptor.h"
 #include "core/evidence.h"
 #include "core/fork.h"
 #include "core/futex.h"
@@ -33,7 +35,9 @@ static _Atomic(enum gv_flush) flush_kind;
 static _Atomic bool running;
 static bool started, watches_files;
 static _Atomic bool pause_asked;
-static _Atomic pid_t writer_tid;
+static _Atomic pid_t companion_tid;
+static sem_t settled;
+static int start_error;
 static struct gv_text text; /* of the status */
 static pthread_mutex_t lifetime_lock = PTHREAD_MUTEX_INITIALIZER;
 GV_HELD_AT_FORK(lifetime_lock);
@@ -113,9 +117,6 @@ static void sleep_until(uint32_t seen_wakes, int64_t deadline_ns) {
 }
 
 static void write_until_done(void) {
-    writer_tid = syscall(SYS_gettid);
-    pthread_setname_np(pthread_self(), gv_writer_name());
-    gv_ignore_files_of_thread();
     gv_observer_start(watches_files);
     for (int64_t due_ns = 0; gv_tracing();) {
         uint32_t seen_wakes = gv_writer_wakes, asked = flushes_asked;
@@ -144,10 +145,25 @@ static void write_until_done(void) {
 }
 
 /* A forked child drops the writer's memory as it finds it. That must not count as a leak of the program's. */
-static void *run(void *unused) {
+static void run_writer(void *unused) {
+    (void)unused;
+    bool has_thread = gv_runs_aside();
+    if (has_thread) gv_output_adopt();
+    start_error = has_thread ? 0 : EAGAIN;
+    sem_post(&settled);
+    if (!has_thread) return;
     if (__lsan_disable) __lsan_disable();
     write_until_done();
     if (__lsan_enable) __lsan_enable();
+}
+
+/* The writer's companion stays in the program's descriptor table. It prints the writer's warnings, and it ends last: should
+ * the process end with it, the program's exit handlers still find their files. */
+static void *accompany(void *unused) {
+    companion_tid = syscall(SYS_gettid);
+    pthread_setname_np(pthread_self(), gv_writer_name());
+    gv_ignore_files_of_thread();
+    gv_run_aside(run_writer, NULL);
     return unused;
 }
 
@@ -162,11 +178,15 @@ bool gv_writer_start(void) {
         sigset_t all, before;
         sigfillset(&all);
         pthread_sigmask(SIG_SETMASK, &all, &before);
-        pthread_t writer;
-        error = pthread_create(&writer, NULL, run, NULL);
-        pthread_sigmask(SIG_SETMASK, &before, NULL);
-        if (!error) pthread_detach(writer);
+        pthread_t companion;
+        sem_init(&settled, 0, 0);
+        if (!(error = pthread_create(&companion, NULL, accompany, NULL))) {
+            pthread_detach(companion);
+            while (sem_wait(&settled)) continue;
+            error = start_error;
+        }
         running = !error;
+        pthread_sigmask(SIG_SETMASK, &before, NULL);
     }
     pthread_mutex_unlock(&lifetime_lock);
     if (!error) return true;
@@ -181,7 +201,7 @@ bool gv_writer_pause(void) {
     pause_asked = true;
     gv_writer_wake();
     int64_t deadline_ns = gv_clock_ns(CLOCK_MONOTONIC) + FLUSH_TIMEOUT_NS;
-    while (!syscall(SYS_tgkill, getpid(), writer_tid, 0) && gv_clock_ns(CLOCK_MONOTONIC) < deadline_ns) usleep(PAUSE_POLL_US);
+    while (!syscall(SYS_tgkill, getpid(), companion_tid, 0) && gv_clock_ns(CLOCK_MONOTONIC) < deadline_ns) usleep(PAUSE_POLL_US);
     pause_asked = false;
     usleep(PAUSE_POLL_US); /* the kernel lets go of a thread's id just before it lets go of the thread */
     return !running && gv_tracing();

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/descriptor.h"
 #include "device/json.h"
 
 #define MAX_FILE_MIB 256
@@ -74,10 +75,17 @@ static bool parse(const char *text, size_t bytes, void (*found)(const struct gv_
     return !json->expected;
 }
 
-static void load(const char *path, struct gv_text *text, struct gv_text *problem) {
+struct loading {
+    const char *path;
+    struct gv_text *text, *problem;
+};
+
+static void load(void *state) {
+    const struct loading *loading = state;
+    struct gv_text *text = loading->text, *problem = loading->problem;
     struct stat status;
     char block[8192];
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int fd = open(loading->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     ssize_t bytes = 0;
     if (fd < 0 || fstat(fd, &status)) bytes = -1;
     else if (!S_ISREG(status.st_mode)) gv_text_printf(problem, "it is not a regular file");
@@ -93,7 +101,7 @@ static void load(const char *path, struct gv_text *text, struct gv_text *problem
 
 bool gv_read_parameter_file(const char *path, void (*found)(const struct gv_listed_kernel *), struct gv_text *problem) {
     struct gv_text text = {0};
-    load(path, &text, problem);
+    gv_run_aside(load, &(struct loading){path, &text, problem});
     bool good = !problem->length && text.data && parse(text.data, text.length, found, problem);
     gv_text_free(&text);
     return good;

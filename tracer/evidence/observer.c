@@ -48,6 +48,7 @@ static int64_t next_due_ns(int64_t now_ns, int64_t periods) {
 
 void gv_observer_start(bool files) {
     gv_descriptor_close(&self.schedstat); /* it may be that of an earlier writer thread */
+    gv_open_schedstat(&self.schedstat);
     if (self.started) return;
     self.started = true;
     self.time_ns = gv_clock_ns(CLOCK_MONOTONIC);

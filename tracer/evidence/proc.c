@@ -42,7 +42,7 @@ bool gv_read_status(int pid, int tid, struct gv_task_status *status) {
 
 size_t gv_reread(struct gv_descriptor *descriptor, const char *path, char *buffer, size_t size) {
     struct stat status;
-    if (!gv_descriptor_intact(descriptor, &status)) *descriptor = gv_descriptor_of(gv_move_aside(open(path, O_RDONLY | O_CLOEXEC)));
+    if (!gv_descriptor_intact(descriptor, &status)) *descriptor = gv_descriptor_of(open(path, O_RDONLY | O_CLOEXEC));
     size_t length = descriptor->open ? gv_most(pread(descriptor->fd, buffer, size - 1, 0), 0) : 0;
     buffer[length] = 0;
     return length;
@@ -81,7 +81,7 @@ static bool add_id(struct gv_ids *list, int id) {
 
 bool gv_list_ids(struct gv_ids *list, const char *directory) {
     list->count = 0;
-    int fd = gv_move_aside(open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    int fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0) return false;
     DIR *entries = fdopendir(fd);
     if (!entries) return close(fd), false;

@@ -16,7 +16,7 @@
 #define WAITING_SHARE 40 /* waits below 1/40 of the span are the usual traffic of kernel threads and the writer */
 /* Once the process has used this much more than its known threads, there are new ones. */
 #define UNACCOUNTED_NS 2000000
-/* Descriptors are the program's to spend. The files of further threads are opened anew each time. */
+/* The limit on open files holds for the writer too. The files of further threads are opened anew each time. */
 #define MAX_THREADS_WITH_DESCRIPTORS 8
 #define MAX_VISITS 2 /* in each span, to measure the speed of a worker's core */
 
@@ -38,7 +38,8 @@ static struct {
     size_t count, keeping_files, next_visit;
     struct gv_ids listed;
     int64_t process_ns, unaccounted_ns;
-    bool queue_known, in_storage;
+    _Atomic bool queue_known;
+    bool in_storage;
 } self;
 
 GV_AFTER_FORK { memset(&self, 0, sizeof self); }
@@ -136,6 +137,7 @@ static void find_traced(struct watched *thread) {
         thread->row.thread = GV_LOAD(traced->ring.pending.thread, relaxed);
         thread->sampled_itself = position != thread->position;
         thread->position = position;
+        traced->seen_queue_ns += gv_most(thread->row.queue_ns, 0);
     }
 }
 

@@ -1,5 +1,6 @@
 #include "files/names.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -33,6 +34,16 @@ bool gv_name_path(const char *path, char name[GV_MAX_FILE_NAME_BYTES]) {
     return finish(name);
 }
 
+static bool name_link(const char *path, char name[GV_MAX_FILE_NAME_BYTES]) {
+    ssize_t length = readlink(path, name, GV_MAX_FILE_NAME_BYTES - 1);
+    if (length <= 0) return false;
+    name[length] = 0;
+    if (begins_with(name, "pipe:")) return strcpy(name, GV_PIPE_NAME);
+    if (begins_with(name, "host:")) return strcpy(name, GV_PIPE_NAME); /* gVisor's name for what it was handed at its start */
+    return *name == '/' && finish(name);
+}
+
+/* It formats the path by hand, since a signal handler may call it. */
 bool gv_name_descriptor(int fd, char name[GV_MAX_FILE_NAME_BYTES]) {
     static const char directory[] = "/proc/thread-self/fd/"; /* /proc/self has none once the main thread has ended */
     if (fd < 0) return false;
@@ -40,11 +51,11 @@ bool gv_name_descriptor(int fd, char name[GV_MAX_FILE_NAME_BYTES]) {
     *--path = 0;
     do *--path = '0' + fd % 10;
     while (fd /= 10);
-    path = memcpy(path - strlen(directory), directory, strlen(directory));
-    ssize_t length = readlink(path, name, GV_MAX_FILE_NAME_BYTES - 1);
-    if (length <= 0) return false;
-    name[length] = 0;
-    if (begins_with(name, "pipe:")) return strcpy(name, GV_PIPE_NAME);
-    if (begins_with(name, "host:")) return strcpy(name, GV_PIPE_NAME); /* gVisor's name for what it was handed at its start */
-    return *name == '/' && finish(name);
+    return name_link(memcpy(path - strlen(directory), directory, strlen(directory)), name);
+}
+
+bool gv_name_descriptor_of(int tid, int fd, char name[GV_MAX_FILE_NAME_BYTES]) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/task/%d/fd/%d", tid, fd);
+    return fd >= 0 && name_link(path, name);
 }

@@ -6,6 +6,8 @@
 
 /* False for what is neither storage, a pipe nor a terminal: sockets, event descriptors, devices, /proc and /sys. */
 bool gv_name_descriptor(int fd, char name[GV_MAX_FILE_NAME_BYTES]);
+/* For the writer, which has descriptors of its own. */
+bool gv_name_descriptor_of(int tid, int fd, char name[GV_MAX_FILE_NAME_BYTES]);
 bool gv_name_path(const char *path, char name[GV_MAX_FILE_NAME_BYTES]);
 /* The name of every pipe without a path. */
 #define GV_PIPE_NAME "pipe"

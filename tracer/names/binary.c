@@ -25,7 +25,7 @@ static bool holds_build_id(const struct gv_binary *binary, const Elf64_Shdr *not
 bool gv_open_binary(struct gv_binary *binary, const char *path, const char *build_id) {
     static Elf64_Shdr sections[MAX_SECTIONS];
     Elf64_Ehdr header;
-    binary->file = gv_descriptor_of(gv_move_aside(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)));
+    binary->file = gv_descriptor_of(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     if (!binary->file.open || pread(binary->file.fd, &header, sizeof header, 0) != sizeof header) return false;
     ssize_t bytes = header.e_shnum * sizeof *sections;
     if (header.e_shnum > MAX_SECTIONS || header.e_shstrndx >= header.e_shnum ||

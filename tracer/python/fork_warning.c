@@ -1,5 +1,5 @@
 /* From 3.12, os.fork warns if the process has several threads. It reads their number from /proc/self/stat with stdio,
- * which Python's own files never use. The writer must not count, or a program would warn only when traced. */
+ * which Python's own files never use. The writer and its companion must not count, or a program would warn only when traced. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +13,7 @@
 
 static FILE *(*real_open)(const char *path, const char *mode);
 
-/* A stream with the same line, but for one thread fewer; or NULL. */
+/* A stream with the same line, but for two threads fewer; or NULL. */
 static FILE *without_writer(FILE *original) {
     char line[MAX_LINE_BYTES], *rest;
     char *field = fgets(line, sizeof line, original) ? strrchr(line, ')') : NULL; /* the second field ends there */
@@ -21,7 +21,7 @@ static FILE *without_writer(FILE *original) {
     FILE *changed = field ? fmemopen(NULL, MAX_LINE_BYTES, "w+") : NULL;
     if (!changed) return NULL;
     long threads = strtol(field, &rest, 10);
-    fprintf(changed, "%.*s %ld%s", (int)(field - line), line, threads - 1, rest);
+    fprintf(changed, "%.*s %ld%s", (int)(field - line), line, threads - 2, rest);
     rewind(changed);
     return changed;
 }

@@ -31,8 +31,3 @@ int close(int fd) {
     int fails = !fstat(doomed, &trace) && !fstat(fd, &closed) && closed.st_ino == trace.st_ino && closed.st_dev == trace.st_dev;
     return next(fd) ? -1 : fails ? errno = EIO, -1 : 0;
 }
-
-void *dlopen(const char *name, int flags) {
-    void *(*next)(const char *, int) = dlsym(RTLD_NEXT, "dlopen");
-    return has("no libunwind") && name && strstr(name, "libunwind") ? NULL : next(name, flags);
-}
