@@ -10,7 +10,6 @@ from gvarp.trace.format import Role
 from tests.mpi.traces import read_ranks, trace
 from tests.safety.jobs import PROGRAMS, analyse
 from tests.support import gvarp_cli, need, run
-from tests.tracer.recorded import only_process
 
 OWN_MOUNTS = ("unshare", "--map-root-user", "--mount")
 
