@@ -48,6 +48,9 @@ class Tracker:
         self._progress.observe(block, self._job.nodes.kind, self._keeps_last)
         own = take(block.begun, block.begun["role"] == Role.COLLECTIVE.value, ("rank", "comm"))
         self._collectives.add(own | {"rank": own["rank"].astype(np.int64), "count": np.ones(length(own), np.int64)})
+        if length(skipped := take(block.operations, block.operations["role"] == Role.SKIPPED_COLLECTIVE.value)):
+            ranks = block.calls["rank"][skipped["call"]].astype(np.int64)
+            self._collectives.add({"rank": ranks, "comm": skipped["request"], "count": skipped["bytes"]})
 
     def add_open(self, requests: Columns) -> None:
         """All that are open now."""

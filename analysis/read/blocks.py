@@ -10,7 +10,7 @@ from ...native import Arguments, ffi, lib, new_table
 from ...trace.chunks import BEGIN_NS, KIND, THREAD
 from ...trace.columns import Columns, Ints, empty_table
 from ...trace.events import DEVICE_TABLES, EVIDENCE_TABLES, HOST_TABLES
-from ...trace.format import ChunkKind, Kind, Table
+from ...trace.format import ALL_COUNTED, ChunkKind, Kind, Role, Table
 from ..base.tables import changes, concat, length, take, zeros
 from .comm_kernels import CommKernels
 from .feed import RANK
@@ -42,6 +42,7 @@ class Block:
     calls: Columns  # rank, thread, node, previous, gap_ns, enter_ns, exit_ns, work
     begun: Columns  # the transfers that they begin, as `Linker` describes them, but without keys; `call` is -1 if open
     # Ends of a `request` from another chunk, and counts of polls and lost calls. With call, role, peer, tag and bytes.
+    # Counts of skipped transfers have their communicator's key in `request`.
     operations: Columns
     samples: Columns  # call, at_return, and the format's columns
     counters: Columns  # call, and a column per counter name, -1 where the rank lacks it
@@ -130,7 +131,10 @@ class BlockReader:
                 ahead.device = later or ahead.device
                 self._skip(own, damage, holds_transfers=kind == ChunkKind.DEVICE)
         if Kind.LOST in job.nodes.kinds:
-            for row in np.flatnonzero((job.nodes.kind == Kind.LOST)[block.calls["node"]]):
+            uncounted = (job.nodes.kind == Kind.LOST)[block.calls["node"]]
+            counted = (block.operations["role"] == Role.LOST.value) & (block.operations["peer"] == ALL_COUNTED)
+            uncounted[block.operations["call"][counted]] = False
+            for row in np.flatnonzero(uncounted):
                 rank = int(block.calls["rank"][row])
                 self._distrust(rank, int(block.calls["enter_ns"][row] - self._unix_offset_ns[rank]))
         for part in (block, ahead):

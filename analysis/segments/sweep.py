@@ -21,6 +21,7 @@ from ..read.job import Job
 from ..read.lifetimes import Lifetimes
 from .arrivals import Arrivals
 from .category import Category, Segments
+from .holes import Holes
 from .host import cut
 from .off_core import absences, add_waited
 from .opening import Opening
@@ -67,6 +68,7 @@ class Sweep:
         kept_more = opening.in_the_middle and not self.span.from_s
         self._earlier = opening.feeds(from_the_start=True) if kept_more else None
         self._tiling, self._arrivals, self._contexts = Tiling(job, team), Arrivals(job, scratch), Contexts(job)
+        self._holes = Holes(job)
 
     @property
     def corrections(self) -> Corrections:
@@ -160,6 +162,7 @@ class Sweep:
 
         self.clocks.align(self.team, self.reached_ns, last_ns)
         self.job.known_until_ns = self.lifetimes.known_until_ns()
+        self._holes.share(self.team, self.corrections)
         self._arrivals.deliver(self.team, self.corrections, self._all_go_on(cut_ns))
         until_ns = min(cut_ns, self.lifetimes.last_event_ns)
         for group in list(kept):
@@ -176,6 +179,8 @@ class Sweep:
         linker = self._linkers[group]
         block, ahead = self.reader.read(group, pieces, ahead_ns, length(linker.open))
         self.on_read(block)
+        self._holes.observe(block)
+        self._holes.observe(ahead)
         transfers = linker.link(block)
         self.clocks.observe(block, transfers)
         self._arrivals.post(block, transfers)
@@ -197,7 +202,8 @@ class Sweep:
     def _segment(self, group: int, until_ns: int, block: Block, transfers: Columns) -> Tile:
         correct(block, transfers, self.corrections)
         segments, peers = cut(block, self.job), self._arrivals.find(group, transfers)
-        add_waits(segments[Category.COMM], block, transfers, peers, self.job)
+        beside_holes = self._holes.calls_beside(block.calls, transfers)
+        add_waits(segments[Category.COMM], block, transfers, peers, self.job, beside_holes)
         add_late_starts(segments[Category.CALC], block, transfers, peers, self.job)
         self._contexts.add(segments[Category.CALC], block)
         add_waited(segments[Category.COMM], transfers, peers, self.job)

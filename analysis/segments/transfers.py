@@ -68,6 +68,8 @@ class Linker:
             # Such a request was open all through the recount, which so could not see that its channel is one behind.
             for row in orphans[block.calls["exit_ns"][orphans] > self._recounted_ns]:
                 block.trusted_until_ns.setdefault(int(block.calls["rank"][row]), int(block.calls["exit_ns"][row]))
+        if (operations["role"] >= Role.LOST.value).any():
+            self._count_lost(begun, block)
         self._give_keys(begun, block)
 
         is_open = begun["call"] < 0
@@ -81,8 +83,23 @@ class Linker:
             column[rows[0] : rows[0] + len(moved)] = column[moved]
         return take(begun, slice(rows[0] + len(moved)))
 
-    def _give_keys(self, begun: Columns, block: Block) -> None:
-        rows = np.argsort(begun["post_ns"], kind="stable") if block.is_threaded else None
+    def _count_lost(self, begun: Columns, block: Block) -> None:
+        """Numbers the transfers up to each row of lost calls, and then passes over the numbers of theirs."""
+        calls, operations = block.calls, block.operations
+        lost = operations["call"][operations["role"] == Role.LOST.value]
+        begun["completed"] &= ~np.isin(begun["call"], lost)  # nobody knows which of those calls waited for them
+        for row in lost[np.argsort(calls["enter_ns"][lost], kind="stable")].tolist():
+            rank = int(calls["rank"][row])
+            earlier = (begun["rank"] == rank) & (begun["post_ns"] <= calls["enter_ns"][row])
+            self._give_keys(begun, block, np.flatnonzero(earlier))
+            skipped = take(operations, (operations["call"] == row) & (operations["role"] >= Role.SKIPPED_SEND.value))
+            self._counts.fill(lib.gv_skip_keys, skipped, rank, self._ranks)
+
+    def _give_keys(self, begun: Columns, block: Block, rows: Ints | None = None) -> None:
+        """To these rows, or to all."""
+        if block.is_threaded:
+            rows = np.arange(length(begun)) if rows is None else rows
+            rows = rows[np.argsort(begun["post_ns"][rows], kind="stable")]
         for rank in block.trusted_until_ns.keys() & block.ranks:
             rows = np.arange(length(begun)) if rows is None else rows
             rows = rows[(begun["rank"][rows] != rank) | (begun["post_ns"][rows] < block.trusted_until_ns[rank])]

@@ -8,7 +8,7 @@ from ..read.blocks import Block
 from ..read.job import Job
 
 
-def add_waits(comm: Columns, block: Block, transfers: Columns, peers: Columns, job: Job) -> None:
+def add_waits(comm: Columns, block: Block, transfers: Columns, peers: Columns, job: Job, beside_holes: Ints) -> None:
     """Adds what each call completed (transfers, bytes, remote, comm_shape, root, asynchronous) and how it waited.
 
     It waited from wait_from_ns to ready_ns for late_rank. It is `progressed` if that moment is the peer's own wait
@@ -19,6 +19,7 @@ def add_waits(comm: Columns, block: Block, transfers: Columns, peers: Columns, j
     waits = new_table("waits", count)
     is_poll = job.nodes.kind == Kind.POLL if Kind.POLL in job.nodes.kinds else None
     call(lib.gv_find_waits, waits, calls, transfers, peers, job.host_index, job.size, is_poll)
+    waits["unknown_wait"][beside_holes] = True
     if job.known_until_ns is not None and count and calls["exit_ns"].max() > job.known_until_ns.min():
         waits["unknown_wait"][_outlived_a_peer(calls, transfers, job.known_until_ns)] = True
     comm.update(waits if length(comm) == count else take(waits, comm["call"]))

@@ -87,7 +87,8 @@ static void append_operations(struct block *block, int64_t first_call, struct so
                     role == GV_ROLE_POLLS ? source.node[least(most(peer[i], 0), source.last_node)] : peer[i];
                 rest->tag[at] = tag[i];
                 rest->bytes[at] = bytes[i];
-                rest->request[at] = first_id + post + thread[i] * next_thread;
+                rest->request[at] =
+                    role >= GV_ROLE_SKIPPED_SEND ? source.comm[comm[i]] : first_id + post + thread[i] * next_thread;
             }
         }
     for (int64_t i = transfers.rows; i < row; i++)

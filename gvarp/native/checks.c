@@ -44,7 +44,7 @@ static const char *check_operations(const struct gv_payload *payload, int64_t no
     int64_t rows = payload->rows[GV_TABLE_OPERATIONS];
     const int64_t *role = OPERATIONS(payload, role), *tag = OPERATIONS(payload, tag);
     bool only_transfers = within(role, rows, GV_ROLE_SEND, GV_ROLE_CANCELLED);
-    if (!only_transfers && !within(role, rows, GV_ROLE_SEND, GV_ROLE_LOST))
+    if (!only_transfers && !within(role, rows, GV_ROLE_SEND, GV_ROLE_SKIPPED_COLLECTIVE))
         return IMPOSSIBLE("operation");
     if (!within(OPERATIONS(payload, comm), rows, 0, comms))
         return IMPOSSIBLE("communicator");

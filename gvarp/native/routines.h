@@ -139,6 +139,7 @@ void gv_end_transfers(struct transfers *transfers, const struct operations *oper
                       const int64_t *ends, int64_t count);
 int64_t gv_give_keys(struct keyed *channels, struct transfers *transfers, const int64_t *order, int64_t count,
                      int64_t ranks, int64_t from);
+int64_t gv_skip_keys(struct keyed *channels, const struct operations *skipped, int64_t rank, int64_t ranks, int64_t from);
 
 /* counts.c */
 

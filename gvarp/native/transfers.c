@@ -1,8 +1,6 @@
 /* Joins requests to their completions, and numbers the transfers of each channel. */
 #include "common.h"
 
-/* Tags that count the steps would make a channel of every message. Messages this far apart do not overtake. */
-#define TAG_BITS 12
 #define RANK_BITS 21
 
 void gv_end_transfers(struct transfers *transfers, const struct operations *operations, const int64_t *posts,
@@ -13,6 +11,21 @@ void gv_end_transfers(struct transfers *transfers, const struct operations *oper
                      operations->peer[ends[i]], operations->tag[ends[i]], operations->bytes[ends[i]]);
 }
 
+/* The key of a transfer's channel, or UNMATCHED if it has no peer. */
+static inline uint64_t channel_of(int64_t role, int64_t comm, int64_t rank, int64_t peer, int64_t tag, int64_t ranks)
+{
+    bool is_message = role <= GV_ROLE_RECEIVE && peer >= 0 && peer < ranks && tag != GV_TAG_ANY;
+    if (!is_message && role != GV_ROLE_COLLECTIVE)
+        return UNMATCHED;
+    uint64_t route = 0;
+    if (is_message) {
+        route = role == GV_ROLE_SEND ? (rank << RANK_BITS) + peer : (peer << RANK_BITS) + rank;
+        route = ((route + 1) << GV_TAG_BITS) + (tag & ((1 << GV_TAG_BITS) - 1));
+    }
+    /* The two ends of a message differ in bit 0; bit 1 keeps a key from being UNMATCHED. */
+    return (comm * 0xbf58476d1ce4e5b9 + route * 0x94d049bb133111eb) << 2 | 2 | (role == GV_ROLE_RECEIVE);
+}
+
 /* MPI keeps the order within a channel, so the n-th send meets the n-th receive. `channels` counts them. Takes the
  * transfers in the given order, or as they stand if that is NULL. */
 int64_t gv_give_keys(struct keyed *channels, struct transfers *given, const int64_t *order, int64_t count,
@@ -20,19 +33,11 @@ int64_t gv_give_keys(struct keyed *channels, struct transfers *given, const int6
 {
     const struct transfers transfers = *given;
     for (int64_t i = from; i < count; i++) {
-        int64_t row = order ? order[i] : i;
-        int64_t role = transfers.role[row], rank = transfers.rank[row], peer = transfers.peer[row];
-        bool is_message = role <= GV_ROLE_RECEIVE && peer >= 0 && peer < ranks && transfers.tag[row] != GV_TAG_ANY;
-        if (transfers.key[row] != UNMATCHED || !(is_message || role == GV_ROLE_COLLECTIVE))
+        int64_t row = order ? order[i] : i, rank = transfers.rank[row];
+        uint64_t channel =
+            channel_of(transfers.role[row], transfers.comm[row], rank, transfers.peer[row], transfers.tag[row], ranks);
+        if (transfers.key[row] != UNMATCHED || channel == UNMATCHED)
             continue;
-        uint64_t route = 0;
-        if (is_message) {
-            route = role == GV_ROLE_SEND ? (rank << RANK_BITS) + peer : (peer << RANK_BITS) + rank;
-            route = ((route + 1) << TAG_BITS) + (transfers.tag[row] & ((1 << TAG_BITS) - 1));
-        }
-        uint64_t channel = transfers.comm[row] * 0xbf58476d1ce4e5b9 + route * 0x94d049bb133111eb;
-        /* The two ends of a message differ in bit 0; bit 1 keeps a key from being UNMATCHED. */
-        channel = channel << 2 | 2 | (role == GV_ROLE_RECEIVE);
         int64_t end = row_of_key(channels, channel + rank * GV_END_STEP);
         if (end < 0)
             return i;
@@ -40,6 +45,21 @@ int64_t gv_give_keys(struct keyed *channels, struct transfers *given, const int6
             transfers.ordinal[row] = channels->values[end]++;
             transfers.key[row] = channel + 4 * transfers.ordinal[row];
         }
+    }
+    return -1;
+}
+
+/* Counts the transfers that one rank's operations say were not recorded. */
+int64_t gv_skip_keys(struct keyed *channels, const struct operations *skipped, int64_t rank, int64_t ranks, int64_t from)
+{
+    for (int64_t i = from; i < skipped->rows; i++) {
+        int64_t role = skipped->role[i] - GV_ROLE_SKIPPED_SEND + GV_ROLE_SEND;
+        uint64_t channel = channel_of(role, skipped->request[i], rank, skipped->peer[i], skipped->tag[i], ranks);
+        int64_t end = row_of_key(channels, channel + rank * GV_END_STEP);
+        if (end < 0)
+            return i;
+        if (channels->values[end] != GV_UNCOUNTED)
+            channels->values[end] += skipped->bytes[i];
     }
     return -1;
 }

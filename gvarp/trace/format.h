@@ -102,7 +102,7 @@ enum gv_kind {
     GV_KIND_SETUP = 5,  /* MPI_Init, creating a communicator, opening a file, ... */
     GV_KIND_REGION = 6, /* the begin or the end of a region */
     GV_KIND_LAUNCH = 7, /* hands work to the device: a kernel, a copy, a graph, an NCCL call */
-    GV_KIND_LOST = 8,   /* spans calls that could not be recorded; its one operation counts them */
+    GV_KIND_LOST = 8,   /* spans calls that could not be recorded; its operations count them */
     GV_KIND_KERNEL = 9, /* this one and the rest are device nodes */
     GV_KIND_COPY = 10,
     GV_KIND_MEMSET = 11,
@@ -131,8 +131,15 @@ enum gv_role {
     GV_ROLE_FREED = 10,     /* the program let go of it, and it goes on unobserved */
     GV_ROLE_CANCELLED = 11, /* it never took place */
     GV_ROLE_POLLS = 12,     /* `tag` failed polls of node `peer`, with `bytes` ns inside them */
-    GV_ROLE_LOST = 13       /* `tag` calls are missing */
+    GV_ROLE_LOST = 13,      /* `tag` calls are missing; `peer` is GV_ALL_COUNTED if the next three tell all their transfers */
+    GV_ROLE_SKIPPED_SEND = 14, /* since version 3: the missing calls began `bytes` transfers on this channel */
+    GV_ROLE_SKIPPED_RECEIVE = 15,
+    GV_ROLE_SKIPPED_COLLECTIVE = 16
 };
+
+#define GV_ALL_COUNTED 1
+/* Of a tag, these tell channels apart. Tags that count the steps would otherwise make a channel of every message. */
+#define GV_TAG_BITS 12
 
 #define GV_PEER_NONE -1 /* no root, MPI_PROC_NULL, or a process outside this job */
 #define GV_PEER_ANY -2  /* a wildcard that has not matched yet */

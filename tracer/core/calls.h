@@ -58,16 +58,21 @@ GV_INLINE bool gv_operation_fits(struct gv_thread *thread) {
 
 GV_INLINE struct gv_request gv_operation(struct gv_thread *thread, enum gv_role role, int32_t comm, int32_t peer, int32_t tag,
                                int64_t bytes) {
-    if (!gv_operation_fits(thread)) return (struct gv_request){0};
+    if (!gv_operation_fits(thread)) return gv_skip_operation(thread, role, comm, peer, tag);
     gv_put(thread, (struct gv_slot){GV_SLOT_OPERATION, role, comm, {peer, tag, bytes}});
     return (struct gv_request){thread->operations++, thread->number, true};
 }
 
-GV_INLINE void gv_end_request(struct gv_thread *thread, enum gv_role role, struct gv_request request, int32_t peer, int32_t tag,
-                    int64_t bytes) {
-    if (!request.recorded || !gv_operation_fits(thread)) return;
+GV_INLINE void gv_put_end(struct gv_thread *thread, enum gv_role role, struct gv_request request, int32_t peer, int32_t tag,
+                          int64_t bytes) {
     gv_put(thread, (struct gv_slot){GV_SLOT_END, role, request.thread - thread->number,
                                     {(uint64_t)peer << 32 | (uint32_t)tag, thread->operations++ - request.number, bytes}});
+}
+
+GV_INLINE void gv_end_request(struct gv_thread *thread, enum gv_role role, struct gv_request request, int32_t peer, int32_t tag,
+                    int64_t bytes) {
+    if (GV_UNLIKELY(!request.recorded || !gv_operation_fits(thread))) gv_skip_end(thread, role, request, peer, tag, bytes);
+    else gv_put_end(thread, role, request, peer, tag, bytes);
 }
 
 GV_INLINE void gv_begin_gap(struct gv_thread *thread, bool after_failed_poll) {

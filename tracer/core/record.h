@@ -26,7 +26,7 @@ struct gv_function {
     const char *detail; /* or NULL */
 };
 
-/* Names a posted operation until its end. `recorded` is false if it was lost; its end is then dropped. */
+/* Names a posted operation until its end. `recorded` is false if it was lost; see skipped.h. */
 struct gv_request {
     int64_t number;
     uint32_t thread;

@@ -2,9 +2,6 @@
 #include "core/thread.h"
 #include "core/wakeup.h"
 
-/* Beyond the limit of operations: enough for a run of polls, two samples, counters, the call and a loss. */
-#define RESERVED_SLOTS 32
-
 void gv_close_polls(struct gv_thread *thread) {
     for (int i = 0; i < thread->polls.count; i++) {
         const struct gv_polled *polled = &thread->polled[i];
@@ -18,25 +15,22 @@ void gv_close_polls(struct gv_thread *thread) {
 }
 
 static void close_loss(struct gv_thread *thread) {
-    gv_put(thread, (struct gv_slot){GV_SLOT_OPERATION, GV_ROLE_LOST, 0, {GV_PEER_NONE, thread->lost.count, 0}});
+    int32_t counted = gv_put_skipped(thread, gv_free_slots(thread) - 2) ? GV_ALL_COUNTED : GV_PEER_NONE;
+    gv_put(thread, (struct gv_slot){GV_SLOT_OPERATION, GV_ROLE_LOST, 0, {counted, thread->lost.count, 0}});
     thread->operations++;
     thread->lost.count = 0;
     gv_commit(thread, gv_lost_node(), thread->lost.enter, thread->lost.exit);
 }
 
-static uint64_t free_slots(const struct gv_thread *thread) {
-    return thread->ring.capacity - (thread->cursor - GV_LOAD(thread->ring.tail, acquire));
-}
-
 /* Allows up to `most` further operations, if the buffer has room for them. */
 static void set_limit(struct gv_thread *thread, uint64_t most) {
-    uint64_t room = free_slots(thread);
-    room = room > RESERVED_SLOTS ? room - RESERVED_SLOTS : 0;
+    uint64_t room = gv_free_slots(thread);
+    room = room > GV_RESERVED_SLOTS ? room - GV_RESERVED_SLOTS : 0;
     thread->limit = thread->cursor + (room < most ? room : most);
 }
 
 void gv_check_room(struct gv_thread *thread) {
-    uint64_t capacity = thread->ring.capacity, room = free_slots(thread);
+    uint64_t capacity = thread->ring.capacity, room = gv_free_slots(thread);
     /* A call starts only with room for thousands of operations. Recording resumes with more than that,
      * so that an overload leaves a few long holes between usable stretches. */
     bool losing = room < (thread->losing ? capacity / 2 : capacity / 16);
@@ -68,5 +62,5 @@ bool gv_extend_limit(struct gv_thread *thread) {
 
 void gv_settle(struct gv_thread *thread) {
     if (thread->polls.count) gv_close_polls(thread);
-    if (thread->lost.count && free_slots(thread) >= 2) close_loss(thread);
+    if (thread->lost.count && gv_free_slots(thread) >= 2) close_loss(thread);
 }

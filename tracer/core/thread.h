@@ -5,12 +5,15 @@
 #include "core/ring.h"
 #include "core/scheduler.h"
 #include "core/sites.h"
+#include "core/skipped.h"
 #include "core/state.h"
 
 #define GV_MAX_THREADS 1024 /* at one time */
 #define GV_MAX_POLLED_NODES 8
 #define GV_MAX_REGION_DEPTH 64
 #define GV_GAP_MEMORY 8192
+/* Beyond the limit of operations: enough for a run of polls, two samples, counters, the call and a loss. */
+#define GV_RESERVED_SLOTS 32
 
 /* Calls that become one row: failed polls, or lost calls. Times are ticks. */
 struct gv_run {
@@ -76,6 +79,7 @@ struct gv_thread {
     _Atomic int32_t open_file; /* the descriptor, plus 1, of the file call that it is in; or 0 */
     int32_t usual_gap[GV_GAP_MEMORY]; /* ticks, by the call before the gap; 0 if not yet known */
     struct gv_site_cache sites;
+    struct gv_skipped skipped;
 };
 
 extern __thread struct gv_thread *gv_self __attribute__((tls_model("initial-exec")));
@@ -111,6 +115,10 @@ GV_INLINE struct gv_slot *gv_put(struct gv_thread *thread, struct gv_slot slot) 
     struct gv_slot *place = &thread->ring.slots[thread->cursor++ & (thread->ring.capacity - 1)];
     *place = slot;
     return place;
+}
+
+GV_INLINE uint64_t gv_free_slots(const struct gv_thread *thread) {
+    return thread->ring.capacity - (thread->cursor - GV_LOAD(thread->ring.tail, acquire));
 }
 
 /* Hands the slots since the last call to the writer. */
