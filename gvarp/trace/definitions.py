@@ -97,6 +97,7 @@ class Properties:
     python: str = ""  # the interpreter's version, where its pauses were watched
     started_by: str = ""  # "MPI_Comm_spawn", in a process that another job spawned
     evidence: list[str] = field(default_factory=list)  # what was watched; all else is unknown
+    network: list[str] = field(default_factory=list)  # the same of its host's "connections" and "ports"
 
 
 def stable_hash(*parts: object) -> int:

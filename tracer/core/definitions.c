@@ -106,6 +106,7 @@ void gv_set_rank(int32_t rank, int32_t size, const char *source) {
     GV_PROTECT_CALLER;
     gv_process.rank = rank;
     gv_process.size = size;
+    gv_process.joined_job = true;
     struct gv_text line = {0};
     gv_text_printf(&line, "{\"type\":\"process\",\"rank\":%d,\"size\":%d", rank, size);
     gv_text_field(&line, "rank_source", source);

@@ -24,7 +24,7 @@ static void finish_at_exit(int status, void *unused) {
 static void finish_at_quick_exit(void) { gv_finish(true); }
 
 GV_AFTER_FORK {
-    gv_process.main_thread_ended = false;
+    gv_process.main_thread_ended = gv_process.joined_job = false;
     gv_process.size = gv_process.identity.size;
 }
 

@@ -20,6 +20,7 @@ struct gv_process {
     _Atomic bool main_thread_ended;
     int64_t thin_after_bytes; /* INT64_MAX where every event is kept */
     _Atomic bool thinned;
+    _Atomic bool joined_job; /* MPI, NCCL or Gloo has given this very process a rank */
 };
 
 extern GV_HIDDEN _Atomic(enum gv_state) gv_state;

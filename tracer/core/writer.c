@@ -22,6 +22,7 @@
 #include "evidence/threads.h"
 #include "files/hooks.h"
 #include "names/names.h"
+#include "network/network.h"
 #include "python/hooks.h"
 
 #define PERIOD_NS 900000000LL /* with the writing itself, under a second */
@@ -124,6 +125,7 @@ static void write_until_done(void) {
         int64_t now_ns = gv_clock_ns(CLOCK_MONOTONIC);
         bool flushing = asked != flushes_done, all = flushing || now_ns >= due_ns - EARLY_NS;
         int64_t observation_ns = gv_observe(flushing);
+        gv_watch_network();
         drain_rings(all);
         gv_name_sites(flushing);
         if (all) {
