@@ -271,7 +271,7 @@ struct gv_connections {
     int64_t sent_bytes; /* that the other end acknowledged */
     int64_t received_bytes;
     int64_t sent_packets; /* with data */
-    int64_t resent_packets;
+    int64_t resent_packets; /* without those that turned out to have arrived the first time */
     int64_t queued_bytes;  /* at `time_ns`: written and not yet acknowledged, unless the receiving program is behind */
     int64_t unsent_bytes;  /* at `time_ns`: the memory of packets that TCP has passed on, and the interface has not sent */
     int64_t round_trip_ns; /* at `time_ns`: TCP's smoothed estimate, averaged by `sent_packets`; 0 without any */

@@ -17,6 +17,7 @@
 #include "network/strangers.h"
 
 #define ESTABLISHED 1 /* TCP_ESTABLISHED, whose header clashes with linux/tcp.h */
+#define DUPLICATES_WORD 54 /* tcpi_dsack_dups in struct tcp_info, which the headers of Linux before 4.19 lack */
 #define MAX_ROWS 48   /* of one span */
 #define REPLY_BYTES 32768
 #define NOTABLE_BYTES 100000 /* a connection that has carried less is not worth a search for its process */
@@ -92,13 +93,16 @@ static void add_connection(const struct nlmsghdr *message, uid_t user) {
         *list = (struct connections){all, list->count, 2 * list->capacity + 64};
     }
     struct tcp_info info;
-    uint32_t memory[SK_MEMINFO_VARS];
+    uint32_t memory[SK_MEMINFO_VARS], words[DUPLICATES_WORD + 1];
     read_attribute(message, INET_DIAG_INFO, &info, sizeof info);
+    read_attribute(message, INET_DIAG_INFO, words, sizeof words);
     read_attribute(message, INET_DIAG_SKMEMINFO, memory, sizeof memory);
+    /* TCP also resends when an answer is merely late, as it is from a rank that waits. The receiver reports those. */
+    uint32_t needless = words[DUPLICATES_WORD] + info.tcpi_retrans;
     list->all[list->count++] = (struct connection){
         .inode = socket->idiag_inode, .local = local, .remote = remote, .sent_bytes = info.tcpi_bytes_acked,
         .received_bytes = info.tcpi_bytes_received, .held_by_receiver_us = info.tcpi_rwnd_limited,
-        .sent_packets = info.tcpi_data_segs_out, .resent_packets = info.tcpi_total_retrans,
+        .sent_packets = info.tcpi_data_segs_out, .resent_packets = info.tcpi_total_retrans - needless,
         .written_bytes = socket->idiag_wqueue, .flying_bytes = gv_most((int64_t)socket->idiag_wqueue - info.tcpi_notsent_bytes, 0),
         .unsent_bytes = memory[SK_MEMINFO_WMEM_ALLOC], .round_trip_ns = 1000LL * info.tcpi_rtt,
         .least_round_trip_ns = info.tcpi_min_rtt == UINT32_MAX ? 0 : 1000LL * info.tcpi_min_rtt};
@@ -214,7 +218,10 @@ bool gv_read_connections(void) {
     if (self.now.count) qsort(self.now.all, self.now.count, sizeof *self.now.all, compare_inodes);
     for (size_t i = 0; i < self.now.count; i++) {
         const struct connection *before = find(&self.before, self.now.all[i].inode);
-        if (before) self.now.all[i].owner = before->owner;
+        struct connection *now = &self.now.all[i];
+        uint32_t resent_before = before ? before->resent_packets : 0;
+        if (before) now->owner = before->owner;
+        if ((int32_t)(now->resent_packets - resent_before) < 0) now->resent_packets = resent_before;
     }
     return listed;
 }

@@ -20,6 +20,7 @@
 /* With many connections, spans grow, so that watching takes at most 1/200 of a core and about 2 KB a second. */
 #define TIME_PER_COST 200
 #define SPAN_PER_ROW_NS 10000000
+#define THINNED_SPAN_NS 3000000000LL /* with spans that grow ten times as fast, about 0.2 KB a second */
 #define ELECTION_NS 2000000000LL /* how often the others ask whether the watching process is still there */
 
 static struct {
@@ -76,6 +77,7 @@ void gv_watch_network(void) {
     if (!self.announced) announce(listed, ports >= 0);
     int connections = span_ns ? gv_add_connections(now_ns, span_ns) : 0;
     int64_t length_ns = gv_most(self.cost_ns * TIME_PER_COST, (connections + ports) * SPAN_PER_ROW_NS);
+    if (gv_thinned()) length_ns = gv_most(10 * length_ns, THINNED_SPAN_NS);
     self.time_ns = now_ns;
     self.due_ns = now_ns + gv_least(gv_most(length_ns, SHORTEST_SPAN_NS), LONGEST_SPAN_NS);
 }
