@@ -1,4 +1,4 @@
-"""traffic.py ROLE SECONDS ARGUMENT...: the processes behind the faults of network.py. Each prints a line once it is ready."""
+"""traffic.py ROLE SECONDS ARGUMENT...: the processes behind the network faults. Each prints a line when ready."""
 
 import random
 import select
@@ -9,7 +9,7 @@ from collections import deque
 from contextlib import suppress
 
 PORT, STREAMS, CHUNK_BYTES = 5201, 4, 1 << 17
-# From linux/if_ether.h and linux/if_packet.h. With the virtio header, large packets pass whole and keep their checksums.
+# From linux/if_ether.h and linux/if_packet.h. With the virtio header, large packets pass whole.
 ETH_P_ALL, SOL_PACKET, PACKET_VNET_HDR, PACKET_IGNORE_OUTGOING, SO_RCVBUFFORCE = 3, 263, 15, 23, 33
 
 
