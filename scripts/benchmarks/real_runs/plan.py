@@ -5,21 +5,26 @@ from pathlib import Path
 
 from .faults import MACHINE_FAULTS, Fault
 from .mistakes import MISTAKES
+from .network import NETWORK_FAULTS
 from .programs import PROGRAMS, Program
 
-FAULTS = {fault.name: fault for fault in (*MACHINE_FAULTS, *MISTAKES)}
+FAULTS = {fault.name: fault for fault in (*MACHINE_FAULTS, *MISTAKES, *NETWORK_FAULTS)}
 ON_CORES = {"busy": 1, "mild": 1, "stop": 1, "same_core": 1}
 WIDE = {"none": 2, "busy": 1, "stop": 1, "daemons": 1}
+ON_HOSTS = {fault.name: 1 for fault in NETWORK_FAULTS} | {"hosts": 2}
 PLAN = {
     ("lammps-copper", 8): {"none": 1, "mild": 1, "rebuilds": 2, "local_work": 2, "dumps": 2},
     ("lammps-slab", 8): {"uneven": 2, "rebalanced": 2},
-    ("pennant", 8): WIDE,
+    ("pennant", 8): WIDE | ON_HOSTS,
     ("cloverleaf", 8): WIDE | {"membw": 2},
-    ("quicksilver", 8): WIDE,
+    ("quicksilver", 8): WIDE | ON_HOSTS,
     ("lulesh", 8): WIDE | {"same_core": 1, "membw": 1},
     ("comd", 8): WIDE | {"mild": 1},
     ("ddp", 8): {"none": 1, "gc": 2, "sleep": 1, "busy": 1},
     ("lammps-slab", 4): {"uneven": 3, "rebalanced": 3},
+    ("cloverleaf", 4): ON_HOSTS,
+    ("lammps-copper", 4): ON_HOSTS,
+    ("gromacs", 4): ON_HOSTS | {"hosts": 1},
     ("language", 1): {"none": 2, "alloc": 3, "sync": 3, "loader": 1, "gc": 1, "gpu": 1},
     ("resnet", 1): {"none": 2, "autotune": 3, "pageable": 3, "gpu": 1},
     ("compiled", 1): {"none": 1, "recompile": 3},
@@ -37,7 +42,7 @@ PLAN = {
     ("qe", 2): {"none": 2, "busy": 1},
     ("scalapack", 2): {"none": 1, "busy": 1},
     ("hpcc", 2): {"none": 1, "stop": 1},
-    ("snap", 8): {"none": 3, "busy": 2, "mild": 2, "stop": 2, "same_core": 2, "daemons": 2},
+    ("snap", 8): {"none": 3, "busy": 2, "mild": 2, "stop": 2, "same_core": 2, "daemons": 2} | ON_HOSTS,
     ("vit", 1): {"none": 2, "alloc": 2, "sync": 2, "pageable": 2, "loader": 1, "gc": 1, "sleep": 1, "gpu": 1},
     ("meep", 2): {"none": 3, **ON_CORES, "quota": 1, "diagnostics": 2, "local_work": 3},
 }
