@@ -117,7 +117,7 @@ def _analyze(args: argparse.Namespace, team: "Team") -> int:
 
 def _have_drawn(result: "Result | None", team: "Team") -> Callable[[], dict[str, bytes]]:
     """Worker 1 draws, and worker 0 gets a function that waits for the figures. They need not share a disk."""
-    order = result and (result.heat, result.hosts, result.summary)
+    order = result and (result.heat, result.hosts, result.summary, result.steps)
     order = team.exchange([order if worker == 1 else None for worker in range(team.size)])[0]
     drawn = {}
     if order:

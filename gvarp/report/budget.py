@@ -1,10 +1,9 @@
 """Where each rank's time went: budget.csv, and the bars that report.html shows of it."""
 
 import csv
-import itertools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,12 +17,12 @@ TERMS = {
     "device_wait_s": "waiting for the GPU",
     "other_s": "pauses and other",
 }
-MAX_BARS = 16
+MAX_BARS, _BARS_PER_FINDING = 16, 3
 
 
 class Bar(NamedTuple):
     rank: int
-    among: range  # the ranks that it stands for
+    reason: str  # why it is shown, where not all ranks are
     times_s: dict[str, float]
 
 
@@ -35,13 +34,22 @@ def write_budget(path: Path, budget: Mapping[str, np.ndarray], hosts: Sequence[s
             writer.writerow([rank, text_cell(host), *(f"{time_s:.6f}" for time_s in times_s)])
 
 
-def budget_bars(budget: Mapping[str, np.ndarray]) -> list[Bar]:
-    """A bar stands for neighbouring ranks, and shows the busiest: a mean would hide the rank that all wait for."""
+def budget_bars(budget: Mapping[str, np.ndarray], findings: Sequence[Mapping[str, Any]]) -> list[Bar]:
+    """Every rank of a small job. Of a large one, the findings' ranks and those that waited least, usually and most."""
     times_s = {name: np.nan_to_num(budget[name]) for name in TERMS}
-    busy_s = times_s["compute_s"] + times_s["io_s"] + times_s["device_wait_s"]
-    count = min(len(busy_s), MAX_BARS)
-    bars = []
-    for first, end in itertools.pairwise(np.arange(count + 1) * len(busy_s) // count):
-        rank = int(first + busy_s[first:end].argmax())
-        bars.append(Bar(rank, range(first, end), {name: float(values[rank]) for name, values in times_s.items()}))
-    return bars
+    reasons = dict.fromkeys(range(len(times_s["wait_s"])), "")
+    if len(reasons) > MAX_BARS:
+        recorded = np.flatnonzero(sum(values for name, values in times_s.items() if name != "other_s"))
+        order = recorded[np.argsort(times_s["wait_s"][recorded], kind="stable")].tolist() or [0]
+        place, reasons = {rank: index for index, rank in enumerate(order)}, {}
+        for number, finding in enumerate(findings[: (MAX_BARS - 4) // _BARS_PER_FINDING], 1):
+            for rank in sorted(finding["ranks"], key=lambda rank: place.get(rank, len(order)))[:_BARS_PER_FINDING]:
+                reasons.setdefault(rank, f"finding {number}")
+        for rank in order[:2]:
+            reasons.setdefault(rank, "waited least")
+        reasons.setdefault(order[len(order) // 2], "typical")
+        reasons.setdefault(order[-1], "waited most")
+    return [
+        Bar(rank, reason, {name: float(values[rank]) for name, values in times_s.items()})
+        for rank, reason in reasons.items()
+    ]

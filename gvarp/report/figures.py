@@ -4,7 +4,8 @@ import io
 import itertools
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from matplotlib.ticker import MaxNLocator
 
 from .grids import drawn_bins, mean_of_groups
 from .look import COLOURS, NO_DATA, TITLES
+from .steps import Steps, has_steps
+from .steps_figure import steps_figure
 
 DPI = 120
 PLOT_WIDTH_IN = 8.0
@@ -42,14 +45,28 @@ STYLE = {
 }
 
 
-def draw_figures(heat: Mapping[str, np.ndarray], hosts: Sequence[str], summary: Mapping[str, Any]) -> dict[str, bytes]:
+def draw_figures(
+    heat: Mapping[str, np.ndarray], hosts: Sequence[str], summary: Mapping[str, Any], steps: Steps
+) -> dict[str, bytes]:
     """A result's PNG files, by name."""
     files, bins = {}, drawn_bins(heat, summary)
     for category, values in heat.items():
         file = io.BytesIO()
         draw_heatmap(file, category, values[:, :bins], range(len(hosts)), hosts, summary["resolution_ms"])
         files[f"{category}.png"] = file.getvalue()
+    if has_steps(steps):
+        file = io.BytesIO()
+        with _own_style():
+            steps_figure(steps, summary).savefig(file, dpi=DPI, format="png")
+        files["steps.png"] = file.getvalue()
     return files
+
+
+@contextmanager
+def _own_style() -> Iterator[None]:
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
 
 
 def draw_heatmap(
@@ -67,8 +84,7 @@ def draw_heatmap(
 
     `ranks` and `hosts` go with the rows; an unknown host is "". The first bin begins at `start_ms`.
     """
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    with _own_style():
         figure = heatmap_figure(category, values, ranks, hosts, resolution_ms, start_ms, node_level)
         figure.savefig(path, dpi=DPI, format=None if isinstance(path, Path) else "png")
 

@@ -47,4 +47,4 @@ def write_result(
 def _draw(result: Result) -> dict[str, bytes]:
     from .figures import draw_figures  # matplotlib takes half a second to import
 
-    return draw_figures(result.heat, result.hosts, result.summary)
+    return draw_figures(result.heat, result.hosts, result.summary, result.steps)

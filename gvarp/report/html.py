@@ -1,51 +1,36 @@
-"""report.html: one file that opens offline. The text is all written here; the script only adds the heatmaps."""
+"""report.html. It formats the figures of summary.json and computes none of its own, so the two cannot disagree."""
 
-import base64
-import hashlib
 import shlex
 from datetime import datetime, timezone
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-import jinja2
-import numpy as np
-from markupsafe import Markup
+import networkx as nx
 
 from ..analysis.output.result import Result
-from . import html_text
 from .budget import TERMS, budget_bars
-from .html_paths import heaviest_device_work, heaviest_paths
+from .html_maps import pack_drawings
+from .html_page import render
 from .html_terms import term_charts
-from .look import TITLES, is_doubtful
+from .look import TITLES, numbered_findings
+from .steps import has_steps
 
-_PAGE = Path(__file__).with_name("page")
-_SCRIPTS = ("cells.js", "draw.js", "marks.js", "view.js", "controls.js", "start.js")
-_STYLES = ("theme.css", "style.css", "parts.css")
 # The page stays small and readable; summary.json has the rest.
-MAX_FINDINGS, MAX_WARNINGS, MAX_PLACES = 100, 50, 12
-NOTABLE_SHARE = 0.01  # of the run; a smaller loss is not shown in red
+MAX_FINDINGS, MAX_FLAME_GRAPHS, MAX_WARNINGS, MAX_ROWS = 100, 20, 50, 12
 
 
 def write_report(path: Path, result: Result, heatmaps: bool = True) -> None:
     summary = result.summary
-    duration_s = max(summary["duration_s"], 1e-9)
-    findings = [_with_looks(finding, summary) for finding in summary["findings"]]
-    # Numbered as in the terminal: the doubtful ones last, and each group in the summary's order.
-    findings = sorted(findings, key=lambda finding: finding["doubtful"])[:MAX_FINDINGS]
-    maps, script = None, ""
-    if heatmaps and not all(np.isnan(values).all() for values in result.heat.values()):
-        from .html_maps import pack_maps  # imports matplotlib, for its colours
-
-        maps = pack_maps(result, findings)
-        script = "\n".join(map(_read, _SCRIPTS))
-    page = _template().render(
+    findings = [finding | {"charts": term_charts(finding)} for finding in numbered_findings(summary)[:MAX_FINDINGS]]
+    page = render(
+        "report.html",
+        pack_drawings(result, findings, heatmaps),
         summary=summary,
-        duration_s=duration_s,
-        notable_s=NOTABLE_SHARE * duration_s,
+        duration_s=max(summary["duration_s"], 1e-9),
         hung=bool(summary["ending"] and summary["ending"]["hung"]),
-        most_places=MAX_PLACES,
-        bars=budget_bars(result.budget) if result.budget else [],
+        most_rows=MAX_ROWS,
+        most_flame_graphs=MAX_FLAME_GRAPHS,
+        bars=budget_bars(result.budget, findings) if result.budget else [],
         terms=TERMS,
         program=Path(summary["command"][0]).name if summary["command"] else "",
         command=shlex.join(summary["command"]),
@@ -55,45 +40,22 @@ def write_report(path: Path, result: Result, heatmaps: bool = True) -> None:
         findings=findings,
         warnings=summary["warnings"][:MAX_WARNINGS],
         heatmaps=heatmaps,
-        maps=maps,
-        bin_width=html_text.whole(f"{summary['resolution_ms']:,} ms"),
+        charted=has_steps(result.steps),
         titles=TITLES,
-        paths=heaviest_paths(result.graph),
         device_work=heaviest_device_work(result.graph),
-        run_ns=duration_s * 1e9 * summary["ranks"],
-        style=Markup("".join(map(_read, _STYLES))),
-        script=Markup(script),
-        script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
     )
-    path.write_bytes(page.encode())
+    path.write_bytes(page)
 
 
-def _read(name: str) -> str:
-    return (_PAGE / name).read_text(encoding="utf-8")
-
-
-@cache
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_PAGE),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        finalize=html_text.visible,
-    )
-    environment.filters.update(html_text.FILTERS)
-    environment.globals.update(bar=html_text.bar)
-    return environment.get_template("report.html")
-
-
-def _with_looks(finding: dict[str, Any], summary: dict[str, Any]) -> dict[str, Any]:
-    """Red is for what the machine surely cost the job."""
-    doubtful = is_doubtful(finding, summary)
-    faint = doubtful or finding["job_lost_s"] < NOTABLE_SHARE * summary["duration_s"]
-    tone = "faint" if faint else "own" if finding["own_work"] else "loss"
-    return finding | {"doubtful": doubtful, "tone": tone, "charts": term_charts(finding)}
+def heaviest_device_work(graph: nx.MultiDiGraph) -> list[dict[str, Any]]:
+    """The graph's kernels and copies, each with the site that launched it most often."""
+    nodes = graph.nodes
+    work = sorted((key for key in nodes if nodes[key]["type"] == "device"), key=lambda key: -nodes[key]["time_ns"])
+    rows = []
+    for key in work[:MAX_ROWS]:
+        launches = [(count, source) for source, _, count in graph.in_edges(key, data="count")]
+        rows.append(nodes[key] | {"site": nodes[key]["site"] or (nodes[max(launches)[1]]["site"] if launches else "")})
+    return rows
 
 
 def _date(unix_s: float) -> str:

@@ -1,13 +1,13 @@
 """How report.html writes numbers, names and sentences. Whatever comes from the trace stays text."""
 
-import math
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from markupsafe import Markup
 
-from ..analysis.base.words import number_list, rank_list
+from ..analysis.base.words import duration, number_list, rank_list
+from .look import percent, place_of
 from .terminal import printable
 
 _WITH_UNIT = r"(?<![\w.])\d[\d,.]{0,20} (?:[mµn]?s|min|h|[KMGT]iB|[kMGT]?B|bytes)\b"
@@ -38,14 +38,11 @@ def prose(text: str) -> Markup:
 
 
 def seconds(time_s: float) -> Markup:
-    for unit, scale in (("s", 1), ("ms", 1e3), ("µs", 1e6), ("ns", 1e9)):
-        if time_s * scale >= 0.9995:
-            return whole(f"{time_s * scale:,.{max(2 - int(math.log10(time_s * scale)), 0)}f} {unit}")
-    return whole("0 s")
+    return whole(duration(time_s))
 
 
-def percent(share: float) -> str:
-    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+def change(time_s: float) -> Markup:
+    return whole(("+" if time_s > 0 else "−" if time_s < 0 else "") + duration(abs(time_s)))
 
 
 def counted(count: int, noun: str) -> Markup:
@@ -72,7 +69,7 @@ def listed(names: Sequence[str], most: int) -> str:
 
 
 def bar(share: float) -> Markup:
-    return Markup('<span class="bar"><span style="width:{:.1f}%"></span></span>').format(min(share, 1) * 100)
+    return Markup('<span class="bar"><span style="width:{:.1f}%"></span></span>').format(min(max(share, 0), 1) * 100)
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
@@ -80,6 +77,8 @@ FILTERS: dict[str, Callable[..., Any]] = {
     for function in (
         prose,
         seconds,
+        change,
+        place_of,
         percent,
         counted,
         breakable,

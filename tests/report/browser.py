@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import re
 import shutil
 
 import numpy as np
@@ -24,6 +25,7 @@ FLAGS = [
     "--disable-dev-shm-usage",
     "--disable-smooth-scrolling",
 ]
+CHART_TOP, CHART_BOTTOM = 24, 164  # the rows of a chart's canvas between which the steps stand
 CTRL, SHIFT = 2, 8  # the keys that may be held, as Chromium numbers them
 
 
@@ -39,14 +41,15 @@ def start_chromium():
 
 
 class Page:
-    def __init__(self, driver, path, width=1400, height=900, scripts=True, dark=False, whole=True):
+    def __init__(self, driver, path, width=1400, height=900, scripts=True, dark=False, whole=True, touch=False):
         self.driver = driver
         size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
         driver.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": not scripts})
+        driver.execute_cdp_cmd("Emulation.setTouchEmulationEnabled", {"enabled": touch})
         self.set_theme(dark)
         driver.get(path.as_uri())
-        if scripts and whole and self.all("#maps"):
+        if scripts and whole and self.all("#toolbar"):
             WebDriverWait(driver, 60, 0.05).until(lambda _: self.text("#view"))
 
     def set_theme(self, dark):
@@ -68,8 +71,10 @@ class Page:
 
     def canvas(self, category="calc", layer=0):
         """RGBA, of the cells (layer 0) or of the marks above them (1)."""
+        return self._pixels(self.all(f"[data-category={category}] canvas")[layer])
+
+    def _pixels(self, canvas):
         self.settle()
-        canvas = self.all(f"[data-category={category}] canvas")[layer]
         url = self.driver.execute_script("return arguments[0].toDataURL()", canvas)
         return np.asarray(Image.open(io.BytesIO(base64.b64decode(url.split(",")[1]))).convert("RGBA")).astype(int)
 
@@ -101,7 +106,34 @@ class Page:
     def wheel(self, place, delta, held=0, times=1):
         point = self.point(*place)
         for _ in range(times):
-            self._mouse("mouseWheel", point, held, deltaX=0, deltaY=delta)
+            self.notch(point, delta, held)
+
+    def notch(self, point, delta, held):
+        self._mouse("mouseWheel", point, held, deltaX=0, deltaY=delta)
+
+    def on_chart(self, time_s, chart=0):
+        """The window's coordinates of a time, halfway up a chart."""
+        script = """const box = () => document.querySelectorAll('.chart')[arguments[0]].getBoundingClientRect();
+            return [box().left, box().top + box().height / 2]"""
+        left, y = self.js(script, chart)
+        from_s, to_s = map(float, re.match(r"([\d.]+) to ([\d.]+)", self.text("#view")).groups())
+        baseline = np.flatnonzero(self.chart(chart)[CHART_BOTTOM, :, 3] == 255)
+        return int(left + baseline[0] + (time_s - from_s) / (to_s - from_s) * len(baseline) + 0.5), int(y)
+
+    def chart(self, chart=0):
+        return self._pixels(self.all(".chart canvas:first-child")[chart])
+
+    def move(self, point):
+        self._mouse("mouseMoved", point, 0)
+        return self.text("#tip")
+
+    def tap(self, point):
+        for kind, points in (("touchStart", [{"x": point[0], "y": point[1]}]), ("touchEnd", [])):
+            self.driver.execute_cdp_cmd("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+        return self.text("#tip")
+
+    def box(self, selector):
+        return self.js("return arguments[0].getBoundingClientRect()", self.one(selector))
 
     def _mouse(self, kind, point, held, **details):
         event = {"type": kind, "x": point[0], "y": point[1], "modifiers": held, **details}

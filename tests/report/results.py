@@ -35,7 +35,7 @@ def finding(ranks, start_s, end_s, **changes):
     } | changes
 
 
-def made_up(heat, hosts=None, graph=None, budget=None, **changes):
+def made_up(heat, hosts=None, graph=None, budget=None, step_table=None, **changes):
     """Bins are 100 ms wide, and a host has 4 ranks."""
     ranks, bins = next(iter(heat.values())).shape
     summary = {
@@ -54,6 +54,9 @@ def made_up(heat, hosts=None, graph=None, budget=None, **changes):
         "expected": [],
         "unlisted": {"count": 0, "lost_s": 0},
         "warnings": [],
+        "calls": {},
+        "kernels": 0,
+        "terms_s": {},
         "status": "slowed",
         "verdict": "The verdict.",
         "waited_for": [{"rank": 0, "waiting_s": 0.0}],
@@ -64,7 +67,49 @@ def made_up(heat, hosts=None, graph=None, budget=None, **changes):
     if budget:
         budget = {name: np.array(budget.get(name, [0] * ranks), float) for name in TERMS}
         summary["budget"] = {name: values.mean() for name, values in budget.items()} | {"balance_gain_s": 2.5}
-    return Result(summary | changes, hosts, heat, pd.DataFrame(), graph or nx.MultiDiGraph(), budget or {})
+    if step_table:
+        usual_s = float(np.median(step_table["expected_s"]))
+        summary["steps"] = {"count": int(step_table["count"].sum()), "median_s": usual_s, "usual_s": usual_s}
+    graph = graph or nx.MultiDiGraph()
+    return Result(summary | changes, hosts, heat, pd.DataFrame(), graph, budget or {}, step_table or {})
+
+
+def steps_of(durations_s, usual_s, start_s=0.0, count=1):
+    """One after another."""
+    durations_s = np.asarray(durations_s, float)
+    return {
+        "step": np.arange(len(durations_s)) * count,
+        "count": np.full(len(durations_s), count),
+        "start_s": start_s + (np.cumsum(durations_s) - durations_s) * count,
+        "duration_s": durations_s,
+        "expected_s": np.full(len(durations_s), usual_s),
+    }
+
+
+def stack(*names, usual_s, slow_s):
+    """A name such as 'solve:20' has a line in app.c."""
+    parts = (name.rpartition(":") if name[-1].isdigit() and ":" in name else (name, "", "") for name in names)
+    frames = [{"function": name, "file": line and "app.c", "line": line and int(line)} for name, _, line in parts]
+    return {"stack": frames, "usual_s": usual_s, "slow_s": slow_s}
+
+
+def slower_steps(found=None, **changes):
+    """Steps of 50 ms for 10 s. Steps 80 to 99, from 4 to 6 s, take twice as long, as rank 1 rebuilds a table."""
+    values = np.ones((4, 100))
+    values[1, 40:60] = 0.5
+    details = {
+        "cause": "more_work",
+        "steps": [80, 99],
+        "step_terms_s": {"usual": {"computing": 0.04, "transfer": 0.01}, "slow": {"computing": 0.09, "transfer": 0.01}},
+        "functions": [{"function": "rebuild_table", "file": "app.c", "line": 20, "lost_s": 1.0}],
+        "flame": [
+            stack("main:70", "solve:41", usual_s=0.04, slow_s=0.04),
+            stack("main:72", "rebuild_table:20", usual_s=0.0, slow_s=0.05),
+            stack("main:74", "MPI_Allreduce", usual_s=0.01, slow_s=0.01),
+        ],
+    }
+    changes = {"findings": [finding([1], 4, 6, **details | (found or {}))]} | changes
+    return made_up({"calc": values}, step_table=steps_of([0.05] * 80 + [0.1] * 20 + [0.05] * 80, 0.05), **changes)
 
 
 def ending(**changes):

@@ -11,7 +11,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 from gvarp.report.html import write_report
 
 from .browser import CTRL, SHIFT, Page
-from .results import finding, made_up, one_slow_rank
+from .results import finding, made_up, one_slow_rank, slower_steps
 
 # Per text on the page: its colour, and the first colour behind it.
 COLOURS_OF_TEXT = """
@@ -58,8 +58,6 @@ def test_zooming_ranks_stays_on_the_rank_under_the_pointer(opened, across, down)
 
 def test_switching_to_hosts_and_back_keeps_the_zoom(opened):
     page = opened(one_slow_rank())
-    page.one("#finding-1 summary").click()
-    page.one("#reset").click()
     page.drag((0.305, 0.215), (0.595, 0.385))
     assert page.text("#view") == "3.0 to 6.0 s, ranks 21 to 38."
     page.one("#rows [value=hosts]").click()
@@ -115,16 +113,67 @@ def test_every_finding_has_its_own_number_on_the_map(opened, width):
     page.js("document.querySelector('.map').scrollIntoView({block: 'center'})")
     page.all(".numbers span")[11].click()
     assert page.text(".finding[open] .number") == "12"
-    page.one(".finding[open] summary").click()
-    page.one("#marked").click()
+    page.one("#marked").click()  # also while a finding is open
     assert page.text(".numbers") == "" and not page.canvas(layer=1).any()
+
+
+@pytest.mark.parametrize("ranks", [2, 8, 100])
+def test_a_number_is_on_the_row_of_its_rank(opened, ranks):
+    """The first two findings want the same place, and the last has no room before it."""
+    findings = [finding([1], 4, 5), finding([1], 4, 6), finding([ranks - 1], 0, 1)]
+    page = opened(made_up({"calc": np.ones((ranks, 100))}, findings=findings))
+    for number, found in enumerate(findings, 1):
+        tag, (_, y) = page.box(f".numbers :nth-child({number})"), page.point(0, (found["ranks"][0] + 0.5) / ranks)
+        assert tag["top"] + tag["height"] / 2 == pytest.approx(y, abs=3)
+
+
+def test_the_zoom_stays_on_its_rank_and_time_while_the_hand_trembles(opened):
+    page = opened(one_slow_rank(16_000, 300, 7777))
+    x, y = page.point(0.45, 7777.5 / 16_000)
+    for dx, dy in itertools.islice(itertools.cycle([(0, 0), (3, 4), (-2, -3), (4, -4)]), 18):
+        page.notch((x + dx, y + dy), -120, SHIFT | CTRL)
+    from_s, to_s, first, last = map(float, re.findall(r"\d+(?:\.\d+)?", page.text("#view")))
+    assert first <= 7777 <= last < first + 20 and from_s <= 13.5 <= to_s < from_s + 1
+
+
+def test_closing_a_finding_keeps_the_readers_own_zoom(opened):
+    page = opened(one_slow_rank(bins=1000))
+    page.drag((0.1005, 0.205), (0.1995, 0.395))
+    own = page.text("#view")
+    views = []
+    for _ in range(4):  # close, open, close, open
+        page.one("#finding-1 summary").click()
+        views.append(page.text("#view"))
+    assert views[0] == views[2] == own != views[1] == views[3]
+    page.drag((0.2, 0.2), (0.6, 0.6))
+    closer = page.text("#view")
+    page.one("#finding-1 summary").click()
+    assert page.text("#view") == closer and not page.all(".finding[open]")
+
+
+def test_on_a_phone_the_tip_goes_away_and_the_buttons_fit_a_finger(opened):
+    page = opened(slower_steps(), width=390, height=700, touch=True)
+    slow, usual, header = page.on_chart(5.05), page.on_chart(2), (100, 30)
+    assert page.tap(slow).startswith("Step 90: 100 ms") and page.tap(header) == ""
+    assert page.tap(usual) and page.tap(usual) == "" and page.tap(slow)
+    page.js("scrollBy(0, 30)")
+    WebDriverWait(page.driver, 20, 0.02).until(lambda _: page.text("#tip") == "")
+    assert all(page.box(control)["height"] >= 44 for control in ("#reset", "#toolbar label", "#rows", ".to-map"))
+    assert page.fits() and "Ctrl" not in page.text("#help")
+
+
+def test_printing_includes_the_evidence_of_every_finding(opened):
+    page = opened(made_up({"calc": np.ones((2, 10))}, findings=[finding([0], 0, 1)] * 3))
+    visible = "[...document.querySelectorAll('.evidence')].filter(e => e.checkVisibility()).length"
+    page.js(f"addEventListener('beforeprint', () => window.printed = {visible})")
+    page.driver.execute_cdp_cmd("Page.printToPDF", {})
+    assert page.js(f"return [window.printed, {visible}]") == [3, 1]
 
 
 def test_numbers_stay_with_their_units(opened):
     words = "Rank 1 lost 2.5 s, and rank 12 then waited 350 ms for 32 MiB, from 10.25 to 11.75 s. " * 2
     found = finding([1], 0, 1, sentence=words, evidence=words, advice=words)
     page = opened(made_up({"calc": np.ones((2, 10))}, findings=[found], verdict=words, warnings=[words]), width=600)
-    page.one("#finding-1 summary").click()
     count, broken = page.js(BROKEN_QUANTITIES)
     assert count >= 60 and broken == []
 
@@ -141,8 +190,8 @@ def luminance(colour):
 def test_the_theme_follows_the_system_and_all_text_stays_readable(opened):
     """The contrast is that of WCAG's level AA."""
     findings = [finding([0], 0, 1, confidence=confidence) for confidence in ("high", "medium", "low")]
-    page = opened(made_up({"calc": np.ones((2, 10))}, findings=findings, warnings=["Mind `this`."]), dark=True)
-    page.one("#finding-1 summary").click()
+    findings[0] = slower_steps({"links": {"hosts": ["a"], "slowdown": [[None]]}}).summary["findings"][0]
+    page = opened(slower_steps(findings=findings, warnings=["Mind `this`."]), dark=True)
     frames = []
     for dark in (True, False):
         page.set_theme(dark)

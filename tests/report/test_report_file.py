@@ -6,13 +6,10 @@ import zlib
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from gvarp.analysis.base.words import size_range
+from gvarp.analysis.base.words import duration, size_range
 from gvarp.report import html_maps
-from gvarp.report.html import MAX_FINDINGS, write_report
-from gvarp.report.html_paths import MAX_STEPS, heaviest_device_work, heaviest_paths
+from gvarp.report.html import MAX_FINDINGS, heaviest_device_work, write_report
 from gvarp.simulate import Scenario, simulate
 from tests.support import gvarp_cli
 
@@ -42,7 +39,7 @@ def test_the_command_writes_the_same_bytes_every_time_and_maps_only_if_wanted(tm
         gvarp_cli("analyze", "-i", tmp_path / "trace", "-o", out, *flags, env={"PYTHONHASHSEED": seed})
         pages.append((out / "report.html").read_text(encoding="utf-8"))
     assert pages[0] == pages[1] and pages[0].count('class="map"') == 4
-    assert "<script" not in pages[2] and "<canvas" not in pages[2] and "stencil" in pages[2]
+    assert 'class="map"' not in pages[2] and "data-calc" not in pages[2] and "stencil" in pages[2]
     assert not re.search(r"https?:|src=|@import|url\(", pages[0])
 
 
@@ -70,36 +67,23 @@ def test_sure_findings_come_first_and_those_left_out_are_counted(written):
     assert text.count("<details") == MAX_FINDINGS and "3 more findings" in text
 
 
-def test_the_main_loop_is_the_heaviest_path_and_a_detour_counts_only_its_own_time():
-    calls = {"init": (1, 0), "recv": (100, 10), "send": (100, 20), "wait": (100, 300), "reduce": (10, 50)}
-    edges = [("init", "recv", 1, 1), ("recv", "send", 100, 30), ("send", "wait", 100, 40), ("wait", "recv", 90, 900)]
-    edges += [("wait", "reduce", 10, 100), ("reduce", "recv", 9, 5)]
-    loop, detour = heaviest_paths(graph_of(calls, edges))
-    assert (loop.loop, loop.time_ns) == (True, 1300)
-    assert [step.name or step.time_ns for step in loop.steps] == ["wait", 900, "recv", 30, "send", 40]
-    assert (detour.loop, [step.time_ns for step in detour.steps]) == (False, [None, 100, 50, 5, None])
-
-
 def test_a_kernel_is_listed_with_the_site_that_launched_it_most():
     graph = graph_of({"rare": (1, 0), "often": (9, 0)}, [])
     graph.add_node("k", name="stencil", site="", type="device", count=10, time_ns=70)
     graph.add_edges_from([("rare", "k", {"count": 1}), ("often", "k", {"count": 9})], style="dashed", time_ns=0)
-    assert [(step.name, step.site, step.time_ns) for step in heaviest_device_work(graph)] == [("stencil", "often", 70)]
+    (work,) = heaviest_device_work(graph)
+    assert (work["name"], work["site"], work["time_ns"]) == ("stencil", "often", 70)
 
 
-@settings(derandomize=True, deadline=None, max_examples=60)
-@given(
-    st.integers(1, 40),
-    st.dictionaries(st.tuples(st.integers(0, 39), st.integers(0, 39)), st.integers(0, 1000), max_size=60),
-)
-def test_paths_are_short_add_up_and_count_no_time_twice(ring, times_ns):
-    times_ns = {(node, (node + 1) % ring): 100 for node in range(ring)} | times_ns
-    edges = [(str(source), str(target), 1, time_ns) for (source, target), time_ns in times_ns.items()]
-    paths = heaviest_paths(graph_of({str(node): (1, 7) for node in range(40)}, edges))
-    assert 0 < sum(path.time_ns for path in paths) <= sum(times_ns.values()) + 7 * len(set(sum(times_ns, ())))
-    for path in paths:
-        assert sum(step.time_ns or 0 for step in path.steps) == path.time_ns
-        assert len(path.steps) <= 2 * MAX_STEPS + 5 and any(step.kind == "call" for step in path.steps)
+def test_times_have_three_digits():
+    times_s = [0, 4e-8, 0.0009996, 0.0137, 0.99996, 9.996, 1234.4]
+    assert list(map(duration, times_s)) == ["0 s", "40.0 ns", "1.00 ms", "13.7 ms", "1.00 s", "10.0 s", "1,234 s"]
+
+
+def test_the_page_of_16000_ranks_is_under_15_mb_even_if_all_is_noise(written):
+    heat = np.random.default_rng(0).random((16_000, 375), np.float32)
+    assert heat.size * 2 == html_maps.MAX_CELLS
+    assert len(written(made_up({"calc": heat, "comm": heat}))) < 15e6
 
 
 def test_sizes_are_short():

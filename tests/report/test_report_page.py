@@ -36,24 +36,20 @@ def press(page, *keys):
     ActionChains(page.driver).send_keys(*keys).perform()
 
 
-def test_a_click_on_a_finding_shows_its_evidence_and_its_region_on_every_map(opened, simulated):
+def test_the_first_finding_shows_its_evidence_and_its_region_on_every_map(opened, simulated):
     page, found = opened(simulated), simulated.summary["findings"][0]
-    assert page.text("h1").split() == simulated.summary["verdict"].split()
-    assert found["sentence"] in page.text("#finding-1") and "high confidence" in page.text("#finding-1")
-    assert page.text("#finding-1 .more") == ""
-    page.one("#finding-1 summary").click()
-    shown = page.text("#finding-1 .more")
+    assert page.text("h1").split() == simulated.summary["verdict"].replace("`", "").split()
+    assert found["sentence"].replace("`", "") in page.text("#finding-1") and "high confidence" in page.text(".tags")
+    shown = page.text("#finding-1")
     assert found["evidence"].split(". ")[0] in shown and found["advice"].replace("`", "") in shown
     assert found["sites"] and all(site["site"] in shown for site in found["sites"])
     duration_s = simulated.summary["duration_s"]
     region = pytest.approx([2 / duration_s, 4 / duration_s, 5 / 8, 6 / 8], abs=0.03)
     assert extent(page, SELECTED, 1) == region and extent(page, SELECTED, 1, "comm") == region
-    assert page.one("#waited td").text == "5" and "MPI_Waitall" in page.text("#paths")
 
 
 def test_without_javascript_the_verdict_and_the_evidence_are_there(opened, simulated):
     page = opened(simulated, scripts=False)
-    page.one("#finding-1 summary").click()
     text = page.one("body").text
     assert text.split()[:5] == simulated.summary["verdict"].split()[:5]
     assert "waited for a core" in text and "Reset zoom" not in text
@@ -78,7 +74,7 @@ def test_one_slow_rank_of_16000_shows_at_every_zoom(opened):
         assert page.hover(0.45, (top + bottom) / 2).startswith("50% speed\nRank 7777 on node1944")
         page.wheel((0.45, (top + bottom) / 2), -300, SHIFT)
     assert "slowest" not in page.text("#view")
-    page.one("#finding-1 summary").click()
+    page.one("#finding-1 .to-map").click()
     assert page.text("#view") == "25.0 to 65.0 s, ranks 7761 to 7793."
 
 
@@ -94,7 +90,7 @@ def test_drag_wheel_and_reset(opened):
     page.drag((0.305, 0.205), (0.595, 0.395))
     assert page.text("#view") == "3.0 to 6.0 s, ranks 20 to 39."
     assert extent(page, SCALE[50]) == pytest.approx([1 / 3, 2 / 3, 0.5, 0.55], abs=0.01)
-    assert page.hover(0.35, 0.52).splitlines() == ["50% speed", "Rank 30 on node7", "4.0 to 4.1 s"]
+    assert page.hover(0.35, 0.52).splitlines() == ["50% speed", "Rank 30 on node7", "4.0 to 4.1 s", "Part of finding 1"]
     page.drag((0.5, 0.5), (0.5 - 1 / 3, 0.25), SHIFT)
     assert page.text("#view") == "4.0 to 7.0 s, ranks 25 to 44."
     page.one("#reset").click()
@@ -117,9 +113,9 @@ def test_ranks_dealt_out_in_turn_are_grouped_by_host(opened):
 def test_the_keyboard_reaches_everything(opened):
     page = opened(one_slow_rank(8, slow=5))
     press(page, Keys.TAB, Keys.ENTER)
-    assert "Run top there." in page.text("#finding-1")
+    assert page.text("#finding-1 .more") == "" and "Run top there." in page.text("#finding-1")
     press(page, *[Keys.TAB] * 4, Keys.ARROW_DOWN, Keys.ARROW_LEFT)
-    assert page.text("#tip").splitlines() == ["50% speed", "Rank 5 on node1", "4.9 to 5.0 s"]
+    assert page.text("#tip").splitlines()[:3] == ["50% speed", "Rank 5 on node1", "4.9 to 5.0 s"]
     press(page, "+", Keys.PAGE_UP)
     assert page.text("#view") == "2.5 to 7.5 s, ranks 3 to 6."
     press(page, "0")
@@ -131,14 +127,16 @@ def test_names_stay_text_and_fit_a_narrow_window(opened, heatmaps):
     name = "</script><img src=x onerror=alert(1)>'\"&amp;{{7*7}}<!--"
     sites = [{"site": name, "workload": name, "lost_s": 1}, {"site": "k" * 4096, "workload": "", "lost_s": 1}]
     found = finding([0], 0, 1, hosts=[name], sentence=name, evidence=name, advice=name, sites=sites)
-    graph = graph_of({name: (1, 5), "k" * 4096: (1, 5)}, [(name, "k" * 4096, 1, 5)])
+    graph = graph_of({}, [])
+    graph.add_nodes_from([name, "k" * 4096], name=name, site="k" * 4096, type="device", count=1, time_ns=5)
+    path = {"terms_s": {name: 1}, "ranks": [{"rank": 0, "path_s": 1}]}
+    path["sites"] = [{"site": name, "term": name, "path_s": 1}]
     hosts = [name, "\udcff\x00节点" + "h" * 4096, ""]
-    texts = {"command": [name], "run": name, "warnings": [name, hosts[1]], "findings": [found]}
+    texts = {"command": [name], "run": name, "warnings": [name, hosts[1]], "findings": [found], "path": path}
     page = opened(made_up({"calc": np.ones((3, 10))}, hosts, graph, **texts), heatmaps, width=340, height=2400)
-    page.one("#finding-1 summary").click()
     assert not page.all("img")
     assert page.text("#finding-1").count(name) == 6
-    assert all(name in page.text(part) for part in ("#waited", "#paths", ".warnings", "footer"))
+    assert all(name in page.text(part) for part in ("#waited", "#path", "#devices", ".warnings", "footer"))
     assert page.fits()
     if heatmaps:
         assert f"Rank 0 on {name}" in page.hover(0.5, 0.1)
@@ -153,5 +151,4 @@ def test_one_rank_and_one_bin(opened):
 
 def test_a_run_without_any_data_has_no_toolbar(opened):
     page = opened(made_up({"calc": np.full((2, 3), np.nan)}, findings=[finding([0, 1], 0, 0.3)]))
-    page.one("#finding-1 summary").click()
-    assert "There are no maps" in page.text("main") and not page.all("#toolbar, #help, button, script")
+    assert "There are no maps" in page.text("main") and not page.all("#toolbar, #help, button")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from gvarp.report.budget import MAX_BARS, TERMS, budget_bars, write_budget
 from gvarp.report.html_terms import term_charts
 
-from .results import ending, finding, made_up
+from .results import ending, finding, made_up, slower_steps
 
 HEAT = {"calc": np.ones((4, 100))}
 BUSY = [0.0] * 40 + [0.5] * 20 + [0.0] * 40
@@ -33,17 +33,18 @@ def test_the_budget_of_each_rank(opened):
     assert widths[4] == pytest.approx({"compute_s": 0.2, "wait_s": 0.7, "transfer_s": 0.1}, abs=0.01)
     assert widths[0]["compute_s"] == pytest.approx(0.375, abs=0.01) and page.fits()
     text = page.text("#budget")
-    assert "450 steps, of 10.2 ms" in text and "2.50 s sooner" in text and "GPU" not in text
+    assert "computing\n38%" in text and "GPU" not in text and "450 steps, usually of 10.2 ms" in page.text("#steps")
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
 @given(st.integers(1, 5000), st.floats(0, 1))
-def test_the_bars_cover_all_ranks_and_show_the_one_that_they_wait_for(ranks, place):
+def test_the_bars_show_the_culprit_and_the_rank_that_all_wait_for(ranks, place):
+    """The culprit waited for a core, so it computed no more than the others."""
     budget, heavy = {name: np.ones(ranks) for name in TERMS}, int(place * (ranks - 1))
-    budget["compute_s"][heavy] = 2
-    bars = budget_bars(budget)
-    assert len(bars) <= MAX_BARS and [rank for bar in bars for rank in bar.among] == list(range(ranks))
-    assert [bar.rank for bar in bars if bar.times_s["compute_s"] == 2] == [heavy]
+    budget["wait_s"][heavy], culprit = 0, ranks // 3
+    bars = budget_bars(budget, [finding([culprit], 0, 1), *(finding(range(ranks), 0, 1) for _ in range(9))])
+    assert len(bars) <= MAX_BARS and {heavy, culprit} <= {bar.rank for bar in bars}
+    assert bars[0][:2] == ((culprit, "finding 1") if ranks > MAX_BARS else (0, ""))
 
 
 def test_the_budget_file(tmp_path):
@@ -60,8 +61,7 @@ def test_a_selected_finding_shows_its_terms_and_who_intruded(opened):
     details = {"share": 0.8, "other_causes": [{"cause": "gc", "share": 0.2}], "steps": [150, 299]}
     details |= {"intruders": [{"name": "<b>stress", "pid": 4711}], "terms": TERMS_OVER_TIME}
     page = opened(made_up(HEAT, findings=[finding([1], 4, 6, **details)]), width=360)
-    page.one("#finding-1 summary").click()
-    assert " ".join(page.text(".terms").split()) == "run queue 0% → 50% computing 90% → 40% 0 s 10.0 s"
+    assert " ".join(page.text(".terms").split()) == "run queue computing 0 s 10.0 s"
     chart, window, area = (
         page.js("return arguments[0].getBoundingClientRect()", page.one(f".terms {part}"))
         for part in ("svg", "rect", "path")
@@ -69,16 +69,15 @@ def test_a_selected_finding_shows_its_terms_and_who_intruded(opened):
     assert [(window["left"] - chart["left"]) / chart["width"], window["width"] / chart["width"]] == pytest.approx(
         [0.4, 0.2], abs=0.01
     )
-    assert area["height"] == pytest.approx(22, abs=0.5) and page.fits()
+    assert area["height"] == pytest.approx(18, abs=0.5) and page.fits()
     text = page.text("#finding-1")
     assert all(words in text for words in ("<b>stress (pid 4711)", "150 to 299", "gc (20% of the loss)"))
 
 
-@pytest.mark.parametrize(("start_s", "end_s", "inside", "outside"), [(0, 10, 0.1, None), (4.01, 4.01, 0.5, 0.096)])
-def test_terms_of_the_whole_run_and_of_an_instant(start_s, end_s, inside, outside):
+@pytest.mark.parametrize(("start_s", "end_s", "first"), [(0, 10, "computing"), (4.01, 4.01, "run queue")])
+def test_terms_of_the_whole_run_and_of_an_instant(start_s, end_s, first):
     charts = term_charts(finding([0], start_s, end_s, terms=TERMS_OVER_TIME)).charts
-    (chart,) = (chart for chart in charts if chart.name == "run queue")
-    assert (chart.inside, chart.outside) == pytest.approx((inside, outside), abs=0.001)
+    assert len(charts) == 2 and charts[0].name == first
 
 
 @pytest.mark.parametrize("width", [360, 1400])
@@ -96,7 +95,7 @@ def test_a_hang_is_the_first_screen(opened, width):
 def test_a_deadlock_is_called_one_and_an_unfinished_job_is_not_stuck(opened):
     assert "Deadlock" in opened(made_up(HEAT, ending=ending(deadlock=True))).text("#ending")
     text = opened(made_up(HEAT, ending=ending(hung=False, advice=""))).text("main")
-    assert text.startswith("Speed by rank") and "Where the ranks last were" in text and "stuck" not in text
+    assert "What to do" not in text and "Where the ranks last were" in text and "stuck" not in text
 
 
 def is_red(page, selector, style):
@@ -111,6 +110,32 @@ def test_a_loss_under_one_percent_is_not_red(opened, status, lost_s, red):
 
 
 def test_losses_that_are_no_findings_are_told(opened):
-    warm_up = {"label": "warm-up", "ranks": [0, 1], "start_s": 0, "end_s": 0.4, "lost_s": 0.2, "evidence": "Faults."}
-    text = opened(made_up(HEAT, expected=[warm_up], unlisted={"count": 7, "lost_s": 0.03})).text("#others")
-    assert "ranks 0-1, 0 s to 400 ms 200 ms" in text and "7 small slowdowns, of 30.0 ms" in text
+    start = {"label": "start-up", "start_s": 0, "end_s": 0.4, "job_lost_s": 0.2, "sentence": "It read its input."}
+    text = opened(made_up(HEAT, expected=[start], unlisted={"count": 7, "lost_s": 0.03})).text("#others")
+    assert "Start-up\nIt read its input. 200 ms" in text and "7 slowdowns were too small to list, with 30.0 ms" in text
+
+
+def test_a_healthy_run_shows_what_to_fix_on_the_first_screen(opened):
+    hotspots = [{"function": "solve", "file": "app.c", "line": 41, "share": 0.44}]
+    efficiency = {"parallel": 0.71, "load_balance": 0.8, "serialization": 0.93, "transfer": 0.95}
+    fixes = [{"what": "balance", "gain_s": 2, "sentence": "Even work would save 2.00 s."}]
+    page = opened(slower_steps(findings=[], hotspots=hotspots, efficiency=efficiency, first_fixes=fixes), height=700)
+    assert page.text(".words").startswith("What to fix first\nEven work would save 2.00 s.\nHotspots")
+    assert "solve app.c:41 44%" in page.text("#hotspots")
+    assert re.findall(r"\d+%", page.text("#efficiency")) == ["71%", "80%", "93%", "95%"]
+    assert page.box("#efficiency")["bottom"] < 700
+
+
+@pytest.mark.parametrize("count", [3, 32])
+def test_a_network_finding_shows_hosts_against_hosts(opened, count):
+    hosts = [f"<i>node{number}" for number in range(count)]
+    slowdown = [[None if a == b else 4.0 if a == hosts[1] else 1.0 for b in hosts] for a in hosts]
+    page = opened(slower_steps({"hosts": hosts[1:2], "links": {"hosts": hosts, "slowdown": slowdown}}), width=360)
+    cells = page.js(
+        "return [...document.querySelectorAll('.links .used')].map(e => [e.title, getComputedStyle(e).backgroundColor])"
+    )
+    slow = {colour for title, colour in cells if title.startswith("<i>node1 to")}
+    usual = {colour for title, colour in cells if not title.startswith("<i>node1 to")}
+    assert len(cells) == count * (count - 1) and len(slow) == len(usual) == 1 and slow != usual
+    assert "<i>node1 to <i>node0: 4.0 times as long" in dict(cells) and page.fits() and not page.all("i")
+    assert [cell.text for cell in page.all(".links .blamed")] == ["<i>node1"] * 2

@@ -16,16 +16,18 @@ function makeFrame(scene, fullWidth) {
   const hostCharacters = Math.min(scene.longestHost, fullWidth < 700 ? 11 : 21);
   const hostPx = 12 + 7 * hostCharacters;
   const byHost = rows.kind === 'hosts';
-  const left = byHost ? Math.max(hostPx, 44) : Math.max(16 + 7 * String(rows.count - 1).length, 40);
-  const hostsAtRight = !byHost && fullWidth >= 480;
+  const left = Math.max(byHost ? hostPx : 16 + 7 * String(rows.count - 1).length, scene.charts.length ? 52 : 44);
+  const hostsAtRight = !byHost && fullWidth >= 480 && scene.maps.length > 0;
   const width = Math.max(fullWidth - left - (hostsAtRight ? hostPx : 14), 20);
-  const height = scene.maps.length > 2 ? clamp(rows.count * 16, 72, 192) : clamp(rows.count * 26, 110, 256);
+  const height = scene.maps.length > 2 ? clamp(rows.count * 16, 72, 192) : clamp(rows.count * 22, 80, 256);
   const mostAcross = width * devicePixelRatio, mostDown = height / MIN_ROW_PX;
   const xEdges = time.split(mostAcross), yEdges = band.split(mostDown);
   const top = 18;
   return {
     left, top, width, height, fullWidth, fullHeight: top + height + 24, hostCharacters, hostsAtRight,
     mostAcross, mostDown, xEdges, yEdges,
+    fromS: time.first * layout.columnMs / 1000,
+    toS: (time.first + time.count) * layout.columnMs / 1000,
     across: xEdges.length - 1,
     down: yEdges.length - 1,
     xOfTime: seconds => left + (seconds * 1000 / layout.columnMs - time.first) / time.count * width,

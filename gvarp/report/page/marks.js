@@ -22,33 +22,51 @@ function boxesOf({frame, band, rows}, finding) {
   return boxes;
 }
 
-// The free place nearest to `wanted`, in steps of a tag's size. With none left on the map, it is the wanted place.
+// The free place nearest to `wanted`, in steps of a tag's size. With none left on the panel, it is the wanted place.
 function freePlace(wanted, taken, frame) {
   const clashes = ({x, y}) => taken.some(tag => Math.abs(tag.x - x) < TAG.width && Math.abs(tag.y - y) < TAG.height);
   if (!clashes(wanted)) return wanted;
   const places = [];
   for (let y = wanted.y % TAG.height; y <= frame.fullHeight - TAG.height; y += TAG.height) {
     for (let x = wanted.x % TAG.width; x <= frame.fullWidth - TAG.width; x += TAG.width) {
-      // A tag would rather move along time, where it stays beside its ranks.
-      places.push({x, y, distance: Math.hypot(x - wanted.x - 1, 3 * (y - wanted.y))});
+      // A tag leaves the row of its ranks only when that is full.
+      places.push({x, y, distance: Math.abs(x - wanted.x - 1) + frame.fullWidth * Math.abs(y - wanted.y)});
     }
   }
   return places.sort((a, b) => a.distance - b.distance).find(place => !clashes(place)) ?? wanted;
 }
 
-// Numbers each finding on its own map. A click on a number selects the finding.
-function placeTags({frame, marks}, map) {
+// On a chart, a number stands above the finding's start. On the finding's map it is level with its first rank, and
+// before the region if there is room, so that it hides none of it.
+function wantedPlace(panel, {finding, boxes: [box]}) {
+  const frame = frameOf(panel), most = frame.fullWidth - TAG.width;
+  if (panel.rows) {
+    const inView = finding.end_s >= frame.fromS && finding.start_s <= frame.toS;
+    return inView && {x: Math.round(clamp(frame.xOfTime(finding.start_s), frame.left, most)), y: frame.top - 6 - TAG.height};
+  }
+  if (finding.map !== panel || !box) return null;
+  const x = box.x - TAG.width >= frame.left ? box.x - TAG.width : box.x + MARK_GAP_PX;
+  return {x: Math.round(Math.min(x, most)), y: Math.round(box.y + MARK_GAP_PX + (frame.height / frame.down - TAG.height) / 2)};
+}
+
+// A click on a number selects the finding.
+function placeTags({marks}, panel) {
   const taken = [];
-  map.tags.replaceChildren();
-  for (const mark of marks.filter(({finding, boxes}) => finding.map === map && boxes.length)) {
-    const {finding, boxes: [box]} = mark;
-    const x = Math.round(Math.min(box.x - 1, frame.fullWidth - TAG.width)), y = Math.round(Math.max(box.y - TAG.height, 0));
-    taken.push(mark.tag = freePlace({x, y}, taken, frame));
+  panel.tags.replaceChildren();
+  for (const mark of marks) {
+    const {finding} = mark, wanted = wantedPlace(panel, mark);
+    if (!wanted) continue;
+    const place = freePlace(wanted, taken, frameOf(panel));
+    taken.push(place);
+    if (!panel.rows) mark.tag = place;
     const tag = Object.assign(document.createElement('span'), {className: finding.tone, textContent: finding.number});
-    tag.style.cssText = `left:${mark.tag.x}px;top:${mark.tag.y}px;width:${TAG.width - 1}px;height:${TAG.height - 1}px`;
+    tag.style.cssText = `left:${place.x}px;top:${place.y}px;width:${TAG.width - 1}px;height:${TAG.height - 1}px`;
     tag.addEventListener('pointerdown', event => event.stopPropagation());
-    tag.addEventListener('click', () => finding.element.toggleAttribute('open'));
-    map.tags.append(tag);
+    tag.addEventListener('click', () => {
+      select(finding);
+      finding.element.firstElementChild.scrollIntoView({block: 'nearest'});
+    });
+    panel.tags.append(tag);
   }
 }
 
@@ -83,6 +101,6 @@ function drawMarks(scene, map) {
     const width = frame.width / frame.across, height = frame.height / frame.down;
     const x = frame.left + cursor.x * width, y = frame.top + cursor.y * height;
     Object.assign(pen, {fillStyle: '#ffffff70'}).fillRect(Math.floor(x + width / 2), frame.top, 1, frame.height);
-    outline(x - 1.5, y - 1.5, width + 3, height + 3);
+    if (!cursor.panel.rows) outline(x - 1.5, y - 1.5, width + 3, height + 3);
   }
 }

@@ -1,7 +1,10 @@
-// The view that all maps share: what it shows, how it changes, and its words.
+// The view that all panels share, which are the charts of steps and the maps: what it shows, and how it changes.
 
-const byId = id => document.getElementById(id);
-const scene = {maps: [], marks: [], selected: null, cursor: null, dragged: null, held: null, framed: null};
+const REST_PX = 12;  // a hand that turns the wheel moves the pointer this far without meaning to
+const scene = {maps: [], charts: [], marks: [], selected: null, cursor: null, dragged: null, held: null, framed: null, left: null};
+const panels = () => [...scene.charts, ...scene.maps];
+const frameOf = panel => panel.rows ? scene.chartFrame : scene.frame;
+const viewOf = () => [scene.time, scene.band].flatMap(span => [span.start, span.length]);
 let framePending = false, viewChanged = true;
 
 function redraw(view = true) {
@@ -12,13 +15,12 @@ function redraw(view = true) {
 
 function render() {
   if (viewChanged) {
-    scene.frame = makeFrame(scene, byId('viewer').clientWidth);
-    const marked = scene.selected ? [scene.selected] : byId('marked')?.checked ? scene.layout.findings : [];
-    scene.marks = marked.map(finding => ({finding, boxes: boxesOf(scene, finding)}));
-    for (const map of scene.maps) {
-      drawMap(scene, map);
-      placeTags(scene, map);
-    }
+    scene.frame = makeFrame(scene, panels()[0].element.clientWidth);
+    scene.chartFrame = makeChartFrame(scene);
+    scene.marks = (byId('marked')?.checked ? scene.layout.findings : []).map(finding => ({finding, boxes: boxesOf(scene, finding)}));
+    for (const chart of scene.charts) drawChart(scene, chart);
+    for (const map of scene.maps) drawMap(scene, map);
+    for (const panel of panels()) placeTags(scene, panel);
     byId('view').textContent = describeView();
     // A button that is really disabled would drop the keyboard's focus.
     byId('reset').setAttribute('aria-disabled', scene.time.whole && scene.band.whole);
@@ -29,63 +31,45 @@ function render() {
     cursor.x = partAt(cursor.across, frame.across);
     cursor.y = partAt(cursor.down, frame.down);
   }
+  for (const chart of scene.charts) drawChartOverlay(scene, chart);
   for (const map of scene.maps) drawMarks(scene, map);
   showTip();
 }
 
-function timeSpanText(firstColumn, endColumn) {
-  const ms = scene.layout.columnMs;
-  return `${timeText(firstColumn * ms, ms)} to ${timeText(endColumn * ms, ms)}\u00a0s`;
-}
-
 function describeView() {
-  const {time, band, rows, frame} = scene, count = number => number.toLocaleString('en');
+  const {time, band, rows, frame} = scene, when = timeSpanText(time.first, time.first + time.count);
+  if (!scene.maps.length) return `${when}.`;
   const noun = (rows.kind === 'hosts' ? 'host' : 'rank') + (band.total > 1 ? 's' : '');
-  const shown = band.whole ? `${count(band.total)} ${noun}`
+  const shown = band.whole ? `${grouped(band.total)} ${noun}`
     : rows.kind === 'ranks' ? `ranks ${band.first} to ${band.first + band.count - 1}`
-    : `${count(band.count)} of ${count(band.total)} ${noun}`;
+    : `${grouped(band.count)} of ${grouped(band.total)} ${noun}`;
   const rowsMerged = Math.ceil(band.count / frame.down), columnsMerged = Math.ceil(time.count / frame.across);
-  const notes = [`${timeSpanText(time.first, time.first + time.count)}, ${shown}.`];
-  if (rowsMerged > 1) notes.push(`A row shows the slowest rank of up to ${count(rowsMerged)}${rows.kind === 'hosts' ? ' hosts' : ''}.`);
+  const notes = [`${when}, ${shown}.`];
+  if (rowsMerged > 1) notes.push(`A row shows the slowest rank of up to ${grouped(rowsMerged)}${rows.kind === 'hosts' ? ' hosts' : ''}.`);
   else if (rows.kind === 'hosts') notes.push('A row shows the slowest rank of its host.');
-  if (columnsMerged > 1) notes.push(`A column is the mean of up to ${count(columnsMerged)} bins.`);
+  if (columnsMerged > 1) notes.push(`A column is the mean of up to ${grouped(columnsMerged)} bins.`);
   return notes.join(' ');
 }
 
 // The columns and rows of the merged cell at a place on a map, and the rank that gives it its colour.
-function cellAt({map, across, down}) {
+function cellAt({panel, across, down}) {
   const {frame, layout, rows, held} = scene;
   const around = (edges, fraction) => edges.subarray(partAt(fraction, edges.length - 1)).slice(0, 2);
   const columns = around(scene.time.split(frame.mostAcross), across), band = around(scene.band.split(frame.mostDown), down);
-  return {columns, band, ...slowestIn(map.cells, layout.columns, rows, columns, band, held?.rank)};
+  return {columns, band, ...slowestIn(panel.cells, layout.columns, rows, columns, band, held?.rank)};
 }
 
-// Zooming holds on to the rank that the tip names, for as long as the pointer rests.
+// Zooming holds on to the time and the rank at which it began, until the pointer goes elsewhere or the view is changed
+// in another way. Zoomed out, a pixel is many ranks, so aiming anew at each notch would lose the rank.
 function zoomAt(at, timeFactor, bandFactor) {
-  const {time, band, frame, held, rows} = scene, cell = cellAt(at), heldRow = rows.rowOfRank[held?.rank];
-  const rests = held?.down === at.down && heldRow >= cell.band[0] && heldRow < cell.band[1];
-  scene.held = {rank: rests ? held.rank : cell.rank, down: at.down};
-  if (timeFactor !== 1) time.zoom(timeFactor, at.across, time.first + partAt(at.across, time.count), frame.mostAcross);
-  if (bandFactor !== 1) band.zoom(bandFactor, at.down, rows.rowOfRank[scene.held.rank], frame.mostDown);
+  const {time, band, frame, rows} = scene, last = scene.held, {width, height} = frameOf(at.panel);
+  const rests = last?.panel === at.panel && String(last.view) === String(viewOf())
+    && Math.hypot((at.across - last.across) * width, (at.down - last.down) * height) <= REST_PX;
+  const {column, rank} = rests ? last : {column: time.first + partAt(at.across, time.count), rank: at.panel.rows ? null : cellAt(at).rank};
+  if (timeFactor !== 1) time.zoom(timeFactor, at.across, column, frame.mostAcross);
+  if (bandFactor !== 1 && rank !== null) band.zoom(bandFactor, at.down, rows.rowOfRank[rank], frame.mostDown);
+  scene.held = {...at, column, rank, view: viewOf()};
   redraw();
-}
-
-function showTip() {
-  const {cursor, frame, layout} = scene, tip = byId('tip');
-  tip.hidden = !cursor || Boolean(scene.dragged);
-  if (tip.hidden) return;
-  const {columns, rank, code, among} = cellAt(cursor);
-  const others = among === 1 ? '' : code ? `, the slowest of ${among}` : `, and ${among - 1} more`;
-  tip.textContent = [
-    code ? `${101 - code}% speed` : 'No data',
-    `Rank ${rank} on ${shortened(layout.hosts[layout.hostOfRank[rank]], 120)}${others}`,
-    timeSpanText(...columns),
-  ].join('\n');
-  const box = cursor.map.element.getBoundingClientRect(), page = document.documentElement;
-  const x = box.left + frame.left + cursor.across * frame.width, y = box.top + frame.top + cursor.down * frame.height;
-  const beside = (at, size, room) => `${Math.max(at + 16 + size > room ? at - 16 - size : at + 16, 2)}px`;
-  tip.style.left = beside(x, tip.offsetWidth, page.clientWidth);
-  tip.style.top = beside(y, tip.offsetHeight, page.clientHeight);
 }
 
 function reset() {
@@ -107,10 +91,26 @@ function showRegion(finding) {
     if (2 * length > span.total) span.set(0, span.total);
     else span.set((from + to - length) / 2, length);
   };
-  const [first, end] = rowsAround(finding.ranks);
+  const [first, end] = finding.ranks.length ? rowsAround(finding.ranks) : [0, scene.band.total];
   const columnS = scene.layout.columnMs / 1000;
-  frameAround(scene.time, finding.start_s / columnS, finding.end_s / columnS, 60);
+  frameAround(scene.time, finding.start_s / columnS, finding.end_s / columnS, scene.maps.length ? 60 : scene.time.total / 8);
   frameAround(scene.band, first, end, 33);
+  redraw();
+}
+
+// Opening a finding goes to it. Closing it goes back to the view before, unless the reader has zoomed since.
+function select(finding) {
+  const {left, time, band, rows} = scene;
+  const back = left?.rows === rows && String(left.to) === String(viewOf()) ? left.from : viewOf();
+  scene.selected = finding;
+  for (const other of scene.layout.findings) other.element.open = other === finding;
+  if (finding) {
+    showRegion(finding);
+  } else {
+    time.set(back[0], back[1]);
+    band.set(back[2], back[3]);
+  }
+  scene.left = finding && {rows, from: back, to: viewOf()};
   redraw();
 }
 
