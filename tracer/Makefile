@@ -18,7 +18,7 @@ LINK += $(SANITIZER)
 endif
 
 LIBRARY_SOURCES := $(filter-out launcher/% plugins/%,$(wildcard */*.c))
-LAUNCHER_SOURCES := $(wildcard launcher/*.c) cuda/search.c device/json.c device/parameter_file.c \
+LAUNCHER_SOURCES := $(wildcard launcher/*.c) cuda/search.c device/json.c device/parameter_file.c stacks/snapshot.c \
     $(patsubst %,core/%.c,chunk clock counters crc descriptor identity launchers papi room scheduler secrets text unwind)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
@@ -26,10 +26,10 @@ PLUGINS := $(patsubst plugins/%.c,$(BUILD)/lib/libgvarp-%.so,$(wildcard plugins/
 
 all: $(BUILD)/bin/jsirun $(BUILD)/lib/libgvarp.so $(PLUGINS)
 
-# -z now: no symbol is looked up in the middle of a timed call or a signal handler.
+# -z now: no symbol is looked up in the middle of a timed call or a signal handler. stacks/unwinding.c explains --wrap and libgcc_eh.
 $(BUILD)/lib/libgvarp.so: $(call objects,$(LIBRARY_SOURCES))
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,now,-z,nodelete -o $@ $^ $(LINK)
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,now,-z,nodelete,--wrap=abort -o $@ $^ -lgcc_eh $(LINK)
 
 $(PLUGINS): $(BUILD)/lib/libgvarp-%.so: $(BUILD)/obj/plugins/%.o
 	@mkdir -p $(@D)

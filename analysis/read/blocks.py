@@ -56,6 +56,7 @@ class Block:
     process_samples: Columns = _side_table(Table.PROCESS_SAMPLES)
     intruders: Columns = _side_table(Table.INTRUDERS)
     activities: Columns = _side_table(Table.ACTIVITIES)
+    stack_samples: Columns = _side_table(Table.STACK_SAMPLES)
     connections: Columns = _side_table(Table.CONNECTIONS)
     ports: Columns = _side_table(Table.PORTS)
 

@@ -14,6 +14,7 @@ static const int64_t known_columns[GV_TABLES] = {
     [GV_TABLE_PROCESS_SAMPLES] = sizeof(struct gv_process_samples) / 8,
     [GV_TABLE_INTRUDERS] = sizeof(struct gv_intruders) / 8,
     [GV_TABLE_ACTIVITIES] = sizeof(struct gv_activities) / 8,
+    [GV_TABLE_STACK_SAMPLES] = sizeof(struct gv_stack_samples) / 8,
     [GV_TABLE_CONNECTIONS] = sizeof(struct gv_connections) / 8,
     [GV_TABLE_PORTS] = sizeof(struct gv_ports) / 8,
     [GV_TABLE_SLICES] = sizeof(struct gv_slices) / 8,

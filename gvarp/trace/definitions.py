@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 # Far enough from the ends of int64 that sums and differences of times cannot overflow.
 MAX_TIME_NS = 1 << 62
+_STACK_LINES = tuple(b'{"type":"%s"' % kind for kind in (b"stack", b"code", b"function", b"line"))
 
 
 class Location(NamedTuple):
@@ -178,11 +179,14 @@ class Definitions:
     tasks: dict[int, Task] = field(default_factory=dict)
     labels: dict[int, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    stack_lines: list[bytes] = field(default_factory=list)  # they are many, so stacks.py parses them when needed
 
     def read(self, payload: bytes) -> None:
         try:
             for line in payload.split(b"\n"):
-                if line.strip():
+                if line.startswith(_STACK_LINES):
+                    self.stack_lines.append(line)
+                elif line.strip():
                     self._add(line)
         except (KeyError, TypeError, ValueError) as error:
             raise Damaged("a definition is incomplete") from error

@@ -8,7 +8,7 @@ from ..native import ffi, lib
 from .chunks import Chunk, read_payload
 from .columns import Columns, Damaged, Ints, Payload, raise_damage
 from .files import Process
-from .format import MAX_RANKS, Activity, ChunkKind, Encoding, Role, StreamState, Table
+from .format import MAX_RANKS, Activity, ChunkKind, Encoding, Role, StreamState, Table, Whose
 
 HOST_TABLES = (Table.CALLS, Table.OPERATIONS, Table.SAMPLES, Table.COUNTERS)
 DEVICE_TABLES = (Table.DEVICE, Table.DEVICE_SAMPLES)
@@ -17,6 +17,7 @@ EVIDENCE_TABLES = (
     Table.PROCESS_SAMPLES,
     Table.INTRUDERS,
     Table.ACTIVITIES,
+    Table.STACK_SAMPLES,
     Table.CONNECTIONS,
     Table.PORTS,
 )
@@ -109,6 +110,8 @@ def _check_evidence(tables: dict[Table, Columns], bounds: Bounds) -> None:
         "task": (1, bounds.usable_tasks),
         "label": (0, bounds.usable_labels),
         "node": (0, bounds.usable_nodes),
+        "whose": (min(Whose), max(Whose)),
+        "blocked": (0, 1),
         "kind": (min(Activity), max(Activity)),
     }
     for columns in tables.values():

@@ -86,6 +86,7 @@ enum gv_table {
     GV_TABLE_PROCESS_SAMPLES = 8,
     GV_TABLE_INTRUDERS = 9,
     GV_TABLE_ACTIVITIES = 10,
+    GV_TABLE_STACK_SAMPLES = 11,
     GV_TABLE_CONNECTIONS = 13,
     GV_TABLE_PORTS = 14,
     GV_TABLE_SLICES = 15,
@@ -258,6 +259,23 @@ struct gv_intruders {
     int64_t cpu;
     int64_t task; /* a task's id in this file */
     int64_t cpu_ns;
+};
+
+enum gv_whose {
+    GV_WHOSE_MAIN = 1,   /* the process's first thread */
+    GV_WHOSE_THREAD = 2, /* any other of its threads */
+    GV_WHOSE_WORKER = 3  /* the first thread of a child that runs the same Python, such as a loader's worker */
+};
+
+/* Where a thread was at `time_ns`. Since version 3. */
+struct gv_stack_samples {
+    int64_t time_ns;
+    int64_t span_ns; /* the time that the sample stands for: CPU time, or else time spent blocked */
+    int64_t stack;   /* a stack's id in this file */
+    int64_t tid;
+    int64_t whose;
+    int64_t blocked; /* 1 if the thread slept in the kernel */
+    int64_t node;    /* the traced call that it was in, or 0 */
 };
 
 /* Since version 3, one process on each host of a job writes the next two tables. */

@@ -50,6 +50,7 @@ _EVIDENCE_DEFAULTS: dict[Table, Rows] = {
         ("throttled_ns", "steal_ns", "interrupt_ns", "resident_bytes", "read_bytes", "swapped_bytes"), -1
     ),
     Table.PORTS: {"wait_ticks": -1, "link_mbit_s": -1},
+    Table.STACK_SAMPLES: {"whose": 1},
     Table.ACTIVITIES: {"calls": 1},
 }
 
@@ -117,6 +118,17 @@ class TraceWriter:
 
     def label(self, text: str) -> int:
         return self._id("label", text=text)
+
+    def stack(self, frames: Iterable[Frame | PythonFrame]) -> int:
+        """The id of a sampled stack, whose frames are given outermost first."""
+        stack = 0
+        for frame in frames:
+            if isinstance(frame, PythonFrame):
+                owner, at = -self._id("code", function=frame.function, file=frame.file), frame.line
+            else:
+                owner, at = self._id("module", path=frame.path, build_id=frame.build_id), frame.offset
+            stack = self._id("stack", caller=stack, frames=[(owner, at)])
+        return stack
 
     def write_calls(
         self,
@@ -258,7 +270,7 @@ class TraceWriter:
         text = json.dumps({key: _cut(value) if isinstance(value, str) else value for key, value in keys.items()})
         if text not in known:
             known[text] = len(known) + 1
-            self._append(f'{{"type": "{type_}", "id": {known[text]}, {text[1:]}')
+            self._append(f'{{"type":"{type_}","id":{known[text]},{text[1:]}')
         return known[text]
 
     def _append(self, line: str) -> None:

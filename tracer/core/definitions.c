@@ -26,7 +26,8 @@ GV_AFTER_FORK {
 bool gv_definitions_inheritable(void) { return !inheritance.failed; }
 
 static void keep_for_children(const struct gv_text *line) {
-    static const char *const own_types[] = {"{\"type\":\"process\"", "{\"type\":\"warning\"", "{\"type\":\"label\"", "{\"type\":\"task\""};
+    static const char *const own_types[] = {"{\"type\":\"process\"", "{\"type\":\"warning\"", "{\"type\":\"label\"", "{\"type\":\"task\"",
+        "{\"type\":\"stack\"", "{\"type\":\"code\"", "{\"type\":\"function\"", "{\"type\":\"line\""};
     for (size_t i = 0; i < GV_LENGTH(own_types); i++)
         if (line->failed || !strncmp(line->data, own_types[i], strlen(own_types[i]))) return;
     inheritance.failed |= inheritance.length + line->length > MAX_INHERITED_BYTES;

@@ -24,6 +24,7 @@ static const struct {
     {GV_TABLE_PROCESS_SAMPLES, COLUMNS_OF(gv_process_samples)},
     {GV_TABLE_INTRUDERS, COLUMNS_OF(gv_intruders)},
     {GV_TABLE_ACTIVITIES, COLUMNS_OF(gv_activities)},
+    {GV_TABLE_STACK_SAMPLES, COLUMNS_OF(gv_stack_samples)},
     {GV_TABLE_CONNECTIONS, COLUMNS_OF(gv_connections)},
     {GV_TABLE_PORTS, COLUMNS_OF(gv_ports)},
 };

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "core/definitions.h"
+#include "core/fork.h"
 
 static const char *const runtimes[] = {
     "libmpi.", "libmpi_", "libmpi-", "libmpich", "libmpifort", "libmpicxx", "libfmpich", "libopen-pal", "libopen-rte",
@@ -15,6 +16,8 @@ static const char *const runtimes[] = {
 static const char *const interpreters[] = {"python", "libpython", "libpypy", "_cffi_backend", "_ctypes.", "libffi.", "libffi-"};
 
 static struct gv_module *modules;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* never held while waiting for the loader's */
+GV_HELD_AT_FORK(lock);
 
 static bool starts_with_any(const char *name, const char *const *prefixes, size_t count) {
     for (size_t i = 0; i < count; i++)
@@ -79,9 +82,11 @@ static int visit(struct dl_phdr_info *file, size_t size, void *data) {
     (void)size;
     struct search *search = data;
     if (!contains(file, search->address)) return 0;
+    pthread_mutex_lock(&lock);
     struct gv_module *module = modules;
     while (module && (module->bias != file->dlpi_addr || strcmp(module->loaded_name, file->dlpi_name))) module = module->next;
     search->found = module ? module : add_module(file);
+    pthread_mutex_unlock(&lock);
     return 1;
 }
 
@@ -94,11 +99,15 @@ struct gv_module *gv_module_at(const void *address) {
 uint32_t gv_module_id(struct gv_module *module) {
     static uint32_t count;
     if (module->id) return module->id;
-    module->id = ++count;
-    struct gv_text line = {0};
-    gv_text_printf(&line, "{\"type\":\"module\",\"id\":%u", module->id);
-    gv_text_field(&line, "path", module->path);
-    gv_text_field(&line, "build_id", module->build_id);
-    gv_define(&line);
+    pthread_mutex_lock(&lock);
+    if (!module->id) {
+        struct gv_text line = {0};
+        gv_text_printf(&line, "{\"type\":\"module\",\"id\":%u", ++count);
+        gv_text_field(&line, "path", module->path);
+        gv_text_field(&line, "build_id", module->build_id);
+        gv_define(&line);
+        module->id = count;
+    }
+    pthread_mutex_unlock(&lock);
     return module->id;
 }

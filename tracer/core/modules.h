@@ -1,4 +1,4 @@
-/* Which file an address lies in. The caller locks. */
+/* Which file an address lies in. */
 #pragma once
 #include "core/base.h"
 
@@ -12,7 +12,7 @@ struct gv_module {
     struct gv_module *next;
     uintptr_t bias; /* from an address in the ELF file to one in memory */
     enum gv_module_role role;
-    uint32_t id; /* 0 until a node uses it */
+    _Atomic uint32_t id; /* 0 until a node or a stack uses it */
     char build_id[129];
     char *loaded_name, *path;
 };

@@ -24,6 +24,7 @@
 #include "names/names.h"
 #include "network/network.h"
 #include "python/hooks.h"
+#include "stacks/hooks.h"
 
 #define PERIOD_NS 900000000LL /* with the writing itself, under a second */
 #define EARLY_NS 50000000     /* being awake anyway, the writer may flush this much too soon */
@@ -91,12 +92,14 @@ static void drain_rings(bool all) {
     }
     gv_device_drain(all);
     gv_drain_activities(all);
+    gv_drain_stacks();
     if (all) gv_write_evidence();
 }
 
 /* After main calls pthread_exit, the process ends with its last thread, which must not be this one. */
 static bool retire(void) {
     if (atomic_exchange(&pause_asked, false)) {
+        gv_sampler_stop(true);
         running = false;
         return true;
     }
@@ -104,7 +107,7 @@ static bool retire(void) {
     pthread_mutex_lock(&lifetime_lock);
     running = false; /* first, so that a thread which arrives now is either seen below or starts a new writer */
     bool needed = gv_any_thread_attached() || flushes_asked != flushes_done;
-    if (!needed) drain_rings(true);
+    if (!needed) gv_sampler_stop(true), drain_rings(true);
     running = needed;
     pthread_mutex_unlock(&lifetime_lock);
     return !needed;
@@ -119,6 +122,7 @@ static void sleep_until(uint32_t seen_wakes, int64_t deadline_ns) {
 
 static void write_until_done(void) {
     gv_observer_start(watches_files);
+    gv_sampler_start();
     for (int64_t due_ns = 0; gv_tracing();) {
         uint32_t seen_wakes = gv_writer_wakes, asked = flushes_asked;
         enum gv_flush kind = flush_kind;
@@ -142,6 +146,7 @@ static void write_until_done(void) {
         if (gv_tracing()) sleep_until(seen_wakes, gv_least(due_ns, observation_ns));
     }
     gv_stop_recording();
+    gv_sampler_stop(gv_process.main_thread_ended);
     flushes_done++;
     gv_futex_wake(&flushes_done);
 }

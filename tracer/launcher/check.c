@@ -9,6 +9,7 @@
 #include "core/unwind.h"
 #include "cuda/search.h"
 #include "launcher/launcher.h"
+#include "stacks/snapshot.h"
 
 static const char *yes_or_no(bool value) { return value ? "yes" : "no"; }
 
@@ -28,6 +29,9 @@ void gv_print_check(const char *library, const char *events) {
     struct gv_descriptor schedstat = {0};
     gv_open_schedstat(&schedstat);
     printf("scheduler: %s\n", yes_or_no(gv_read_queue_ns(&schedstat) >= 0));
+    struct gv_camera camera = {0};
+    printf("stacks: %s\n", yes_or_no(!gv_camera_open(&camera, 0)));
+    gv_camera_close(&camera);
     printf("papi: %s\n", yes_or_no(gv_papi_load()));
     struct gv_text missing = {0};
     gv_choose_counters(events, true, &missing);

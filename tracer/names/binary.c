@@ -66,7 +66,7 @@ uint64_t gv_find_functions(struct gv_binary *binary, uint64_t offset) {
         if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || symbol->st_shndx == SHN_UNDEF) continue;
         struct gv_place *place = gv_place_from(binary, symbol->st_value);
         for (; place < end && place->address - symbol->st_value < symbol->st_size; place++)
-            place->function_address = symbol->st_value, place->function_name = symbol->st_name;
+            place->function_address = symbol->st_value, place->function_bytes = symbol->st_size, place->function_name = symbol->st_name;
     }
     return count ? offset + sizeof symbols : UINT64_MAX;
 }

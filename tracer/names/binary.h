@@ -6,7 +6,7 @@
 
 struct gv_place {
     uint64_t address; /* of the call's last byte */
-    uint64_t function_address;
+    uint64_t function_address, function_bytes;
     uint32_t function_name; /* where it lies in the string table, or 0 */
     uint32_t line;
     char *file;

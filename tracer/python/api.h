@@ -18,11 +18,13 @@ struct py_builtin_module {
     void *(*definition)(void);
 };
 
-/* The first three need no GIL. */
+/* The first five need no GIL. */
 #define PY_SYMBOLS(X)                                                                   \
     X(int, Py_IsInitialized, (void))                                                    \
     X(int, Py_AddPendingCall, (int (*)(void *), void *))                                \
     X(const char *, PyGILState_GetThisThreadState, (void))                              \
+    X(const char *, PyInterpreterState_Main, (void))                                    \
+    X(const char *, PyInterpreterState_ThreadHead, (const void *))                      \
     X(int, PyGILState_Ensure, (void))                                                   \
     X(void, PyGILState_Release, (int))                                                  \
     X(void, Py_IncRef, (py_object *))                                                   \

@@ -7,13 +7,14 @@
 #include "core/state.h"
 #include "python/api.h"
 #include "python/redirect.h"
+#include "stacks/hooks.h"
 
 #define THREADS_FIELD 20
 #define MAX_LINE_BYTES 2048
 
 static FILE *(*real_open)(const char *path, const char *mode);
 
-/* A stream with the same line, but for two threads fewer; or NULL. */
+/* A stream with the same line, but without the tracer's threads; or NULL. */
 static FILE *without_writer(FILE *original) {
     char line[MAX_LINE_BYTES], *rest;
     char *field = fgets(line, sizeof line, original) ? strrchr(line, ')') : NULL; /* the second field ends there */
@@ -21,7 +22,7 @@ static FILE *without_writer(FILE *original) {
     FILE *changed = field ? fmemopen(NULL, MAX_LINE_BYTES, "w+") : NULL;
     if (!changed) return NULL;
     long threads = strtol(field, &rest, 10);
-    fprintf(changed, "%.*s %ld%s", (int)(field - line), line, threads - 2, rest);
+    fprintf(changed, "%.*s %ld%s", (int)(field - line), line, threads - 2 * (1 + gv_sampler_runs()), rest);
     rewind(changed);
     return changed;
 }

@@ -7,31 +7,27 @@
 #include "core/record.h"
 #include "core/text.h"
 
-#define MAX_HEADER_BYTES 256 /* of a frame or a code object, as far as it is read */
-#define AT(type, object, offset) (*(type const *)((object) + (offset)))
-#define POINTER_TAG 3 /* 3.14 keeps flags in a reference's lowest bits */
-
-static GV_COLD bool copy(void *to, const char *from, size_t bytes) {
+GV_COLD bool py_copy(int pid, void *to, const char *from, size_t bytes) {
     GV_PROTECT_CALLER;
     static _Atomic bool refused;
     struct iovec local = {to, bytes}, remote = {(void *)from, bytes};
     if (refused) return false;
-    ssize_t copied = process_vm_readv(getpid(), &local, 1, &remote, 1, 0);
-    if (copied < 0 && (errno == EPERM || errno == ENOSYS) && !atomic_exchange(&refused, true))
-        gv_warn("the Python stack of a stuck rank is not recorded. Allow process_vm_readv in the container's seccomp profile.");
+    ssize_t copied = process_vm_readv(pid ? pid : getpid(), &local, 1, &remote, 1, 0);
+    if (copied < 0 && (!pid || pid == getpid()) && (errno == EPERM || errno == ENOSYS) && !atomic_exchange(&refused, true))
+        gv_warn("Python's stacks are not sampled, nor recorded for a stuck rank. Allow process_vm_readv in the container's seccomp profile.");
     return copied == (ssize_t)bytes;
 }
 
 /* Where the bytes at `address` can be read, or NULL. */
 GV_INLINE const char *view(const struct py_walk *walk, const char *address, size_t bytes, void *buffer) {
     if (walk->own || !address) return address;
-    return copy(buffer, address, bytes) ? buffer : NULL;
+    return py_copy(walk->pid, buffer, address, bytes) ? buffer : NULL;
 }
 
 static const char *pointer_at(const struct py_walk *walk, const char *object, int offset) {
     void *buffer;
     const char *field = object ? view(walk, object + offset, sizeof buffer, &buffer) : NULL;
-    return field ? AT(char *, field, 0) : NULL;
+    return field ? PY_AT(char *, field, 0) : NULL;
 }
 
 const char *py_own_state(void) { return py.Py_IsInitialized() ? py.PyGILState_GetThisThreadState() : NULL; }
@@ -44,24 +40,13 @@ struct py_walk py_walk_from(const char *state, bool own) {
 }
 
 bool py_next_frame(struct py_walk *walk, struct py_frame *frame) {
-    const struct py_layout *at = py.layout;
-    _Alignas(8) char frame_copy[MAX_HEADER_BYTES], code_copy[MAX_HEADER_BYTES];
-    size_t frame_bytes = at->frame_owner ? at->frame_owner + 1u : at->frame_position + sizeof(int);
+    _Alignas(8) char frame_copy[PY_MAX_FRAME_BYTES], code_copy[PY_MAX_HEADER_BYTES];
     const char *raw;
-    while (walk->depth++ < PY_MAX_FRAMES && (raw = view(walk, walk->next, frame_bytes, frame_copy))) {
-        walk->next = AT(char *, raw, at->frame_back);
-        if (at->frame_owner && raw[at->frame_owner] >= PY_FIRST_FOREIGN_OWNER) continue;
-        const char *address = (char *)(AT(uintptr_t, raw, at->frame_code) & ~(uintptr_t)POINTER_TAG);
-        const char *code = view(walk, address, at->code_lines + sizeof(void *), code_copy);
-        if (!code || AT(void *, code, PY_OBJECT_TYPE) != py.code_type) continue;
-        frame->unit = at->code_units ? (AT(intptr_t, raw, at->frame_position) - (intptr_t)address - at->code_units) / 2
-                                     : AT(int, raw, at->frame_position);
-        frame->first_line = AT(int, code, at->code_first_line);
-        frame->name = AT(char *, code, at->code_name);
-        frame->file = AT(char *, code, at->code_file);
-        frame->lines = AT(char *, code, at->code_lines);
-        frame->code = gv_hash((uintptr_t)address * 31 + (uintptr_t)frame->name * 0x9e3779b97f4a7c15,
-                              (uintptr_t)frame->file * 0xa0761d6478bd642f + (uintptr_t)frame->lines * 33 + frame->first_line);
+    while (walk->depth++ < PY_MAX_FRAMES && (raw = view(walk, walk->next, py_frame_bytes(), frame_copy))) {
+        walk->next = PY_AT(char *, raw, py.layout->frame_back);
+        const char *code = py_is_foreign_frame(raw) ? NULL : view(walk, py_code_of(raw), py_code_bytes(), code_copy);
+        if (!code || PY_AT(void *, code, PY_OBJECT_TYPE) != py.code_type) continue;
+        *frame = py_frame_of(raw, code);
         return true;
     }
     return false;
@@ -74,10 +59,10 @@ static void read_text(const struct py_walk *walk, const char *string, char *text
     const char *header = view(walk, string, sizeof header_copy, header_copy);
     strcpy(text, "?");
     if (!header) return;
-    unsigned state = AT(uint8_t, header, PY_STRING_STATE), width = state >> 2 & 7;
+    unsigned state = PY_AT(uint8_t, header, PY_STRING_STATE), width = state >> 2 & 7;
     bool compact = state >> 5 & 1, ascii = state >> 6 & 1;
     if (!compact || (width != 1 && width != 2 && width != 4)) return;
-    size_t count = AT(size_t, header, PY_OBJECT_LENGTH), length = 0;
+    size_t count = PY_AT(size_t, header, PY_OBJECT_LENGTH), length = 0;
     if (count >= capacity) count = capacity - 1;
     const char *first = string + (ascii ? py.layout->ascii_text : py.layout->wide_text);
     const char *characters = view(walk, first, count * width, characters_copy);
@@ -147,7 +132,7 @@ struct py_place py_place_of(const struct py_walk *walk, const struct py_frame *f
     read_text(walk, frame->name, place.function, sizeof place.function);
     read_text(walk, frame->file, place.file, sizeof place.file);
     size_t bytes = (size_t)pointer_at(walk, frame->lines, PY_OBJECT_LENGTH);
-    struct table table = {.walk = walk, .next = frame->lines + PY_BYTES_DATA, .remaining = bytes < MAX_TABLE_BYTES ? bytes : 0};
+    struct table table = {.walk = walk, .next = (const char *)((uintptr_t)frame->lines + PY_BYTES_DATA), .remaining = bytes < MAX_TABLE_BYTES ? bytes : 0};
     place.line = frame->first_line + (py.layout->code_units ? lines_in_entries : lines_in_pairs)(&table, frame->unit);
     return place;
 }

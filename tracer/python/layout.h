@@ -20,6 +20,7 @@ enum {
     PY_TYPE_BASIC_SIZE = 32,
     PY_BYTES_DATA = 32,
     PY_STRING_STATE = 32,
+    PY_STATE_NEXT = 8, /* the next older thread's state */
     PY_FIRST_FOREIGN_OWNER = 3, /* frames of this owner and later ones only mark where C called Python */
 };
 

@@ -1,0 +1,146 @@
+/* The sampler's thread, and when it looks at which of the program's. */
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "core/clock.h"
+#include "core/fork.h"
+#include "core/futex.h"
+#include "core/record.h"
+#include "core/settings.h"
+#include "core/state.h"
+#include "evidence/proc.h"
+#include "stacks/hooks.h"
+#include "stacks/looks.h"
+
+#ifndef GV_STACK_SPEEDUP
+#define GV_STACK_SPEEDUP 1 /* scripts/benchmarks/stack_stress.py builds a sampler that is far too eager */
+#endif
+#define PERIOD_NS (20300000 / GV_STACK_SPEEDUP) /* no round number, which a program's own timer might have too */
+#define LISTING_TICKS 16
+#define OTHERS_PER_TICK 2 /* besides the main thread. More threads take turns, which bounds the trace's growth. */
+#define IDLE_TICKS 8
+/* Ticks are skipped to keep the sampler below 1/300 of the time that the program's threads have. */
+#define TIME_PER_COST 300
+#define MAX_SKIP (GV_STACK_SPEEDUP > 1 ? 1 : 5)
+#define THREAD_NAME GV_OWN_THREAD_PREFIX "stacks"
+#define SLICE_NS 100000
+#define STOP_TIMEOUT_S 2
+
+static bool unwanted;
+static _Atomic bool runs;
+static _Atomic uint32_t stop_asked;
+static pthread_t thread;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* held while the sampler may hold the loader's */
+GV_HELD_AT_FORK(lock);
+
+void __lsan_disable(void) __attribute__((weak)), __lsan_enable(void) __attribute__((weak));
+
+GV_AFTER_FORK { runs = stop_asked = 0; }
+
+/* At load, before the program can change its environment. */
+__attribute__((constructor)) static void read_setting(void) {
+    const char *setting = getenv(GV_ENV_STACKS);
+    unwanted = setting && !strcmp(setting, "OFF");
+}
+
+/* From Linux 6.12, a thread with a short time slice gets the core as soon as it wakes. Otherwise it would tend to get it
+ * when the program blocks or yields, and see too much of those places. */
+static void ask_for_short_slices(void) {
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime_ns, deadline_ns, period_ns;
+    } attributes = {sizeof attributes, SCHED_OTHER, .nice = getpriority(PRIO_PROCESS, 0), .runtime_ns = SLICE_NS};
+    if (sched_getscheduler(0) == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+/* Ticks fall at the same time of day on all ranks, so that a job does not wait for each rank's sampler in turn. Returns
+ * the tick's number. */
+static int64_t sleep_until_tick(int64_t last, int64_t skip) {
+    int64_t unix_ns = gv_clock_ns(CLOCK_REALTIME), offset_ns = unix_ns - gv_clock_ns(CLOCK_MONOTONIC);
+    int64_t tick = (unix_ns / PERIOD_NS / skip + 1) * skip;
+    if (tick == last) tick += skip;
+    int64_t due_ns = tick * PERIOD_NS + (gv_hash(0, tick) >> 32) % (PERIOD_NS / 2) - offset_ns;
+    while (!stop_asked && gv_clock_ns(CLOCK_MONOTONIC) < due_ns) gv_futex_wait(&stop_asked, 0, due_ns);
+    return tick;
+}
+
+/* Returns the CPU time that the threads have used. */
+static int64_t look_at_those_due(struct gv_targets *targets, int64_t round) {
+    int64_t active = 0, used_ns = 0;
+    for (size_t i = 0; i < targets->count; i++) active += targets->all[i].active && targets->all[i].whose != GV_WHOSE_MAIN;
+    int64_t turn = gv_most((active + OTHERS_PER_TICK - 1) / OTHERS_PER_TICK, 1);
+    int64_t idle_turn = gv_most(gv_most(turn, IDLE_TICKS), targets->count / IDLE_TICKS);
+    for (size_t i = 0; i < targets->count; i++) {
+        struct gv_target *target = &targets->all[i];
+        gv_develop(target);
+        if (target->listed && !target->ours && (target->whose == GV_WHOSE_MAIN || round >= target->due_tick)) {
+            used_ns += gv_look_at(target, gv_clock_ns(CLOCK_MONOTONIC));
+            target->active &= !target->ours;
+            target->due_tick = round + (target->active ? turn : idle_turn);
+        }
+        if (target->listed) continue;
+        gv_release_sample(target);
+        gv_remove_target(targets, target);
+        i--;
+    }
+    return used_ns;
+}
+
+static void sample_until_stopped(struct gv_targets *targets) {
+    int64_t cost_ns = 0, used_ns = 0, skip = 1, clock_ns = 0;
+    for (int64_t round = 0, tick = 0; !stop_asked && gv_tracing(); round++, tick = sleep_until_tick(tick, skip)) {
+        pthread_mutex_lock(&lock);
+        if (round % LISTING_TICKS == 0 || round == 1 || round == 4) gv_update_targets(targets, gv_clock_ns(CLOCK_MONOTONIC));
+        used_ns += ((round ? look_at_those_due(targets, round) : 0) / skip - used_ns) / 32;
+        pthread_mutex_unlock(&lock);
+        /* A rare costly round, such as one that meets many new functions, must not thin out the next ones. */
+        int64_t before_ns = clock_ns;
+        clock_ns = gv_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+        cost_ns += (gv_least(clock_ns - before_ns, MAX_SKIP * PERIOD_NS / TIME_PER_COST) - cost_ns) / 64;
+        skip = gv_least(cost_ns * TIME_PER_COST / gv_most(used_ns, PERIOD_NS) + 1, MAX_SKIP);
+    }
+}
+
+static void sample(void *unused) {
+    (void)unused;
+    struct gv_targets targets = {0};
+    if (__lsan_disable) __lsan_disable();
+    pthread_setname_np(pthread_self(), THREAD_NAME);
+    ask_for_short_slices();
+    sample_until_stopped(&targets);
+    while (targets.count) gv_remove_target(&targets, targets.all);
+    free(targets.all);
+    if (__lsan_enable) __lsan_enable();
+}
+
+static void *run(void *unused) {
+    pthread_setname_np(pthread_self(), THREAD_NAME);
+    gv_run_aside(sample, NULL);
+    return unused;
+}
+
+static void create_thread(void *error) { *(int *)error = pthread_create(&thread, NULL, run, NULL); }
+
+void gv_sampler_start(void) {
+    if (unwanted || runs) return;
+    stop_asked = 0;
+    int error;
+    gv_run_in_program_table(create_thread, &error); /* from there, its warnings reach standard error */
+    runs = !error;
+    if (error) gv_warn("stacks are not sampled: cannot start a thread for that: %s. Check ulimit -u and -v.", strerror(error));
+}
+
+void gv_sampler_stop(bool wait) {
+    if (!runs) return;
+    stop_asked = 1;
+    gv_futex_wake(&stop_asked);
+    struct timespec deadline = {gv_clock_ns(CLOCK_REALTIME) / 1000000000 + STOP_TIMEOUT_S, 0};
+    if (wait) runs = pthread_timedjoin_np(thread, NULL, &deadline);
+}
+
+bool gv_sampler_runs(void) { return runs; }
