@@ -1,0 +1,158 @@
+"""Names the hosts whose links were slow in some spans of time."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ...trace.columns import Columns
+from ..base.tables import length, sums
+from .clues import DIRECTIONS, Clues, Suspect
+from .connections import connection_clues, sum_connections
+from .search import TIE, Choice, choose
+from .sentences import advise, describe
+from .signs import Sign, find_signs, sum_ports
+from .timed import Spans
+from .timing import Timing, time_patterns
+
+_MOST_FAULTS = 4
+_LEAST_SHARE = 0.15
+_MATRIX_HOSTS = 32
+# A host is named with high confidence if it explains this much of the clues, and so much more than any other.
+_SURE_FIT, _SURE_LEAD = 0.6, 2.5 * TIE
+_KINDS = ("link_rate", "neighbour", "loss", "saturated")  # each may bring about the later ones
+
+
+@dataclass(frozen=True)
+class LinkFault:
+    hosts: list[str]
+    ranks: list[int]
+    direction: str  # out, in or both; or between, if it is not known which of the hosts it is
+    confidence: str
+    share: float  # of the growth of all transfer time; without usual spans, of all transfer time
+    kind: str  # link_rate, neighbour, loss, saturated or delay; empty where no counter tells
+    evidence: list[str]
+    advice: str
+    matrix: dict[str, Any]  # hosts, and the slowdown by sender and receiver; None where it is not known
+
+
+class Links:
+    """What `Traffic` has collected."""
+
+    def __init__(
+        self,
+        hosts: list[str],
+        calls: Columns,
+        links: Columns,
+        connections: Columns,
+        ports: Columns,
+        port_names: dict[int, str],
+    ) -> None:
+        names, self._host_index = np.unique(hosts, return_inverse=True)
+        self._names: list[str] = names.tolist()
+        self._calls, self._links, self._connections = calls, links, connections
+        self._ports, self._port_names = ports, port_names
+
+    def blame(self, slow: Spans, usual: Spans) -> list[LinkFault]:
+        """The largest first. Without usual spans, hosts are held against their peers.
+
+        The list is empty if transfers between hosts were not slow, whatever the counters say.
+        """
+        if not length(self._calls) or not len(slow):
+            return []
+        timing = time_patterns(self._calls, self._links, slow, usual)
+        connections = sum_connections(self._connections, slow, usual)
+        signs = find_signs(sum_ports(self._ports, self._port_names, slow, usual), connections, timing.has_usual)
+        clues = [timing.clues, *connection_clues(*connections, timing.has_usual)]
+        found: list[tuple[Choice, float]] = []
+        left, left_signs, excess_ns = clues, signs, timing.excess_ns
+        while len(found) < _MOST_FAULTS:
+            choice = choose(left, left_signs, len(self._names)) or Choice(None, (), 0, 0)
+            explained = ~timing.has_links | (timing.clues.touched(choice.suspect) if choice.suspect else True)
+            lost_ns = excess_ns @ explained
+            if not timing.has_usual:
+                lost_ns = max(lost_ns, _told_by_signs(timing, choice, signs)) if choice.suspect else 0
+            # A first fault in a slow stretch needs no more proof. Any other might be a mere feature of the program.
+            is_doubtful = choice.fit < _SURE_FIT and (bool(found) or not timing.has_usual)
+            if lost_ns <= _LEAST_SHARE * timing.whole_ns or is_doubtful:
+                break
+            found.append((choice, min(lost_ns / timing.whole_ns, 1)))
+            if not choice.suspect:
+                break
+            excess_ns, left = excess_ns * ~explained, [each.without(choice.suspect) for each in left]
+            left_signs = [sign for sign in left_signs if sign.host not in (*choice.suspect.hosts, *choice.rivals)]
+        faults = [self._fault(choice, share, timing, clues, signs) for choice, share in _joined(found)]
+        return sorted(faults, key=lambda fault: -fault.share)
+
+    def _fault(self, choice: Choice, share: float, timing: Timing, clues: list[Clues], signs: list[Sign]) -> LinkFault:
+        suspect, everyone = choice.suspect, [host for host, name in enumerate(self._names) if name]
+        # Of two equal halves, either may be the one behind the uplink.
+        is_half = suspect and len(suspect.hosts) > 1 and 2 * len(suspect.hosts) == len(everyone)
+        hosts = sorted({*suspect.hosts, *choice.rivals}) if suspect and not is_half else everyone
+        direction = DIRECTIONS[suspect.direction] if suspect and not choice.rivals and not is_half else "between"
+        if direction == "between":
+            confidence = "medium" if len(hosts) == 2 or choice.fit >= _SURE_FIT else "low"
+        else:
+            confidence = "high" if choice.fit >= _SURE_FIT and choice.lead >= _SURE_LEAD else "medium"
+        own_signs = [sign for sign in signs if sign.host in hosts] if suspect else []
+        agreeing = [each for each in clues if each.say and each.score(suspect) >= _SURE_FIT / 2]
+        kind, names = _kind(own_signs, agreeing), [self._names[host] for host in hosts]
+        evidence = describe(self._names, names, direction, suspect, timing, agreeing, own_signs)
+        ranks = np.flatnonzero(np.isin(self._host_index, hosts)).tolist()
+        advice = advise(names, direction, kind, len(everyone))
+        matrix = self._matrix(suspect, hosts, timing, clues)
+        return LinkFault(names, ranks, direction, confidence, float(share), kind, evidence, advice, matrix)
+
+    def _matrix(self, suspect: Suspect | None, named: list[int], timing: Timing, clues: list[Clues]) -> dict[str, Any]:
+        """From the messages, or else from the round trips. A call that the fault delayed shows only on its links."""
+        of_messages = (timing.is_message & timing.has_links & (timing.count > 0)).any() or len(clues) == 1
+        source = timing.clues if of_messages else clues[1]
+        clue, sender, receiver = (source.links[name] for name in ("clue", "sender", "receiver"))
+        weight = (timing.count * timing.is_message if of_messages else source.weight)[clue]
+        weight = weight * ((source.links["awaited"] > 0) | (source.level[clue] > 0))
+        if suspect:
+            weight = weight * (suspect.has(sender, receiver) | ~(source.touched(suspect) & (source.level > 0))[clue])
+        is_named = np.isin(np.arange(len(self._names)), named)
+        partners = np.append(receiver[is_named[sender]], sender[is_named[receiver]])
+        order = dict.fromkeys([*named[: _MATRIX_HOSTS // 2], *np.unique(partners).tolist(), *range(len(self._names))])
+        shown = sorted([host for host in order if self._names[host]][:_MATRIX_HOSTS])
+        place = np.full(len(self._names), len(shown))
+        place[shown] = np.arange(len(shown))
+        cell, side = place[sender] * (len(shown) + 1) + place[receiver], len(shown) + 1
+        slow, usual = (
+            sums(cell, weight * value[clue], side**2).reshape(side, side) for value in (source.slow, source.usual)
+        )
+        rows = [
+            [round(s / u, 2) if u else None for s, u in zip(*row, strict=True)]
+            for row in zip(slow[:-1, :-1].tolist(), usual[:-1, :-1].tolist(), strict=True)
+        ]
+        return {"hosts": [self._names[host] for host in shown], "slowdown": rows}
+
+
+def _told_by_signs(timing: Timing, choice: Choice, signs: list[Sign]) -> float:
+    """What a link costs all run long in collectives of all hosts, which have no peers to be held against."""
+    assert choice.suspect
+    slowdown = max((sign.slowdown for sign in signs if sign.host in choice.suspect.hosts), default=1)
+    return float(timing.count @ (timing.clues.slow * (timing.is_remote & ~timing.has_links))) * (1 - 1 / slowdown)
+
+
+def _joined(found: list[tuple[Choice, float]]) -> list[tuple[Choice, float]]:
+    """Links that are slow in the same way at the same time most likely share a cause, such as their switch."""
+    joined: dict[object, tuple[Choice, float]] = {}
+    for choice, share in found:
+        suspect = choice.suspect
+        key = suspect.direction if suspect and not choice.rivals else choice
+        if key in joined and suspect and (first := joined[key][0]).suspect:
+            together = Suspect((*first.suspect.hosts, *suspect.hosts), suspect.direction)
+            choice, share = (
+                replace(choice, suspect=together, lead=min(first.lead, choice.lead)),
+                min(share + joined[key][1], 1),
+            )
+        joined[key] = choice, share
+    return list(joined.values())
+
+
+def _kind(signs: list[Sign], clues: list[Clues]) -> str:
+    names = {each.name for each in clues}
+    kinds = {sign.kind for sign in signs} | ({"loss"} if "losses" in names else set())
+    return next((kind for kind in _KINDS if kind in kinds), "delay" if "round trips" in names else "")

@@ -1,0 +1,109 @@
+"""Sorts the calls that complete transfers by their pattern: the links that they depend on, and the size.
+
+A link is a sending host and a receiving one. A call takes as long as its slowest link, so its time does not tell which
+that was. Calls with different sets of links together do.
+"""
+
+import numpy as np
+
+from ...trace.columns import Columns, Ints
+from ...trace.format import Kind, Role
+from ..base.tables import any_row, combine, group, integer_sums, length, take
+from ..read.job import Job
+from ..segments.category import Category
+from ..segments.sweep import Tile
+
+LOCAL = 0  # the pattern of calls that stay within their host
+MEMBER = -1  # in place of a link's receiver: its sender is a member of a collective
+LINK = ("pattern", "kind", "comm", "sender", "receiver", "awaited")  # the columns of a link
+
+_MOST_CALLS = 1 << 13  # of one tile and group. Of more, a sample stands for the rest.
+_MOST_LINKS = 64  # of one call. One that has more says nothing about any of them.
+_EAGER_BYTES = 8192  # a shorter message is sent without waiting for the receiver
+# A loop of polls goes through all its requests within this time. A failure before that means the message was not there.
+_SWEEP_NS = 200_000
+_SCRAMBLE = np.int64(-0x61C8864680B583EB)
+
+
+def _scrambled(values: Ints) -> Ints:
+    values = values * _SCRAMBLE
+    return (values ^ (values >> 29)) * _SCRAMBLE
+
+
+def find_patterns(tile: Tile, job: Job) -> tuple[Columns, Columns]:
+    """The calls, and the links of their patterns.
+
+    A call has its pattern, end_ns, the `count` that it stands for, `time_ns` (its transfers took at least that long)
+    and `slack_ns` (and at most that much longer). A link is `awaited` if the call cannot have ended before the data
+    had crossed it. On a sound network, patterns of one `kind` take about equally long.
+    """
+    comm = tile.segments[Category.COMM]
+    rows = np.flatnonzero((comm["transfers"] > 0) & ~comm["unknown_wait"])
+    stride = -(-len(rows) // _MOST_CALLS)
+    if stride > 1:
+        rows = rows[(_scrambled(comm["end_ns"][rows]) >> 40) % stride == 0]
+    calls = take(comm, rows, ("call", "node", "ready_ns", "end_ns"))
+    links, count = _links_of(tile, calls["call"], job), len(rows)
+
+    size = np.log2(integer_sums(links["row"], links["bytes"], count) + 256).astype(np.int64)
+    is_collective = np.bincount(links["row"], links["receiver"] == MEMBER, count) > 0
+    kind = combine(size, job.nodes.key[calls["node"]] * is_collective)
+    started_ns = np.zeros(count, np.int64)
+    np.maximum.at(started_ns, links["row"], links["started_ns"])
+
+    codes, distinct = group(combine(links["row"], links["key"]))
+    links = take(links, any_row(codes, len(distinct)))
+    remote = np.bincount(links["row"], minlength=count)
+    keys = integer_sums(links["row"], _scrambled(links["key"]), count) * (remote <= _MOST_LINKS)
+    pattern = np.where(remote > 0, (keys + _scrambled(kind)) | 1, LOCAL)
+
+    started_ns = np.where(remote > 0, started_ns, calls["ready_ns"])
+    time_ns = np.maximum(calls["end_ns"] - calls["ready_ns"], 0)
+    if Kind.POLL in job.nodes.kinds:
+        receives = np.bincount(links["row"], links["awaited"], count) > 0
+        time_ns = np.maximum(time_ns, (_last_missed_ns(tile, calls["call"], job) - started_ns) * receives)
+    slack_ns = np.maximum(calls["end_ns"] - started_ns - time_ns, 0)
+
+    links |= {"pattern": pattern[links["row"]], "kind": kind[links["row"]]}
+    links["comm"] = links["key"] * (links["receiver"] == MEMBER)
+    links = take(links, remote[links["row"]] <= _MOST_LINKS, LINK)
+    table = {"pattern": pattern, "end_ns": calls["end_ns"], "count": np.full(count, stride)}
+    return table | {"time_ns": time_ns, "slack_ns": slack_ns}, links
+
+
+def _links_of(tile: Tile, calls: Ints, job: Job) -> Columns:
+    """A row for each transfer between hosts that one of these calls completed. `row` says which call."""
+    row_of = np.full(length(tile.block.calls), -1)
+    row_of[calls] = np.arange(len(calls))
+    rows = np.flatnonzero((row_of[tile.transfers["call"]] >= 0) & tile.transfers["completed"])
+    own = take(tile.transfers, rows, ("call", "role", "rank", "peer", "comm", "comm_shape", "bytes", "post_ns"))
+    here, there = job.host_index[own["rank"]], job.host_index.take(own["peer"], mode="clip")
+    sends, receives, meets = (own["role"] == role for role in (Role.SEND, Role.RECEIVE, Role.COLLECTIVE))
+    row, crosses = row_of[own["call"]], (own["peer"] >= 0) & (here != there)
+    waits_for_data = np.bincount(row, receives & crosses, len(calls)) > 0
+    may_block = (own["bytes"] >= _EAGER_BYTES) | ~waits_for_data[row]
+    wanted = np.where(meets, own["comm_shape"] % 2 == 1, crosses & (receives | (sends & may_block)))
+    sender, receiver = np.where(receives, there, here), np.where(meets, MEMBER, np.where(receives, here, there))
+    links = {"row": row, "sender": sender, "receiver": receiver, "awaited": ~sends, "bytes": own["bytes"]}
+    links["key"] = np.where(meets, own["comm"], combine(sender + 1, receiver + 1, sends))
+    links["started_ns"] = np.maximum(own["post_ns"], tile.peers["post_ns"][rows])
+    return take(links, wanted)
+
+
+def _last_missed_ns(tile: Tile, rows: Ints, job: Job) -> Ints:
+    """For a call that tests a request, the last moment at which its thread is known to have polled in vain; else 0."""
+    calls = tile.block.calls
+    is_poll = job.nodes.kind[calls["node"]] == Kind.POLL
+    polled_names = {node.name for node in job.nodes.all if node.kind == Kind.POLL}
+    is_test = np.array([node.name in polled_names for node in job.nodes.all])[calls["node"][rows]]
+    missed_ns, threads = np.zeros(len(rows), np.int64), combine(calls["rank"], calls["thread"])
+    for thread in np.unique(threads[rows[is_test]]):
+        polls, tests = (
+            np.flatnonzero(is_poll & (threads == thread)),
+            np.flatnonzero(is_test & (threads[rows] == thread)),
+        )
+        if len(polls):
+            before_ns = calls["enter_ns"][rows[tests]] - _SWEEP_NS
+            last = calls["enter_ns"][polls].searchsorted(before_ns) - 1
+            missed_ns[tests] = np.minimum(calls["exit_ns"][polls[last]], before_ns) * (last >= 0)
+    return missed_ns
