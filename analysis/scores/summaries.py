@@ -4,6 +4,7 @@ from ..base.bins import MS, Axis, bin_width_ns, most_bins, most_slots, slot_widt
 from ..base.options import Options
 from ..base.scratch import Scratch
 from ..clusters.cells import Cells, CellSums
+from ..network.traffic import Traffic
 from ..read.job import Job
 from ..segments.category import Category
 from ..segments.sweep import Sweep, Tile
@@ -27,6 +28,7 @@ class Summaries:
         asked = any(member.properties.options.get("pmu") for member in job.run.members.values())
         self.metrics, self.metric_warnings = options.metrics(job.counters, asked)
         self.cell_sums = CellSums(job.nodes, scratch)
+        self.traffic = Traffic(job, from_ns)
         self._reached_ns = 0  # since `from_ns`
         slots = Axis(from_ns, from_ns + most_slots(job.size) * self._slot_ns, self._slot_ns)
         self.ledger = Ledger(slots, job.own_ranks)
@@ -52,6 +54,7 @@ class Summaries:
     def add(self, tile: Tile) -> None:
         self.reach(tile.until_ns)
         self._book(tile)
+        self.traffic.add(tile)
         widths_ns = [min(self._slot_ns, self._bin_ns)] if self._one_grid else [self._slot_ns, self._bin_ns]
         length_ns, most = self._reached_ns + _SLACK_NS, most_bins(self.job.size)
         grids = [Axis(self.from_ns, self.from_ns + min(length_ns, 2 * most * width), width) for width in widths_ns]
