@@ -82,6 +82,8 @@ def mark(truth: Truth, summary: Summary) -> Marks:
 
     def on_ranks(finding: Finding) -> bool:
         found, true = set(finding["ranks"]), set(truth["ranks"])
+        if finding.get("direction") == "between":  # the traffic may not tell a link's two ends apart
+            return found >= true and len(finding["hosts"]) <= 2
         return bool(found) and (found <= true if truth.get("any_of_ranks") else found == true)
 
     ranks = [finding for finding in confident(summary) if on_ranks(finding) and overlap(finding) > 0]
