@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("new", type=Path, metavar="NEW", help="another of the same kind")
     add("--threshold", type=_percent, default=5, metavar="PERCENT", help="the change to put up with (default: 5)")
     add("--json", type=Path, metavar="FILE", help="also write every metric to this file")
+    add("--html", type=Path, metavar="FILE", help="also write a page that shows the two side by side")
 
 
 def _percent(text: str) -> float:
@@ -27,12 +28,16 @@ def run(args: argparse.Namespace) -> int:
     from ..report.terminal import printable
 
     try:
-        if args.json:
-            check_writable(args.json, KIND)
+        for path in filter(None, (args.json, args.html)):
+            check_writable(path, KIND)
         comparison = compare(args.old, args.new)
         content = as_json(comparison, args.old, args.new, args.threshold)
         if args.json:
             write_json(args.json, content)
+        if args.html:
+            from ..report.html_compare import write_comparison
+
+            write_comparison(args.html, content)
     except (GvarpError, OSError) as error:
         raise UsageError(str(error)) from None  # exit code 1 is for regressions alone
     print("\n".join(map(printable, report_lines(comparison, args.threshold))))

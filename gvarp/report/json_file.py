@@ -42,9 +42,13 @@ def check_writable(path: Path, kind: str) -> None:
 
 
 def _is_kind(path: Path, kind: str) -> bool:
+    """A page names its kind in its head."""
     try:
+        with path.open("rb") as file:
+            if f'<meta name="generator" content="{kind}">'.encode() in file.read(1024):
+                return True
         content = read_json(path)
-    except UsageError:
+    except (UsageError, OSError):
         return False
     return isinstance(content, dict) and content.get("kind") == kind
 
@@ -56,14 +60,18 @@ def _is_stream(path: Path) -> bool:
 def write_json(path: Path, content: dict[str, Any]) -> None:
     text = json.dumps(content, indent=1, allow_nan=False)
     text = _NUMBER_LIST.sub(lambda match: "".join(match[0].split()).replace(",", ", "), text) + "\n"
+    write_whole(path, text.encode())
+
+
+def write_whole(path: Path, content: bytes) -> None:
     if _is_stream(path):
-        path.write_text(text)
+        path.write_bytes(content)
         return
     target = path.resolve()
     partial = target.with_name(f".gvarp-{os.urandom(6).hex()}")
     try:
-        with partial.open("x") as file:
-            file.write(text)
+        with partial.open("xb") as file:
+            file.write(content)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .spreadsheet import read_rows, real_number
+from .stored import amount
+
 COLUMNS = {"step": "%d", "count": "%d", "start_s": "%.6f", "duration_s": "%.9g", "expected_s": "%.9g"}
 # An axis reaches this many usual steps, or further if more than the rare steps need that.
 USUAL_STEPS_SHOWN, RARE_SHARE = 4, 0.02
@@ -34,6 +37,16 @@ class Mark(NamedTuple):
 def write_steps(path: Path, steps: Steps) -> None:
     table = np.column_stack([steps[name] for name in COLUMNS])
     np.savetxt(path, table, fmt=list(COLUMNS.values()), delimiter=",", header=",".join(COLUMNS), comments="")
+
+
+def read_steps(path: Path) -> Steps:
+    """Raises ValueError for a damaged file."""
+    rows = [[amount(real_number(cell)) for cell in cells] for _, cells in read_rows(path)]
+    if any(len(row) != len(COLUMNS) for row in rows):
+        raise ValueError(f"a row does not have the {len(COLUMNS)} columns {','.join(COLUMNS)}")
+    table = np.array(rows).reshape(-1, len(COLUMNS))
+    table = table[np.argsort(table[:, 2], kind="stable")]
+    return {name: table[:, i].astype(int if form == "%d" else float) for i, (name, form) in enumerate(COLUMNS.items())}
 
 
 def has_steps(steps: Steps) -> bool:
