@@ -19,6 +19,19 @@ void gv_commit_rarely(struct gv_thread *thread) {
     }
 }
 
+void gv_skip_end(struct gv_thread *thread, enum gv_role role, struct gv_request request, int32_t peer, int32_t tag, int64_t bytes) {
+    if (!request.recorded) {
+        if (request.number && role == GV_ROLE_COMPLETE) gv_operation(thread, GV_ROLE_RECEIVE, request.number - 1, peer, tag, bytes);
+        /* It was counted when it was posted. */
+        if (!request.number && role == GV_ROLE_CANCELLED && thread->losing) thread->skipped.incomplete = true;
+    } else if (thread->losing) {
+        /* A loss begins with some room left. The few requests that were open then use it, or they would never end. */
+        bool fits = thread->cursor - GV_LOAD(thread->ring.head, relaxed) < GV_MAX_CALL_OPERATIONS / 2;
+        if (fits && gv_free_slots(thread) > GV_RESERVED_SLOTS) gv_put_end(thread, role, request, peer, tag, bytes);
+        else thread->skipped.incomplete = true;
+    }
+}
+
 /* The poll has just returned, and its operations are in the buffer. If much time has passed since the clock was last read,
  * the poll is given as much of it as copying its messages can have taken, and the rest was the program's own work. */
 void gv_estimate_entry(struct gv_thread *thread) {

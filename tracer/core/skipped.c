@@ -1,6 +1,6 @@
 #include "core/skipped.h"
 
-#include "core/calls.h"
+#include "core/thread.h"
 
 /* A key holds the communicator, the peer, the tag and the role, from its highest bits to its lowest. */
 #define ROLE_BITS 2
@@ -35,19 +35,6 @@ struct gv_request gv_skip_operation(struct gv_thread *thread, enum gv_role role,
         else count(&thread->skipped, role, comm, peer, tag);
     }
     return request;
-}
-
-void gv_skip_end(struct gv_thread *thread, enum gv_role role, struct gv_request request, int32_t peer, int32_t tag, int64_t bytes) {
-    if (!request.recorded) {
-        if (request.number && role == GV_ROLE_COMPLETE) gv_operation(thread, GV_ROLE_RECEIVE, request.number - 1, peer, tag, bytes);
-        /* It was counted when it was posted. */
-        if (!request.number && role == GV_ROLE_CANCELLED && thread->losing) thread->skipped.incomplete = true;
-    } else if (thread->losing) {
-        /* A loss begins with some room left. The few requests that were open then use it, or they would never end. */
-        bool fits = thread->cursor - GV_LOAD(thread->ring.head, relaxed) < GV_MAX_CALL_OPERATIONS / 2;
-        if (fits && gv_free_slots(thread) > GV_RESERVED_SLOTS) gv_put_end(thread, role, request, peer, tag, bytes);
-        else thread->skipped.incomplete = true;
-    }
 }
 
 bool gv_put_skipped(struct gv_thread *thread, uint64_t room) {

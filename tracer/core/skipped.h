@@ -18,7 +18,5 @@ struct gv_skipped {
 
 /* In place of an operation that is not recorded. */
 struct gv_request gv_skip_operation(struct gv_thread *thread, enum gv_role role, int32_t comm, int32_t peer, int32_t tag);
-/* In place of the end of a request, where that or its post is not recorded. */
-void gv_skip_end(struct gv_thread *thread, enum gv_role role, struct gv_request request, int32_t peer, int32_t tag, int64_t bytes);
 /* Makes the counts operations of the next call, if `room` slots hold them. Returns whether all transfers are counted. */
 bool gv_put_skipped(struct gv_thread *thread, uint64_t room);

@@ -134,6 +134,8 @@ int64_t gv_sample_at_entry(struct gv_thread *thread);
 /* Commits a call that ends a run of polls, takes a sample or is lost. */
 void gv_commit_rarely(struct gv_thread *thread);
 void gv_estimate_entry(struct gv_thread *thread);
+/* In place of the end of a request, where that or its post is not recorded. */
+void gv_skip_end(struct gv_thread *thread, enum gv_role role, struct gv_request request, int32_t peer, int32_t tag, int64_t bytes);
 
 /* runs.c */
 void gv_close_polls(struct gv_thread *thread);
