@@ -30,6 +30,7 @@ class Options:
     added_metrics: tuple[str, ...] = ()
     async_comm: bool = True
     span: Span = Span()
+    record_args: bool = False  # show the values on an older trace's command line
 
     def __post_init__(self) -> None:
         given = self.resolution_ms

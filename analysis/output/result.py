@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...trace.columns import Columns
+from ...trace.files import read_process
 from ...trace.format import Kind
 from ...version import VERSION
 from ..base.bins import USUAL_BIN_NS, Axis
@@ -63,12 +64,16 @@ def summarize(
         warnings += summaries.metric_warnings
     job, run_time_ns = sweep.job, sweep.lifetimes.run_time_ns(axis.start_ns, min(sweep.reached_ns, sweep.to_ns))
     coverage = {c: round(min(score.covered_ns / max(run_time_ns, 1), 1), 4) for c, score in scores.items()}
+    first = job.run.members[min(job.run.members)]
+    command = (
+        read_process(first.path).command_with_values if summaries.options.record_args else first.properties.command
+    )
     return {
         "format": RESULT_FORMAT,
         "gvarp": VERSION,
         "run": job.run.id,
-        "command": job.run.members[min(job.run.members)].properties.command,
-        "mpi": job.run.members[min(job.run.members)].properties.mpi,
+        "command": command,
+        "mpi": first.properties.mpi,
         "start_unix_s": axis.start_ns / 1e9,
         "duration_s": axis.duration_ns / 1e9,
         "from_s": (axis.start_ns - sweep.start_ns) / 1e9,

@@ -15,6 +15,7 @@ from ..base.tables import changes, concat, length, take, zeros
 from .comm_kernels import CommKernels
 from .feed import RANK
 from .job import NO_NODE, Job
+from .older_formats import update_evidence
 from .payloads import Batch, read_payloads
 from .samples import settle_samples
 from .side_tables import read_side_tables
@@ -131,6 +132,7 @@ class BlockReader:
                 vars(block).update({table.name.lower(): columns for table, columns in read.items()})
                 ahead.device = later or ahead.device
                 self._skip(own, damage, holds_transfers=kind == ChunkKind.DEVICE)
+        update_evidence(block.activities, block.process_samples, job.processes)
         if Kind.LOST in job.nodes.kinds:
             uncounted = (job.nodes.kind == Kind.LOST)[block.calls["node"]]
             counted = (block.operations["role"] == Role.LOST.value) & (block.operations["peer"] == ALL_COUNTED)

@@ -45,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--reference-metric-add", action="append", default=[], metavar="NAME", help="a further one; may be repeated")
     add("--run", metavar="ID", help="which of several runs in the trace to take (default: the newest)")
+    add("--record-args", action="store_true", help="keep the values on an older trace's command line")
     add("--no-async-comm", action="store_true", help="leave non-blocking communication unscored")
     add("--no-heatmap", action="store_true", help="write no heat files or figures")
     add("--enable-detail", action="store_true", help="also write every scored segment, in <category>.csv")
@@ -90,7 +91,15 @@ def _analyze(args: argparse.Namespace, team: "Team") -> int:
 
     added = tuple(args.reference_metric_add)
     span = Span(args.from_s, args.to_s)
-    options = Options(args.run, args.resolution, args.reference_metric, added, not args.no_async_comm, span)
+    options = Options(
+        args.run,
+        args.resolution,
+        args.reference_metric,
+        added,
+        not args.no_async_comm,
+        span,
+        record_args=args.record_args,
+    )
     with ExitStack() as cleanup:
         # The stage exists only while files are written: a launcher that kills the job leaves no time to remove it.
         stage = None

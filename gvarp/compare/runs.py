@@ -7,6 +7,7 @@ from ..errors import UsageError
 from ..probe.words import hosts_text
 from ..report.heat_csv import read_hosts
 from ..report.stored import amount
+from ..trace.secrets import stored_command
 from .clusters import Segment, read_segments
 
 CLUSTERS = "clusters.csv"
@@ -34,7 +35,10 @@ class Run(NamedTuple):
 def read_result(summary: dict[str, Any], directory: Path) -> Run:
     hosts = read_hosts(directory / "host.csv", int(summary["ranks"])) if (directory / "host.csv").exists() else {}
     environment = {name: str(summary.get(name, "")) for name in ("gvarp", "mpi")}
-    environment |= {name: " ".join(summary.get(name, ())) for name in ("command", "workload_metrics")}
+    environment |= {
+        "command": " ".join(stored_command(summary)),
+        "workload_metrics": " ".join(summary.get("workload_metrics", ())),
+    }
     environment["hosts"] = hosts_text(filter(None, hosts.values()))
     ranks, duration_s = int(summary["ranks"]), amount(summary["duration_s"])
     if not (ranks > 0 and duration_s > 0):

@@ -344,6 +344,9 @@ double gv_replay(const struct replay *run, const float *lost_ns, int64_t first, 
 /* secrets.c */
 
 void gv_mask_secrets(const char *previous, const char *word, char *out);
+void gv_drop_value(const char *const *words, int count, int index, char *out);
+void gv_mask_file_name(char *name, size_t size);
+
 /* paces.c */
 
 struct owners {

@@ -1,5 +1,5 @@
-/* Masks tokens and passwords in a program's arguments. The tracer includes this file, so that they are never written;
- * the reader uses it on older traces and on imports. Masking too much costs little, so doubtful cases are masked. */
+/* Masks values, tokens and passwords in commands and file names. The tracer includes this file, so that they are never
+ * written; the reader uses it on older traces and on imports. Masking too much costs little, so doubtful cases are masked. */
 #include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
@@ -8,6 +8,7 @@
 #define MAX_NAME 64
 #define LEAST_TOKEN_BYTES 20
 #define SPACES " \t\r\n"
+#define PYTHON_FLAGS "bBdEiIOPqRsSuvx" /* the interpreter's options that take no value */
 #define QUOTES "\"'"
 
 /* A name is a secret's if it contains one of the first, ends with one of the second, or its last word is of the third. */
@@ -159,4 +160,119 @@ void gv_mask_secrets(const char *previous, const char *word, char *out) {
         secret = (struct span){0};
     }
     strcpy(out, copied);
+}
+
+/* Puts MASK in the place of `start` to `end`, as far as `limit` leaves room. Returns what follows it. */
+static char *mask_in_place(char *start, const char *end, const char *limit) {
+    size_t room = limit - start - 1, mask = room < strlen(MASK) ? room : strlen(MASK), rest = strlen(end);
+    if (rest > room - mask)
+        rest = room - mask;
+    memmove(start + mask, end, rest);
+    memcpy(start, MASK, mask);
+    start[mask + rest] = 0;
+    return start + mask;
+}
+
+/* Programs open URLs by mistake, and name downloads after them. Their queries and user names may hold secrets. */
+static void drop_from_url(char *name) {
+    if (*name)
+        name[1 + strcspn(name + 1, "?")] = 0;
+    char *host = strstr(name, ":/");
+    if (!host)
+        return;
+    host += 1 + strspn(host + 1, "/");
+    const char *at = strrchr(host, '@');
+    if (at)
+        memmove(host, at + 1, strlen(at));
+}
+
+/* Tools such as Hydra name directories after the settings of a run. `size` is that of the buffer. */
+void gv_mask_file_name(char *name, size_t size) {
+    drop_from_url(name);
+    for (char *c = name; *c;) {
+        char *end = (char *)end_of_name(c);
+        if (is_token(c, end)) {
+            c = mask_in_place(c, end, name + size);
+        } else if (*end == '=') {
+            /* A secret may hold slashes, and so may any value that follows it in a list. */
+            const char *value_end = end + strcspn(end, "/"), *last_slash = strrchr(end, '/');
+            bool is_secret = names_secret(c, end);
+            for (const char *next = end + 1; next < value_end; next = end_of_name(next) + 1)
+                is_secret |= *end_of_name(next) == '=' && names_secret(next, end_of_name(next));
+            c = mask_in_place(end + 1, is_secret && last_slash ? last_slash : value_end, name + size);
+        } else {
+            c = end > c ? end : c + 1;
+        }
+    }
+}
+
+static bool is_any_of(const char *start, const char *end, const char *set) { return start + strspn(start, set) >= end; }
+
+static bool is_script(const char *word) {
+    static const char *const suffixes[] = {".py", ".pyc", ".sh", ".bash", ".jl", ".R", ".pl", ".rb", ".lua", ".js", NULL};
+    const char *suffix = strrchr(word, '.');
+    return suffix && is_listed(suffix, suffixes) && *word != '-' && !strpbrk(word, SPACES QUOTES);
+}
+
+/* Such as python3.12, for the stem "python". */
+static bool is_version_of(const char *program, const char *stem) {
+    const char *slash = strrchr(program, '/'), *name = slash ? slash + 1 : program;
+    return !strncmp(name, stem, strlen(stem)) && is_any_of(name + strlen(stem), name + strlen(name), "0123456789.tdm");
+}
+
+/* The index of the word that names the script or module which the command runs; 0 if none is known, -1 if it has none. */
+static int find_script(const char *const *words, int count) {
+    static const char *const interpreters[] = {"sh", "bash", "dash", "zsh", "perl", "ruby", "julia", "Rscript", "lua", NULL};
+    if (is_version_of(words[0], "python") || is_version_of(words[0], "pypy")) {
+        for (int i = 1; i < count; i++) {
+            if (*words[i] != '-')
+                return i;
+            const char *option = words[i] + 1 + strspn(words[i] + 1, PYTHON_FLAGS);
+            if (*option == 'm')
+                return option[1] ? i : i + 1;
+            if (!words[i][1] || (*option && !is_one_of(*option, "WX")))
+                return -1; /* what follows is a program's text, or its arguments */
+            i += *option && !option[1];
+        }
+    }
+    for (const char *const *stem = interpreters; *stem; stem++)
+        if (is_version_of(words[0], *stem) && count > 1 && *words[1] != '-')
+            return 1;
+    return 0;
+}
+
+/* How many of the word's first bytes are the name of an option or a setting. */
+static size_t name_length(const char *previous, const char *word) {
+    const char *end = end_of_name(word + strspn(word, "+~"));
+    bool may_be_value = *previous == '-' && !strchr(previous, '=');
+    if (*word == '-' && word[1] != '-') /* -pSECRET looks like -ntomp */
+        return !word[1] ? 1 : is_upper(word[1]) || is_lower(word[1]) ? 2 : 0;
+    if (end - word > MAX_NAME)
+        return 0;
+    if (*word == '-') {
+        bool plain = is_any_of(word, end, "abcdefghijklmnopqrstuvwxyz-_.");
+        bool is_secret = !plain && may_be_value && names_secret(previous, previous + strlen(previous));
+        return is_secret || (*end && *end != '=') ? 0 : end - word + (*end == '=');
+    }
+    /* Base64 ends in equals signs. */
+    return !may_be_value && end > word && *end == '=' && end[1] && end[1] != '=' ? end - word + 1 : 0;
+}
+
+/* Word `index` of a command that keeps the program, its script or module and the names of its options, but no value.
+ * `out` has room for twice the word's length, and 8 bytes more. */
+void gv_drop_value(const char *const *words, int count, int index, char *out) {
+    const char *word = words[index], *previous = index ? words[index - 1] : "";
+    gv_mask_secrets(previous, word, out);
+    /* A launcher such as torchrun has options of its own before the script. */
+    int script = find_script(words, count), launched = script < 0 || (script < count && is_script(words[script])) ? 0 : script + 1;
+    while (launched && launched < count && !is_script(words[launched]))
+        launched++;
+    if (!index || index == script || index == launched) {
+        gv_mask_file_name(out, 2 * strlen(word) + 8);
+        return;
+    }
+    bool pythons_own = index < script && *word == '-' && is_any_of(word + 1, word + strlen(word), PYTHON_FLAGS "mWX");
+    size_t kept = pythons_own ? strlen(out) : name_length(previous, out);
+    if (out[kept])
+        strcpy(out + kept, MASK);
 }

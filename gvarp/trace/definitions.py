@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from .columns import Damaged
 from .format import MAX_COUNTERS, MAX_NAME_BYTES, MAX_RANKS, Kind
-from .secrets import masked
+from .secrets import masked, masked_file_name, without_values
 
 T = TypeVar("T")
 
@@ -100,6 +100,10 @@ class Properties:
     evidence: list[str] = field(default_factory=list)  # what was watched; all else is unknown
     network: list[str] = field(default_factory=list)  # the same of its host's "connections" and "ports"
 
+    def shown_command(self) -> list[str]:
+        """It has values only if they were asked for, with `jsirun --record-args`."""
+        return (masked if self.options.get("record_args") is True else without_values)(self.command)
+
 
 def stable_hash(*parts: object) -> int:
     """A positive int64 that is the same in every process, which `hash` is not."""
@@ -132,7 +136,10 @@ def python_stack_of(record: dict[str, Any]) -> tuple[PythonFrame, ...]:
     frames = [checked(frame, list) for frame in checked(record.get("python_stack", []), list)]
     if any(len(frame) != len(PythonFrame._fields) for frame in frames):
         raise Damaged("a Python stack is incomplete")
-    return tuple(PythonFrame(checked(name, str), checked(file, str), checked(line, int)) for name, file, line in frames)
+    return tuple(
+        PythonFrame(checked(name, str), masked_file_name(checked(file, str)), checked(line, int))
+        for name, file, line in frames
+    )
 
 
 @lru_cache(maxsize=1 << 14)
@@ -180,6 +187,7 @@ class Definitions:
     labels: dict[int, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     stack_lines: list[bytes] = field(default_factory=list)  # they are many, so stacks.py parses them when needed
+    command_with_values: list[str] = field(default_factory=list)  # older traces have them though nobody asked
 
     def read(self, payload: bytes) -> None:
         try:
@@ -209,7 +217,7 @@ class Definitions:
                 task = Task(checked(record["pid"], int), _text(record, "name"), bool(record.get("own")))
                 self.tasks[checked(record["id"], int)] = task
             case "label":
-                self.labels[checked(record["id"], int)] = _text(record, "text")
+                self.labels[checked(record["id"], int)] = masked_file_name(_text(record, "text"))
             case "warning":
                 self.warnings.append(_text(record, "text"))
             case "process":
@@ -226,5 +234,6 @@ class Definitions:
                     value = [checked(item, int if key in ("cpus", "ancestors") else str) for item in value]
                 setattr(self.properties, key, value)
         if "command" in record:
-            self.properties.command = masked(self.properties.command)
+            self.command_with_values = masked(self.properties.command)
+            self.properties.command = self.properties.shown_command()
         del self.properties.counters[MAX_COUNTERS:]

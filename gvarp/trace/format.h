@@ -240,7 +240,7 @@ struct gv_thread_samples {
 struct gv_process_samples {
     int64_t time_ns;
     int64_t span_ns;
-    int64_t throttled_ns; /* by the quota of its cgroup, or of one above that */
+    int64_t throttled_ns; /* wall time, by the quota of its cgroup or of one above that; summed over cores before format 3 */
     int64_t steal_ns;     /* these two are the most among the cores that its busy threads ran on */
     int64_t interrupt_ns;
     int64_t stopped_ns;     /* the whole process stood still, as under SIGSTOP or in a freezer */
@@ -325,9 +325,9 @@ enum gv_activity {
     GV_ACTIVITY_FILE_CLOSE = 5,
     GV_ACTIVITY_GC = 6,          /* Python's collector ran */
     GV_ACTIVITY_GIL = 7,         /* another thread held the interpreter */
-    GV_ACTIVITY_DATA_LOADER = 8, /* the loop waited for a batch */
+    GV_ACTIVITY_DATA_LOADER = 8, /* the thread was inside a loader, for a batch */
     GV_ACTIVITY_STEP = 9,        /* one step of the main loop; never merged. Its bytes count the batch's elements. */
-    GV_ACTIVITY_BLOCKED = 10     /* Python slept, or waited for a lock, a pipe, a socket or a child */
+    GV_ACTIVITY_BLOCKED = 10     /* it slept, or waited for a lock, a pipe, a socket, a terminal or a child */
 };
 
 /* What a thread did between traced calls. Activities do not cut segments; they are in no order, and may nest. */

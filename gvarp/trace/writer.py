@@ -32,7 +32,6 @@ from .format import (
     Table,
 )
 from .parts import encode_parts
-from .secrets import masked
 
 # Readers hold a chunk at a time and pick chunks by their times, so one holds about as much as one of the tracer's.
 CHUNK_ROWS = 1 << 16
@@ -82,7 +81,7 @@ class TraceWriter:
         self._definitions = bytearray()
         self._file = self.path.open("xb")
         self._file.write(_sealed(_FILE.pack(FILE_MAGIC, FORMAT_VERSION, 0)))
-        self.update_process(**vars(properties) | {"command": masked(properties.command)})
+        self.update_process(**vars(properties) | {"command": properties.shown_command()})
 
     def __enter__(self) -> "TraceWriter":
         return self

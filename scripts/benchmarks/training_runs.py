@@ -20,7 +20,7 @@ from pathlib import Path
 JOB = Path(__file__).resolve().with_name("training_job.py")
 CAUSES = {
     "loader": "data_loader",
-    "download": "data_loader",
+    "download": "blocked",
     "gc": "gc",
     "gil": "gil",
     "busy": "cpu_contention",

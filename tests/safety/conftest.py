@@ -6,7 +6,7 @@ import pytest
 
 from tests.safety.jobs import PROGRAMS
 from tests.support import run
-from tests.tracer.conftest import no_inherited_settings  # noqa: F401
+from tests.tracer.conftest import no_inherited_settings, program  # noqa: F401
 
 
 @pytest.fixture(scope="session")

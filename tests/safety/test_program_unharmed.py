@@ -56,6 +56,20 @@ def test_a_read_only_disk(mpi, jsirun, steps, tmp_path):
     assert_finished_with_one_warning(done, "Read-only")
 
 
+def test_a_quota_that_the_kernel_tells_counts_as_free_space(jsirun, program, bad_machine, tmp_path):
+    command = [
+        jsirun,
+        "-o",
+        tmp_path,
+        "sh",
+        "-c",
+        'LD_PRELOAD=$LD_PRELOAD:$0 FAULT="told quota" exec "$@"',
+        bad_machine,
+    ]
+    assert "to leave the program room" in run(*command, program("workers"), 1, 1, 1_000_000).stderr
+    assert 400 << 10 < sum(path.stat().st_size for path in tmp_path.glob("*.gvt")) <= 500 << 10
+
+
 def test_a_quota(mpi, jsirun, steps, bad_machine, tmp_path):
     command = [jsirun, "-o", tmp_path, "sh", "-c", 'LD_PRELOAD=$LD_PRELOAD:$0 FAULT=quota exec "$@"', bad_machine]
     assert_finished_with_one_warning(mpi.run(2, *command, steps, "calls", 10), "quota exceeded")

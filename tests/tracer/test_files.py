@@ -33,7 +33,7 @@ def test_slow_calls_have_their_time_bytes_and_file(traced, program, flags):
     assert (found.loc[[*reads, *writes, (Activity.FILE_OPEN, "open")], "busy_ns"] > LATE_NS / 3).all()
     assert found.loc[reads, "bytes"].tolist() == [6, 6, 6]
     assert found.loc[writes[0], "bytes"] == 1 << 17
-    assert found.loc[Activity.FILE_READ].index.tolist() == ["fgetwc", "fscanf", "read"]  # and no socket
+    assert found.loc[Activity.FILE_READ].index.tolist() == ["fgetwc", "fscanf", "read"]
     assert b"secret" not in process.path.read_bytes()
 
 
@@ -58,3 +58,19 @@ def test_the_status_shows_a_call_that_is_stuck_in_a_file(jsirun, program, tmp_pa
         finally:
             (tmp_path / "input").write_text("x")
     assert not read_process(paths[0]).status.in_file
+
+
+def test_pipes_and_sockets_are_waits_with_a_line_and_many_files_are_their_directory(traced, program, tmp_path):
+    _, process = traced(program("channels"))
+    rows = tables(process)["activities"]
+    waits = rows[rows["kind"] == Activity.BLOCKED]
+    source = (PROGRAMS / "channels.c").read_text().splitlines()
+    for label in ("full pipe", "socket"):
+        wait = waits[waits["text"] == label].nlargest(1, "busy_ns").iloc[0]
+        assert source[process.sites[process.nodes[wait["node"]].stack[0]].line - 1].endswith(f"/* {label} */")
+    assert waits.loc[waits["text"] == "pipe", "node"].tolist() == [0]  # a signal handler must not look for its site
+    written = rows[rows["kind"] == Activity.FILE_WRITE].groupby("text")["bytes"].sum() // 16384
+    assert written.pop(f"{tmp_path}/samples/*") == 300 - 16
+    assert written.pop(f"{tmp_path}/samples/wandb.key=***/ckpt.bin") == 1
+    assert written.tolist() == [1] * 16
+    assert b"hunter2" not in process.path.read_bytes()

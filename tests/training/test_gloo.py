@@ -95,12 +95,12 @@ def test_two_optimizers_make_one_step_with_its_batchs_size(job):
         assert list(at(job, rank, "calls", "backward").work[::2]) == tokens
 
 
-def test_only_waiting_for_a_batch_counts_as_the_data_loader(job):
+def test_only_time_inside_a_loader_counts_as_the_data_loader(job):
     def counts(comment):
         rows = at(job, 0, "activities", comment)
         return [rows.calls[rows.kind == kind].sum() for kind in (Activity.DATA_LOADER, Activity.BLOCKED)]
 
     assert counts("loads") == [STEPS + 1, 0]  # the last request finds the data at an end
     assert counts("logs") == counts("naps") == [0, STEPS]
-    waits, before_first_step = counts("fetches")
-    assert waits >= 1 >= before_first_step
+    loaded, blocked = counts("fetches")
+    assert loaded == 0 < blocked

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "core/clock.h"
+#include "core/crowds.h"
 #include "core/evidence.h"
 #include "core/fork.h"
 #include "core/record.h"
@@ -73,8 +74,9 @@ void gv_record_activity(enum gv_activity kind, int64_t start, int64_t end, const
     if (GV_LOAD(gv_state, acquire) == GV_RECORDING) gv_record_activity_of(gv_this_actor(), kind, start, end, label, bytes, node);
 }
 
-static struct gv_activities row_of(const struct entry *entry) {
+static struct gv_activities row_of(struct entry *entry) {
     const struct gv_activity_record *record = &entry->record;
+    if (record->kind <= GV_ACTIVITY_FILE_CLOSE) gv_bound_file_name(entry->label);
     struct gv_clock_span span = {0};
     int64_t start_ns = gv_tick_to_ns(&span, record->start);
     int64_t duration_ns = gv_most(gv_tick_to_ns(&span, record->end) - start_ns, 0);

@@ -24,6 +24,7 @@ void gv_identify(struct gv_identity *identity) {
     identity->backtrace = !strcmp(gv_variable(GV_ENV_BACKTRACE), "ON");
     identity->pmu = !strcmp(gv_variable(GV_ENV_PMU), "ON");
     identity->accl = !strcmp(gv_variable(GV_ENV_ACCL), "ON");
+    identity->record_args = !strcmp(gv_variable(GV_ENV_RECORD_ARGS), "ON");
     gv_find_rank(identity);
     gv_find_run(identity);
 }
@@ -95,11 +96,14 @@ static void describe_list(struct gv_text *text, const char *key, const char *con
 }
 
 /* Each argument is masked before it is cut, since a cut may take away the @ that marks a password. */
-static void describe_command(struct gv_text *text, char *const *command) {
+static void describe_command(struct gv_text *text, char *const *command, bool with_values) {
+    int count = 0;
+    while (command && count < GV_MAX_ARGUMENTS && command[count]) count++;
     gv_text_printf(text, ",\"command\":[");
-    for (int i = 0; command && i < GV_MAX_ARGUMENTS && command[i]; i++) {
+    for (int i = 0; i < count; i++) {
         char *masked = malloc(2 * strlen(command[i]) + 8);
-        if (masked) gv_mask_secrets(i ? command[i - 1] : "", command[i], masked);
+        if (masked && with_values) gv_mask_secrets(i ? command[i - 1] : "", command[i], masked);
+        else if (masked) gv_drop_value((const char *const *)command, count, i, masked);
         if (i) gv_text_printf(text, ",");
         gv_text_string(text, masked ? masked : "");
         free(masked);
@@ -118,8 +122,8 @@ void gv_describe_process(struct gv_text *text, const struct gv_identity *identit
     describe_clock(text, identity->host);
     describe_cpus(text);
     describe_ancestors(text, identity->forked_from);
-    describe_command(text, command);
+    describe_command(text, command, identity->record_args);
     describe_list(text, "counters", gv_counter_names, gv_counter_count);
-    gv_text_printf(text, ",\"options\":{\"pmu\":%s,\"backtrace\":%s,\"accl\":%s}}\n", boolean(identity->pmu),
-                   boolean(identity->backtrace), boolean(identity->accl));
+    gv_text_printf(text, ",\"options\":{\"pmu\":%s,\"backtrace\":%s,\"accl\":%s,\"record_args\":%s}}\n", boolean(identity->pmu),
+                   boolean(identity->backtrace), boolean(identity->accl), boolean(identity->record_args));
 }

@@ -13,7 +13,7 @@ struct gv_identity {
     int32_t local_size; /* the ranks on this host, or 0 */
     int64_t start_ns;
     int forked_from[GV_MAX_ANCESTORS]; /* its parent first, then zeros; a daemon's has ended before it can be asked for */
-    bool backtrace, pmu, accl;
+    bool backtrace, pmu, accl, record_args;
 };
 
 void gv_identify(struct gv_identity *identity);

@@ -135,6 +135,24 @@ struct gv_site gv_find_site(uint64_t key, const struct gv_call *call, void *cons
     return site;
 }
 
+static bool is_language_library(const struct gv_module *module) {
+    static const char *const names[] = {"libc.", "libc-", "libpthread", "libstdc++", "libc++", "libgfortran", "libifcore", "libflang",
+                                        "libnvf.", "libasan", "libtsan", "libssl", "libcrypto"};
+    for (size_t i = 0; i < GV_LENGTH(names); i++)
+        if (!strncmp(basename(module->path), names[i], strlen(names[i]))) return true;
+    return module->role == GV_MODULE_RUNTIME;
+}
+
+uint32_t gv_node_above_libraries(const struct gv_function *function, const char *region, void *const *frames, int count) {
+    struct stack stack = {0};
+    pthread_mutex_lock(&lock);
+    for (struct gv_module *module; count && (module = gv_module_at(*frames)) && is_language_library(module); count--) frames++;
+    walk(&stack, frames, count);
+    uint32_t node = node_of(&(struct gv_call){.function = function, .region = region}, &stack);
+    pthread_mutex_unlock(&lock);
+    return node;
+}
+
 uint32_t gv_refined_node(uint32_t plain, enum gv_kind kind, const char *fields) {
     GV_PROTECT_CALLER;
     uint64_t key = gv_hash_text(gv_hash(0, plain), fields);

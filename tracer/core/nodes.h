@@ -19,6 +19,8 @@ struct gv_call {
 
 /* `frames` are the `count` that came of asking the unwinder for `asked`; all 0 before unwinding. */
 struct gv_site gv_find_site(uint64_t key, const struct gv_call *call, void *const *frames, int count, int asked);
+/* The node for a wait inside the language's own libraries, with the first of the `frames` outside them as its site. */
+uint32_t gv_node_above_libraries(const struct gv_function *function, const char *region, void *const *frames, int count);
 /* A node like `plain`, whose definition also has the JSON `fields`; `plain` itself once there are too many. */
 uint32_t gv_refined_node(uint32_t plain, enum gv_kind kind, const char *fields);
 /* The node for the failed polls of `node`. */

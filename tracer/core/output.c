@@ -12,6 +12,7 @@
 #include "core/parts.h"
 #include "core/record.h"
 #include "core/room.h"
+#include "core/secrets.h"
 #include "core/settings.h"
 #include "core/state.h"
 
@@ -64,10 +65,17 @@ bool gv_output_stop(const char *why) {
     return false;
 }
 
+/* A warning is kept in the trace, and so reaches the results. */
+static const char *masked_directory(void) {
+    static char name[PATH_MAX];
+    gv_mask_file_name(strcpy(name, gv_process.identity.directory), sizeof name);
+    return name;
+}
+
 static bool fail(int error) {
     gv_warn("cannot write the trace in %s: %s. The program goes on unrecorded; give -o a writable directory with "
-            "enough space.", gv_process.identity.directory, strerror(error));
-    /* A quota does not show in the free space, so the program's room is given back afterwards. */
+            "enough space.", masked_directory(), strerror(error));
+    /* A network file system does not tell its quotas, so the program's room is given back afterwards. */
     int64_t half_bytes = progress.earlier_bytes[LOOKS_PER_DOUBLING];
     if (error == EDQUOT && half_bytes && !gv_process.keep_last_bytes) gv_file_truncate(&own, half_bytes);
     return gv_output_stop("failure");
@@ -116,7 +124,7 @@ static bool append_if_it_fits(struct gv_chunk_header header, const void *payload
         return gv_output_stop("size");
     }
     gv_warn("recording stops, to leave the program room in %s. It goes on unrecorded; give -o a file system with more "
-            "free space, or use --keep-last.", gv_process.identity.directory);
+            "free space, or use --keep-last.", masked_directory());
     return gv_output_stop("disk");
 }
 

@@ -100,7 +100,7 @@ static void add_rows(struct gv_scan *scan, int64_t time_ns) {
 
 void gv_watch_intruders(int64_t time_ns, int64_t span_ns, const struct gv_thread_summary *threads, int64_t throttled_ns) {
     int64_t room_ns = gv_count_cores(&threads->allowed) * span_ns - threads->own_ns;
-    int64_t lost_ns = gv_least(threads->queue_ns, room_ns) - throttled_ns;
+    int64_t lost_ns = gv_least(threads->queue_ns, room_ns) - throttled_ns * gv_count_cores(&threads->waited_on);
     if (lost_ns >= span_ns / LOSS_SHARE) {
         self.lost_ns += lost_ns;
         self.last_loss_ns = time_ns;

@@ -57,7 +57,7 @@ void gv_observer_start(bool files) {
     self.intruders = self.threads && gv_queue_time_known();
     self.counts_reads = !access("/proc/self/io", F_OK);
     getrusage(RUSAGE_SELF, &self.usage);
-    gv_read_throttling(true);
+    gv_read_throttling(0, true);
     gv_read_core_losses(&(struct gv_cores){0});
     if (self.intruders) gv_start_watching_intruders(self.time_ns);
     struct gv_text line = {0};
@@ -113,7 +113,7 @@ int64_t gv_observe(bool flushing) {
     struct gv_thread_summary threads = {0};
     if (self.threads) gv_sample_threads(now_ns, span_ns, &threads);
     struct gv_core_losses losses = gv_read_core_losses(&threads.busy_cores);
-    struct gv_throttling throttling = gv_read_throttling(threads.queue_ns || (!self.intruders && threads.rows));
+    struct gv_throttling throttling = gv_read_throttling(span_ns, threads.queue_ns || (!self.intruders && threads.rows));
     struct gv_process_samples row = {
         .time_ns = now_ns, .span_ns = span_ns, .throttled_ns = gv_least(throttling.throttled_ns, span_ns),
         .steal_ns = gv_least(losses.steal_ns, span_ns), .interrupt_ns = gv_least(losses.interrupt_ns, span_ns),

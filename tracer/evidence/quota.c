@@ -15,12 +15,15 @@ struct count {
     char path[PATH_MAX];
     struct gv_descriptor file;
     int64_t throttled_ns;
+    int64_t quota_millicores; /* of its cgroup; 0 for the count that includes the ancestors' quotas */
 };
 
 static struct {
     bool searched, version_1;
     char mount[PATH_MAX], root[PATH_MAX]; /* where the hierarchy is mounted, and which part of it */
-    struct gv_descriptor membership;
+    struct gv_descriptor membership, usage;
+    char usage_path[PATH_MAX + 16];
+    int64_t used_ns;
     struct count counts[MAX_COUNTS];
     size_t count;
     bool known;
@@ -29,6 +32,7 @@ static struct {
 
 GV_AFTER_FORK {
     gv_descriptor_close(&self.membership);
+    gv_descriptor_close(&self.usage);
     for (size_t i = 0; i < MAX_COUNTS; i++) gv_descriptor_close(&self.counts[i].file);
     memset(&self, 0, sizeof self);
 }
@@ -108,10 +112,11 @@ static int64_t read_throttled_ns(struct count *count) {
 }
 
 /* A count that was watched before keeps its last reading. */
-static void watch(const char *directory, const char *name) {
+static void watch(const char *directory, const char *name, int64_t quota_millicores) {
     char path[PATH_MAX];
     if (self.count == MAX_COUNTS || snprintf(path, sizeof path, "%s/%s", directory, name) >= PATH_MAX) return;
     struct count *count = &self.counts[self.count++];
+    count->quota_millicores = quota_millicores;
     if (!strcmp(count->path, path)) return;
     gv_descriptor_close(&count->file);
     strcpy(count->path, path);
@@ -125,17 +130,35 @@ static void find_quotas(void) {
     self.count = self.quota_millicores = 0;
     if (!(self.known = find_directory(directory))) return;
     /* Since Linux 6.6 this file includes the quotas of ancestors, which a container cannot see. */
-    watch(directory, "cpu.stat.local");
+    watch(directory, "cpu.stat.local", 0);
+    if (self.counts->throttled_ns == -1) gv_descriptor_close(&self.usage), self.used_ns = -1; /* it is another cgroup */
+    snprintf(self.usage_path, sizeof self.usage_path, "%s/cpu.stat", directory);
     for (char *end = directory + strlen(directory); end && end >= directory + strlen(self.mount); end = strrchr(directory, '/')) {
         *end = 0;
         int64_t millicores = read_quota_millicores(directory);
         if (!millicores) continue;
         if (!self.quota_millicores || millicores < self.quota_millicores) self.quota_millicores = millicores;
-        watch(directory, "cpu.stat");
+        watch(directory, "cpu.stat", millicores);
     }
 }
 
-struct gv_throttling gv_read_throttling(bool look_again) {
+/* The CPU time of the process's own cgroup since the previous reading. Version 1 does not tell, so there it is the quota's. */
+static int64_t read_own_use_ns(int64_t span_ns) {
+    if (self.version_1) return span_ns / 1000 * self.quota_millicores;
+    char text[1024];
+    gv_reread(&self.usage, self.usage_path, text, sizeof text);
+    int64_t before_ns = self.used_ns;
+    self.used_ns = 1000 * gv_number_after(text, "usage_usec ");
+    return before_ns < 0 ? 0 : gv_most(self.used_ns - before_ns, 0);
+}
+
+/* The kernel sums throttled time over the cgroup's cores, as it does CPU time. All cores are throttled together, so the
+ * throttled share of those two sums is also the throttled share of the span. */
+static int64_t in_wall_time(int64_t summed_ns, int64_t ran_ns, int64_t span_ns) {
+    return summed_ns <= 0 ? 0 : gv_least(summed_ns, (double)span_ns * summed_ns / (summed_ns + ran_ns));
+}
+
+struct gv_throttling gv_read_throttling(int64_t span_ns, bool look_again) {
     if (look_again || !self.searched) find_quotas();
     int64_t most_ns = 0;
     bool complete = self.known;
@@ -145,7 +168,9 @@ struct gv_throttling gv_read_throttling(bool look_again) {
         if (absent && !look_again) continue;
         int64_t before_ns = count->throttled_ns, now_ns = read_throttled_ns(count);
         count->throttled_ns = optional && now_ns < 0 ? INT64_MIN : now_ns;
-        if (before_ns >= 0 && now_ns >= 0) most_ns = gv_most(most_ns, now_ns - before_ns);
+        /* A cgroup that is throttled has used all of its quota. */
+        int64_t ran_ns = !optional ? span_ns / 1000 * count->quota_millicores : now_ns >= 0 ? read_own_use_ns(span_ns) : 0;
+        if (before_ns >= 0 && now_ns >= 0) most_ns = gv_most(most_ns, in_wall_time(now_ns - before_ns, ran_ns, span_ns));
         else if (now_ns > 0 || (now_ns < 0 && !optional)) complete = false;
     }
     return (struct gv_throttling){complete || most_ns ? most_ns : -1, self.quota_millicores};

@@ -4,28 +4,22 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "core/secrets.h"
+
 static bool begins_with(const char *text, const char *prefix) { return !strncmp(text, prefix, strlen(prefix)); }
 
-static bool is_storage_or_terminal(const char *path) {
-    static const char *const devices[] = {"/dev/shm/", "/dev/pts/", "/dev/tty", "/dev/console", "/dev/sd", "/dev/vd", "/dev/nvme"};
-    for (size_t i = 0; i < GV_LENGTH(devices); i++)
-        if (begins_with(path, devices[i])) return true;
-    return !begins_with(path, "/dev/") && !begins_with(path, "/proc/") && !begins_with(path, "/sys/");
-}
-
-/* Programs open URLs by mistake, and name downloads after them. Their queries and user names may hold secrets. */
-static void drop_secrets(char *name) {
-    name[strcspn(name, "?")] = 0;
-    char *host = strstr(name, ":/");
-    if (!host) return;
-    host += 1 + strspn(host + 1, "/");
-    const char *at = memrchr(host, '@', strlen(host));
-    if (at) memmove(host, at + 1, strlen(at));
+static bool begins_with_any(const char *text, const char *const *prefixes) {
+    while (*prefixes && !begins_with(text, *prefixes)) prefixes++;
+    return *prefixes;
 }
 
 static bool finish(char *name) {
-    if (!is_storage_or_terminal(name)) return false;
-    drop_secrets(name);
+    static const char *const terminals[] = {"/dev/pts/", "/dev/tty", "/dev/console", NULL};
+    static const char *const storage[] = {"/dev/shm/", "/dev/sd", "/dev/vd", "/dev/nvme", NULL};
+    static const char *const kernel[] = {"/dev/", "/proc/", "/sys/", NULL};
+    if (begins_with_any(name, terminals)) return strcpy(name, GV_TERMINAL_NAME);
+    if (begins_with_any(name, kernel) && !begins_with_any(name, storage)) return false;
+    gv_mask_file_name(name, GV_MAX_FILE_NAME_BYTES);
     return true;
 }
 
@@ -39,6 +33,7 @@ static bool name_link(const char *path, char name[GV_MAX_FILE_NAME_BYTES]) {
     if (length <= 0) return false;
     name[length] = 0;
     if (begins_with(name, "pipe:")) return strcpy(name, GV_PIPE_NAME);
+    if (begins_with(name, "socket:")) return strcpy(name, GV_SOCKET_NAME);
     if (begins_with(name, "host:")) return strcpy(name, GV_PIPE_NAME); /* gVisor's name for what it was handed at its start */
     return *name == '/' && finish(name);
 }

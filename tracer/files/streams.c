@@ -10,6 +10,7 @@
 
 #include "files/hooks.h"
 #include "files/timing.h"
+#include "files/waits.h"
 
 #define TABLE_ENTRIES 21 /* the same since glibc 2.1 */
 
@@ -99,7 +100,7 @@ bool gv_any_thread_in_file(void) {
     char name[GV_MAX_FILE_NAME_BYTES];
     struct gv_thread *thread;
     for (size_t i = 0; (thread = gv_thread_at(i)); i++)
-        if (thread->attached && gv_name_descriptor_of(thread->tid, GV_LOAD(thread->open_file, relaxed) - 1, name) && strcmp(name, GV_PIPE_NAME))
+        if (thread->attached && gv_name_descriptor_of(thread->tid, GV_LOAD(thread->open_file, relaxed) - 1, name) && !gv_is_channel(name))
             return true;
     return false;
 }

@@ -5,6 +5,7 @@
 #include "core/activities.h"
 #include "core/fork.h"
 #include "files/hooks.h"
+#include "files/waits.h"
 
 /* Naming and queueing a call takes a few microseconds, which must be little beside the time that it stands for. */
 #define SLOW_NS 250000
@@ -45,18 +46,21 @@ void gv_advance_file_stamp(void) { gv_writer_rounds++; }
 
 void gv_ignore_files_of_thread(void) { gv_file_timer.ignored = true; }
 
+static bool is_slow(int64_t duration) {
+    int64_t slow = GV_LOAD(ticks.slow, relaxed);
+    return slow && duration >= slow;
+}
+
 static GV_COLD void record(enum gv_activity kind, struct gv_quick_calls calls, const char *path) {
     int error = errno;
     char name[GV_MAX_FILE_NAME_BYTES];
     *name = 0;
-    if (path ? gv_name_path(path, name) : calls.fd < 0 || gv_name_descriptor(calls.fd, name))
-        gv_queue_activity((struct gv_activity_record){gv_this_actor(), kind, 0, calls.start, calls.end, calls.busy, calls.bytes, calls.calls}, name);
+    if (path ? gv_name_path(path, name) : calls.fd < 0 || gv_name_descriptor(calls.fd, name)) {
+        struct gv_activity_record row = {gv_this_actor(), kind, 0, calls.start, calls.end, calls.busy, calls.bytes, calls.calls};
+        if (!gv_is_channel(name)) gv_queue_activity(row, name);
+        else if (is_slow(calls.busy) && kind <= GV_ACTIVITY_FILE_WRITE) gv_record_channel_wait(row, name);
+    }
     errno = error;
-}
-
-static bool is_slow(int64_t duration) {
-    int64_t slow = GV_LOAD(ticks.slow, relaxed);
-    return slow && duration >= slow;
 }
 
 /* They are named after the last one's file, which gives each file its share on average. */

@@ -7,7 +7,7 @@ enum { GV_EXIT_FAILED = 1, GV_EXIT_USAGE = 2, GV_EXIT_NOT_EXECUTABLE = 126, GV_E
 
 struct gv_options {
     const char *directory, *run_id, *kernel_params, *events;
-    bool accl, backtrace, pmu, check, no_python_hooks, no_stacks;
+    bool accl, backtrace, pmu, check, no_python_hooks, no_stacks, record_args;
     int depth;
     int64_t max_bytes, keep_last_bytes; /* 0: not given */
     char **command;

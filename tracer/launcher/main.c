@@ -55,6 +55,7 @@ static void pass_on(const struct gv_options *options) {
     set_variable(GV_ENV_ACCL, options->accl ? "ON" : NULL);
     set_variable(GV_ENV_PYTHON_HOOKS, options->no_python_hooks ? "OFF" : NULL);
     set_variable(GV_ENV_STACKS, options->no_stacks ? "OFF" : NULL);
+    set_variable(GV_ENV_RECORD_ARGS, options->record_args ? "ON" : NULL);
     set_number(GV_ENV_MAX_BYTES, options->max_bytes);
     set_number(GV_ENV_KEEP_LAST_BYTES, options->keep_last_bytes);
     set_variable(GV_ENV_RUN_ID, options->run_id);

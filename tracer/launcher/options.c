@@ -25,6 +25,7 @@ static const char help[] =
     "  --no-python-hooks      leave a Python interpreter alone: no lines, pauses or steps of Python's\n"
     "  --no-stacks            sample no stacks\n"
     "  --keep-last SIZE       keep only the newest SIZE of each process's trace\n"
+    "  --record-args          keep the values on the command line, except what looks like a token or password\n"
     "  --run-id ID            name this run (default: the launcher's job and step)\n"
     "  --check                print what can be traced on this machine, and exit\n"
     "  -h, --help, --version\n"
@@ -144,6 +145,7 @@ struct gv_options gv_parse_options(char **argv) {
         else if (!strcmp(flag, "--no-pmu")) pmu = false;
         else if (!strcmp(flag, "--no-python-hooks")) options.no_python_hooks = true;
         else if (!strcmp(flag, "--no-stacks")) options.no_stacks = true;
+        else if (!strcmp(flag, "--record-args")) options.record_args = true;
         else if (!strcmp(flag, "--check")) options.check = true;
         else if (!strcmp(flag, "-h") || !strcmp(flag, "--help")) print_and_exit(help);
         else if (!strcmp(flag, "--version")) print_and_exit("jsirun " GV_VERSION "\n");

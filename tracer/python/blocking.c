@@ -1,8 +1,10 @@
 /* Times the calls in which the interpreter and its standard modules sleep, or wait for a lock, a pipe, a socket or a child. */
+#include <poll.h>
 #include <sys/stat.h>
 
 #include "core/activities.h"
 #include "core/clock.h"
+#include "files/names.h"
 #include "python/api.h"
 #include "python/loop.h"
 #include "python/pauses.h"
@@ -11,50 +13,60 @@
 
 #define MIN_BLOCK_NS 200000 /* a call that does not block is shorter, even one that copies a full socket buffer */
 
-/* Each takes up to six whole numbers or pointers, which all travel in registers; `a` is the first.
- * Calls that write are left out: Python's signal handlers make them, and must not look for a site.
- * The columns: the function, its label, whether it waits for nothing but time, and whether this call counts. */
-#define BLOCKING_CALLS(X)                                      \
-    X(clock_nanosleep, "sleep", true, true)                    \
-    X(nanosleep, "sleep", true, true)                          \
-    X(select, (int)a ? "select" : "sleep", !(int)a, true)      \
-    X(poll, "poll", false, true)                               \
-    X(epoll_wait, "poll", false, true)                         \
-    X(sem_wait, "lock", false, true)                           \
-    X(sem_timedwait, "lock", false, true)                      \
-    X(sem_clockwait, "lock", false, true)                      \
-    X(flock, "file lock", false, true)                         \
-    X(read, "pipe", false, is_pipe_or_socket(a))               \
-    X(connect, "socket", false, true)                          \
-    X(recv, "socket", false, true)                             \
-    X(recvfrom, "socket", false, true)                         \
-    X(waitpid, "child process", false, true)
+/* Each takes up to six whole numbers or pointers, which all travel in registers; `a` is the first, and `b` the second.
+ * The source of file calls has read and write. The second column is the label. */
+#define BLOCKING_CALLS(X)                  \
+    X(clock_nanosleep, "sleep")            \
+    X(nanosleep, "sleep")                  \
+    X(select, (int)a ? "select" : "sleep") \
+    X(poll, name_polled((void *)a, b))     \
+    X(epoll_wait, "poll")                  \
+    X(sem_wait, "lock")                    \
+    X(sem_timedwait, "lock")               \
+    X(sem_clockwait, "lock")               \
+    X(flock, "file lock")                  \
+    X(accept4, GV_SOCKET_NAME)             \
+    X(connect, GV_SOCKET_NAME)             \
+    X(recv, GV_SOCKET_NAME)                \
+    X(recvfrom, GV_SOCKET_NAME)            \
+    X(recvmsg, GV_SOCKET_NAME)             \
+    X(send, GV_SOCKET_NAME)                \
+    X(sendto, GV_SOCKET_NAME)              \
+    X(sendmsg, GV_SOCKET_NAME)             \
+    X(waitpid, "child process")
+
+#define MAX_NAMED_DESCRIPTORS 8
 
 static int64_t min_block_ticks;
 
-/* Files have a source of their own. */
-static bool is_pipe_or_socket(int descriptor) {
+/* A socket with a timeout waits in poll, as do multiprocessing's queues. */
+static const char *name_polled(const struct pollfd *polled, nfds_t count) {
     GV_PROTECT_CALLER;
+    if (!count) return "sleep";
+    nfds_t sockets = 0, pipes = 0;
     struct stat status;
-    return !fstat(descriptor, &status) && (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode));
+    for (nfds_t i = 0; count <= MAX_NAMED_DESCRIPTORS && i < count && !fstat(polled[i].fd, &status); i++)
+        sockets += S_ISSOCK(status.st_mode), pipes += S_ISFIFO(status.st_mode);
+    return sockets == count ? GV_SOCKET_NAME : pipes == count ? GV_PIPE_NAME : "poll";
 }
 
-static GV_COLD void record(int64_t start, int64_t end, const char *label, bool mere_sleep) {
+static GV_COLD void record(int64_t start, int64_t end, const char *label) {
     static const struct gv_function function = {"blocked", GV_KIND_WAIT, NULL};
     struct gv_thread *thread = py_recording_thread();
     if (!thread || py_in_data_loader()) return;
-    enum gv_activity kind = py_awaits_batch(mere_sleep) ? GV_ACTIVITY_DATA_LOADER : GV_ACTIVITY_BLOCKED;
-    gv_record_activity(kind, start, end, label, 0, py_activity_node(thread, &function));
+    bool loads = py_runs_loader();
+    gv_record_activity(loads ? GV_ACTIVITY_DATA_LOADER : GV_ACTIVITY_BLOCKED, start, end, loads ? PY_LOADER_LABEL : label, 0,
+                       py_activity_node(thread, &function));
 }
 
-#define WRAPPER(name, label, mere_sleep, counts)                                          \
-    static long (*real_##name)(long, long, long, long, long, long);                       \
-    static long timed_##name(long a, long b, long c, long d, long e, long f) {            \
-        int64_t start = gv_ticks();                                                       \
-        long result = real_##name(a, b, c, d, e, f);                                      \
-        int64_t end = gv_ticks();                                                         \
-        if (end - start >= min_block_ticks && counts) record(start, end, label, mere_sleep); \
-        return result;                                                                    \
+#define WRAPPER(name, label)                                                   \
+    static long (*real_##name)(long, long, long, long, long, long);            \
+    static long timed_##name(long a, long b, long c, long d, long e, long f) { \
+        int64_t start = gv_ticks();                                            \
+        long result = real_##name(a, b, c, d, e, f);                           \
+        int64_t end = gv_ticks();                                              \
+        if (end - start >= min_block_ticks) record(start, end, label);         \
+        return result;                                                         \
     }
 BLOCKING_CALLS(WRAPPER)
 

@@ -4,6 +4,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "core/secrets.h"
 #include "core/record.h"
 #include "core/text.h"
 
@@ -131,6 +132,7 @@ struct py_place py_place_of(const struct py_walk *walk, const struct py_frame *f
     struct py_place place;
     read_text(walk, frame->name, place.function, sizeof place.function);
     read_text(walk, frame->file, place.file, sizeof place.file);
+    gv_mask_file_name(place.file, sizeof place.file);
     size_t bytes = (size_t)pointer_at(walk, frame->lines, PY_OBJECT_LENGTH);
     struct table table = {.walk = walk, .next = (const char *)((uintptr_t)frame->lines + PY_BYTES_DATA), .remaining = bytes < MAX_TABLE_BYTES ? bytes : 0};
     place.line = frame->first_line + (py.layout->code_units ? lines_in_entries : lines_in_pairs)(&table, frame->unit);

@@ -15,21 +15,10 @@ static __thread struct {
     bool shows_forward;               /* a compiled model shows none */
     bool forward_ran;                 /* since the last step */
     uint32_t leader, challenger;      /* sites of optimizers */
-    uint64_t code;                    /* the function that calls the optimizer */
     uintptr_t first_layer;
     int64_t elements;                 /* since the last step */
     int64_t exit_at_step, exit_at_batch; /* when the last traced call had returned, to tell whether one came since */
 } loop __attribute__((tls_model("initial-exec")));
-
-/* The innermost function that is no plumbing, or 0. */
-static uint64_t calling_code(void) {
-    if (!gv_python_found) return 0;
-    struct py_walk walk = py_walk_from(py_own_state(), true);
-    struct py_frame frame;
-    while (py_next_frame(&walk, &frame))
-        if (!(py_origin_of(&walk, &frame) & PY_PLUMBING)) return frame.code;
-    return 0;
-}
 
 void py_optimizer_begins(void) {
     if (!gv_free_thread()) return;
@@ -62,7 +51,6 @@ void py_optimizer_ends(void) {
         gv_record_activity(GV_ACTIVITY_STEP, loop.step_start, now, NULL, loop.elements, site);
         loop.step_start = now, loop.exit_at_step = thread->exit;
         loop.elements = 0, loop.first_layer = 0;
-        loop.code = calling_code();
     }
     loop.forward_ran = false;
     py_batch_done(thread);
@@ -84,7 +72,7 @@ void py_loader_ends(void) {
     if (!thread || !start) return;
     struct gv_activity_record record = {.actor = gv_this_actor(), .kind = GV_ACTIVITY_DATA_LOADER, .start = start, .end = end,
                                         .node = py_activity_node(thread, &function), .busy = end - start - loop.paused, .calls = 1};
-    gv_queue_activity(record, "DataLoader");
+    gv_queue_activity(record, PY_LOADER_LABEL);
 }
 
 void py_paused(int64_t ticks) { loop.paused += ticks; }
@@ -117,14 +105,10 @@ void py_batch_done(struct gv_thread *thread) {
 
 bool py_in_data_loader(void) { return loop.loader_start; }
 
-bool py_awaits_batch(bool mere_sleep) {
-    if (!loop.code || !loop.shows_forward || loop.forward_ran) return false;
+bool py_runs_loader(void) {
     struct py_walk walk = py_walk_from(py_own_state(), true);
     struct py_frame frame;
-    for (bool innermost = true; py_next_frame(&walk, &frame); innermost = false) {
-        /* A loop that sleeps by itself gets nothing for it. */
-        if (frame.code == loop.code) return !(innermost && mere_sleep);
-        if (py_origin_of(&walk, &frame) & PY_HOUSEKEEPING) return false;
-    }
-    return true;
+    while (py_next_frame(&walk, &frame))
+        if (py_origin_of(&walk, &frame) & PY_LOADER) return true;
+    return false;
 }

@@ -17,6 +17,8 @@ void py_batch_done(struct gv_thread *thread);
 /* The thread has recorded a collection or a wait for the GIL, which is then not the loader's time as well. */
 void py_paused(int64_t ticks);
 
+#define PY_LOADER_LABEL "DataLoader"
+/* Whether the thread is between py_loader_begins and py_loader_ends, which record all of that time. */
 bool py_in_data_loader(void);
-/* Whether the thread, which has just blocked, did so to get its next batch. `mere_sleep`: it waited only for time. */
-bool py_awaits_batch(bool mere_sleep);
+/* Whether the thread has been called by a library that loads batches. */
+bool py_runs_loader(void);

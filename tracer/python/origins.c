@@ -7,7 +7,8 @@
 
 static const char *const plumbing_packages[] = {"torch", "mpi4py", "mpi4jax", "cupy",  "cupyx", "jax",  "jaxlib",
                                                 "numpy", "numba",  "numba_cuda", "triton", "cuda",  "nvtx", "cffi"};
-static const char *const housekeeping_words[] = {"log", "logging", "save", "checkpoint", "ckpt", "upload"};
+static const char *const loaders[] = {"/torch/utils/data/", "/torchdata/", "/webdataset/", "/grain/", "/datasets/iterable_dataset.py",
+                                      "/tensorflow/python/data/", "/nvidia/dali/", "/ray/data/", "/litdata/"};
 
 static bool is_one_of(const char *word, size_t length, const char *const *words, size_t count) {
     for (size_t i = 0; i < count; i++)
@@ -33,17 +34,16 @@ static enum py_origin origin_of_file(const char *file) {
     return standard || entry_point || constructor_shim ? PY_PLUMBING : PY_OWN;
 }
 
-static bool is_housekeeping(const char *function) {
-    for (size_t length; *function; function += length + (function[length] == '_')) {
-        length = strcspn(function, "_");
-        if (is_one_of(function, length, housekeeping_words, GV_LENGTH(housekeeping_words))) return true;
-    }
+static bool is_loader(const char *file) {
+    const char *package = strstr(file, "-packages/");
+    for (size_t i = 0; package && i < GV_LENGTH(loaders); i++)
+        if (!strncmp(package + strlen("-packages"), loaders[i], strlen(loaders[i]))) return true;
     return false;
 }
 
 static GV_COLD unsigned judge(const struct py_walk *walk, const struct py_frame *frame) {
     struct py_place place = py_place_of(walk, frame);
-    return origin_of_file(place.file) | (is_housekeeping(place.function) ? PY_HOUSEKEEPING : 0);
+    return origin_of_file(place.file) | (is_loader(place.file) ? PY_LOADER : 0);
 }
 
 unsigned py_origin_of(const struct py_walk *walk, const struct py_frame *frame) {

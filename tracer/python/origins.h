@@ -6,7 +6,7 @@ enum py_origin {
     PY_OWN = 1,          /* the user's */
     PY_LIBRARY = 2,      /* an installed package that may hold the main loop, such as a trainer */
     PY_PLUMBING = 4,     /* the standard library, generated code, and the packages that make the traced calls */
-    PY_HOUSEKEEPING = 8, /* besides one of those: its name says that it logs or saves */
+    PY_LOADER = 8,       /* besides one of those: it belongs to a library that loads batches */
 };
 
 /* A set of the above. Cheap for code that any thread has asked about before. */

@@ -2,8 +2,10 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/quota.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -30,4 +32,17 @@ int close(int fd) {
     struct stat closed, trace;
     int fails = !fstat(doomed, &trace) && !fstat(fd, &closed) && closed.st_ino == trace.st_ino && closed.st_dev == trace.st_dev;
     return next(fd) ? -1 : fails ? errno = EIO, -1 : 0;
+}
+
+/* quotactl_fd, for a user with 1.5 MB left under the soft limit. */
+long syscall(long number, ...) {
+    long (*next)(long, ...) = dlsym(RTLD_NEXT, "syscall"), words[6];
+    va_list rest;
+    va_start(rest, number);
+    for (int i = 0; i < 6; i++) words[i] = va_arg(rest, long);
+    va_end(rest);
+    if (number != 443 || !has("told quota") || (int)words[1] != (int)QCMD((unsigned)Q_GETQUOTA, USRQUOTA))
+        return next(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+    *(struct dqblk *)words[3] = (struct dqblk){.dqb_bhardlimit = 9000, .dqb_bsoftlimit = 2000, .dqb_curspace = 500 << 10};
+    return 0;
 }
