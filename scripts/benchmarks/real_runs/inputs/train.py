@@ -5,6 +5,7 @@ While the file FAULT.RANK exists in the working directory, that rank's code make
 
 import fcntl
 import gc
+import itertools
 import os
 import sys
 import time
@@ -111,7 +112,7 @@ def language():
     train(model, loss_at)
 
 
-def classify(model, batch_size, labels=None):
+def classify(model, batch_size, labels):
     torch.backends.cudnn.benchmark = True
     pageable = torch.randn(batch_size, 3, 224, 224)
     pinned, fewer = pageable.pin_memory(), 0
@@ -121,14 +122,14 @@ def classify(model, batch_size, labels=None):
         fewer += makes("autotune")  # each new shape is tuned anew
         size = batch_size - (fewer % batch_size if makes("autotune") else 0)
         images = (pageable if makes("pageable") else pinned)[:size].cuda(non_blocking=True)
-        targets = next(labels).cuda(non_blocking=True) % 1000 if labels else torch.arange(batch_size, device="cuda")
+        targets = next(labels).cuda(non_blocking=True) % 1000
         return nn.functional.cross_entropy(model(images), targets[:size])
 
     train(model, loss_at)
 
 
 def resnet():
-    classify(torchvision.models.resnet18().cuda(), 256)
+    classify(torchvision.models.resnet18().cuda(), 256, itertools.repeat(torch.arange(256).cuda()))
 
 
 def vit():
