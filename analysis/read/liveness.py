@@ -26,7 +26,7 @@ class Life(Enum):
 
 
 def life_of(process: Process) -> Life:
-    if process.status.state in ("ended", "dumped"):
+    if process.status.state in ("ended", "dumped") or process.has_died:
         return Life.GONE
     with suppress(OSError):
         if end_offset(process.path) > process.file_bytes:
@@ -38,16 +38,20 @@ def life_of(process: Process) -> Life:
 
 
 def is_local(process: Process) -> bool:
-    """Containers share their host's boot, but one with process ids of its own has a host name of its own too."""
+    """Whether its process id means the same here. A container may have ids of its own, and yet its host's name."""
     properties = process.properties
-    return bool(_boot_id()) and properties.clock.startswith(_boot_id()) and properties.host == socket.gethostname()
+    if not _boot_id() or not properties.clock.startswith(_boot_id()):
+        return False
+    if properties.pid_namespace:
+        return properties.pid_namespace == _pid_namespace()
+    return properties.host == socket.gethostname()  # traces of formats 1 and 2 tell no more
 
 
 def exists_here(process: Process) -> bool:
     try:
         fields = Path(f"/proc/{process.properties.pid}/stat").read_bytes().rpartition(b")")[2].split()
     except OSError:
-        return False
+        return _is_hidden(process.properties.pid)
     if len(fields) < 20 or (fields[0] == b"Z" and fields[17] == b"1"):  # a zombie, with no thread left
         return False
     since_boot_ns = int(fields[19]) * 10**9 // os.sysconf("SC_CLK_TCK")
@@ -62,3 +66,21 @@ def _boot_id() -> str:
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     except OSError:
         return ""
+
+
+@cache
+def _pid_namespace() -> int:
+    """0 where /proc shows the processes of another one."""
+    with suppress(OSError):
+        if os.readlink("/proc/self") == str(os.getpid()):
+            return os.stat("/proc/self/ns/pid").st_ino
+    return 0
+
+
+def _is_hidden(pid: int) -> bool:
+    """Many sites mount /proc so that it hides the processes of other users."""
+    try:
+        os.getpriority(os.PRIO_PROCESS, pid)
+    except (OSError, OverflowError):
+        return False
+    return pid > 0

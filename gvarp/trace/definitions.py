@@ -16,6 +16,7 @@ T = TypeVar("T")
 # Far enough from the ends of int64 that sums and differences of times cannot overflow.
 MAX_TIME_NS = 1 << 62
 _STACK_LINES = tuple(b'{"type":"%s"' % kind for kind in (b"stack", b"code", b"function", b"line"))
+_FAILURE_NUMBERS = ("time_ns", "code", "sender", "gpu_full_ns")
 
 
 class Location(NamedTuple):
@@ -76,6 +77,19 @@ class Task(NamedTuple):
     own: bool  # it belongs to this job
 
 
+class Failure(NamedTuple):
+    """What a process said as it failed. docs/format.md lists the kinds."""
+
+    kind: str
+    time_ns: int
+    code: int = 0  # the signal's number, the exit status, or MPI_Abort's or CUDA's error code
+    name: str = ""  # of the exception's type, or of the process that sent the signal
+    sender: int = 0  # that process's id
+    gpu_full_ns: int = 0  # when an allocation on the GPU had last failed
+    stack: tuple[Frame, ...] = ()
+    python_stack: tuple[PythonFrame, ...] = ()
+
+
 @dataclass
 class Properties:
     host: str = "unknown"
@@ -97,6 +111,12 @@ class Properties:
     gpu_source: str = ""  # which of AMD's two interfaces reported the GPU's work
     python: str = ""  # the interpreter's version, where its pauses were watched
     started_by: str = ""  # "MPI_Comm_spawn", in a process that another job spawned
+    pid_namespace: int = 0
+    batch_job: str = ""  # Slurm's id, which a requeued job keeps
+    requeues: int = 0
+    deadline_unix_s: int = 0  # when the batch job's time limit ends, where Slurm tells
+    elastic_job: str = ""  # torchrun's id, which its restarts keep
+    restarts: int = 0
     evidence: list[str] = field(default_factory=list)  # what was watched; all else is unknown
     network: list[str] = field(default_factory=list)  # the same of its host's "connections" and "ports"
 
@@ -188,6 +208,7 @@ class Definitions:
     warnings: list[str] = field(default_factory=list)
     stack_lines: list[bytes] = field(default_factory=list)  # they are many, so stacks.py parses them when needed
     command_with_values: list[str] = field(default_factory=list)  # older traces have them though nobody asked
+    failures: list[Failure] = field(default_factory=list)
 
     def read(self, payload: bytes) -> None:
         try:
@@ -220,8 +241,18 @@ class Definitions:
                 self.labels[checked(record["id"], int)] = masked_file_name(_text(record, "text"))
             case "warning":
                 self.warnings.append(_text(record, "text"))
+            case "failure":
+                self.failures.append(self._failure(record))
             case "process":
                 self._update_properties(record)
+
+    def _failure(self, record: dict[str, Any]) -> Failure:
+        time_ns, code, sender, full_ns = (checked(record.get(k, 0), int) for k in _FAILURE_NUMBERS)
+        if abs(time_ns + self.properties.unix_offset_ns) >= MAX_TIME_NS:
+            raise Damaged("a failure has an impossible time")
+        stack = tuple(Frame(*self._module(module), checked(at, int)) for module, at in record.get("stack") or ())
+        kind, name = _text(record, "kind"), _text(record, "name")
+        return Failure(kind, time_ns, code, name, sender, full_ns, stack, python_stack_of(record))
 
     def _module(self, module: int) -> tuple[str, str]:
         return self.modules.get(module, ("", ""))  # generated code lies in none

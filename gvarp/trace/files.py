@@ -40,6 +40,8 @@ class Pending(NamedTuple):
     comm: int
     peer: int
     python_stack: tuple[PythonFrame, ...] = ()
+    items: int = -1  # in its buffer, where the tracer shows that
+    item_bytes: int = 0  # 0 if unknown
 
 
 class Unfinished(NamedTuple):
@@ -51,6 +53,17 @@ class Unfinished(NamedTuple):
     role: int
     peer: int
     enter_ns: int
+    bytes: int = 0  # 0 if unknown
+
+
+class StepNumber(NamedTuple):
+    """Two readings of a variable with which the program may count its steps."""
+
+    name: str
+    first_ns: int
+    first: int
+    last_ns: int
+    last: int
 
 
 class Status(NamedTuple):
@@ -64,6 +77,9 @@ class Status(NamedTuple):
     unfinished_device_records: int = 0  # of the lost ones, those that still ran at the process's end
     in_file: bool = False  # a thread is inside a file call
     why: str = "size"  # recording was `capped`: at --max-size, to leave room on the "disk", or by a "failure"
+    memory_limit_bytes: int = 0  # of its cgroup or its host
+    oom_kill_ns: int = 0  # when it last saw that the out-of-memory killer had struck on its host
+    step_numbers: tuple[StepNumber, ...] = ()
 
 
 @dataclass
@@ -102,6 +118,11 @@ class Process(Definitions):
     def end_ns(self) -> int:
         """The last time at which the process is known to have lived."""
         return max(self.properties.start_ns, self.status.time_ns, self.extent.last_ns, self.extent.evidence_ns)
+
+    @property
+    def has_died(self) -> bool:
+        """Whether it has said that a signal or MPI_Abort ends it, after which no status says `ended`."""
+        return any(failure.kind in ("signal", "abort") for failure in self.failures)
 
     @property
     def chunks(self) -> list[Chunk]:
@@ -218,7 +239,15 @@ def _check_file_header(header: bytes, path: Path) -> int:
 
 def _parse_pending(call: dict[str, Any]) -> Pending:
     thread, node, enter_ns, comm, peer = (checked(call.get(key, 0), int) for key in Pending._fields[:5])
-    return Pending(thread, node, enter_ns, comm, peer, python_stack_of(call))
+    size = checked(call.get("items", -1), int), checked(call.get("item_bytes", 0), int)
+    return Pending(thread, node, enter_ns, comm, peer, python_stack_of(call), *size)
+
+
+def _parse_step_numbers(record: dict[str, Any]) -> tuple[StepNumber, ...]:
+    rows = [checked(row, list) for row in checked(record.get("step_numbers", []), list)]
+    if any(len(row) != len(StepNumber._fields) for row in rows):
+        raise Damaged("a status is impossible")
+    return tuple(StepNumber(checked(name, str), *(checked(value, int) for value in rest)) for name, *rest in rows)
 
 
 def _parse_unfinished(record: dict[str, Any], process: Process) -> tuple[Unfinished, ...]:
@@ -248,4 +277,8 @@ def _parse_status(payload: bytes, time_ns: int, process: Process) -> Status:
     still_running = checked(record.get("unfinished_device_records", 0), int)
     in_file = checked(record.get("in_file", False), bool)
     why = checked(record.get("why", "size"), str)
-    return Status(state, time_ns, tuple(pending), lost, python_stack_of(record), *queues, still_running, in_file, why)
+    status = Status(state, time_ns, tuple(pending), lost, python_stack_of(record), *queues, still_running, in_file, why)
+    limit_bytes, kill_ns = (checked(record.get(key, 0), int) for key in ("memory_limit_bytes", "oom_kill_ns"))
+    return status._replace(
+        memory_limit_bytes=limit_bytes, oom_kill_ns=kill_ns, step_numbers=_parse_step_numbers(record)
+    )

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .columns import Columns, Ints, layout
-from .definitions import Device, Frame, Location, Properties, PythonFrame
+from .definitions import Device, Failure, Frame, Location, Properties, PythonFrame
 from .events import EVIDENCE_TABLES, span_edges
 from .files import Pending
 from .format import (
@@ -94,6 +94,10 @@ class TraceWriter:
 
     def warn(self, text: str) -> None:
         self._append(json.dumps({"type": "warning", "text": _cut(text)}))
+
+    def fail(self, failure: Failure) -> None:
+        stack = [(self._id("module", path=at.path, build_id=at.build_id), at.offset) for at in failure.stack]
+        self._append(json.dumps({"type": "failure", **failure._asdict(), "stack": stack}))
 
     def node(
         self, kind: Kind, name: str, stack: Iterable[Frame] = (), **keys: str | bool | Sequence[PythonFrame]

@@ -49,6 +49,14 @@ static inline struct gv_thread *gv_enter(const struct gv_function *function, voi
     return thread;
 }
 
+/* After entering: the size of the call's buffer, for the status. */
+GV_INLINE void gv_show_size(struct gv_thread *thread, int64_t items, int64_t item_bytes) {
+    struct gv_pending *pending = &thread->ring.pending;
+    GV_STORE(pending->items, items, release);
+    GV_STORE(pending->item_bytes, item_bytes, release);
+    GV_STORE(pending->sized_enter, thread->enter, release);
+}
+
 GV_INLINE void gv_returned(struct gv_thread *thread) { thread->exit = gv_ticks(); }
 
 GV_INLINE bool gv_operation_fits(struct gv_thread *thread) {

@@ -27,7 +27,7 @@ bool gv_definitions_inheritable(void) { return !inheritance.failed; }
 
 static void keep_for_children(const struct gv_text *line) {
     static const char *const own_types[] = {"{\"type\":\"process\"", "{\"type\":\"warning\"", "{\"type\":\"label\"", "{\"type\":\"task\"",
-        "{\"type\":\"stack\"", "{\"type\":\"code\"", "{\"type\":\"function\"", "{\"type\":\"line\""};
+        "{\"type\":\"stack\"", "{\"type\":\"code\"", "{\"type\":\"function\"", "{\"type\":\"line\"", "{\"type\":\"failure\""};
     for (size_t i = 0; i < GV_LENGTH(own_types); i++)
         if (line->failed || !strncmp(line->data, own_types[i], strlen(own_types[i]))) return;
     inheritance.failed |= inheritance.length + line->length > MAX_INHERITED_BYTES;

@@ -8,6 +8,7 @@
 #include "core/finish.h"
 #include "core/record.h"
 #include "core/state.h"
+#include "failures/hooks.h"
 
 static struct {
     void (*_exit)(int);
@@ -27,6 +28,7 @@ __attribute__((constructor)) static void find_next(void) {
 }
 
 GV_EXPORT void _exit(int status) {
+    gv_note_exit(status);
     gv_finish(true);
     if (next._exit) next._exit(status);
     for (;;) syscall(SYS_exit_group, status);

@@ -27,6 +27,7 @@ void gv_identify(struct gv_identity *identity) {
     identity->record_args = !strcmp(gv_variable(GV_ENV_RECORD_ARGS), "ON");
     gv_find_rank(identity);
     gv_find_run(identity);
+    gv_find_attempt(identity);
 }
 
 bool gv_trace_path(const struct gv_identity *identity, char path[PATH_MAX]) {
@@ -120,6 +121,9 @@ void gv_describe_process(struct gv_text *text, const struct gv_identity *identit
     gv_text_field(text, "run", identity->run);
     gv_text_printf(text, ",\"rank\":%d,\"size\":%d,\"rank_source\":\"environment\"", identity->rank, identity->size);
     describe_clock(text, identity->host);
+    gv_text_append(text, identity->attempt, strlen(identity->attempt));
+    struct stat namespace;
+    if (!stat("/proc/self/ns/pid", &namespace)) gv_text_printf(text, ",\"pid_namespace\":%" PRIu64, (uint64_t)namespace.st_ino);
     describe_cpus(text);
     describe_ancestors(text, identity->forked_from);
     describe_command(text, command, identity->record_args);

@@ -9,6 +9,7 @@
 
 struct gv_identity {
     char directory[PATH_MAX], host[HOST_NAME_MAX + 1], run[256];
+    char attempt[512];  /* keys of the `process` line, in a job that may be started again; else empty */
     int32_t rank, size; /* -1 and 0 if unknown */
     int32_t local_size; /* the ranks on this host, or 0 */
     int64_t start_ns;

@@ -137,3 +137,19 @@ void gv_find_run(struct gv_identity *identity) {
         NAME_RUN("pmix-%s", pmix);
     }
 }
+
+void gv_find_attempt(struct gv_identity *identity) {
+    struct gv_text keys = {0};
+    if (*gv_variable("SLURM_JOB_ID")) {
+        gv_text_field(&keys, "batch_job", gv_variable("SLURM_JOB_ID"));
+        gv_text_printf(&keys, ",\"requeues\":%" PRId64 ",\"deadline_unix_s\":%lld", gv_most(number("SLURM_RESTART_COUNT"), 0),
+                       atoll(gv_variable("SLURM_JOB_END_TIME")));
+    }
+    if (*gv_variable("TORCHELASTIC_RUN_ID")) {
+        gv_text_field(&keys, "elastic_job", gv_variable("TORCHELASTIC_RUN_ID"));
+        gv_text_printf(&keys, ",\"restarts\":%" PRId64, gv_most(number("TORCHELASTIC_RESTART_COUNT"), 0));
+    }
+    bool whole = keys.length && !keys.failed && keys.length < sizeof identity->attempt;
+    snprintf(identity->attempt, sizeof identity->attempt, "%s", whole ? keys.data : "");
+    gv_text_free(&keys);
+}

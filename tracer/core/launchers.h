@@ -8,3 +8,5 @@ void gv_find_rank(struct gv_identity *identity);
 void gv_find_run(struct gv_identity *identity);
 /* Empty if it is not set. */
 const char *gv_variable(const char *name);
+/* What ties this start of the job to its earlier ones. */
+void gv_find_attempt(struct gv_identity *identity);

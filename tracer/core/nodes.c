@@ -168,6 +168,21 @@ uint32_t gv_refined_node(uint32_t plain, enum gv_kind kind, const char *fields) 
     return node ? node : plain;
 }
 
+void gv_describe_frames(struct gv_text *text, void *const *frames, int count) {
+    pthread_mutex_lock(&lock);
+    const struct gv_module *own = gv_module_at(&lock);
+    gv_text_printf(text, ",\"stack\":[");
+    for (int i = 0, listed = 0; i < count; i++) {
+        struct gv_module *module = gv_module_at(frames[i]);
+        if (!module || module == own) continue;
+        uintptr_t address = (uintptr_t)frames[i] - module->bias;
+        gv_text_printf(text, "%s[%u,%" PRIuPTR "]", listed++ ? "," : "", gv_module_id(module), address);
+        gv_name_later(module, address);
+    }
+    gv_text_printf(text, "]");
+    pthread_mutex_unlock(&lock);
+}
+
 uint32_t gv_poll_node(uint32_t node) {
     if (!GV_LOAD(nodes[node].poll_node, acquire) && gv_tracing()) {
         GV_PROTECT_CALLER;

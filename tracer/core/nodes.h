@@ -2,6 +2,7 @@
 #pragma once
 #include "core/record.h"
 #include "core/settings.h"
+#include "core/text.h"
 
 #define GV_MAX_FRAMES (GV_MAX_DEPTH + 32) /* a stack's own depth, and the libraries' frames inside it */
 
@@ -23,6 +24,8 @@ struct gv_site gv_find_site(uint64_t key, const struct gv_call *call, void *cons
 uint32_t gv_node_above_libraries(const struct gv_function *function, const char *region, void *const *frames, int count);
 /* A node like `plain`, whose definition also has the JSON `fields`; `plain` itself once there are too many. */
 uint32_t gv_refined_node(uint32_t plain, enum gv_kind kind, const char *fields);
+/* Appends `,"stack":[...]` for these return addresses, innermost first, without the tracer's own. */
+void gv_describe_frames(struct gv_text *text, void *const *frames, int count);
 /* The node for the failed polls of `node`. */
 uint32_t gv_poll_node(uint32_t node);
 uint32_t gv_lost_node(void);

@@ -10,10 +10,12 @@
 #include "core/thread.h"
 #include "core/warn.h"
 #include "device/hooks.h"
+#include "failures/hooks.h"
 #include "files/hooks.h"
 
 static void finish_at_exit(int status, void *unused) {
-    (void)status, (void)unused;
+    (void)unused;
+    gv_note_exit(status);
     if (gv_recording_here()) gv_device_check(true);
     if (gv_recording_here() && gv_counters_missed)
         gv_warn("some segments have no counters: they ran on cores of a kind that does not count those events. Bind each rank "

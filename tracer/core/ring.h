@@ -28,6 +28,8 @@ struct gv_pending {
     _Atomic int64_t enter;
     _Atomic uint32_t thread, node;
     _Atomic int32_t comm, peer;
+    /* The size of its buffer, if `sized_enter` equals `enter`. An item's size is 0 where it is not known yet. */
+    _Atomic int64_t items, item_bytes, sized_enter;
 };
 
 /* Where the writer stands in a thread's calls. */

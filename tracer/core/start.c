@@ -14,8 +14,8 @@
 #include "core/record.h"
 #include "core/settings.h"
 #include "core/state.h"
-#include "core/termination.h"
 #include "device/hooks.h"
+#include "failures/hooks.h"
 
 #define SAMPLE_NS 2000000 /* a sample takes about 4 us, and a time slice is a few ms */
 #define POLL_GAP_NS 20000 /* more than this between two polls is work, not waiting */
@@ -67,7 +67,7 @@ static bool start(void) {
     if (gv_process.keep_last_bytes)
         gv_text_printf(&line, "{\"type\":\"process\",\"keep_last_bytes\":%" PRId64 "}\n", gv_process.keep_last_bytes);
     gv_define_first(&line);
-    gv_watch_termination();
+    gv_watch_signals();
     return true;
 }
 

@@ -20,11 +20,13 @@
 #include "device/hooks.h"
 #include "evidence/observer.h"
 #include "evidence/threads.h"
+#include "failures/hooks.h"
 #include "files/hooks.h"
 #include "names/names.h"
 #include "network/network.h"
 #include "python/hooks.h"
 #include "stacks/hooks.h"
+#include "python/step_numbers.h"
 
 #define PERIOD_NS 900000000LL /* with the writing itself, under a second */
 #define EARLY_NS 50000000     /* being awake anyway, the writer may flush this much too soon */
@@ -59,11 +61,14 @@ static void describe_pending(struct gv_text *text, struct gv_thread *state) {
     int64_t enter = GV_LOAD(pending->enter, acquire);
     uint32_t thread = GV_LOAD(pending->thread, acquire), node = GV_LOAD(pending->node, acquire);
     int32_t comm = GV_LOAD(pending->comm, acquire), peer = GV_LOAD(pending->peer, acquire);
+    bool sized = GV_LOAD(pending->sized_enter, acquire) == enter;
+    int64_t items = GV_LOAD(pending->items, acquire), item_bytes = GV_LOAD(pending->item_bytes, acquire);
     if (!enter || enter != GV_LOAD(pending->enter, acquire)) return; /* it returned meanwhile */
     gv_clock_anchor();
     struct gv_clock_span span = {0};
     gv_text_printf(text, "%s{\"thread\":%u,\"node\":%u,\"enter_ns\":%" PRId64 ",\"comm\":%d,\"peer\":%d",
                    text->data[text->length - 1] == '[' ? "" : ",", thread, node, gv_tick_to_ns(&span, enter), comm, peer);
+    if (sized) gv_text_printf(text, ",\"items\":%" PRId64 ",\"item_bytes\":%" PRId64, items, item_bytes);
     gv_python_describe_if_stuck(text, state);
     gv_text_printf(text, "}");
 }
@@ -76,6 +81,8 @@ static void write_status(bool ended) {
     for (size_t i = 0; !text.failed && (thread = gv_thread_at(i)); i++) describe_pending(&text, thread);
     gv_text_printf(&text, "],\"in_file\":%s", gv_any_thread_in_file() || gv_any_thread_in_storage() ? "true" : "false");
     gv_device_describe(&text);
+    gv_describe_memory(&text);
+    gv_describe_step_numbers(&text);
     if (!ended) gv_python_describe_if_stuck(&text, NULL);
     gv_text_printf(&text, "}");
     if (text.failed) gv_text_free(&text);
@@ -127,7 +134,9 @@ static void write_until_done(void) {
         uint32_t seen_wakes = gv_writer_wakes, asked = flushes_asked;
         enum gv_flush kind = flush_kind;
         int64_t now_ns = gv_clock_ns(CLOCK_MONOTONIC);
-        bool flushing = asked != flushes_done, all = flushing || now_ns >= due_ns - EARLY_NS;
+        bool flushing = asked != flushes_done, all = flushing || now_ns >= due_ns - EARLY_NS || gv_memory_has_surged();
+        gv_define_failures();
+        gv_ask_for_step_numbers(all);
         int64_t observation_ns = gv_observe(flushing);
         gv_watch_network();
         drain_rings(all);

@@ -5,6 +5,7 @@
 
 #include "core/state.h"
 #include "cuda/source.h"
+#include "failures/hooks.h"
 
 #define STOP_TIMEOUT_MS 5000
 
@@ -165,6 +166,7 @@ void gv_cuda_on_call(void *unused, int domain, uint32_t id, const struct gv_cupt
     (void)unused;
     const struct traced *traced = domain == GV_CUPTI_CB_DOMAIN_DRIVER_API && id < GV_MAX_CALLBACK_ID ? by_id[id] : NULL;
     if (!traced) return;
+    if (data->site != GV_CUPTI_API_ENTER && *data->result && *data->result != GV_CUDA_ERROR_NOT_READY) gv_note_cuda_error(*data->result);
     if (!traced->function.kind) {
         if (data->site != GV_CUPTI_API_ENTER) note(traced, data);
         return;

@@ -236,9 +236,9 @@ static void describe_unfinished(struct gv_text *status) {
         /* One that waits for a kernel may have been carried out by copies, unless the communicator still connects. */
         if (!comm || (!entry->launched && comm->connected) || comm->listed++ >= MAX_UNFINISHED) continue;
         const struct gv_comm_operation *operation = &entry->operation;
-        gv_text_printf(status, "%s{\"node\":%u,\"comm\":%d,\"sequence\":%" PRId64 ",\"role\":%d,\"peer\":%d,\"enter_ns\":%" PRId64 "}",
-                       separator, operation->node, comm->id, entry->sequence, operation->role, operation->peer,
-                       gv_tick_to_ns(&span, operation->enter));
+        gv_text_printf(status, "%s{\"node\":%u,\"comm\":%d,\"sequence\":%" PRId64 ",\"role\":%d,\"peer\":%d,\"enter_ns\":%" PRId64
+                       ",\"bytes\":%" PRId64 "}", separator, operation->node, comm->id, entry->sequence, operation->role, operation->peer,
+                       gv_tick_to_ns(&span, operation->enter), operation->bytes);
         separator = ",";
     }
 }

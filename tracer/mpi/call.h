@@ -28,13 +28,14 @@ struct call {
     word watched;      /* a copy of the requests as they were before the call, or 0 */
     void *heap;
     int *errno_address, saved_errno;
+    int64_t items, item_bytes; /* of the buffer, where `sized` */
     uint64_t types_freed; /* when the call began */
     int32_t count;        /* of `watched` */
     int32_t comm_id, rank, peer;
     uint8_t form;
     bool large;      /* counts are MPI_Count */
     bool unresolved; /* the object is not in our tables */
-    bool adoptable, flush, found_nothing, status_per_request;
+    bool sized, adoptable, flush, found_nothing, status_per_request;
     word *scratch; /* of SCRATCH_WORDS */
 };
 

@@ -54,22 +54,27 @@ CALL(BLOCKING, Request_free, COMM, (request), watch_requests(c, 1, request), req
 #define COLLECTIVE(blocking, immediate, arguments, root, bytes)                                                        \
     CALL_C(BLOCKING, blocking, COMM, arguments, on_comm(c, comm, root), collective(c, bytes))                          \
     LATER(CALL_C, blocking, immediate, arguments, root, bytes)
+/* One in which every member must give the same `size`. */
+#define EVEN_COLLECTIVE(blocking, immediate, arguments, root, size, bytes)                                             \
+    CALL_C(BLOCKING, blocking, COMM, arguments, on_comm(c, comm, root); size, collective(c, bytes))                    \
+    LATER(CALL_C, blocking, immediate, arguments, root, bytes)
+#define BLOCK(buffer, n, type, other_n, other_type) buffer == mpi.in_place ? SIZE(other_n, other_type) : SIZE(n, type)
 
 LATER(CALL, Barrier, Ibarrier, (comm), NO_RANK, 0)
 LATER(CALL_C, Bcast, Ibcast, (buf, n, type, root, comm), root, rooted_payload(c, n, type))
-COLLECTIVE(Reduce, Ireduce, (sbuf, rbuf, n, type, op, root, comm), root, rooted_payload(c, n, type))
+EVEN_COLLECTIVE(Reduce, Ireduce, (sbuf, rbuf, n, type, op, root, comm), root, SIZE(n, type), rooted_payload(c, n, type))
 LATER(CALL_C, Allreduce, Iallreduce, (sbuf, rbuf, n, type, op, comm), NO_RANK, payload(c, n, type))
-COLLECTIVE(Scan, Iscan, (sbuf, rbuf, n, type, op, comm), NO_RANK, payload(c, n, type))
-COLLECTIVE(Exscan, Iexscan, (sbuf, rbuf, n, type, op, comm), NO_RANK, payload(c, n, type))
+EVEN_COLLECTIVE(Scan, Iscan, (sbuf, rbuf, n, type, op, comm), NO_RANK, SIZE(n, type), payload(c, n, type))
+EVEN_COLLECTIVE(Exscan, Iexscan, (sbuf, rbuf, n, type, op, comm), NO_RANK, SIZE(n, type), payload(c, n, type))
 COLLECTIVE(Reduce_scatter, Ireduce_scatter, (sbuf, rbuf, ns, type, op, comm), NO_RANK, own_share(c, ns, type))
-COLLECTIVE(Reduce_scatter_block, Ireduce_scatter_block, (sbuf, rbuf, n, type, op, comm), NO_RANK, payload(c, n, type))
-COLLECTIVE(Gather, Igather, (sbuf, sn, stype, rbuf, rn, rtype, root, comm), root, own_block(c, sbuf, sn, stype, rn, rtype))
+EVEN_COLLECTIVE(Reduce_scatter_block, Ireduce_scatter_block, (sbuf, rbuf, n, type, op, comm), NO_RANK, SIZE(n, type), payload(c, n, type))
+EVEN_COLLECTIVE(Gather, Igather, (sbuf, sn, stype, rbuf, rn, rtype, root, comm), root, BLOCK(sbuf, sn, stype, rn, rtype), own_block(c, sbuf, sn, stype, rn, rtype))
 COLLECTIVE(Gatherv, Igatherv, (sbuf, sn, stype, rbuf, rns, displs, rtype, root, comm), root, own_block_v(c, sbuf, sn, stype, rns, rtype))
-COLLECTIVE(Scatter, Iscatter, (sbuf, sn, stype, rbuf, rn, rtype, root, comm), root, own_block(c, rbuf, rn, rtype, sn, stype))
+EVEN_COLLECTIVE(Scatter, Iscatter, (sbuf, sn, stype, rbuf, rn, rtype, root, comm), root, BLOCK(rbuf, rn, rtype, sn, stype), own_block(c, rbuf, rn, rtype, sn, stype))
 COLLECTIVE(Scatterv, Iscatterv, (sbuf, sns, displs, stype, rbuf, rn, rtype, root, comm), root, own_block_v(c, rbuf, rn, rtype, sns, stype))
-COLLECTIVE(Allgather, Iallgather, (sbuf, sn, stype, rbuf, rn, rtype, comm), NO_RANK, own_block(c, sbuf, sn, stype, rn, rtype))
+EVEN_COLLECTIVE(Allgather, Iallgather, (sbuf, sn, stype, rbuf, rn, rtype, comm), NO_RANK, BLOCK(sbuf, sn, stype, rn, rtype), own_block(c, sbuf, sn, stype, rn, rtype))
 COLLECTIVE(Allgatherv, Iallgatherv, (sbuf, sn, stype, rbuf, rns, displs, rtype, comm), NO_RANK, own_block_v(c, sbuf, sn, stype, rns, rtype))
-COLLECTIVE(Alltoall, Ialltoall, (sbuf, sn, stype, rbuf, rn, rtype, comm), NO_RANK, sbuf == mpi.in_place ? to_all(c, rn, rtype) : to_all(c, sn, stype))
+EVEN_COLLECTIVE(Alltoall, Ialltoall, (sbuf, sn, stype, rbuf, rn, rtype, comm), NO_RANK, BLOCK(sbuf, sn, stype, rn, rtype), sbuf == mpi.in_place ? to_all(c, rn, rtype) : to_all(c, sn, stype))
 COLLECTIVE(Alltoallv, Ialltoallv, (sbuf, sns, sdispls, stype, rbuf, rns, rdispls, rtype, comm), NO_RANK, sbuf == mpi.in_place ? to_all_v(c, rns, rtype) : to_all_v(c, sns, stype))
 COLLECTIVE(Alltoallw, Ialltoallw, (sbuf, sns, sdispls, stypes, rbuf, rns, rdispls, rtypes, comm), NO_RANK, sbuf == mpi.in_place ? to_all_w(c, rns, rtypes) : to_all_w(c, sns, stypes))
 COLLECTIVE(Neighbor_allgather, Ineighbor_allgather, (sbuf, sn, stype, rbuf, rn, rtype, comm), NO_RANK, to_neighbours_once(c, sn, stype))
@@ -155,7 +160,7 @@ START(Init_thread, (argc, argv, required, provided), initialized())
 START(Session_init, (info, errhandler, session), session_opened(session))
 CALL(BLOCKING, Session_finalize, SETUP, (session), on_session_end(c, session), )
 CALL(BLOCKING, Finalize, SETUP, (unused), on_finalize(c), finalized(c))
-CALL(BLOCKING, Abort, SETUP, (comm, code), ON(comm); c->flush = true, )
+CALL(BLOCKING, Abort, SETUP, (comm, code), ON(comm); gv_note_abort((int)code); c->flush = true, )
 
 /* Making and freeing objects. Attribute callbacks free communicators from within other calls. */
 

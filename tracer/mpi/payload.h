@@ -26,6 +26,14 @@ GV_INLINE int64_t type_bytes(const struct call *call, int64_t count, word type) 
 
 GV_INLINE int64_t as_count(const struct call *call, word count) { return call->large ? (int64_t)count : (int32_t)count; }
 
+/* What the status shows should the call never return. It may not ask MPI yet, so only a cached type has a size. */
+STEP void with_size(struct call *call, word count, word type) {
+    const struct cached_type *cached = &cached_types[handle_hash(as_handle(type)) % CACHED_TYPES];
+    call->sized = true;
+    call->items = as_count(call, count);
+    call->item_bytes = cached->type == as_handle(type) && cached->types_freed == call->types_freed ? cached->bytes : 0;
+}
+
 STEP int64_t payload(const struct call *call, word count, word type) {
     return type_bytes(call, as_count(call, count), type);
 }

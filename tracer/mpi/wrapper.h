@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "core/spin.h"
+#include "failures/hooks.h"
 #include "waits.h"
 
 STEP void call_begin(struct call *call, word *scratch, enum form form, bool large) {
@@ -19,6 +20,7 @@ STEP bool passes_through(const void *frame) { return !mpi.family || gv_passing_t
 STEP void call_enter(struct call *call, const struct gv_function *function, void *site, void *frame) {
     call->thread = GV_UNLIKELY(!gv_self) ? gv_attach_thread() : gv_self;
     if (call->thread) gv_enter_thread(call->thread, function, site, call->comm_id, call->peer);
+    if (call->thread && call->sized) gv_show_size(call->thread, call->items, call->item_bytes);
     if (call->flush) gv_flush();
     if (call->thread) gv_watch_frame(call->thread, frame, site);
 }
@@ -163,6 +165,7 @@ GV_INLINE void poll_leave_spin(struct call *call) {
               if (spins) gv_end_spin(c->thread), )
 
 #define ON(comm) on_comm(c, comm, NO_RANK)
+#define SIZE(count, type) with_size(c, count, type)
 #define KEEP_STATUS status = keep_status(c, status)
 #define IS_SET(flag) (*(const int *)(flag) != 0)
 #define FOUND(condition) c->found_nothing = !(condition)

@@ -42,6 +42,10 @@ struct py_builtin_module {
     X(py_object *, PyModule_GetDict, (py_object *))                                     \
     X(py_object *, PyModule_New, (const char *))                                        \
     X(py_object *, PyObject_GetAttrString, (py_object *, const char *))                 \
+    X(py_object *, PyObject_CallFunctionObjArgs, (py_object *, ...))                    \
+    X(int, PyDict_Next, (py_object *, ssize_t *, py_object **, py_object **))           \
+    X(py_object *, PySys_GetObject, (const char *))                                     \
+    X(ssize_t, PyTuple_Size, (py_object *))                                             \
     X(py_object *, PyTuple_GetItem, (py_object *, ssize_t))                             \
     X(const char *, PyUnicode_AsUTF8, (py_object *))
 

@@ -7,6 +7,7 @@
 #include "core/settings.h"
 #include "core/state.h"
 #include "python/api.h"
+#include "python/exception.h"
 #include "python/hooks.h"
 #include "python/pauses.h"
 #include "python/stacks.h"
@@ -62,6 +63,7 @@ static int work(void *unused) {
         gv_set_process_text("python", version);
         py_watch_collector();
         py_watch_gil();
+        py_watch_uncaught_exception();
         py_hide_writer_from_fork();
     }
     py_note_thread();

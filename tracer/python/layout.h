@@ -10,6 +10,7 @@ struct py_layout {
     int frame_back, frame_code, frame_position, frame_owner;
     int code_units, code_file, code_name, code_first_line, code_lines;
     int ascii_text, wide_text; /* where a string's characters begin */
+    int frame_locals;
 };
 
 /* These are the same in all versions. */

@@ -41,5 +41,10 @@ int main(void) {
     SHOW(code_lines, offsetof(PyCodeObject, co_linetable));
     SHOW(ascii_text, sizeof(PyASCIIObject));
     SHOW(wide_text, sizeof(PyCompactUnicodeObject));
+#if PY_MINOR_VERSION == 10
+    SHOW(frame_locals, offsetof(PyFrameObject, f_localsplus));
+#else
+    SHOW(frame_locals, offsetof(_PyInterpreterFrame, localsplus));
+#endif
     puts("}");
 }
