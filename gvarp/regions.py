@@ -19,7 +19,7 @@ _MAX_WORK = 2**63 - 1
 
 def _find_tracer() -> Any:
     """The library that jsirun preloaded into this process, or None."""
-    if "GVARP_TRACING" not in os.environ:
+    if os.environ.keys().isdisjoint(("GVARP_TRACING", "GVARP_SITE_TRACE")):
         return None
     try:
         import cffi

@@ -22,6 +22,7 @@ COMMANDS = {
     "compare": "say what got slower or faster between two probes, or two results",
     "watch": "follow a running job, and tell of slowdowns and hangs as they happen",
     "history": "find the hosts and GPUs that are slow in job after job, from many results",
+    "site": "have Slurm trace and analyse every job, with no change to the users' scripts",
     "import": "turn a PyTorch, Nsight Systems, rocprofv3 or OTF2 trace into a gvarp trace",
     "export": "write some ranks and a span of a trace, with the findings, for Perfetto",
     "doctor": "say what can be traced on this machine, and how to get the rest",

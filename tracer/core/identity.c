@@ -17,9 +17,15 @@
 #define MAX_CPUS 8192
 #define UUID_LENGTH 36
 
+const char *gv_trace_directory(void) {
+    if (getenv(GV_ENV_TRACING)) return getenv(GV_ENV_DIRECTORY);
+    return strcmp(gv_variable(GV_ENV_SITE), "off") ? getenv(GV_ENV_SITE_DIRECTORY) : NULL;
+}
+
 void gv_identify(struct gv_identity *identity) {
     identity->start_ns = gv_clock_ns(CLOCK_MONOTONIC);
-    snprintf(identity->directory, sizeof identity->directory, "%s", gv_variable(GV_ENV_DIRECTORY));
+    const char *directory = gv_trace_directory();
+    snprintf(identity->directory, sizeof identity->directory, "%s", directory ? directory : gv_variable(GV_ENV_DIRECTORY));
     if (gethostname(identity->host, sizeof identity->host)) strcpy(identity->host, "unknown");
     identity->backtrace = !strcmp(gv_variable(GV_ENV_BACKTRACE), "ON");
     identity->pmu = !strcmp(gv_variable(GV_ENV_PMU), "ON");

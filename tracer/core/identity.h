@@ -17,6 +17,8 @@ struct gv_identity {
     bool backtrace, pmu, accl, record_args;
 };
 
+/* NULL if this process is not to be traced. */
+const char *gv_trace_directory(void);
 void gv_identify(struct gv_identity *identity);
 /* False if the path is too long. */
 bool gv_trace_path(const struct gv_identity *identity, char path[PATH_MAX]);

@@ -50,7 +50,7 @@ static void read_settings(void) {
 /* glibc passes main's arguments to constructors. */
 __attribute__((constructor(101))) static void load(int argc, char **argv) {
     GV_PROTECT_CALLER;
-    if (!getenv(GV_ENV_TRACING) || !getenv(GV_ENV_DIRECTORY)) {
+    if (!gv_trace_directory()) {
         gv_state = GV_OFF;
         return;
     }

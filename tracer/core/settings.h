@@ -3,6 +3,9 @@
 
 #define GV_ENV_TRACING "GVARP_TRACING"
 #define GV_ENV_DIRECTORY "JSI_MEASUREMENT_DIR"
+/* `gvarp site` traces whole jobs into this directory, unless the user sets the second to "off" or runs jsirun. */
+#define GV_ENV_SITE_DIRECTORY "GVARP_SITE_TRACE"
+#define GV_ENV_SITE "GVARP_SITE"
 #define GV_ENV_BACKTRACE "JSI_ENABLE_BACKTRACE"
 #define GV_ENV_DEPTH "JSI_BACKTRACE_MAX_DEPTH"
 #define GV_ENV_PMU "JSI_ENABLE_PMU"

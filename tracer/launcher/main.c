@@ -47,6 +47,7 @@ static void set_path(const char *name, const char *path) {
 
 static void pass_on(const struct gv_options *options) {
     set_path(GV_ENV_DIRECTORY, options->directory);
+    set_variable(GV_ENV_SITE_DIRECTORY, NULL);
     set_path(GV_ENV_KERNEL_PARAMS, options->kernel_params);
     set_variable(GV_ENV_BACKTRACE, options->backtrace ? "ON" : "OFF");
     set_number(GV_ENV_DEPTH, options->depth);

@@ -1,0 +1,1 @@
+"""Tracing every job of a Slurm cluster, through its TaskProlog and TaskEpilog. Both run as the job's user."""
