@@ -63,16 +63,18 @@ def conclude(overview: Overview, summaries: Summaries, detail_dir: Path | None =
     # The ledger accounts for every second. Its losses get a cause and a cost.
     accounts, ending = summaries.ledger.collect(team, job.size, end_ns), outline.ending_as_json(names, on_bins.axis)
     summaries.ledger.clear()  # the detector needs the room
+    profile = summaries.stacks.collect(team)
     judged = judge(on_slots, accounts, clusters, names, metrics, ending, job, team, summaries.from_ns - sweep.start_ns)
-    if not judged or not names:
+    if not judged or not names or not profile:
         return None
     return Result(
-        summary=summarize(sweep, outline, summaries, on_bins.axis, scores, names) | judged.summary,
+        summary=summarize(sweep, outline, summaries, on_bins.axis, scores, names) | profile.summary() | judged.summary,
         hosts=job.hosts,
         heat={category.label: score.heat for category, score in scores.items()},
         clusters=cluster_table(baselines, durations, names, paces),
         graph=build_graph(outline.totals, names),
         budget=judged.budget,
+        stacks=profile.folded(),
     )
 
 

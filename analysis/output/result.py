@@ -49,6 +49,8 @@ class Result:
     """Each part of the summary's budget, by rank."""
     steps: dict[str, np.ndarray] = field(default_factory=dict)
     """The columns of steps.csv, in the order of time; empty for a run without steps."""
+    stacks: str = ""
+    """What stacks.folded holds."""
 
 
 def summarize(

@@ -5,6 +5,7 @@ import re
 
 from ...trace.format import Kind
 from ...trace.python_frames import describe_frame, own_frame
+from ...trace.short_names import short_name
 from ...trace.symbols import demangle, describe, lost_binaries, resolve
 from .job import Nodes
 
@@ -33,7 +34,7 @@ class Names:
         node = self._nodes[index]
         if node.kind == Kind.REGION and node.name != "optimizer_step":
             return f"{'start' if node.name == 'region_begin' else 'end'} of region {node.detail}"
-        return f"{node.name} of {demangle(node.detail)}" if node.detail else demangle(node.name)
+        return f"{node.name} of {short_name(demangle(node.detail))}" if node.detail else short_name(demangle(node.name))
 
     def site(self, index: int) -> str:
         stack, python_stack = self._nodes[index].stack, self._nodes[index].python_stack
@@ -44,8 +45,13 @@ class Names:
         return next((self._frames[frame] for frame in own or stack), "")
 
     def stack(self, index: int) -> str:
+        """With full names. A kernel's own comes first, if it was shortened."""
         node = self._nodes[index]
-        return " < ".join([*(self._frames[frame] for frame in node.stack), *map(describe_frame, node.python_stack)])
+        kernel = demangle(node.name) if node.kind >= Kind.KERNEL else ""
+        native = [describe(frame, self._locations[frame], full=True) for frame in node.stack]
+        return " < ".join(
+            [*[kernel] * (kernel != short_name(kernel)), *native, *map(describe_frame, node.python_stack)]
+        )
 
     def frames(self, index: int) -> list[tuple[str, str]]:
         """The program's own frames, innermost first: the function or "", and its line or else its address."""
@@ -56,7 +62,10 @@ class Names:
         located = [(self._locations[frame], self._frames[frame]) for frame in node.stack if not node.interpreted]
         own = [(at, text) for at, text in located if not _CUDA_RUNTIME.match(at.function)]
         return [
-            (at.function, f"{os.path.basename(at.file)}:{at.line}" if at.line else "" if at.function else text)
+            (
+                short_name(at.function, at.file),
+                f"{os.path.basename(at.file)}:{at.line}" if at.line else "" if at.function else text,
+            )
             for at, text in own
         ]
 

@@ -9,6 +9,7 @@ from ..read.job import Job
 from ..segments.category import Category
 from ..segments.sweep import Sweep, Tile
 from ..segments.workloads import with_workloads
+from ..stacks.samples import StackSamples
 from .book_calls import book_absences, book_calls, book_device, book_links, book_samples
 from .book_machine import book_activities, book_intruders, book_process, book_threads
 from .ledger import Ledger
@@ -29,6 +30,7 @@ class Summaries:
         self.metrics, self.metric_warnings = options.metrics(job.counters, asked)
         self.cell_sums = CellSums(job.nodes, scratch)
         self.traffic = Traffic(job, from_ns)
+        self.stacks = StackSamples(job, from_ns)
         self._reached_ns = 0  # since `from_ns`
         slots = Axis(from_ns, from_ns + most_slots(job.size) * self._slot_ns, self._slot_ns)
         self.ledger = Ledger(slots, job.own_ranks)
@@ -55,6 +57,7 @@ class Summaries:
         self.reach(tile.until_ns)
         self._book(tile)
         self.traffic.add(tile)
+        self.stacks.add(tile)
         widths_ns = [min(self._slot_ns, self._bin_ns)] if self._one_grid else [self._slot_ns, self._bin_ns]
         length_ns, most = self._reached_ns + _SLACK_NS, most_bins(self.job.size)
         grids = [Axis(self.from_ns, self.from_ns + min(length_ns, 2 * most * width), width) for width in widths_ns]

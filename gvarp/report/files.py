@@ -25,6 +25,7 @@ def write_result(
     write_budget(directory / "budget.csv", result.budget, result.hosts)
     if result.steps:
         write_steps(directory / "steps.csv", result.steps)
+    (directory / "stacks.folded").write_text(result.stacks, encoding="utf-8")
     nx.write_graphml(result.graph, directory / "astg.graphml")
     texts: dict[str, pd.Series] = {
         name: result.clusters[name].map(text_cell) for name in ("site", "workload", "callers")

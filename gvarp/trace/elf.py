@@ -22,6 +22,7 @@ _SYMBOL = {
 }
 _STT_FUNC, _STT_GNU_IFUNC = 2, 10
 _MAX_SYMBOL_BYTES = 1 << 16
+_PLACE = re.compile(r"(.+):([1-9]\d*)( \(discriminator \d+\))?")
 
 
 class Symbol(NamedTuple):
@@ -33,6 +34,9 @@ class Line(NamedTuple):
     file: str
     line: int
     inlined: str = ""  # the function that the line is in, if the compiler inlined it into another
+    callers: tuple[
+        tuple[str, str, int], ...
+    ] = ()  # the function, file and line of each call that was inlined, inner first
 
 
 def build_id(elf: ELFFile) -> str:
@@ -86,10 +90,11 @@ def _lines_by_addr2line(program: str, path: Path, addresses: Sequence[int]) -> d
     # merely be the nearest symbol, so it is not used.
     parts = re.split(r"^0x([0-9a-f]+)\n", answer.stdout, flags=re.MULTILINE)
     for address, frames in zip(parts[1::2], map(str.splitlines, parts[2::2]), strict=True):
-        place = re.fullmatch(r"(.+):([1-9]\d*)( \(discriminator \d+\))?", frames[1]) if len(frames) > 1 else None
+        place, *outer = [_PLACE.fullmatch(text) for text in frames[1::2]] or [None]
         if place and place[1] != "??":
             inlined = frames[0] if len(frames) > 2 and frames[0] != "??" else ""
-            found[int(address, 16)] = Line(place[1], int(place[2]), inlined)
+            callers = [(name, at[1], int(at[2])) for name, at in zip(frames[2::2], outer, strict=False) if at]
+            found[int(address, 16)] = Line(place[1], int(place[2]), inlined, tuple(callers))
     return found
 
 

@@ -12,6 +12,7 @@ from elftools.elf.elffile import ELFFile
 
 from . import elf
 from .definitions import Frame, Location
+from .short_names import short_name
 
 
 def resolve(frames: Iterable[Frame], recorded: Mapping[Frame, Location] | None = None) -> dict[Frame, Location]:
@@ -20,22 +21,30 @@ def resolve(frames: Iterable[Frame], recorded: Mapping[Frame, Location] | None =
     Only files with the frame's build id are believed. For a module that was linked without one, the file at its path
     is, as long as that has none either and the tracer recorded nothing.
     """
+    return {frame: inlined[-1] for frame, inlined in resolve_inlined(frames, recorded).items()}
+
+
+def resolve_inlined(
+    frames: Iterable[Frame], recorded: Mapping[Frame, Location] | None = None
+) -> dict[Frame, tuple[Location, ...]]:
+    """The same, but each location comes after those of the functions into which it was inlined."""
     by_module: defaultdict[tuple[str, str], set[Frame]] = defaultdict(set)
     for frame in frames:
         by_module[frame.path, frame.build_id].add(frame)
     known = {_key(frame): at._replace(function=demangle(at.function)) for frame, at in (recorded or {}).items()}
-    locations = {}
+    locations: dict[Frame, tuple[Location, ...]] = {}
     for (path, build_id), of_module in by_module.items():
         # A return address may belong to the next line or even the next function; the byte before is in the call.
         symbols, lines = _look_up(path, build_id, [frame.offset - 1 for frame in of_module if frame.offset > 0])
         for frame in of_module:
             symbol = symbols.get(frame.offset - 1, elf.Symbol("", frame.offset))
-            file, line, inlined = lines.get(frame.offset - 1, elf.Line("", 0))
+            file, line, inlined, callers = lines.get(frame.offset - 1, elf.Line("", 0))
             found = Location(demangle(inlined or symbol.name), file, line, frame.offset - symbol.address)
             then = known.get(_key(frame))
             # The binary also tells of inlined functions, and may have a separate debug file.
             use_then = then and (not build_id or (not line and (then.line or then.function)))
-            locations[frame] = then if then and use_then else found
+            outer = [Location(demangle(name), source, number) for name, source, number in reversed(callers)]
+            locations[frame] = (then,) if then and use_then else (*outer, found)
     return locations
 
 
@@ -59,12 +68,13 @@ def _is_unchanged(path: str, build_id: str) -> bool:
     return False
 
 
-def describe(frame: Frame, location: Location) -> str:
-    """`solve (heat.c:42)`, else `solve+0x1a2`, else `heat+0x4f21`."""
+def describe(frame: Frame, location: Location, full: bool = False) -> str:
+    """`solve (heat.c:42)`, else `solve+0x1a2`, else `heat+0x4f21`. `full` keeps templates and arguments."""
+    function = location.function if full else short_name(location.function, location.file)
     in_module = f"{os.path.basename(frame.path) or 'unknown'}+{frame.offset:#x}"
     if location.line:
-        return f"{location.function or in_module} ({os.path.basename(location.file)}:{location.line})"
-    return f"{location.function}+{location.function_offset:#x}" if location.function else in_module
+        return f"{function or in_module} ({os.path.basename(location.file)}:{location.line})"
+    return f"{function}+{location.function_offset:#x}" if function else in_module
 
 
 @lru_cache(maxsize=1 << 14)

@@ -1,0 +1,1 @@
+"""Where the time is, and which functions grew: from the sampled stacks."""

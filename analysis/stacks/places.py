@@ -1,0 +1,74 @@
+"""From a frame to the functions, files and lines that it stands for."""
+
+import os
+from bisect import bisect_right
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+from ...trace.definitions import Frame, Location, PythonFrame
+from ...trace.short_names import short_name
+from ...trace.stacks import Function
+from ...trace.symbols import demangle, resolve_inlined
+from .origins import Origin, is_system_header, origin_of_module, origin_of_script
+from .tree import Tree
+
+GENERATED = "[generated code]"
+
+
+class Place(NamedTuple):
+    function: str  # as its author wrote it; without a symbol, the name of its library
+    file: str  # the whole path where that is known; or empty
+    line: int
+    origin: Origin
+    full_name: str = ""  # of a native function; empty without a symbol
+    module: str = ""
+    is_python: bool = False
+
+    def as_json(self) -> dict[str, Any]:
+        return {"function": self.function, "file": os.path.basename(self.file) or None, "line": self.line or None}
+
+
+def places_of(tree: Tree) -> list[tuple[Place, ...]]:
+    """By frame: its function, and then those that were inlined into it."""
+    native = [frame for frame in tree.frames if isinstance(frame, Frame)]
+    recorded = _recorded(tree, native)
+    # Only the program's own lines are worth reading its binaries for, unless the trace lacks a name.
+    wanted = [frame for frame in native if _needs_binary(origin_of_module(frame.path), frame in recorded)]
+    located = {frame: (at._replace(function=demangle(at.function)),) for frame, at in recorded.items()}
+    located |= resolve_inlined(wanted, recorded)
+    return [
+        (Place(frame.function, frame.file, frame.line, origin_of_script(frame.file), is_python=True),)
+        if isinstance(frame, PythonFrame)
+        else tuple(_place(frame, at) for at in located.get(frame, (Location(),)))
+        for frame in tree.frames
+    ]
+
+
+def _needs_binary(origin: Origin, has_name: bool) -> bool:
+    return origin == Origin.OWN or (origin == Origin.EXTENSION and not has_name)
+
+
+def _place(frame: Frame, at: Location) -> Place:
+    if not frame.path:
+        return Place(GENERATED, "", 0, Origin.SYSTEM)
+    origin = Origin.SYSTEM if is_system_header(at.file) else origin_of_module(frame.path)
+    function = short_name(at.function, at.file) or os.path.basename(frame.path)
+    if origin == Origin.OWN and function.startswith(("std::", "__gnu_cxx::")):
+        origin = Origin.SYSTEM
+    return Place(function, at.file, at.line, origin, at.function, frame.path)
+
+
+def _recorded(tree: Tree, frames: list[Frame]) -> dict[Frame, Location]:
+    """What any rank's tracer found. Hosts may have one binary at different paths."""
+    functions: defaultdict[str, list[Function]] = defaultdict(list)
+    for function in sorted(tree.functions, key=lambda function: (function.start.offset, function)):
+        functions[function.start.build_id or function.start.path].append(function)
+    lines = {(frame.build_id or frame.path, frame.offset): line for frame, line in sorted(tree.lines.items())}
+    recorded = {}
+    for frame in frames:
+        binary = frame.build_id or frame.path
+        index = bisect_right(functions[binary], frame.offset - 1, key=lambda function: function.start.offset) - 1
+        if index >= 0 and frame.offset - functions[binary][index].start.offset <= functions[binary][index].size_bytes:
+            line = lines.get((binary, frame.offset))
+            recorded[frame] = Location(functions[binary][index].name, *(line[1:] if line else ("", 0)))
+    return recorded
