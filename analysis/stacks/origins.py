@@ -26,9 +26,7 @@ _MPI = re.compile(r"lib(f?mpi([-._]|ch|fort|cxx)|open-(pal|rte))|mca_")
 _GPU = re.compile(r"lib(cuda\.|cudart|cupti|nccl|amdhip|hsa-runtime|rccl|roctracer|rocprofiler)")
 _PACKAGE = re.compile(r"/(?:site|dist)-packages/([^/]+)")
 _STANDARD = re.compile(r"/lib(64)?/python3\.\d+/|/torchinductor_|/gvarp/regions\.py$|/bin/[^/.]+$|^__init__$")
-_PLUMBING_PACKAGES = frozenset(
-    "torch mpi4py mpi4jax cupy cupyx jax jaxlib numpy scipy numba numba_cuda triton cuda nvtx cffi".split()
-)
+_PLUMBING = re.compile("torch|mpi4py|mpi4jax|cupyx?|jax|jaxlib|numpy|scipy|numba(_cuda)?|triton|cuda|nvtx|cffi")
 _SYSTEM_HEADERS = re.compile(r"^/usr/(include|lib/gcc|lib/llvm)|/include/c\+\+/")
 
 
@@ -48,7 +46,7 @@ def origin_of_script(file: str) -> Origin:
     if file.startswith("<"):
         return Origin.OWN if file in ("<string>", "<stdin>") else Origin.PLUMBING
     if package := _PACKAGE.search(file):
-        return Origin.PLUMBING if package[1] in _PLUMBING_PACKAGES else Origin.FRAMEWORK
+        return Origin.PLUMBING if _PLUMBING.fullmatch(package[1]) else Origin.FRAMEWORK
     return Origin.PLUMBING if _STANDARD.search(file) else Origin.OWN
 
 

@@ -55,7 +55,7 @@ class Profile:
         ]
 
     def folded(self) -> str:
-        """The text of stacks.folded. It counts milliseconds: of running threads, and of the loop's thread when blocked."""
+        """The text of stacks.folded, in milliseconds: of running threads, and of the loop's thread when blocked."""
         milliseconds: defaultdict[str, float] = defaultdict(float)
         whose = np.where(self._leading, Whose.MAIN, np.maximum(self._rows["whose"], Whose.THREAD))
         wanted = self._computing | self._leading
@@ -104,7 +104,7 @@ class Profile:
         return Growth(functions, runtime, uniform, samples, self._flame(*leading, max(slow_steps, 1e-9)))
 
     def loader_functions(self, ranks: Iterable[int], spans: Spans) -> list[dict[str, Any]]:
-        """Where those ranks' workers were while they made batches: function, file, line, share, and seconds per rank."""
+        """Where those ranks' workers were while they made batches: function, file, line, share, and time_s per rank."""
         busy = np.isin(self._rows["rank"], list(ranks)) & self._of_worker & ~self._idle
         side = self._side(busy, spans, 1 / max(len(np.unique(self._rows["rank"][busy])), 1))
         seconds = certain_growth(side, side.where(~busy), self._functions[0], len(self._functions[1]))

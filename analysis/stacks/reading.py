@@ -50,6 +50,8 @@ def find_entries(stacks: Iterable[tuple[Stack, float]]) -> set[Place]:
 def read(stack: Stack, entries: set[Place]) -> Reading:
     first_mpi = next((at for at, place in enumerate(stack) if _is_mpi(place)), None)
     if first_mpi is not None:
+        while first_mpi and stack[first_mpi - 1].origin == Origin.TRACER:
+            first_mpi -= 1
         shown = (*stack[:first_mpi], Place(_mpi_call(stack[first_mpi:]), "", 0, Origin.MPI))
         return Reading(shown, shown[-1], len(shown), "", waits=True, in_runtime=True)
     cause = next(filter(None, map(cause_of, stack)), "")
@@ -79,7 +81,7 @@ def _lead(stack: Stack, entries: set[Place]) -> int:
     python = [at for at, place in enumerate(stack) if place.is_python]
     native = range(len(python), len(stack))
     own_native = _innermost(stack, native, Origin.OWN)
-    # Below Python, native code with lines is probably the user's own extension. Without them, it is an installed library.
+    # Below Python, native code with lines is probably the user's extension. Without them, it is an installed library.
     if own_native is not None and (not python or stack[own_native].line):
         return own_native
     own = _innermost(stack, python, Origin.OWN)

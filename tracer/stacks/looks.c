@@ -32,7 +32,11 @@ static bool runs_our_code(const struct gv_target *target) {
 static void add_native_frames(struct gv_target *target) {
     struct gv_native_frame frames[GV_MAX_NATIVE_FRAMES];
     int count = runs_our_code(target) ? gv_unwind_snapshot(&snapshot, target->row.stack, frames) : 0;
-    target->row.stack = gv_native_stack_id(target->row.stack, frames, count);
+    /* The kernel's time is not that of a call to MPI which the thread has entered only since. */
+    int first = 0;
+    for (int i = 0; snapshot.late && !target->row.node && i < count; i++)
+        if (frames[i].module && frames[i].module == gv_module_at(&snapshot)) first = i + 1;
+    target->row.stack = gv_native_stack_id(target->row.stack, frames + first, count - first);
 }
 
 void gv_develop(struct gv_target *target) {

@@ -21,9 +21,12 @@
 #define LISTING_TICKS 16
 #define OTHERS_PER_TICK 2 /* besides the main thread. More threads take turns, which bounds the trace's growth. */
 #define IDLE_TICKS 8
-/* Ticks are skipped to keep the sampler below 1/300 of the time that the program's threads have. */
-#define TIME_PER_COST 300
-#define MAX_SKIP (GV_STACK_SPEEDUP > 1 ? 1 : 5)
+/* Ticks are skipped to keep the sampler's time below this share of one core's, or of all that the program uses. */
+#define COST_SHARE 0.0035
+#define LEAST_SHARE (GV_STACK_SPEEDUP > 1 ? 1 : 0.2) /* of the ticks */
+#define COSTING_TICKS 4
+#define MEMORY_TICKS 128
+#define GOLDEN_RATIO 0x9e3779b97f4a7c15 /* its fraction, times 2^64 */
 #define THREAD_NAME GV_OWN_THREAD_PREFIX "stacks"
 #define SLICE_NS 100000
 #define STOP_TIMEOUT_S 2
@@ -58,12 +61,11 @@ static void ask_for_short_slices(void) {
     if (sched_getscheduler(0) == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
-/* Ticks fall at the same time of day on all ranks, so that a job does not wait for each rank's sampler in turn. Returns
- * the tick's number. */
-static int64_t sleep_until_tick(int64_t last, int64_t skip) {
-    int64_t unix_ns = gv_clock_ns(CLOCK_REALTIME), offset_ns = unix_ns - gv_clock_ns(CLOCK_MONOTONIC);
-    int64_t tick = (unix_ns / PERIOD_NS / skip + 1) * skip;
-    if (tick == last) tick += skip;
+/* Ticks fall at the same time of day on all ranks, so that a job does not wait for each rank's sampler in turn. Multiples
+ * of the golden ratio spread evenly, and those that one `share` takes are among those of any larger one. Returns the tick. */
+static int64_t sleep_until_tick(int64_t last, double share) {
+    int64_t unix_ns = gv_clock_ns(CLOCK_REALTIME), offset_ns = unix_ns - gv_clock_ns(CLOCK_MONOTONIC), tick = unix_ns / PERIOD_NS + 1;
+    while (tick == last || (uint64_t)tick * GOLDEN_RATIO * 0x1p-64 > share) tick++;
     int64_t due_ns = tick * PERIOD_NS + (gv_hash(0, tick) >> 32) % (PERIOD_NS / 2) - offset_ns;
     while (!stop_asked && gv_clock_ns(CLOCK_MONOTONIC) < due_ns) gv_futex_wait(&stop_asked, 0, due_ns);
     return tick;
@@ -92,17 +94,20 @@ static int64_t look_at_those_due(struct gv_targets *targets, int64_t round) {
 }
 
 static void sample_until_stopped(struct gv_targets *targets) {
-    int64_t cost_ns = 0, used_ns = 0, skip = 1, clock_ns = 0;
-    for (int64_t round = 0, tick = 0; !stop_asked && gv_tracing(); round++, tick = sleep_until_tick(tick, skip)) {
+    double share = 1, cost_ns = 0, used_ns = 0; /* of the ticks that are taken; for each of those; and for each tick */
+    for (int64_t round = 0, tick = 0, clock_ns = 0; !stop_asked && gv_tracing(); round++, tick = sleep_until_tick(tick, share)) {
         pthread_mutex_lock(&lock);
         if (round % LISTING_TICKS == 0 || round == 1 || round == 4) gv_update_targets(targets, gv_clock_ns(CLOCK_MONOTONIC));
-        used_ns += ((round ? look_at_those_due(targets, round) : 0) / skip - used_ns) / 32;
+        if (round) used_ns += (look_at_those_due(targets, round) * share - used_ns) / MEMORY_TICKS;
         pthread_mutex_unlock(&lock);
-        /* A rare costly round, such as one that meets many new functions, must not thin out the next ones. */
+        if (round % COSTING_TICKS) continue;
         int64_t before_ns = clock_ns;
         clock_ns = gv_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-        cost_ns += (gv_least(clock_ns - before_ns, MAX_SKIP * PERIOD_NS / TIME_PER_COST) - cost_ns) / 64;
-        skip = gv_least(cost_ns * TIME_PER_COST / gv_most(used_ns, PERIOD_NS) + 1, MAX_SKIP);
+        /* A rare costly round, such as one that meets many new functions, must not thin out the next ones for long. */
+        double allowed_ns = COST_SHARE * gv_most(used_ns, PERIOD_NS);
+        cost_ns += (gv_least((clock_ns - before_ns) / COSTING_TICKS, allowed_ns / LEAST_SHARE) - cost_ns) * COSTING_TICKS / MEMORY_TICKS;
+        share = cost_ns > allowed_ns ? allowed_ns / cost_ns : 1;
+        if (share < LEAST_SHARE) share = LEAST_SHARE;
     }
 }
 

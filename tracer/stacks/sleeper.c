@@ -18,7 +18,7 @@ bool gv_snapshot_of_sleeper(int pid, int tid, struct gv_snapshot *snapshot) {
     char *before = strrchr(line, ' ');
     if (!before) return false;
     snapshot->sp = strtoull(before, NULL, 16), snapshot->pc = strtoull(last + 1, NULL, 16);
-    snapshot->fp = snapshot->lr = 0;
+    snapshot->fp = snapshot->lr = snapshot->late = 0;
     struct iovec local = {snapshot->stack, SLEEPER_BYTES}, remote = {(void *)snapshot->sp, SLEEPER_BYTES};
     snapshot->bytes = gv_most(process_vm_readv(pid, &local, 1, &remote, 1, 0), 0);
     return snapshot->pc;

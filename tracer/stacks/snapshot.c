@@ -12,6 +12,7 @@
 
 #define RETRY_NS 100000          /* of the thread's CPU time, before the first try and between tries */
 #define PATIENT_RETRY_NS 2000000 /* each try interrupts the thread, so a long system call gets fewer */
+#define LATE_NS (4 * RETRY_NS)
 #define RING_BYTES 32768
 
 /* The kernel writes registers in the order of their numbers. */
@@ -30,7 +31,7 @@ struct registers {
 /* The stack follows, and then how many of its bytes could be copied. */
 struct sample {
     struct perf_event_header header;
-    uint64_t abi;
+    uint64_t clock_ns, abi; /* the clock runs only while the event waits for its sample */
     struct registers registers;
     uint64_t stack_bytes;
 };
@@ -40,7 +41,7 @@ static size_t mapped_bytes(void) { return getpagesize() + gv_most(RING_BYTES, ge
 int gv_camera_open(struct gv_camera *camera, int tid) {
     struct perf_event_attr attributes = {
         .size = sizeof attributes, .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_TASK_CLOCK, .sample_period = RETRY_NS,
-        .sample_type = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER, .sample_regs_user = REGISTERS,
+        .sample_type = PERF_SAMPLE_READ | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER, .sample_regs_user = REGISTERS,
         .sample_stack_user = GV_SNAPSHOT_BYTES, .disabled = 1, .exclude_kernel = 1, .exclude_hv = 1};
     int fd = syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
     if (fd < 0) return errno;
@@ -81,7 +82,8 @@ bool gv_camera_take(struct gv_camera *camera, struct gv_snapshot *snapshot) {
     for (struct sample sample; tail < head; tail += gv_most(sample.header.size, sizeof sample.header)) {
         read_ring(camera, tail, &sample, sizeof sample);
         if (sample.header.type != PERF_RECORD_SAMPLE) continue;
-        camera->armed = false;
+        snapshot->late = sample.clock_ns - camera->clock_ns > LATE_NS;
+        camera->armed = false, camera->clock_ns = sample.clock_ns;
         if (sample.abi != PERF_SAMPLE_REGS_ABI_64 || !sample.stack_bytes || sample.stack_bytes > GV_SNAPSHOT_BYTES) continue;
         uint64_t copied;
         read_ring(camera, tail + sizeof sample + sample.stack_bytes, &copied, sizeof copied);

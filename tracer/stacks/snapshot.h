@@ -7,6 +7,7 @@
 struct gv_snapshot {
     uintptr_t pc, sp;
     uintptr_t fp, lr; /* the frame pointer, and Arm's link register; 0 if unknown */
+    bool late;        /* when it was asked for, the thread had some time yet to spend in the kernel */
     size_t bytes;
     uint64_t stack[GV_SNAPSHOT_BYTES / 8]; /* from `sp` upwards */
 };
@@ -15,6 +16,7 @@ struct gv_snapshot {
 struct gv_camera {
     struct gv_descriptor event;
     struct perf_event_mmap_page *ring;
+    uint64_t clock_ns;
     bool armed, patient;
 };
 
