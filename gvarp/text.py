@@ -1,5 +1,6 @@
-"""Reads the text files that people save or type."""
+"""Reads the text files that people save or type, and sorts names as people do."""
 
+import re
 from pathlib import Path
 
 from .errors import GvarpError
@@ -22,3 +23,8 @@ def _not_utf8(path: Path, form: str, line: int) -> GvarpError:
         f"{path}, line {line}, is not UTF-8 text: it has another encoding, such as UTF-16 or Windows-1252, "
         f"or is a workbook or other binary file. Save it as {form} in UTF-8."
     )
+
+
+def natural_order(text: str) -> list[str | int]:
+    """Puts rank2 before rank10."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]{1,18})", text))]

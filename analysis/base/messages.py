@@ -49,19 +49,22 @@ def _pack(message: Any) -> Packed:
 
 
 def send(pipe: Connection, messages: list[Packed]) -> None:
-    pipe.send([message.label for message in messages])
-    for message in messages:
+    """What goes to several workers travels once."""
+    distinct = {id(message): message for message in messages}
+    pipe.send(({key: message.label for key, message in distinct.items()}, [id(message) for message in messages]))
+    for message in distinct.values():
         for rest in message.arrays:
             while rest:
                 rest = rest[os.write(pipe.fileno(), rest) :]
 
 
 def receive(pipe: Connection) -> list[Packed]:
-    messages = [Packed.room_for(label) for label in pipe.recv()]
-    for message in messages:
+    labels, keys = pipe.recv()
+    distinct = {key: Packed.room_for(label) for key, label in labels.items()}
+    for message in distinct.values():
         for rest in message.arrays:
             while rest:
                 if not (count := os.readv(pipe.fileno(), [rest])):
                     raise EOFError
                 rest = rest[count:]
-    return messages
+    return [distinct[key] for key in keys]

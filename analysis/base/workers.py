@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import os
+import resource
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -22,6 +23,8 @@ _OBJECTS_PER_COLLECTION = 100_000  # imports and the index of chunks make many o
 def run_with_workers(trace: Path, steps: Callable[[Team], T], workers: int | None) -> T | None:
     _keep_freed_memory()
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # so that the trace's files can stay open
     rank, size = launched_as()
     if size > 1:
         world = mpi_world(may_restart=True)

@@ -121,7 +121,7 @@ class BlockReader:
         job, ranks = self._job, self._job.groups[group]
         if group not in self._sources:
             self._sources[group] = Sources(job, ranks, self._unix_offset_ns)
-        data, sources = read_payloads(pieces, job.processes), self._sources[group]
+        data, sources = read_payloads(pieces, job.processes, job.descriptors), self._sources[group]
         on_host = self._read_host(data, pieces[pieces[:, KIND] == ChunkKind.HOST.value], sources, ahead_ns, spare)
         block, ahead = (Block(ranks, trusted_until_ns=self.trusted_until_ns, **tables) for tables in on_host)
         for kind, tables in ((ChunkKind.DEVICE, DEVICE_TABLES), (ChunkKind.EVIDENCE, EVIDENCE_TABLES)):

@@ -72,16 +72,9 @@ class Clocks:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self.clock_of = np.zeros(job.size, np.int64)
-        self.unix_offset_ns = np.zeros(job.size, np.int64)
+        self.clock_of, self.unix_offset_ns, self.count = job.clock_of, job.unix_offset_ns, len(job.first_on_clock)
         self.speaks = np.zeros(job.size, bool)  # one rank of each clock does
-        known: dict[str, tuple[int, int]] = {}
-        for rank, member in sorted(job.run.members.items()):
-            name = member.properties.clock or member.properties.host
-            self.speaks[rank] = name not in known
-            entry = known.setdefault(name, (len(known), member.properties.unix_offset_ns))
-            self.clock_of[rank], self.unix_offset_ns[rank] = entry
-        self.count = len(known)
+        self.speaks[job.first_on_clock] = True
         self._zero_ns = job.run.start_unix_ns  # times since then are exact as floats
         self._points: dict[int, Floats] = {}  # by clock, rows of times, corrections and doubts
         self._samples: list[Columns] = []

@@ -33,7 +33,7 @@ class CommKernels:
         by_name = [stable_hash("kernel", node.name) if _COLLECTIVE.search(node.name) else 0 for node in nodes]
         self._stand_in_comm = np.array(by_name) * self._in_order
         # An import has matched what can be matched, and its one rank may be of a larger job.
-        self._imported = any(member.properties.rank_source == "import" for member in job.run.members.values())
+        self._imported = job.imported
         self.by_name: set[int] = set()  # the ranks that have kernels without a call
 
     def of(self, device: Columns) -> Columns:
@@ -55,7 +55,7 @@ class CommKernels:
         ordered = bare & (self._stand_in_comm[kernels["node"]] != 0)
         role[ordered], peer[ordered] = Role.COLLECTIVE, PEER_NONE
         comm[ordered] = self._stand_in_comm[kernels["node"][ordered]]
-        kernels["comm_shape"][ordered] = 2 * job.size + (len(set(job.hosts)) > 1)
+        kernels["comm_shape"][ordered] = 2 * job.size + bool(job.host_index.any())
         if job.size == 1:
             role[role == 0] = Role.OTHER
         elif lossy := [rank for rank in np.unique(kernels["rank"]) if lacks_device_records(job.processes[rank])]:

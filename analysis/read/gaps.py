@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
+import numpy as np
+
 from ...errors import GvarpError
 from ...trace.files import CUT
 from ..base.team import Team
@@ -71,7 +73,7 @@ def describe_gaps(job: Job, team: Team, damage: Mapping[int, str], lost_calls: M
     ranks_with: dict[str, list[int]] = defaultdict(list)
     for rank, problem in sorted(pair for share in team.share(own) for pair in share):
         ranks_with[problem].append(rank)
-    if missing := [rank for rank in range(job.size) if rank not in job.run.members]:
+    if missing := np.setdiff1d(np.arange(job.size), np.fromiter(job.run.members, np.int64)).tolist():
         ranks_with["no trace file; the cells are nan, and waiting for them may show as slow communication."] = missing
     warnings = [f"{rank_list(ranks)}: {problem}" for problem, ranks in ranks_with.items()]
     lost = [sum(lost_calls.values()), sum(process.status.lost_device_records for process in job.processes.values())]

@@ -2,22 +2,28 @@
 
 import os
 import re
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
 from ...errors import GvarpError
+from ...text import natural_order
 from ...trace.columns import Ints
 from ...trace.comm_kernels import classified
 from ...trace.definitions import Comm, Frame, Location, Node
-from ...trace.files import Process, Status, read_on, read_process
+from ...trace.descriptors import Descriptors
+from ...trace.files import Process, read_on
 from ...trace.format import MAX_RANKS, Kind
 from ...trace.runs import Member, Run, choose_run, find_runs, list_files, member_of, read_members
 from ..base.bins import most_slots
 from ..base.team import Team
+from .members import PackedMembers
 
 # Calls and device operations in a block. Few enough that its columns stay near the cache, and enough to hide Python.
 BLOCK_ROWS = 1 << 17
@@ -68,41 +74,50 @@ class Nodes:
 
 
 @dataclass
-class Job:
+class Layout:
+    """What worker 0 finds out from all files' first words, and tells the others."""
+
     run: Run
     size: int
     hosts: list[str]  # by rank; empty for a rank without a file
     host_index: Ints
     groups: list[range]  # runs of ranks that are analysed together: several small ranks, or one large one
     owners: list[int]  # the worker of each group
+    notes: list[str]
+    counters: list[str]  # of any rank
+    asked_for_counters: bool
+    imported: bool
+    clock_of: Ints  # by rank, numbered from the lowest rank's on; 0 for a rank without a file
+    unix_offset_ns: Ints  # by rank, that of the first rank on its clock
+    first_on_clock: Ints  # by clock, that rank
+
+
+@dataclass
+class Job(Layout):
     own_groups: list[int]
     processes: dict[int, Process]  # this worker's, by rank
     nodes: Nodes
-    notes: list[str]
     members: dict[int, Ints]  # of the communicators that state places, by key: each place's rank, or -1
     directory: Path = Path()
-    files: dict[str, Member] = field(default_factory=dict)  # all readable ones there, by path
+    files: dict[str, Member] = field(default_factory=dict)  # on worker 0, all readable ones there, by path
     on_one_gpu: bool = False  # every rank began its work on the same one
     fully_matched: bool = True  # every rank's events are there, on one time axis
     known_until_ns: Ints | None = None  # by rank, where some traces end before their process did
 
     def __post_init__(self) -> None:
         self.group_of = np.repeat(np.arange(len(self.groups)), [len(ranks) for ranks in self.groups])
+        self.descriptors = Descriptors()
         self._spans: dict[Comm, bool] = {}
-        names = (name for member in self.run.members.values() for name in member.properties.counters)
-        self.counters = list(dict.fromkeys(names))
 
     @property
     def own_ranks(self) -> range:
         own = [self.groups[group] for group in self.own_groups]
         return range(own[0].start, own[-1].stop) if own else range(0)
 
-    def rows(self, ranks: range) -> int:
-        return sum(self.run.members[rank].rows for rank in ranks if rank in self.run.members)
-
     def spans_hosts(self, comm: Comm) -> bool:
         if comm not in self._spans:
-            ranks = self.members[comm.key] if comm.place >= 0 else np.array(comm.ranks() or range(self.size))
+            runs = [first + stride * np.arange(count) for first, count, stride in comm.members if count]
+            ranks = self.members[comm.key] if comm.place >= 0 else np.concatenate(runs or [np.arange(self.size)])
             hosts = self.host_index[ranks[(ranks >= 0) & (ranks < self.size)]]
             self._spans[comm] = bool(len(hosts) and hosts.min() != hosts.max())
         return self._spans[comm]
@@ -159,43 +174,115 @@ class Job:
 
 
 def open_job(directory: Path, run_id: str | None, team: Team) -> Job:
-    paths = list_files(directory)
-    # Names begin with the host, so a stretch of them is mostly the ranks that this worker gets, and is read only once.
-    first, end = (len(paths) * worker // team.size for worker in (team.index, team.index + 1))
+    """Each file is read by one worker. Only worker 0 lists the directory, and sees all that the files say."""
+    # Names begin with the host, so in this order a stretch of them is mostly the ranks that one worker gets.
+    paths = [] if team.index else sorted(list_files(directory), key=natural_order)
+    stretches = [
+        paths[len(paths) * worker // team.size : len(paths) * (worker + 1) // team.size] for worker in range(team.size)
+    ]
     read: dict[str, Process] = {}
-    shares = team.share(read_members(paths[first:end], read))
-    chunks = {path: n for share in team.share({p: read[p].extent.chunks for p in read}) for path, n in share.items()}
-    problems = sorted(problem for _, problems in shares for problem in problems)
-    members = [member for members, _ in shares for member in members]
-    if not members:
+    members, problems = read_members(team.exchange(stretches)[0], read)
+    shares = team.collect((members, problems, {path: process.extent.chunks for path, process in read.items()}))
+    files = {member.path: member for members, _, _ in shares for member in members}
+    orders: list[tuple[Layout, dict[str, int]] | None] = [None] * team.size
+    if not team.index:
+        problems = sorted(problem for _, problems, _ in shares for problem in problems)
+        chunks = {path: count for _, _, counts in shares for path, count in counts.items()}
+        orders[:] = _orders(_lay_out(directory, run_id, files, problems, chunks, team.size), [s[2] for s in shares])
+    order = team.exchange(orders)[0]
+    assert order
+    layout, rank_of = order
+
+    processes = _hand_over({rank: read[path] for path, rank in rank_of.items()}, layout, team)
+    own_nodes = {node.key: node for process in processes.values() for node in process.nodes.values()}
+    nodes = Nodes({key: node for share in team.share(own_nodes) for key, node in share.items()})
+    nodes.sites = _sites(processes, team)
+    own = [group for group, owner in enumerate(layout.owners) if owner == team.index]
+    places = _members(processes, team)
+    job = Job(
+        **vars(layout),
+        own_groups=own,
+        processes=processes,
+        nodes=nodes,
+        members=places,
+        directory=directory,
+        files=files,
+    )
+    gpus = {(job.hosts[rank], process.devices.get(1)) for rank, process in processes.items()}
+    gpus = set().union(*team.share(set(islice(gpus, 2))))
+    job.on_one_gpu = len(gpus) == 1 and len(job.run.members) == job.size
+    return job
+
+
+def _lay_out(
+    directory: Path,
+    run_id: str | None,
+    files: dict[str, Member],
+    problems: list[str],
+    chunks: dict[str, int],
+    workers: int,
+) -> Layout:
+    if not files:
         problem = problems[0] if problems else "its files have just been removed"
         raise GvarpError(f"No file of the trace can be read: {problem}. Copy it again, or trace the run again.")
-    run, notes = choose_run(find_runs(members), run_id)
+    run, notes = choose_run(find_runs(files.values()), run_id)
     notes += [f"{problem}; it is left out." for problem in problems[:5]]
     notes += [f"{len(problems) - 5} more files cannot be read."] if len(problems) > 5 else []
-
     size = max(run.size, max(run.members) + 1)
     if size - len(run.members) > MAX_MISSING_RANKS:
         raise GvarpError(
             f"Run {run.id} has files for only {len(run.members):,} of its {size:,} ranks, and at most "
             f"{MAX_MISSING_RANKS:,} may be missing. Gather every host's files in {directory}, or take another --run."
         )
-    hosts = [run.members[rank].properties.host if rank in run.members else "" for rank in range(size)]
     groups, rows = _make_groups(run.members, chunks, size)
     middles = np.cumsum(rows) - np.array(rows) / 2
-    owners = (middles * team.size // (sum(rows) + 1)).astype(int).tolist()
-    own = [group for group, owner in enumerate(owners) if owner == team.index]
-    own_members = {rank: run.members[rank] for group in own for rank in groups[group] if rank in run.members}
-    processes = {rank: read.get(member.path) or _reopen(member) for rank, member in own_members.items()}
-    own_nodes = {node.key: node for process in processes.values() for node in process.nodes.values()}
-    nodes = Nodes({key: node for share in team.share(own_nodes) for key, node in share.items()})
-    nodes.sites = _sites(processes, team)
-    host_index = np.unique(hosts, return_inverse=True)[1]
-    places, files = _members(processes, team), {member.path: member for member in members}
-    job = Job(run, size, hosts, host_index, groups, owners, own, processes, nodes, notes, places, directory, files)
-    gpus = set().union(*team.share({(hosts[rank], process.devices.get(1)) for rank, process in processes.items()}))
-    job.on_one_gpu = len(gpus) == 1 and len(run.members) == size
-    return job
+    said = [member.properties for member in run.members.values()]
+    hosts, (clock_of, unix_offset_ns) = [""] * size, np.zeros((2, size), np.int64)
+    clocks: dict[str, tuple[int, int, int]] = {}
+    for rank, member in sorted(run.members.items()):
+        own = member.properties
+        hosts[rank] = sys.intern(own.host)
+        clock_of[rank], unix_offset_ns[rank], _ = clocks.setdefault(
+            own.clock or own.host, (len(clocks), own.unix_offset_ns, rank)
+        )
+    return Layout(
+        run=run,
+        size=size,
+        hosts=hosts,
+        host_index=np.unique(hosts, return_inverse=True)[1],
+        groups=groups,
+        owners=(middles * workers // (sum(rows) + 1)).astype(int).tolist(),
+        notes=notes,
+        counters=list(dict.fromkeys(name for own in said for name in own.counters)),
+        asked_for_counters=any(own.options.get("pmu") for own in said),
+        imported=any(own.rank_source == "import" for own in said),
+        clock_of=clock_of,
+        unix_offset_ns=unix_offset_ns,
+        first_on_clock=np.array([rank for _, _, rank in clocks.values()]),
+    )
+
+
+def _orders(layout: Layout, read: Sequence[Iterable[str]]) -> list[tuple[Layout, dict[str, int]]]:
+    """For each worker, the layout, and the ranks of the files that it has read."""
+    run, packed = layout.run, layout
+    if len(read) > 1:
+        members = cast(dict[int, Member], PackedMembers(run.members))  # only a worker that is alone changes them
+        packed = replace(layout, run=replace(run, members=members, others=[]))
+    rank_of = {member.path: rank for rank, member in run.members.items()}
+    return [
+        (packed if worker else layout, {path: rank_of[path] for path in paths if path in rank_of})
+        for worker, paths in enumerate(read)
+    ]
+
+
+def _hand_over(processes: dict[int, Process], layout: Layout, team: Team) -> dict[int, Process]:
+    """Gives each process to the worker that owns its rank. Returns this one's, in their order."""
+    owner_of = np.repeat(layout.owners, [len(ranks) for ranks in layout.groups])
+    parcels: list[dict[int, Process]] = [{} for _ in range(team.size)]
+    for rank, process in processes.items():
+        parcels[owner_of[rank]][rank] = process
+    own = {rank: process for parcel in team.exchange(parcels) for rank, process in parcel.items()}
+    return {rank: own[rank] for rank in sorted(own)}
 
 
 def _sites(processes: dict[int, Process], team: Team) -> dict[Frame, Location]:
@@ -209,22 +296,14 @@ def _members(processes: dict[int, Process], team: Team) -> dict[int, Ints]:
     own = [
         (c.key, c.size, c.place, r) for r, process in processes.items() for c in process.comms.values() if c.place >= 0
     ]
+    rows = np.concatenate(team.share(np.array(own, np.int64).reshape(-1, 4)))
+    rows = rows[np.argsort(rows[:, 0], kind="stable")]
     members: dict[int, Ints] = {}
-    for key, size, place, rank in (entry for share in team.share(own) for entry in share):
-        if key not in members:
-            members[key] = np.full(min(max(size, 0), MAX_RANKS), -1, np.int32)
-        members[key][place : place + 1] = rank
+    for stated in np.split(rows, np.flatnonzero(np.diff(rows[:, 0])) + 1) if len(rows) else ():
+        (key, size), (places, ranks) = stated[0, :2].tolist(), stated[:, 2:].T
+        members[key] = np.full(min(max(size, 0), MAX_RANKS), -1, np.int32)
+        members[key][places[places < size]] = ranks[places < size]
     return members
-
-
-def _reopen(member: Member) -> Process:
-    """As it was when the run was chosen, though a running job has written on since."""
-    if not member.recorded:  # the file goes once its program records
-        status = Status("ended" if member.ended else "running", member.end_ns)
-        with suppress(FileNotFoundError):
-            return read_process(member.path, member.file_bytes)
-        return Process(member.properties, path=Path(member.path), status=status)
-    return read_process(member.path, member.file_bytes)
 
 
 def tile_rows(size: int) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 from ...native import ffi, lib
 from ...trace.chunks import ENCODING, OFFSET, PAYLOAD_BYTES, PAYLOAD_CRC
 from ...trace.columns import Ints
+from ...trace.descriptors import Descriptors
 from ...trace.files import Process
 from ...trace.format import Encoding
 from ...trace.rotation import locate
@@ -21,7 +22,7 @@ _WRONG_CHECKSUM = ffi.new("char[]", b"a chunk's checksum is wrong")
 _UNKNOWN_ENCODING = ffi.new("char[]", b"a chunk has an unknown encoding")
 
 
-def read_payloads(pieces: Ints, processes: Mapping[int, Process]) -> np.ndarray:
+def read_payloads(pieces: Ints, processes: Mapping[int, Process], descriptors: Descriptors) -> np.ndarray:
     """The bytes of pieces that are in their files' order. Sets their AT, and CHECKED where the checksum is right."""
     offsets, sizes, ranks = pieces[:, OFFSET], pieces[:, PAYLOAD_BYTES], pieces[:, RANK]
     apart = np.ones(len(pieces), bool)
@@ -36,8 +37,8 @@ def read_payloads(pieces: Ints, processes: Mapping[int, Process]) -> np.ndarray:
         rest = view[at : at + length]
         path, start = locate(processes[rank].path, offset)
         # A running job may have removed a part of --keep-last, or somebody the file.
-        with suppress(FileNotFoundError), open(path, "rb", buffering=0) as file:
-            while rest and (count := os.preadv(file.fileno(), [rest], offset - start)):
+        with suppress(FileNotFoundError), descriptors.opened(path, keep=not start) as descriptor:
+            while rest and (count := os.preadv(descriptor, [rest], offset - start)):
                 rest, offset = rest[count:], offset + count
         rest[:] = bytes(len(rest))
     new = np.flatnonzero(pieces[:, CHECKED] == 0)

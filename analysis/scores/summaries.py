@@ -26,8 +26,7 @@ class Summaries:
 
     def __init__(self, job: Job, options: Options, scratch: Scratch, from_ns: int, expected_ns: int = 0) -> None:
         self.job, self.options, self.from_ns = job, options, from_ns
-        asked = any(member.properties.options.get("pmu") for member in job.run.members.values())
-        self.metrics, self.metric_warnings = options.metrics(job.counters, asked)
+        self.metrics, self.metric_warnings = options.metrics(job.counters, job.asked_for_counters)
         self.cell_sums = CellSums(job.nodes, scratch)
         self.traffic = Traffic(job, from_ns)
         self.stacks = StackSamples(job, from_ns)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from tqdm import tqdm
 
 from ..errors import GvarpError
+from ..text import natural_order
 from ..trace.format import SUFFIX
 from .convert import convert
 from .database import open_database
@@ -27,7 +28,7 @@ from .pytorch import read_pytorch
 from .ranks import number
 from .rocpd import read_rocpd
 from .rocprof import read_rocprof
-from .sources import Format, find_sources, natural_order
+from .sources import Format, find_sources
 
 NewProfile = Callable[[Path], Profile]
 

@@ -7,6 +7,7 @@ from enum import Enum
 from pathlib import Path
 
 from ..errors import GvarpError
+from ..text import natural_order
 from ..trace.format import FILE_MAGIC
 from .database import MAGIC as SQLITE_MAGIC
 from .database import open_database
@@ -86,11 +87,6 @@ def _files(given: Path) -> Iterator[Path]:
         raise GvarpError(f"{given} is no regular file. Save its content to one, and give that.")
     else:
         raise GvarpError(f"{given} does not exist. {_FORMATS}")
-
-
-def natural_order(text: str) -> list[str | int]:
-    """Puts rank2 before rank10."""
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]{1,18})", text))]
 
 
 def _start(path: Path) -> bytes:

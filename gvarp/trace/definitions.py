@@ -195,6 +195,11 @@ def _comm(line: bytes) -> Comm:
     return Comm(stable_hash(_text(record, "key")), size, members, place, _text(record, "name"))
 
 
+# After the same modules, a line of a node or a site means the same. So the ranks share the work and the objects.
+_UNDERSTOOD: dict[tuple[int, bytes], tuple[str, object, object]] = {}
+_MOST_UNDERSTOOD = 1 << 17
+
+
 @dataclass
 class Definitions:
     properties: Properties = field(default_factory=Properties)
@@ -209,11 +214,14 @@ class Definitions:
     stack_lines: list[bytes] = field(default_factory=list)  # they are many, so stacks.py parses them when needed
     command_with_values: list[str] = field(default_factory=list)  # older traces have them though nobody asked
     failures: list[Failure] = field(default_factory=list)
+    _modules_hash: int = 0  # of their lines so far
 
     def read(self, payload: bytes) -> None:
         try:
             for line in payload.split(b"\n"):
-                if line.startswith(_STACK_LINES):
+                if known := _UNDERSTOOD.get((self._modules_hash, line)):
+                    getattr(self, known[0])[known[1]] = known[2]
+                elif line.startswith(_STACK_LINES):
                     self.stack_lines.append(line)
                 elif line.strip():
                     self._add(line)
@@ -225,11 +233,13 @@ class Definitions:
         match record.get("type"):
             case "node":
                 stack = tuple(Frame(*self._module(m), checked(at, int)) for m, at in record.get("stack") or ())
-                self.nodes[checked(record["id"], int)] = _node(line, stack)
+                self._define(line, "nodes", checked(record["id"], int), _node(line, stack))
             case "module":
                 self.modules[checked(record["id"], int)] = (_text(record, "path"), _text(record, "build_id"))
+                self._modules_hash = hash((self._modules_hash, line))
             case "site":
-                self.sites[Frame(*self._module(record["module"]), checked(record["address"], int))] = _location(line)
+                frame = Frame(*self._module(record["module"]), checked(record["address"], int))
+                self._define(line, "sites", frame, _location(line))
             case "comm":
                 self.comms[checked(record["id"], int)] = _comm(line)
             case "device":
@@ -253,6 +263,12 @@ class Definitions:
         stack = tuple(Frame(*self._module(module), checked(at, int)) for module, at in record.get("stack") or ())
         kind, name = _text(record, "kind"), _text(record, "name")
         return Failure(kind, time_ns, code, name, sender, full_ns, stack, python_stack_of(record))
+
+    def _define(self, line: bytes, table: str, key: object, value: object) -> None:
+        if len(_UNDERSTOOD) >= _MOST_UNDERSTOOD:
+            _UNDERSTOOD.clear()
+        _UNDERSTOOD[self._modules_hash, line] = table, key, value
+        getattr(self, table)[key] = value
 
     def _module(self, module: int) -> tuple[str, str]:
         return self.modules.get(module, ("", ""))  # generated code lies in none

@@ -45,21 +45,31 @@ class _Stretch:
 def read_new(descriptor: int, process: Process, end: int | None) -> tuple[bool, deque[list[int]]]:
     """Returns whether there were definitions before any damage, and the last status chunks."""
     statuses: deque[list[int]] = deque(maxlen=_KEPT_STATUSES)
-    extent = process.extent
+    extent, described = process.extent, False
+    if not process.properties.keep_last_bytes:  # only then is it worth asking the file system for parts
+        described = _read_file(descriptor, process, end, statuses)
+        if not process.properties.keep_last_bytes:
+            return described, statuses
+        process.damage[:] = [harm for harm in process.damage if harm != CUT]
     # The parts are measured first, so that whatever they use is defined in what we read of the file.
     with open_parts(process.path) as parts:
-        size = os.fstat(descriptor).st_size
-        file = _Stretch(descriptor, 0, extent.walked_bytes, size if end is None or parts else min(size, end))
-        described = _read_chunks(file, process, statuses)
-        extent.walked_bytes, process.file_bytes = file.walked, file.size
-        if process.properties.keep_last_bytes and not parts:
-            process.note_damage(f"its folder {process.path.name}{PARTS_SUFFIX} is missing or empty", size)
+        described |= _read_file(descriptor, process, None if parts else end, statuses)
+        if not parts:
+            process.note_damage(f"its folder {process.path.name}{PARTS_SUFFIX} is missing or empty", process.file_bytes)
         for part in parts:
             part_bytes = part.size if end is None else min(part.size, end - part.offset)
             process.file_bytes = max(process.file_bytes, part.offset + part_bytes)
             if part_bytes > max(extent.walked_part - part.offset, FILE_HEADER.itemsize):
                 _read_part(part, part_bytes, process, statuses)
     return described, statuses
+
+
+def _read_file(descriptor: int, process: Process, end: int | None, statuses: deque[list[int]]) -> bool:
+    size = os.fstat(descriptor).st_size
+    file = _Stretch(descriptor, 0, process.extent.walked_bytes, size if end is None else min(size, end))
+    described = _read_chunks(file, process, statuses)
+    process.extent.walked_bytes, process.file_bytes = file.walked, file.size
+    return described
 
 
 def _read_part(part: Part, size: int, process: Process, statuses: deque[list[int]]) -> None:

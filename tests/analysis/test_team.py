@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 from gvarp.analysis.base.team import run_forked
+from gvarp.analysis.read.job import open_job
+from gvarp.analysis.read.members import PackedMembers
+from gvarp.trace import runs
 from tests.support import ROOT
 
 SIZES = (0, 10, 4095, 4096, 300_000)  # of 8 bytes each: on both sides of the size at which arrays travel apart
@@ -36,3 +39,21 @@ def test_arrays_of_any_size_and_layout_reach_each_rank(mpi):
 def report(team):
     if counts := trade(team):
         print(counts)
+
+
+def test_only_worker_0_holds_every_rank_and_each_file_is_read_once(simulated, monkeypatch):
+    """The hosts' names sort the other way round than their ranks, so every process changes hands."""
+    directory, _ = simulated(ranks=300, steps=4, ranks_per_host=100, hosts=("c", "b", "a"))
+    read, real = [], runs.read_process
+    monkeypatch.setattr(runs, "read_process", lambda path: read.append(path) or real(path))
+
+    def opened(team):
+        job = open_job(directory, None, team)
+        hosts = {rank: member.properties.host for rank, member in job.run.members.items()}
+        own = [process.rank for process in job.processes.values()]
+        return team.share((read, own, type(job.run.members), hosts, 300 in job.run.members))
+
+    paths, own, kinds, hosts, has_300 = zip(*run_forked(3, opened), strict=True)
+    assert sorted(sum(paths, [])) == sorted(map(str, directory.iterdir())) and sum(own, []) == list(range(300))
+    assert kinds == (dict, PackedMembers, PackedMembers) and not any(has_300)
+    assert hosts[0] == hosts[1] == hosts[2] == {rank: "cba"[rank // 100] for rank in range(300)}
