@@ -90,7 +90,7 @@ class Overview:
             warnings.append(f"{rank_list(by_name)}: {reader.comm_kernels.fallback()}")
         if unaligned:
             warnings.append(
-                f"{rank_list(unaligned)}: no barrier or all-to-all collective ties the host's clock "
+                f"{rank_list(unaligned)}: no message, barrier or all-to-all collective ties the host's clock "
                 "to the others, so waiting may show as slow communication."
             )
         if sweep.unmatched:

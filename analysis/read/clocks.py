@@ -1,7 +1,9 @@
-"""Puts all ranks on one time axis: wall-clock anchors, refined tile by tile by the collectives in the trace."""
+"""Puts all ranks on one time axis: wall-clock anchors, refined tile by tile by collectives, or else by messages."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from ..base.team import Team
 from .blocks import Block
 from .job import Job
 from .rhythm import with_keys
+from .round_trips import SCRAMBLE, find_differences, sample_messages
 
 _SAMPLES = 192  # of each communicator's collectives in a tile
 _UNCOUNTED_SAMPLES = 4096  # the same where they are told apart by their rhythm
@@ -30,7 +33,8 @@ _STRAY = 6  # times the median distance from the line, which is four standard de
 _WANDER = 5e-7  # by which a steered clock leaves its own drift
 # Ranks leave MPI_Init within about this time, so it shows only errors beyond it.
 _INIT_SPREAD_NS = 50_000_000
-_SCRAMBLE = np.int64(-0x61C8864680B583EB)  # spreads consecutive keys evenly
+# Messages are used for a clock that had no collective for this long, and for this share of a tile.
+_UNTIED_NS, _UNTIED_SHARE = 1e9, 1 / 3
 
 
 @dataclass
@@ -79,6 +83,8 @@ class Clocks:
         self._points: dict[int, Floats] = {}  # by clock, rows of times, corrections and doubts
         self._samples: list[Columns] = []
         self._init_ns: dict[int, int] = {}
+        self._message_ends: list[Columns] = []
+        self.wants_messages = False  # since the latest alignment left some clock without enough collectives
         self.doubts_ns = np.zeros(self.count)  # of the latest alignment; infinite for a clock that it did not reach
         self.corrections = self._corrections(self._zero_ns, self._zero_ns)
 
@@ -91,6 +97,8 @@ class Clocks:
 
     def observe(self, block: Block, transfers: Columns, counted: bool = True) -> None:
         """Transfers that were not `counted` from the start have keys that other ranks do not share."""
+        if self.wants_messages and counted:
+            self._message_ends.append(sample_messages(block, transfers, self.clock_of, self._zero_ns))
         if self.count == 1 or not self.speaks[block.ranks.start : block.ranks.stop].any():
             return
         calls, nodes = block.calls, self._job.nodes
@@ -103,7 +111,7 @@ class Clocks:
         own = take(own, (calls["enter_ns"][own["call"]] == own["post_ns"]) & (own["key"] != 0))
         # Every rank draws the same lot for a collective, whatever the pattern in which they come.
         series = group(combine(own["rank"], own["comm"]))[0]
-        lots = (own["key"] * _SCRAMBLE).view(np.uint64) / 2.0**64
+        lots = (own["key"] * SCRAMBLE).view(np.uint64) / 2.0**64
         own = take(
             own, lots * np.bincount(series)[series] < _SAMPLES if counted else own["ordinal"] < _UNCOUNTED_SAMPLES
         )
@@ -130,38 +138,77 @@ class Clocks:
                 rough_ns, errors_ns = self.corrections.values_ns[:, -1], np.full(self.count, np.inf)
                 errors_ns[[0, *self._points]] = error_ns / 2
                 samples = with_keys(samples, rough_ns, errors_ns)
-            if length(samples):
-                self._spread_outward(samples, last_ns - first_ns)
+            differences = find_differences(concat(self._message_ends), team) if self.wants_messages else {}
+            self._message_ends = []
+            self._spread_outward(samples, differences, first_ns, last_ns)
             self.corrections = self._corrections(first_ns, last_ns)
         return self.corrections
 
-    def _spread_outward(self, samples: Columns, span_ns: int) -> None:
-        """From clock 0 to those that it met, and so on. Then from any other clock that was aligned before."""
-        codes = group(samples["key"])[0]
-        samples = take(samples, np.bincount(codes)[codes] > 1)
-        samples = take(samples, np.lexsort((samples["key"], samples["exit_ns"], samples["clock"])))
-        bounds = np.searchsorted(samples["clock"], np.arange(self.count + 1)).tolist()
-        waiting = {clock for clock in range(self.count) if bounds[clock] < bounds[clock + 1]}
+    def _spread_outward(self, samples: Columns, differences: Columns, first_ns: int, last_ns: int) -> None:
+        """From clock 0 to those that it met in collectives, and so on. Where those end, a message leads on.
 
-        def corrected(clock: int) -> Columns:
-            own = take(samples, slice(*bounds[clock : clock + 2]), ("key", "exit_ns", "took_ns"))
-            shifts_ns = _line(self._points[clock], own["exit_ns"], span_ns)[0] if clock else 0
-            return own | {"exit_ns": own["exit_ns"] + shifts_ns}
+        What is left then goes by any clock that was aligned before.
+        """
+        span_ns, meetings = last_ns - first_ns, _by_clock(samples)
+        edges_ns = np.array([first_ns, last_ns], float) - self._zero_ns
 
-        while reached := sorted(clock for clock in waiting if not clock or clock in self._points)[:1]:
-            while reached and (waiting := waiting - set(reached)):
-                known, reached = concat([corrected(clock) for clock in reached]), []
-                matches = lookup(known["key"], samples["key"])
-                for clock in sorted(waiting):
-                    rows = bounds[clock] + np.flatnonzero(matches[bounds[clock] : bounds[clock + 1]] >= 0)
-                    if len(rows):
-                        own_ns, theirs = samples["exit_ns"][rows], take(known, matches[rows], ("exit_ns", "took_ns"))
-                        new = np.array(
-                            [own_ns, theirs["exit_ns"] - own_ns, samples["took_ns"][rows] + theirs["took_ns"]]
-                        )
-                        self._points[clock] = _best_points(self._points.get(clock), new)
-                        self.doubts_ns[clock] = _usual(new[2])
-                        reached.append(clock)
+        def is_tied(clock: int) -> bool:
+            times_ns = np.sort(np.append(np.clip(self._points[clock][:2].sum(axis=0), *edges_ns), edges_ns))
+            return bool(np.diff(times_ns).max() <= max(_UNTIED_NS, _UNTIED_SHARE * span_ns))
+
+        tied = {0, *filter(is_tied, self._spread_by_collectives(0, meetings, span_ns))}
+        self.wants_messages = len(tied) < self.count
+        ways, newest = _ways(differences), sorted(tied)
+        while newest:
+            onward = [
+                (_usual(way[2]), clock, source)
+                for source in newest
+                for clock, way in ways[source].items()
+                if clock not in tied
+            ]
+            newest = []
+            for doubt_ns, clock, source in sorted(onward):
+                if clock not in tied:
+                    times_ns, ahead_ns, doubts_ns = ways[source][clock]
+                    shifts_ns = self._shifts_ns(source, times_ns, span_ns)
+                    new = np.array([times_ns + ahead_ns, shifts_ns - ahead_ns, doubts_ns])
+                    self._points[clock], self.doubts_ns[clock] = _best_points(self._points.get(clock), new), doubt_ns
+                    reached = [clock, *filter(is_tied, self._spread_by_collectives(clock, meetings, span_ns))]
+                    tied.update(reached)
+                    newest += reached
+        for clock in sorted(meetings.keys() & self._points.keys()):
+            self._spread_by_collectives(clock, meetings, span_ns)
+
+    def _shifts_ns(self, clock: int, times_ns: Floats, span_ns: int) -> Floats | int:
+        return _line(self._points[clock], times_ns, span_ns)[0] if clock else 0
+
+    def _spread_by_collectives(self, start: int, meetings: dict[int, Columns], span_ns: int) -> list[int]:
+        """Aligns the clocks that collectives tie to this one, takes them out of `meetings`, and returns them."""
+        newest, all_reached = [start] if start in meetings else [], []
+        while newest:
+            own = [(clock, meetings.pop(clock)) for clock in newest]
+            if not meetings:
+                break
+            known = concat(
+                [
+                    rows | {"exit_ns": rows["exit_ns"] + self._shifts_ns(clock, rows["exit_ns"], span_ns)}
+                    for clock, rows in own
+                ]
+            )
+            keys = [rows["key"] for rows in meetings.values()]
+            matches = np.split(lookup(known["key"], np.concatenate(keys)), np.cumsum([len(each) for each in keys])[:-1])
+            newest = []
+            for (clock, rows), found in zip(meetings.items(), matches, strict=True):
+                if found.max() >= 0:
+                    ours, theirs = take(rows, found >= 0), take(known, found[found >= 0])
+                    new = np.array(
+                        [ours["exit_ns"], theirs["exit_ns"] - ours["exit_ns"], ours["took_ns"] + theirs["took_ns"]]
+                    )
+                    self._points[clock] = _best_points(self._points.get(clock), new)
+                    self.doubts_ns[clock] = _usual(new[2])
+                    newest.append(clock)
+            all_reached += newest
+        return all_reached
 
     def _corrections(self, first_ns: int, last_ns: int) -> Corrections:
         step_ns = max(last_ns - first_ns, 0) // (_KNOTS - 1) + 1
@@ -181,6 +228,30 @@ class Clocks:
             values_ns[clock] = error_ns if abs(error_ns) > _INIT_SPREAD_NS else 0
         ranks = np.flatnonzero(np.isin(self.clock_of, unaligned)).tolist()
         return Corrections(self.clock_of, firsts_ns, step_ns, values_ns, drift, ranks)
+
+
+def _by_clock(samples: Columns) -> dict[int, Columns]:
+    """The collectives that several clocks have, in the order of time."""
+    if not length(samples):
+        return {}
+    codes = group(samples["key"])[0]
+    samples = take(samples, np.bincount(codes)[codes] > 1)
+    samples = take(samples, np.lexsort((samples["key"], samples["exit_ns"], samples["clock"])))
+    bounds = [*np.flatnonzero(changes(samples["clock"])).tolist(), length(samples)]
+    names = ("key", "exit_ns", "took_ns")
+    return {int(samples["clock"][first]): take(samples, slice(first, end), names) for first, end in pairwise(bounds)}
+
+
+def _ways(differences: Columns) -> dict[int, dict[int, Floats]]:
+    """From each clock to each that it has messages with: rows of its times, how far the other is ahead, and doubts."""
+    ways: dict[int, dict[int, Floats]] = defaultdict(dict)
+    if length(differences):
+        points = np.array([differences[name] for name in ("time_ns", "ahead_ns", "doubt_ns")])
+        firsts = np.flatnonzero(changes(differences["one"], differences["other"]))
+        for first, way in zip(firsts, np.split(points, firsts[1:], axis=1), strict=True):
+            one, other = int(differences["one"][first]), int(differences["other"][first])
+            ways[one][other], ways[other][one] = way, np.array([way[0] + way[1], -way[1], way[2]])
+    return ways
 
 
 def _best_points(earlier: Floats | None, new: Floats) -> Floats:

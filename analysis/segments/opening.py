@@ -20,7 +20,7 @@ from .recount import Certainty, recount
 from .tiling import FOREVER, Tiling, ahead_of
 from .transfers import UNCOUNTED, UNMATCHED, Linker, channel_of
 
-_FIRST_ROWS = 1024  # hold a program's first collectives
+_FIRST_ROWS = 1024  # hold a program's first collectives and messages
 # Since the run's start, a clock may have moved by a step of its time service, and by a crystal's worst drift.
 _CLOCK_STEP_NS, _CLOCK_DRIFT = 100e6, 200e-6
 _RECOUNTED = 1 << 18, 64, 4096  # transfers of each channel's end: over all ranks, at least and at most
@@ -43,7 +43,9 @@ class Opening:
         if clocks.count > 1 and is_cut:
             self._align_by_rhythm(np.inf)
         elif clocks.count > 1:
-            self._align_by_first_collectives()
+            self._align_by_first_transfers(clocks.speaks)
+            if clocks.corrections.unaligned:  # any rank's messages may be the ones that tie its host to another
+                self._align_by_first_transfers(np.ones(self._job.size, bool))
         self.start_ns = lifetimes.start_ns
         self.from_ns, self.in_the_middle = self.start_ns + skipped_ns, bool(is_cut or skipped_ns)
         if clocks.count > 1 and skipped_ns:
@@ -57,11 +59,11 @@ class Opening:
         done_ns = np.full(job.size, -FOREVER) if from_the_start else from_ns
         return {group: Feed(job, job.groups[group], self.from_ns - from_ns, done_ns) for group in job.own_groups}
 
-    def _align_by_first_collectives(self) -> None:
+    def _align_by_first_transfers(self, ranks: np.ndarray) -> None:
         job, clocks = self._job, self._clocks
         for group in job.own_groups:
             parts = []
-            for rank in filter(clocks.speaks.__getitem__, job.groups[group]):
+            for rank in (rank for rank in job.groups[group] if ranks[rank] and rank in job.processes):
                 chunks = job.processes[rank].index.page(job.processes[rank].path, 0)
                 chunks = chunks[chunks[:, KIND] != ChunkKind.EVIDENCE.value]
                 parts.append(pieces_of(chunks[: np.cumsum(chunks[:, ROWS]).searchsorted(_FIRST_ROWS) + 1], rank))
