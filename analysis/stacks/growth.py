@@ -1,6 +1,7 @@
 """Compares the samples of slow steps with those of usual ones, and claims nothing that is within their noise."""
 
 from dataclasses import dataclass, field
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,8 @@ import numpy as np
 from ...trace.columns import Ints
 from ..base.tables import Floats, sums
 
-SIGMAS = 3  # a run compares some tens of functions, so a weaker bound would let one of them pass by chance
+_CHANCE = 0.02  # that any of the functions in one comparison seems to have grown, though none has
+_FEWEST_SAMPLES = 5  # a function with fewer can never stand out from the noise, so it does not count as a try
 # A function that holds nearly all the time has little noise by the binomial law, but its samples' lengths still vary.
 _LEAST_NOISE_SHARE = 0.1
 
@@ -48,13 +50,19 @@ class Side(NamedTuple):
         return sums(groups[self.rows] + 1, self.seconds**2, count + 1)[1:] * np.maximum(others, _LEAST_NOISE_SHARE)
 
 
+def _sigmas(slow: Side, groups: Ints) -> float:
+    """The more groups are compared, the further one must stand out."""
+    tries = int((np.bincount(groups[slow.rows] + 1)[1:] >= _FEWEST_SAMPLES).sum())
+    return NormalDist().inv_cdf(1 - _CHANCE / max(tries, 2))
+
+
 def certain_growth(slow: Side, usual: Side, groups: Ints, count: int) -> Floats:
     """By group; 0 unless it is beyond the noise."""
     grown = slow.sums(groups, count) - usual.sums(groups, count)
     noise = slow.variances(groups, count) + usual.variances(groups, count)
     # What few usual samples have missed altogether may still be there.
     noise += usual.seconds.mean() ** 2 if len(usual.seconds) else 0
-    return np.where(grown > SIGMAS * np.sqrt(noise), grown, 0)
+    return np.where(grown > _sigmas(slow, groups) * np.sqrt(noise), grown, 0)
 
 
 def is_uniform(slow: Side, usual: Side, groups: Ints, count: int) -> bool | None:
@@ -67,13 +75,11 @@ def is_uniform(slow: Side, usual: Side, groups: Ints, count: int) -> bool | None
     errors = [float((side.seconds**2).sum() / side.seconds.sum() ** 2) for side in counted]
     shares = slow_s / slow_s.sum(), usual_s / usual_s.sum()
     pooled = (shares[0] / errors[0] + shares[1] / errors[1]) / (1 / errors[0] + 1 / errors[1])
-    risen = shares[0] - shares[1] > SIGMAS * np.sqrt(pooled * (1 - pooled) * sum(errors)) + 1e-9
-    if risen.any():
-        rest_slow, rest_usual = slow_s[~risen].sum(), usual_s[~risen].sum()
-        rest_kept_pace = rest_slow - rest_usual < (slow_s.sum() / usual_s.sum() - 1) * rest_usual / 2
-        if rest_kept_pace:
-            return False
-    # One function that slowed tells nothing: the rest must have slowed too.
-    rest = np.where((groups >= 0) & (groups != (slow_s - usual_s).argmax()), 0, -1)
-    alike = not risen.any() and certain_growth(slow, usual, rest, 1)[0] > 0
-    return True if alike else None
+    risen = shares[0] - shares[1] > _sigmas(slow, groups) * np.sqrt(pooled * (1 - pooled) * sum(errors)) + 1e-9
+    # One function that slowed tells nothing. It is the rest that has kept its pace, or has slowed too.
+    rest = ~risen if risen.any() else np.arange(count) != (slow_s - usual_s).argmax()
+    half_as_much_s = (slow_s.sum() / usual_s.sum() - 1) * usual_s[rest].sum() / 2
+    if slow_s[rest].sum() - usual_s[rest].sum() < half_as_much_s:
+        return False if risen.any() else None
+    of_rest = np.where((groups >= 0) & rest[groups], 0, -1)
+    return True if certain_growth(slow, usual, of_rest, 1)[0] else None

@@ -24,6 +24,11 @@ class Place(NamedTuple):
     module: str = ""
     is_python: bool = False
 
+    @property
+    def is_named(self) -> bool:
+        """False for code without a symbol, and for a comprehension or a script's top level."""
+        return not self.function.startswith("<") if self.is_python else bool(self.full_name)
+
     def as_json(self) -> dict[str, Any]:
         return {"function": self.function, "file": os.path.basename(self.file) or None, "line": self.line or None}
 

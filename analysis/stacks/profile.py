@@ -99,7 +99,8 @@ class Profile:
         by_cause = certain_growth(*leading, causes, len(names))
         by_cause = np.maximum(by_cause, np.minimum(by_cause + certain_growth(*helping, causes, len(names)), total_s))
         runtime = {names[cause]: round(float(by_cause[cause]), 4) for cause in _largest(by_cause, len(names))}
-        uniform = is_uniform(*leading, np.where(self._running, working, -1), known)
+        code = np.where(causes >= 0, known + causes, working)
+        uniform = is_uniform(*leading, np.where(self._running, code, -1), known + len(names))
         samples = sum(len(side.rows) for side in both)
         return Growth(functions, runtime, uniform, samples, self._flame(*leading, max(slow_steps, 1e-9)))
 
@@ -222,7 +223,7 @@ class Profile:
             ):
                 reading = self._readings[stack]
                 lines[reading.lead] += round(time_ns)
-                named = [place for place in reading.shown[reading.depth :] if place.is_python or place.full_name]
+                named = [place for place in reading.shown[reading.depth :] if place.is_named]
                 below[named[-1].function if named else ""] += round(time_ns)
         place, inner = lines.most_common(1)[0][0], below.most_common(1)[0][0]
         described = place.as_json() | ({"mostly_in": inner} if inner and 2 * below[inner] > lines.total() else {})

@@ -54,10 +54,10 @@ def read(stack: Stack, entries: set[Place]) -> Reading:
             first_mpi -= 1
         shown = (*stack[:first_mpi], Place(_mpi_call(stack[first_mpi:]), "", 0, Origin.MPI))
         return Reading(shown, shown[-1], len(shown), "", waits=True, in_runtime=True)
-    cause = next(filter(None, map(cause_of, stack)), "")
+    first_of_cause, cause = next(((at, c) for at, c in enumerate(map(cause_of, stack)) if c), (len(stack), ""))
     waits = not cause and any(_GPU_WAIT.match(place.function) for place in stack if not place.is_python)
     in_runtime = any(place.origin in (Origin.GPU, Origin.TRACER) for place in stack)
-    depth = _lead(stack, entries) + 1
+    depth = _lead(stack[: first_of_cause + 1], entries) + 1
     return Reading(stack, stack[depth - 1], depth, cause, waits, in_runtime)
 
 
@@ -84,7 +84,10 @@ def _lead(stack: Stack, entries: set[Place]) -> int:
     # Below Python, native code with lines is probably the user's extension. Without them, it is an installed library.
     if own_native is not None and (not python or stack[own_native].line):
         return own_native
-    own = _innermost(stack, python, Origin.OWN)
+    # Code without a file is the user's under `python -c`, and else was generated, as for a dataclass.
+    own = _innermost(
+        stack, [at for at in python if stack[at].file != "<string>" or stack[0].file == "<string>"], Origin.OWN
+    )
     if own is not None and stack[own] not in entries:
         return own
     choices = (

@@ -12,6 +12,7 @@ CHECKS: dict[str, Callable[[Machine], Result | None]] = {
     "library": tracer.library,
     "clock": tracer.clock,
     "call stacks": tracer.call_stacks,
+    "sampling": tracer.sampled_stacks,
     "scheduler": tracer.scheduler,
     "counters": tracer.counters,
     "PAPI": tracer.papi,

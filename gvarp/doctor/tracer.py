@@ -51,6 +51,14 @@ def call_stacks(machine: Machine) -> Result | None:
     }.get(machine.facts.get("unwinder", ""))
 
 
+def sampled_stacks(machine: Machine) -> Result | None:
+    detail = "the kernel refuses perf_event_open, so running C, C++ and Fortran code has no hotspots; Python's has"
+    return {
+        "yes": Result(State.OK, "native and Python"),
+        "no": Result(State.LIMITED, detail, _perf_remedy() or "In a container, allow perf_event_open."),
+    }.get(machine.facts.get("stacks", ""))
+
+
 def scheduler(machine: Machine) -> Result | None:
     remedy = "It needs /proc/self/schedstat: a kernel with CONFIG_SCHED_INFO, and a container that shows it."
     return {
@@ -113,12 +121,18 @@ def _names(text: str) -> list[str]:
     return text.replace(",", " ").split()
 
 
-def _counter_remedy() -> str:
+def _perf_remedy() -> str:
     if not PARANOID.exists():
         return "This kernel or sandbox has no perf events; use a machine that has."
-    devices = Path("/sys/bus/event_source/devices")
-    if devices.exists() and not any(any(devices.glob(name)) for name in ("cpu", "cpu_*", "cpum_cf", "*/cpus")):
-        return "This machine shows no hardware counters; a virtual machine needs its virtual PMU switched on."
     if os.geteuid() != 0 and int(PARANOID.read_text()) > MAX_PARANOID:
         return f"Ask the administrator for `sysctl kernel.perf_event_paranoid={MAX_PARANOID}`."
-    return "Check the names (`papi_avail`), ask for fewer at once, and in a container allow perf_event_open."
+    return ""
+
+
+def _counter_remedy() -> str:
+    devices = Path("/sys/bus/event_source/devices")
+    has_counters = any(any(devices.glob(name)) for name in ("cpu", "cpu_*", "cpum_cf", "*/cpus"))
+    if PARANOID.exists() and devices.exists() and not has_counters:
+        return "This machine shows no hardware counters; a virtual machine needs its virtual PMU switched on."
+    other = "Check the names (`papi_avail`), ask for fewer at once, and in a container allow perf_event_open."
+    return _perf_remedy() or other

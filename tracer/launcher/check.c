@@ -29,9 +29,6 @@ void gv_print_check(const char *library, const char *events) {
     struct gv_descriptor schedstat = {0};
     gv_open_schedstat(&schedstat);
     printf("scheduler: %s\n", yes_or_no(gv_read_queue_ns(&schedstat) >= 0));
-    struct gv_camera camera = {0};
-    printf("stacks: %s\n", yes_or_no(!gv_camera_open(&camera, 0)));
-    gv_camera_close(&camera);
     printf("papi: %s\n", yes_or_no(gv_papi_load()));
     struct gv_text missing = {0};
     gv_choose_counters(events, true, &missing);
@@ -42,5 +39,8 @@ void gv_print_check(const char *library, const char *events) {
     gv_counters_open(&set, true);
     printf("\nrdpmc: %s\n", yes_or_no(set.open && set.cheap));
     gv_counters_close(&set);
+    struct gv_camera camera = {0};
+    printf("stacks: %s\n", yes_or_no(!gv_camera_open(&camera, 0)));
+    gv_camera_close(&camera);
     print_cuda();
 }

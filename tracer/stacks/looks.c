@@ -9,6 +9,7 @@
 #include "stacks/tree.h"
 
 #define BUSY_PERCENT 97 /* of the time since the last look. Such a thread is taken to run, which saves asking /proc. */
+#define IDLE_SHARE 25    /* a thread that runs for less than 1/25 of the time is looked at less often */
 #define LONGEST_LOOK_NS 1000000000LL /* a longer gap is a stop of the whole process, and no time of this thread's */
 #define BLOCKED_ROW_NS 4000000000LL  /* beside the main thread, those that stay blocked get one row for this long */
 
@@ -88,8 +89,8 @@ static void sample_running(struct gv_target *target, int64_t now_ns) {
 
 static void sample_blocked(struct gv_target *target, int64_t now_ns) {
     if (!begin_sample(target, now_ns, true)) return;
-    /* Where a pool's idle threads sleep is of no interest. */
-    bool matters = target->whose == GV_WHOSE_MAIN || (target->whose == GV_WHOSE_THREAD && target->row.node);
+    /* It is of no interest where a pool's idle threads sleep, or a traced call whose line of Python is known. */
+    bool matters = target->row.node ? !target->row.stack : target->whose == GV_WHOSE_MAIN;
     if (matters && gv_snapshot_of_sleeper(target->process.pid, target->tid, &snapshot)) add_native_frames(target);
 }
 
@@ -97,7 +98,7 @@ int64_t gv_look_at(struct gv_target *target, int64_t now_ns) {
     struct gv_stack_samples *row = &target->row;
     int64_t clock_ns = gv_target_cpu_ns(target), used_ns = clock_ns - target->clock_ns, elapsed_ns = now_ns - target->looked_ns;
     if (clock_ns < 0 || used_ns < 0) return target->listed = false;
-    target->clock_ns = clock_ns, target->looked_ns = now_ns, target->active = used_ns;
+    target->clock_ns = clock_ns, target->looked_ns = now_ns, target->active = used_ns > elapsed_ns / IDLE_SHARE;
     if (used_ns || !row->blocked) {
         gv_release_sample(target);
         target->unbooked_ns += used_ns;

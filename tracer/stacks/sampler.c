@@ -20,6 +20,7 @@
 #define PERIOD_NS (20300000 / GV_STACK_SPEEDUP) /* no round number, which a program's own timer might have too */
 #define LISTING_TICKS 16
 #define OTHERS_PER_TICK 2 /* besides the main thread. More threads take turns, which bounds the trace's growth. */
+#define BUSY_TICKS 2      /* from one look at such a thread to the next, at least */
 #define IDLE_TICKS 8
 /* Ticks are skipped to keep the sampler's time below this share of one core's, or of all that the program uses. */
 #define COST_SHARE 0.0035
@@ -75,7 +76,7 @@ static int64_t sleep_until_tick(int64_t last, double share) {
 static int64_t look_at_those_due(struct gv_targets *targets, int64_t round) {
     int64_t active = 0, used_ns = 0;
     for (size_t i = 0; i < targets->count; i++) active += targets->all[i].active && targets->all[i].whose != GV_WHOSE_MAIN;
-    int64_t turn = gv_most((active + OTHERS_PER_TICK - 1) / OTHERS_PER_TICK, 1);
+    int64_t turn = gv_most((active + OTHERS_PER_TICK - 1) / OTHERS_PER_TICK, BUSY_TICKS);
     int64_t idle_turn = gv_most(gv_most(turn, IDLE_TICKS), targets->count / IDLE_TICKS);
     for (size_t i = 0; i < targets->count; i++) {
         struct gv_target *target = &targets->all[i];

@@ -14,7 +14,7 @@ struct gv_target {
     int64_t clock_ns, looked_ns; /* its CPU clock and the time, at the last look */
     int64_t unbooked_ns;         /* CPU time that no sample stands for yet */
     int64_t due_tick;
-    bool active;                 /* it ran before the last look */
+    bool active;                 /* it ran for a notable part of the time before the last look */
     struct gv_stack_samples row; /* of a running thread, it waits for its snapshot; of a blocked one, it may still grow */
 };
 
