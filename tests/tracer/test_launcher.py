@@ -89,7 +89,7 @@ def test_event_lists(jsirun, tmp_path, options, variable, pmu, events):
         (["--backtrace"], {"JSI_BACKTRACE_MAX_DEPTH": "0"}, 2, "from 1 to 32"),
         (["--kernel-params", "absent.json"], {}, 1, "cannot read --kernel-params absent.json"),
         (["--kernel-params", "."], {}, 1, "cannot read --kernel-params ."),
-        (["-samp_rate", "5"], {}, 2, "-samp_rate is no longer an option: every call is recorded"),
+        (["-samp_rate", "5"], {}, 2, "-samp_rate is no longer an option: every call is counted"),
         (["--samp_mode=x"], {}, 2, "--samp_mode is no longer an option"),
         (["--enable_sampling"], {}, 2, "--enable_sampling is no longer an option"),
         (["--window_size", "9"], {}, 2, "--window_size is no longer an option"),

@@ -11,10 +11,12 @@
 #include "core/record.h"
 #include "core/state.h"
 #include "core/wakeup.h"
+#include "thin/hooks.h"
 
 #define QUEUE_ENTRIES 4096
 /* Activities that fit into this time together become one row. That keeps a busy thread to about 1 KB a second. */
 #define MERGE_NS 20000000
+#define THINNED_MERGE_NS 200000000
 #define OPEN_ROWS 64
 
 static struct entry {
@@ -96,12 +98,14 @@ static bool same_series(const struct gv_activities *a, const struct gv_activitie
 }
 
 static void add_row(struct gv_activities row) {
+    int64_t merge_ns = gv_thinned() ? THINNED_MERGE_NS : MERGE_NS;
+    if (row.kind == GV_ACTIVITY_STEP) gv_thin_step(row.start_ns + row.duration_ns);
     size_t index = 0;
     while (index < open_count && !same_series(&open_rows[index], &row)) index++;
     if (index < open_count) {
         struct gv_activities *open = &open_rows[index];
         int64_t duration_ns = row.start_ns + row.duration_ns - open->start_ns;
-        if (row.kind != GV_ACTIVITY_STEP && row.start_ns >= open->start_ns + open->duration_ns && duration_ns <= MERGE_NS) {
+        if (row.kind != GV_ACTIVITY_STEP && row.start_ns >= open->start_ns + open->duration_ns && duration_ns <= merge_ns) {
             open->duration_ns = duration_ns;
             open->busy_ns += row.busy_ns;
             open->bytes += row.bytes;

@@ -166,18 +166,29 @@ static struct rows gather(struct gv_ring *ring, uint64_t head, int64_t most_rows
     return at.rows;
 }
 
-static bool write_chunk(struct gv_ring *ring, uint64_t head) {
+/* An operation without an ordinal repeats the row above. */
+static void add_ordinals(size_t rows, int64_t first, const int64_t *ordinals, size_t count) {
+    int64_t ordinal = 0;
+    for (size_t row = 0; row < rows; row++) {
+        if (ordinals[(first + row) % count]) ordinal = ordinals[(first + row) % count];
+        COLUMN(operations, ordinal)[row] = ordinal;
+    }
+}
+
+/* With `ordinals`, the chunk is a window's. */
+static bool write_chunk(struct gv_ring *ring, uint64_t head, const int64_t *ordinals, size_t count) {
     struct gv_drained *drained = &ring->drained;
-    struct gv_chunk_header header = {.kind = GV_CHUNK_HOST, .encoding = GV_ENCODING_COLUMNS, .thread = drained->thread,
-                                     .begin_ns = drained->exit_ns, .first_operation = drained->operations,
+    struct gv_chunk_header header = {.kind = ordinals ? GV_CHUNK_HOST_WINDOW : GV_CHUNK_HOST, .encoding = GV_ENCODING_COLUMNS,
+                                     .thread = drained->thread, .begin_ns = drained->exit_ns, .first_operation = drained->operations,
                                      .previous_node = drained->node};
     /* Smaller chunks near the cap use the allowed size up. */
     int64_t fitting_rows = gv_output_room() / TYPICAL_ROW_BYTES;
     struct rows rows = gather(ring, head, fitting_rows > CHUNK_ROWS ? CHUNK_ROWS : fitting_rows < 1 ? 1 : fitting_rows, &header.begin_ns);
     drained->node = COLUMN(calls, node)[rows.calls - 1];
+    if (ordinals) add_ordinals(rows.operations, drained->operations, ordinals, count);
     drained->operations += rows.operations;
     uint8_t *end = gv_encode_table(payload, GV_TABLE_CALLS, (int64_t *)tables.calls, CALL_ROWS, COLUMNS(calls), rows.calls);
-    end = gv_encode_table(end, GV_TABLE_OPERATIONS, (int64_t *)tables.operations, OPERATION_ROWS, COLUMNS(operations) - 1, rows.operations);
+    end = gv_encode_table(end, GV_TABLE_OPERATIONS, (int64_t *)tables.operations, OPERATION_ROWS, COLUMNS(operations) - !ordinals, rows.operations);
     end = gv_encode_table(end, GV_TABLE_SAMPLES, (int64_t *)tables.samples, SAMPLE_ROWS, COLUMNS(samples), rows.samples);
     end = gv_encode_table(end, GV_TABLE_COUNTERS, (int64_t *)tables.counters, CALL_ROWS, 1 + gv_counter_count, rows.counters);
     header.rows = rows.calls;
@@ -188,15 +199,19 @@ static bool write_chunk(struct gv_ring *ring, uint64_t head) {
     return true;
 }
 
-void gv_drain(struct gv_ring *ring) {
-    uint64_t head = GV_LOAD(ring->head, acquire), tail;
+void gv_drain_window(struct gv_ring *ring, uint64_t head, const int64_t *ordinals, size_t count) {
+    while (GV_LOAD(ring->tail, relaxed) != head && write_chunk(ring, head, ordinals, count)) continue;
+}
+
+void gv_drain(struct gv_ring *ring, uint64_t head) {
+    uint64_t tail;
     gv_clock_anchor();
     while ((tail = GV_LOAD(ring->tail, relaxed)) != head) {
         const struct gv_slot *slot = &ring->slots[tail & (ring->capacity - 1)];
         if (slot->type == GV_SLOT_THREAD) {
             ring->drained = (struct gv_drained){.thread = slot->small};
             GV_STORE(ring->tail, tail + 1, release);
-        } else if (!write_chunk(ring, head)) {
+        } else if (!write_chunk(ring, head, NULL, 0)) {
             return;
         }
     }

@@ -35,6 +35,7 @@ static uint32_t node_count;
 static struct {
     char *fields; /* its definition, without id and kind */
     _Atomic uint32_t poll_node;
+    uint8_t kind;
 } nodes[MAX_NODES + 1];
 
 static uint32_t define_node(enum gv_kind kind, const char *fields) {
@@ -42,6 +43,7 @@ static uint32_t define_node(enum gv_kind kind, const char *fields) {
     struct gv_text line = {.failed = !fields};
     gv_text_printf(&line, "{\"type\":\"node\",\"id\":%u,\"kind\":%d%s", ++node_count, kind, fields ? fields : "");
     gv_define(&line);
+    nodes[node_count].kind = kind;
     return node_count;
 }
 
@@ -191,6 +193,11 @@ uint32_t gv_poll_node(uint32_t node) {
         pthread_mutex_unlock(&lock);
     }
     return GV_LOAD(nodes[node].poll_node, acquire);
+}
+
+enum gv_kind gv_node_kind(uint32_t node, const char **name) {
+    *name = nodes[node].fields ? nodes[node].fields + strlen(",\"name\":\"") : "";
+    return nodes[node].kind;
 }
 
 uint32_t gv_lost_node(void) {

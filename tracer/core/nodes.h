@@ -29,5 +29,7 @@ void gv_describe_frames(struct gv_text *text, void *const *frames, int count);
 /* The node for the failed polls of `node`. */
 uint32_t gv_poll_node(uint32_t node);
 uint32_t gv_lost_node(void);
+/* The kind of a node that a call has been recorded with, and a text that begins with its function's name. */
+enum gv_kind gv_node_kind(uint32_t node, const char **name);
 /* Defines a device node, unless `*node` already is one, and returns it. `parameters` may be NULL. */
 uint32_t gv_device_node(_Atomic uint32_t *node, enum gv_kind kind, const char *name, const char *parameters);

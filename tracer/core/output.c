@@ -37,7 +37,7 @@ GV_AFTER_FORK {
     progress = (struct progress){0};
 }
 
-static int64_t total_bytes(void) { return own.bytes + gv_parts_total_bytes(); }
+int64_t gv_output_bytes(void) { return own.bytes + gv_parts_total_bytes(); }
 
 /* Definitions are never dropped, so many of them may take the trace past --keep-last. */
 static int64_t parts_budget_bytes(void) {
@@ -84,8 +84,8 @@ static bool fail(int error) {
 static void look_at_disk(void) {
     progress.allowed_bytes = gv_allowed_bytes(&gv_process.identity, gv_process.size, gv_process.max_bytes < INT64_MAX);
     progress.look_due_ns = gv_clock_ns(CLOCK_MONOTONIC) + LOOK_PERIOD_NS;
-    if (total_bytes() < progress.look_at_bytes) return;
-    progress.look_at_bytes = total_bytes() + gv_most(total_bytes() / GROWTH_PER_LOOK, LEAST_GROWTH_BYTES);
+    if (gv_output_bytes() < progress.look_at_bytes) return;
+    progress.look_at_bytes = gv_output_bytes() + gv_most(gv_output_bytes() / GROWTH_PER_LOOK, LEAST_GROWTH_BYTES);
     memmove(progress.earlier_bytes + 1, progress.earlier_bytes, LOOKS_PER_DOUBLING * sizeof *progress.earlier_bytes);
     progress.earlier_bytes[0] = own.bytes;
 }
@@ -108,7 +108,7 @@ int64_t gv_output_room(void) {
 }
 
 static bool fits(int64_t bytes) {
-    if (total_bytes() >= progress.look_at_bytes || gv_clock_ns(CLOCK_MONOTONIC) >= progress.look_due_ns) look_at_disk();
+    if (gv_output_bytes() >= progress.look_at_bytes || gv_clock_ns(CLOCK_MONOTONIC) >= progress.look_due_ns) look_at_disk();
     if (gv_process.keep_last_bytes) return progress.allowed_bytes >= own.bytes + GV_LEAST_SIZE_BYTES / 2;
     return bytes <= gv_output_room();
 }

@@ -7,6 +7,8 @@
 bool gv_output_create(const char *placeholder);
 /* Writes the waiting definitions, then the chunk. */
 bool gv_output_chunk(struct gv_chunk_header header, const void *payload);
+/* How much has been written. */
+int64_t gv_output_bytes(void);
 /* How large the next chunk may be. */
 int64_t gv_output_room(void);
 /* Opens the file in a new writer's table, before the program can give up the right to. */

@@ -43,6 +43,7 @@ static void read_settings(void) {
     int64_t max_bytes = getenv(GV_ENV_MAX_BYTES) ? atoll(getenv(GV_ENV_MAX_BYTES)) : 0;
     gv_process.max_bytes = max_bytes > 0 ? max_bytes : INT64_MAX;
     gv_process.keep_last_bytes = getenv(GV_ENV_KEEP_LAST_BYTES) ? gv_most(atoll(getenv(GV_ENV_KEEP_LAST_BYTES)), 0) : 0;
+    gv_process.thin_after_bytes = getenv(GV_ENV_THIN_AFTER_BYTES) ? gv_most(atoll(getenv(GV_ENV_THIN_AFTER_BYTES)), 0) : INT64_MAX;
     gv_process.rank = gv_process.identity.rank;
     gv_process.size = gv_process.identity.size;
 }

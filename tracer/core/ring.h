@@ -50,5 +50,7 @@ struct gv_ring {
 /* Waking the writer well before the buffer is half full leaves it several time slices to get a core. */
 static inline uint64_t gv_wake_slots(const struct gv_ring *ring) { return ring->capacity / 8; }
 
-/* Turns the calls up to `head` into chunks. For the writer only. */
-void gv_drain(struct gv_ring *ring);
+/* These turn the calls up to `head` into chunks, and are for the writer only. */
+void gv_drain(struct gv_ring *ring, uint64_t head);
+/* `ordinals` has those of the last `count` operations, each at its number modulo that count. */
+void gv_drain_window(struct gv_ring *ring, uint64_t head, const int64_t *ordinals, size_t count);

@@ -19,11 +19,13 @@
 #define GV_ENV_NVTX_INJECTION "NVTX_INJECTION64_PATH"
 #define GV_ENV_MAX_BYTES "GVARP_MAX_BYTES"
 #define GV_ENV_KEEP_LAST_BYTES "GVARP_KEEP_LAST_BYTES"
+#define GV_ENV_THIN_AFTER_BYTES "GVARP_THIN_AFTER_BYTES" /* unset where every event is kept */
 #define GV_ENV_RUN_ID "GVARP_RUN_ID"
 #define GV_ENV_PLACEHOLDER "GVARP_PLACEHOLDER"
 
 #define GV_ASAN_OPTION "verify_asan_link_order=0"
 #define GV_LEAST_SIZE_BYTES 65536 /* of --max-size and --keep-last */
+#define GV_DEFAULT_THIN_AFTER "64M"
 #define GV_DEFAULT_DEPTH 5
 #define GV_MAX_DEPTH 32
 #define GV_DEFAULT_EVENTS "PAPI_TOT_INS"

@@ -27,6 +27,7 @@
 #include "python/hooks.h"
 #include "stacks/hooks.h"
 #include "python/step_numbers.h"
+#include "thin/hooks.h"
 
 #define PERIOD_NS 900000000LL /* with the writing itself, under a second */
 #define EARLY_NS 50000000     /* being awake anyway, the writer may flush this much too soon */
@@ -83,6 +84,7 @@ static void write_status(bool ended) {
     gv_device_describe(&text);
     gv_describe_memory(&text);
     gv_describe_step_numbers(&text);
+    gv_thin_describe(&text);
     if (!ended) gv_python_describe_if_stuck(&text, NULL);
     gv_text_printf(&text, "}");
     if (text.failed) gv_text_free(&text);
@@ -90,16 +92,19 @@ static void write_status(bool ended) {
 }
 
 /* Between flushes, buffers with little in them wait: tiny chunks waste space. */
-static void drain_rings(bool all) {
+static void drain_rings(bool all, bool flushing, bool ended) {
     struct gv_thread *thread;
-    for (size_t i = 0; (thread = gv_thread_at(i)); i++) {
+    bool keeps_all = gv_process.thin_after_bytes == INT64_MAX;
+    if (!keeps_all) gv_thin_calls(all, flushing, ended);
+    for (size_t i = 0; keeps_all && (thread = gv_thread_at(i)); i++) {
         struct gv_ring *ring = &thread->ring;
         uint64_t filled = GV_LOAD(ring->head, relaxed) - GV_LOAD(ring->tail, relaxed);
-        if (filled > (all ? 0 : gv_wake_slots(ring) / 2)) gv_drain(ring);
+        if (filled > (all ? 0 : gv_wake_slots(ring) / 2)) gv_drain(ring, GV_LOAD(ring->head, acquire));
     }
     gv_device_drain(all);
     gv_drain_activities(all);
     gv_drain_stacks();
+    if (all) gv_thin_write();
     if (all) gv_write_evidence();
 }
 
@@ -114,7 +119,7 @@ static bool retire(void) {
     pthread_mutex_lock(&lifetime_lock);
     running = false; /* first, so that a thread which arrives now is either seen below or starts a new writer */
     bool needed = gv_any_thread_attached() || flushes_asked != flushes_done;
-    if (!needed) gv_sampler_stop(true), drain_rings(true);
+    if (!needed) gv_sampler_stop(true), drain_rings(true, true, false);
     running = needed;
     pthread_mutex_unlock(&lifetime_lock);
     return !needed;
@@ -139,7 +144,7 @@ static void write_until_done(void) {
         gv_ask_for_step_numbers(all);
         int64_t observation_ns = gv_observe(flushing);
         gv_watch_network();
-        drain_rings(all);
+        drain_rings(all, flushing, flushing && kind != GV_FLUSH_RUNNING);
         gv_name_sites(flushing);
         if (all) {
             write_status(flushing && kind != GV_FLUSH_RUNNING);

@@ -6,8 +6,11 @@
 #include "core/state.h"
 #include "cuda/source.h"
 #include "failures/hooks.h"
+#include "device/hooks.h"
 
 #define STOP_TIMEOUT_MS 5000
+/* Marks a call as recorded. Its callback may have been switched on after it began, and its data then hold anything. */
+#define RECORDED(data) (UINT64_C(0x67766172) << 32 | (data)->correlation)
 
 enum form {
     PLAIN,
@@ -85,8 +88,9 @@ static const struct traced {
 
 static const struct traced *by_id[GV_MAX_CALLBACK_ID];
 static int (*parameter_info[2])(const void *handle, size_t index, size_t *offset, size_t *size);
-static _Atomic bool stopped;
-static _Atomic int calls_in_flight;
+static bool rests[GV_MAX_CALLBACK_ID];
+static _Atomic int calls_in_flight[2]; /* of those that never rest, and of those that do */
+static _Atomic bool stopped, resting;
 
 void gv_cuda_calls_start(void *driver) {
     parameter_info[0] = gv_cuda_symbol(driver, "cuFuncGetParamInfo"); /* since CUDA 12.4 */
@@ -107,6 +111,7 @@ bool gv_cuda_register_call(uint32_t id, const char *name) {
                          strncmp(name + 8, "Async", 5) && !strstr(name, "Peer") && call->form != PLAIN;
         if (is_32_bit) return false;
         by_id[id] = call;
+        rests[id] = call->function.kind ? gv_device_call_rests(name) : call->form == EVENT_WAIT;
         return true;
     }
     return false;
@@ -172,14 +177,15 @@ void gv_cuda_on_call(void *unused, int domain, uint32_t id, const struct gv_cupt
         return;
     }
     if (data->site != GV_CUPTI_API_ENTER) {
-        if (!*data->own_data) return;
+        if (*data->own_data != RECORDED(data)) return;
+        *data->own_data = 0;
         gv_device_leave(traced->form == QUERY && *data->result == GV_CUDA_ERROR_NOT_READY);
-        calls_in_flight--;
+        calls_in_flight[rests[id]]--;
         return;
     }
-    calls_in_flight++;
-    if (!(*data->own_data = !stopped)) {
-        calls_in_flight--;
+    calls_in_flight[rests[id]]++;
+    if (!(*data->own_data = stopped || (rests[id] && resting) ? 0 : RECORDED(data))) {
+        calls_in_flight[rests[id]]--;
         return;
     }
     struct gv_device_call call = {
@@ -196,8 +202,15 @@ void gv_cuda_on_call(void *unused, int domain, uint32_t id, const struct gv_cupt
     gv_device_enter(&call);
 }
 
+bool gv_cuda_call_rests(uint32_t id) { return rests[id]; }
+
+bool gv_cuda_calls_rest(bool now_resting) {
+    resting = now_resting;
+    return !calls_in_flight[true];
+}
+
 /* A call whose return we miss would leave its thread inside it for ever. */
 void gv_cuda_calls_stop(void) {
     stopped = true;
-    for (int waited_ms = 0; calls_in_flight && waited_ms < STOP_TIMEOUT_MS; waited_ms++) usleep(1000);
+    for (int waited_ms = 0; calls_in_flight[false] + calls_in_flight[true] && waited_ms < STOP_TIMEOUT_MS; waited_ms++) usleep(1000);
 }

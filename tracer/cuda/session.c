@@ -78,8 +78,6 @@ static void flush(bool last) {
     gv_cuda_list_gpus();
 }
 
-static const struct gv_device_source source = {flush, gv_cuda_sample_gpus};
-
 static bool load(void *library) {
     bool complete = true;
 #define LOAD(name, ...) complete &= (cupti.name = gv_cuda_symbol(library, "cupti" #name)) != NULL;
@@ -90,6 +88,23 @@ static bool load(void *library) {
 static void disable_records(void) {
     for (size_t i = 0; i < GV_LENGTH(kinds); i++) cupti.ActivityDisable(kinds[i]);
 }
+
+static void switch_resting_calls(bool on) {
+    for (uint32_t id = 1; id < GV_MAX_CALLBACK_ID; id++)
+        if (gv_cuda_call_rests(id)) cupti.EnableCallback(on, subscriber, GV_CUPTI_CB_DOMAIN_DRIVER_API, id);
+}
+
+/* A callback is switched off only when none of its calls is being recorded, or that call's return would be missed. */
+static bool rest(bool resting) {
+    if (state != TRACING) return true;
+    if (!gv_cuda_calls_rest(resting) && resting) return false;
+    if (resting) disable_records();
+    switch_resting_calls(!resting);
+    for (size_t i = 0; !resting && i < GV_LENGTH(kinds); i++) cupti.ActivityEnable(kinds[i]);
+    return true;
+}
+
+static const struct gv_device_source source = {flush, gv_cuda_sample_gpus, rest};
 
 static int subscribe(void) {
     int error = cupti.Subscribe(&subscriber, gv_cuda_on_call, NULL);
@@ -157,6 +172,7 @@ void gv_cuda_yield(void) {
     gv_cuda_calls_stop();
     disable_records();
     gv_device_stop(&source);
+    disable_records(); /* a window may have opened meanwhile */
     cupti.Unsubscribe(subscriber);
     gv_warn("--accl: the program started a profiler of its own, and CUPTI serves only one, so CUDA is not traced from there on. "
             "Switch that profiler off to trace the whole run.");

@@ -14,6 +14,10 @@ void gv_cuda_calls_start(void *driver);
 /* Whether the driver function `name` is traced. If so, calls with this id are from now on. */
 bool gv_cuda_register_call(uint32_t id, const char *name);
 void gv_cuda_on_call(void *unused, int domain, uint32_t id, const struct gv_cupti_callback *data);
+/* Whether calls with this id go unseen in a rest. */
+bool gv_cuda_call_rests(uint32_t id);
+/* Passes those calls over from now on, or no longer. Returns whether none of them is being recorded. */
+bool gv_cuda_calls_rest(bool resting);
 /* Records no further calls, and waits a while for those that have begun. */
 void gv_cuda_calls_stop(void);
 

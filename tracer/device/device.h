@@ -7,12 +7,14 @@
 
 /* ---- Sources (sources.c) ---- */
 
-/* One thread of ours calls both, five times a second. Either may be NULL. */
+/* One thread of ours calls these, the first two five times a second. Any may be NULL. */
 struct gv_device_source {
     /* Submits the records that the vendor's library holds. With `last`, the process is ending: submit unfinished ones
      * too. No call follows that one. */
     void (*flush)(bool last);
     void (*sample)(void); /* calls gv_device_sample */
+    /* Stops or resumes the records, and the calls that gv_device_call_rests names. False if it is to be asked again. */
+    bool (*rest)(bool resting);
 };
 
 /* Whether this process runs under jsirun --accl. */
@@ -97,6 +99,7 @@ struct gv_comm_operation {
     uint32_t node; /* of the call that asked for it, which began at the tick `enter` */
     int64_t enter, bytes;
     uintptr_t stream; /* from gv_stream_handle */
+    int64_t ordinal;  /* as in gv_device; set when it is queued */
 };
 
 #define GV_MAX_GROUP_OPERATIONS 4096 /* of a larger group, the rest is left out */

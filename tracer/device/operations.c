@@ -11,19 +11,25 @@
 #include "core/clock.h"
 #include "core/fork.h"
 #include "core/state.h"
+#include "device/rest.h"
 #include "device/streams.h"
+#include "thin/table.h"
 
 #define OPERATIONS (1 << 17)
 #define MAX_COMMS 1024    /* of more, those longest unused are forgotten */
 #define MAX_UNFINISHED 16 /* that the status lists of one communicator */
 /* The plugin learns a peer just after the launch. A record that comes sooner waits for it this long after the launch. */
 #define PEER_TIMEOUT_NS 20000000
+/* The status of a thinned process lists operations only once they have made no progress for this long. */
+#define STALL_NS 1000000000LL
+#define MOST_SEARCHED 4096 /* for the newest operations of each communicator */
 
 struct entry {
     struct gv_comm_operation operation;
     uint64_t next;    /* in the communicator's list, and then in the kernel's; operations are numbered from 1 */
     int64_t sequence; /* among the communicator's collectives, or -1 */
     bool launched, counted;
+    bool unconfirmed; /* no record may ever tell of its end, as its source rests */
 };
 
 struct comm {
@@ -45,10 +51,12 @@ static struct {
 } *_Atomic all;
 static uint64_t entry_count, oldest_unfinished = 1;
 static size_t comm_count;
+static struct gv_entries channels; /* of sends and receives */
 GV_HELD_AT_FORK(lock);
 
 GV_AFTER_FORK {
     comm_count = 0;
+    channels = (struct gv_entries){0};
     oldest_unfinished = entry_count + 1;
 }
 
@@ -83,6 +91,17 @@ void gv_device_comm_made(int32_t comm) {
     if (!find(comm)) add(comm);
 }
 
+static void number_message(struct entry *entry) {
+    struct gv_comm_operation *operation = &entry->operation;
+    if (!entry->counted || operation->role == GV_ROLE_COLLECTIVE || operation->peer < 0 || operation->ordinal > 0) return;
+    GV_PROTECT_CALLER;
+    struct {
+        uint64_t key;
+        int64_t count;
+    } *channel = gv_entry_get(&channels, sizeof *channel, ((uint64_t)operation->comm * GV_MAX_RANKS + operation->peer) << 2 | operation->role);
+    if (channel) operation->ordinal = ++channel->count;
+}
+
 static uint64_t enqueue(const struct gv_comm_operation *operation, const void *caller) {
     struct comm *comm = find(operation->comm);
     if (!comm && !(comm = add(operation->comm))) return 0;
@@ -90,6 +109,9 @@ static uint64_t enqueue(const struct gv_comm_operation *operation, const void *c
     struct entry *entry = entry_at(number), *before = comm->first_waiting ? entry_at(comm->last_waiting) : NULL;
     *entry = (struct entry){*operation, .sequence = -1, .counted = !caller || !gv_capturing()};
     if (entry->counted && operation->role == GV_ROLE_COLLECTIVE) entry->sequence = comm->issued++;
+    entry->operation.ordinal = entry->sequence < 0 ? -1 : entry->sequence + 1;
+    entry->unconfirmed = entry->counted && gv_device_rests();
+    number_message(entry);
     if (before) before->next = number;
     else comm->first_waiting = number;
     comm->last_waiting = comm->last_used = number;
@@ -102,6 +124,7 @@ static void drop_waiting(struct comm *comm, bool refused) {
     for (struct entry *entry = entry_at(comm->first_waiting); entry; entry = entry_at(entry->next)) {
         comm->issued -= refused && entry->sequence >= 0;
         entry->counted = false;
+        entry->unconfirmed &= !refused;
     }
     comm->first_waiting = 0;
 }
@@ -135,7 +158,7 @@ uint64_t gv_device_comm_enqueue(const struct gv_comm_operation *operation) {
 void gv_device_comm_peer(uint64_t number, int32_t peer) {
     LOCK_IN_SCOPE;
     struct entry *entry = entry_at(number);
-    if (entry) entry->operation.peer = peer;
+    if (entry) entry->operation.peer = peer, number_message(entry);
 }
 
 void gv_device_comm_launching(int32_t comm) { gv_comm_scope.launching = comm; }
@@ -226,20 +249,36 @@ static struct comm *comm_if_unfinished(uint64_t number) {
     return comm && number > comm->finished ? comm : NULL;
 }
 
-static void describe_unfinished(struct gv_text *status) {
+static void describe_entry(struct gv_text *status, const struct entry *entry) {
     struct gv_clock_span span = {0};
-    const char *separator = "";
+    const struct gv_comm_operation *operation = &entry->operation;
+    gv_text_printf(status, "%s{\"node\":%u,\"comm\":%d,\"sequence\":%" PRId64 ",\"role\":%d,\"peer\":%d,\"enter_ns\":%" PRId64
+                   ",\"bytes\":%" PRId64 "}",
+                   status->failed || status->data[status->length - 1] == '[' ? "" : ",", operation->node, operation->comm, entry->sequence,
+                   operation->role, operation->peer, gv_tick_to_ns(&span, operation->enter), operation->bytes);
+}
+
+static bool has_stalled(const struct entry *entry) { return entry && gv_ticks() - entry->operation.enter > gv_ticks_in(STALL_NS); }
+
+/* The newest of each communicator, newest first. The analysis tells from the other members' counts which have not finished. */
+static void describe_unconfirmed(struct gv_text *status) {
+    if (!has_stalled(entry_at(entry_count))) return;
+    const struct entry *entry;
+    for (uint64_t number = entry_count; entry_count - number < MOST_SEARCHED && (entry = entry_at(number)); number--) {
+        struct comm *comm = entry->unconfirmed ? find(entry->operation.comm) : NULL;
+        if (comm && number > comm->finished && comm->listed++ < MAX_UNFINISHED) describe_entry(status, entry);
+    }
+}
+
+static void describe_unfinished(struct gv_text *status) {
     while (oldest_unfinished <= entry_count && !comm_if_unfinished(oldest_unfinished)) oldest_unfinished++;
+    if (gv_thinned() && !has_stalled(entry_at(oldest_unfinished))) return;
     for (uint64_t number = oldest_unfinished; number <= entry_count; number++) {
         struct comm *comm = comm_if_unfinished(number);
         const struct entry *entry = entry_at(number);
         /* One that waits for a kernel may have been carried out by copies, unless the communicator still connects. */
         if (!comm || (!entry->launched && comm->connected) || comm->listed++ >= MAX_UNFINISHED) continue;
-        const struct gv_comm_operation *operation = &entry->operation;
-        gv_text_printf(status, "%s{\"node\":%u,\"comm\":%d,\"sequence\":%" PRId64 ",\"role\":%d,\"peer\":%d,\"enter_ns\":%" PRId64
-                       ",\"bytes\":%" PRId64 "}", separator, operation->node, comm->id, entry->sequence, operation->role, operation->peer,
-                       gv_tick_to_ns(&span, operation->enter), operation->bytes);
-        separator = ",";
+        describe_entry(status, entry);
     }
 }
 
@@ -252,7 +291,8 @@ void gv_describe_operations(struct gv_text *status) {
         gv_text_printf(status, "%s[%d,%" PRId64 "]", comm == all->comms ? "" : ",", comm->id, comm->issued);
         comm->listed = 0;
     }
-    gv_text_printf(status, "],\"unfinished\":[");
-    describe_unfinished(status);
+    gv_text_printf(status, gv_device_rests() ? "],\"unconfirmed\":[" : "],\"unfinished\":[");
+    if (gv_device_rests()) describe_unconfirmed(status);
+    else describe_unfinished(status);
     gv_text_printf(status, "]");
 }

@@ -6,6 +6,7 @@
 #include "core/state.h"
 #include "core/writer.h"
 #include "device/operations.h"
+#include "device/rest.h"
 #include "device/rows.h"
 
 static uint32_t copy_node(enum gv_direction direction, enum gv_memory memory) {
@@ -37,6 +38,7 @@ static void add_operations(struct gv_device row, const struct gv_launch *launch)
         row.comm = operation.comm;
         row.peer = operation.peer;
         row.bytes = operation.bytes;
+        row.ordinal = operation.ordinal;
         gv_add_device_row(&row);
         row.grouped = 1;
     }
@@ -54,12 +56,13 @@ void gv_device_submit(const struct gv_device_record *record) {
     if (launch.owner == GV_OWNER_NCCL && !is_kernel) return;
     GV_PROTECT_CALLER;
     if (!gv_start_recording() || !gv_writer_start()) return;
-    if (record->start_ns <= 0 || !record->end_ns) return gv_device_unfinished(1);
+    /* An operation that a window's end cuts off is not lost. */
+    if (record->start_ns <= 0 || !record->end_ns) return gv_device_unfinished(!gv_device_rests());
     if (record->end_ns < record->start_ns) return gv_device_lost(1);
     struct gv_device row = {
         .start_ns = record->start_ns, .duration_ns = record->end_ns - record->start_ns, .device = record->device,
         .stream = record->stream, .correlation = record->correlation, .launch_node = launch.node,
-        .launch_enter_ns = launch.enter, .launch_exit_ns = launch.exit, .stream_state = launch.stream_state};
+        .launch_enter_ns = launch.enter, .launch_exit_ns = launch.exit, .stream_state = launch.stream_state, .ordinal = -1};
     if (is_kernel) {
         describe_kernel(&row, record, &launch);
         return add_operations(row, &launch);

@@ -13,6 +13,7 @@
 #include "device/device.h"
 #include "device/hooks.h"
 #include "device/operations.h"
+#include "thin/hooks.h"
 
 /* Vendors deliver in bursts: this holds a fifth of a second of graphs of the shortest kernels. Only what is used takes memory. */
 #define BUFFER_ROWS (1 << 18)
@@ -83,11 +84,12 @@ static void convert_launch_times(struct gv_device *row, struct gv_clock_span *sp
     row->launch_exit_ns = row->launch_exit_ns ? row->start_ns - gv_tick_to_ns(span, row->launch_exit_ns) : -row->duration_ns - 1;
 }
 
-static uint8_t *encode(uint8_t *out, enum gv_table table, const void *rows, size_t columns, size_t count) {
+/* Leaves out the last `unused` columns. */
+static uint8_t *encode(uint8_t *out, enum gv_table table, const void *rows, size_t columns, size_t unused, size_t count) {
     static int64_t values[COLUMNS(device)][STRIDE];
     for (size_t row = 0; row < count; row++)
         for (size_t column = 0; column < columns; column++) values[column][row] = ((const int64_t *)rows)[row * columns + column];
-    return gv_encode_table(out, table, (int64_t *)values, STRIDE, columns, count);
+    return gv_encode_table(out, table, (int64_t *)values, STRIDE, columns - unused, count);
 }
 
 static void cover(struct gv_chunk_header *header, int64_t begin_ns, int64_t end_ns) {
@@ -95,20 +97,31 @@ static void cover(struct gv_chunk_header *header, int64_t begin_ns, int64_t end_
     if (end_ns > header->end_ns) header->end_ns = end_ns;
 }
 
-static void write_chunk(struct gv_device *rows, size_t row_count, const struct gv_device_samples *samples, size_t sample_count) {
+static void write_chunk(enum gv_chunk_kind kind, const struct gv_device *rows, size_t row_count, const struct gv_device_samples *samples,
+                        size_t sample_count) {
+    if (!row_count && !sample_count) return;
     static uint8_t payload[GV_TABLE_BYTES(COLUMNS(device), STRIDE) + GV_TABLE_BYTES(COLUMNS(device_samples), STRIDE)];
     struct gv_chunk_header header = {
-        .kind = GV_CHUNK_DEVICE, .encoding = GV_ENCODING_COLUMNS, .rows = row_count, .begin_ns = INT64_MAX, .end_ns = INT64_MIN};
-    struct gv_clock_span span = {0};
-    for (struct gv_device *row = rows; row < rows + row_count; row++) {
-        convert_launch_times(row, &span);
-        cover(&header, row->start_ns, row->start_ns + row->duration_ns);
-    }
+        .kind = kind, .encoding = GV_ENCODING_COLUMNS, .rows = row_count, .begin_ns = INT64_MAX, .end_ns = INT64_MIN};
+    for (const struct gv_device *row = rows; row < rows + row_count; row++) cover(&header, row->start_ns, row->start_ns + row->duration_ns);
     for (size_t i = 0; i < sample_count; i++) cover(&header, samples[i].time_ns, samples[i].time_ns);
-    uint8_t *end = encode(payload, GV_TABLE_DEVICE, rows, COLUMNS(device), row_count);
-    end = encode(end, GV_TABLE_DEVICE_SAMPLES, samples, COLUMNS(device_samples), sample_count);
+    uint8_t *end = encode(payload, GV_TABLE_DEVICE, rows, COLUMNS(device), kind != GV_CHUNK_DEVICE_WINDOW, row_count);
+    end = encode(end, GV_TABLE_DEVICE_SAMPLES, samples, COLUMNS(device_samples), 0, sample_count);
     header.payload_bytes = end - payload;
     gv_output_chunk(header, payload);
+}
+
+static void write_rows(enum gv_chunk_kind kind, const struct gv_device *rows, size_t row_count, const struct gv_device_samples *samples,
+                       size_t sample_count) {
+    size_t first = 0;
+    do {
+        size_t count = row_count - first < CHUNK_ROWS ? row_count - first : CHUNK_ROWS;
+        /* Near the cap, smaller chunks use the allowed size up. */
+        int64_t fitting_rows = gv_output_room() / (int64_t)sizeof *rows + 1;
+        if (fitting_rows > 0 && count > (size_t)fitting_rows) count = fitting_rows;
+        write_chunk(kind, rows + first, count, samples, first ? 0 : sample_count);
+        first += count;
+    } while (first < row_count);
 }
 
 void gv_device_drain(bool all) {
@@ -119,14 +132,14 @@ void gv_device_drain(bool all) {
     pthread_mutex_unlock(&lock);
     if (!due) return;
     gv_clock_anchor();
-    size_t first = 0;
-    do {
-        size_t count = full->row_count - first < CHUNK_ROWS ? full->row_count - first : CHUNK_ROWS;
-        /* Near the cap, smaller chunks use the allowed size up. */
-        int64_t fitting_rows = gv_output_room() / (int64_t)sizeof *full->rows + 1;
-        if (fitting_rows > 0 && count > (size_t)fitting_rows) count = fitting_rows;
-        write_chunk(full->rows + first, count, full->samples, first ? 0 : full->sample_count);
-        first += count;
-    } while (first < full->row_count);
+    struct gv_clock_span span = {0};
+    for (size_t i = 0; i < full->row_count; i++) convert_launch_times(&full->rows[i], &span);
+    write_rows(GV_CHUNK_DEVICE, full->rows, gv_thinned() ? 0 : full->row_count, full->samples, full->sample_count);
+    if (gv_thinned()) {
+        size_t kept = gv_thin_device_rows(full->rows, full->row_count);
+        int64_t before_bytes = gv_output_bytes();
+        write_rows(GV_CHUNK_DEVICE_WINDOW, full->rows, kept, NULL, 0);
+        gv_thin_charge_window(gv_output_bytes() - before_bytes);
+    }
     full->row_count = full->sample_count = 0;
 }

@@ -12,18 +12,21 @@
 #include "core/thread.h"
 #include "device/hooks.h"
 #include "device/operations.h"
+#include "device/rest.h"
 #include "device/rows.h"
 
 #define PERIOD_NS 200000000LL
 #define FLUSH_TIMEOUT_NS 2000000000LL
 #define EXIT_TIMEOUT_S 10
 #define MAX_SOURCES 4
+#define RETRY_NS 10000000
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* held during every call of a source */
 static const struct gv_device_source *sources[MAX_SOURCES];
 static _Atomic bool runtime_seen, running, last_asked;
 static _Atomic pid_t owner; /* a forked child has neither the thread nor the use of the GPU */
-static _Atomic uint32_t flushes_asked, flushes_done;
+static _Atomic uint32_t wakes, flushes_asked, flushes_done;
+static _Atomic bool can_rest;
 
 /* A child cannot use a GPU that its parent has begun to use, and the vendors' locks may be held in it. */
 GV_AFTER_FORK { gv_process.identity.accl &= !owner; }
@@ -60,14 +63,45 @@ static bool poll_sources(bool sample) {
     return any;
 }
 
+/* Returns when to call it again. */
+static int64_t follow_windows(void) {
+    static bool is_resting, settled = true;
+    int64_t now_ns = gv_clock_ns(CLOCK_MONOTONIC), change_ns;
+    bool resting = !gv_device_in_window(now_ns, &change_ns);
+    if (resting == is_resting && settled) return change_ns;
+    is_resting = resting, settled = true;
+    pthread_mutex_lock(&lock);
+    for (size_t i = 0; i < MAX_SOURCES; i++)
+        if (sources[i] && sources[i]->rest) settled &= sources[i]->rest(resting);
+    pthread_mutex_unlock(&lock);
+    return settled ? change_ns : gv_least(change_ns, now_ns + RETRY_NS);
+}
+
+static void wake(void) {
+    wakes++;
+    gv_futex_wake(&wakes);
+}
+
+bool gv_device_can_rest(void) { return can_rest && running; }
+
+void gv_device_rest_except(int64_t from_ns, int64_t to_ns) {
+    if (gv_set_device_window(from_ns, to_ns)) wake();
+}
+
 static void *run(void *unused) {
     pthread_setname_np(pthread_self(), "gvarp-device");
     gv_prepare_launches();
+    int64_t due_ns = gv_clock_ns(CLOCK_MONOTONIC) + PERIOD_NS;
     for (bool goes_on = true; goes_on;) {
-        gv_futex_wait(&flushes_asked, flushes_done, gv_clock_ns(CLOCK_MONOTONIC) + PERIOD_NS);
-        uint32_t asked = flushes_asked;
+        uint32_t seen_wakes = wakes, asked = flushes_asked;
+        int64_t change_ns = follow_windows();
+        if (asked == flushes_done && gv_clock_ns(CLOCK_MONOTONIC) < due_ns) {
+            gv_futex_wait(&wakes, seen_wakes, gv_least(due_ns, change_ns));
+            continue;
+        }
         if (last_asked) stop(NULL);
         goes_on = poll_sources(asked == flushes_done);
+        due_ns = gv_clock_ns(CLOCK_MONOTONIC) + PERIOD_NS;
         flushes_done = asked;
         gv_futex_wake(&flushes_done);
     }
@@ -78,7 +112,7 @@ void gv_device_flush(bool last) {
     if (!running || owner != getpid()) return;
     if (last) last_asked = true;
     uint32_t ticket = ++flushes_asked, done;
-    gv_futex_wake(&flushes_asked);
+    wake();
     int64_t deadline_ns = gv_clock_ns(CLOCK_MONOTONIC) + FLUSH_TIMEOUT_NS;
     while ((int32_t)((done = flushes_done) - ticket) < 0 && running && gv_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
         gv_futex_wait(&flushes_done, done, deadline_ns);
@@ -111,6 +145,7 @@ bool gv_device_start(const struct gv_device_source *source) {
     size_t free = 0;
     while (free < MAX_SOURCES - 1 && sources[free]) free++;
     sources[free] = source;
+    can_rest |= source->rest != NULL;
     int error = running ? 0 : start_thread();
     pthread_mutex_unlock(&lock);
     if (error) gv_warn("cannot start the thread that collects GPU records: %s. They are written late; check ulimit -u.", strerror(error));

@@ -10,6 +10,7 @@ struct gv_options {
     bool accl, backtrace, pmu, check, no_python_hooks, no_stacks, record_args;
     int depth;
     int64_t max_bytes, keep_last_bytes; /* 0: not given */
+    int64_t thin_after_bytes;           /* -1: never */
     char **command;
 };
 

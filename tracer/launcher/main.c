@@ -59,6 +59,8 @@ static void pass_on(const struct gv_options *options) {
     set_variable(GV_ENV_RECORD_ARGS, options->record_args ? "ON" : NULL);
     set_number(GV_ENV_MAX_BYTES, options->max_bytes);
     set_number(GV_ENV_KEEP_LAST_BYTES, options->keep_last_bytes);
+    if (options->thin_after_bytes > 0) set_number(GV_ENV_THIN_AFTER_BYTES, options->thin_after_bytes);
+    else set_variable(GV_ENV_THIN_AFTER_BYTES, options->thin_after_bytes ? NULL : "0");
     set_variable(GV_ENV_RUN_ID, options->run_id);
 }
 

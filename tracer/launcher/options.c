@@ -21,11 +21,13 @@ static const char help[] =
     "  --[no-]pmu             read performance counters per segment\n"
     "  --events LIST          counters by PAPI name (default: " GV_DEFAULT_EVENTS "); implies --pmu\n"
     "  --kernel-params FILE   record the kernel parameters that `gvarp kernels` found critical; implies --accl\n"
+    "  --full                 keep every event, however long the run\n"
+    "  --thin-after SIZE      keep every event up to this size of a process's trace, then sums and windows (default: " GV_DEFAULT_THIN_AFTER ")\n"
     "  --max-size SIZE        stop recording when a process's trace has this size, such as 500M\n"
     "  --no-python-hooks      leave a Python interpreter alone: no lines, pauses or steps of Python's\n"
     "  --no-stacks            sample no stacks\n"
-    "  --keep-last SIZE       keep only the newest SIZE of each process's trace\n"
     "  --record-args          keep the values on the command line, except what looks like a token or password\n"
+    "  --keep-last SIZE       keep only the newest SIZE of each process's trace; implies --full\n"
     "  --run-id ID            name this run (default: the launcher's job and step)\n"
     "  --check                print what can be traced on this machine, and exit\n"
     "  -h, --help, --version\n"
@@ -34,7 +36,7 @@ static const char help[] =
     GV_ENV_DEPTH " (default: 5), " GV_ENV_PMU " (ON or OFF), " GV_ENV_EVENTS ".\n";
 
 static void refuse_if_retired(const char *flag) {
-    static const char sampling[] = "every call is recorded, so leave it out; --max-size limits the trace";
+    static const char sampling[] = "every call is counted, so leave it out; a long run's trace is thinned by itself";
     static const char *const retired[][2] = {
         {"-samp_", sampling},
         {"--samp_", sampling},
@@ -123,7 +125,8 @@ static _Noreturn void print_and_exit(const char *text) { exit(fputs(text, stdout
 
 struct gv_options gv_parse_options(char **argv) {
     struct gv_options options = {0};
-    const char *events = NULL, *size = NULL, *kept = NULL;
+    const char *events = NULL, *size = NULL, *kept = NULL, *thin_after = NULL;
+    bool full = false;
     int backtrace = -1, pmu = -1;
     char **next = *argv ? argv + 1 : argv;
     for (; *next && **next == '-'; next++) {
@@ -135,7 +138,7 @@ struct gv_options gv_parse_options(char **argv) {
         if (take_value(&next, "-o", &options.directory) || take_value(&next, "--out", &options.directory) ||
             take_value(&next, "--events", &events) || take_value(&next, "--kernel-params", &options.kernel_params) ||
             take_value(&next, "--max-size", &size) || take_value(&next, "--keep-last", &kept) ||
-            take_value(&next, "--run-id", &options.run_id))
+            take_value(&next, "--run-id", &options.run_id) || take_value(&next, "--thin-after", &thin_after))
             continue;
         refuse_if_retired(flag);
         if (!strcmp(flag, "--accl")) options.accl = true;
@@ -146,6 +149,7 @@ struct gv_options gv_parse_options(char **argv) {
         else if (!strcmp(flag, "--no-python-hooks")) options.no_python_hooks = true;
         else if (!strcmp(flag, "--no-stacks")) options.no_stacks = true;
         else if (!strcmp(flag, "--record-args")) options.record_args = true;
+        else if (!strcmp(flag, "--full")) full = true;
         else if (!strcmp(flag, "--check")) options.check = true;
         else if (!strcmp(flag, "-h") || !strcmp(flag, "--help")) print_and_exit(help);
         else if (!strcmp(flag, "--version")) print_and_exit("jsirun " GV_VERSION "\n");
@@ -164,5 +168,8 @@ struct gv_options gv_parse_options(char **argv) {
     options.max_bytes = size ? parse_size("--max-size", size) : 0;
     options.keep_last_bytes = kept ? parse_size("--keep-last", kept) : 0;
     if (size && kept) WRONG_USAGE("--max-size keeps the beginning of a trace, and --keep-last its end; give one of them.");
+    if (thin_after && (full || kept)) WRONG_USAGE("%s keeps every event, and --thin-after does not; give one of them.", full ? "--full" : "--keep-last");
+    if (full || kept) options.thin_after_bytes = -1;
+    else if (!thin_after || strcmp(thin_after, "0")) options.thin_after_bytes = parse_size("--thin-after", thin_after ? thin_after : GV_DEFAULT_THIN_AFTER);
     return options;
 }

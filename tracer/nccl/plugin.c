@@ -73,7 +73,7 @@ static uintptr_t on_call(struct context *context, const struct gv_nccl_event *ev
     struct gv_comm_operation operation = {
         call->role, context->id, !is_collective ? GV_PEER_ANY : call->has_root ? event->collective.root : GV_PEER_NONE, thread->node,
         thread->enter, event->message.count * type_bytes(event->message.type),
-        gv_stream_handle(is_collective ? event->collective.stream : event->message.stream)};
+        gv_stream_handle(is_collective ? event->collective.stream : event->message.stream), -1};
     bool captured = is_collective ? event->collective.captured : event->message.captured;
     uint64_t number = captured ? 0 : gv_device_comm_enqueue(&operation);
     if (!nccl_intercepted) {

@@ -1,0 +1,47 @@
+#include "thin/channels.h"
+
+#include <inttypes.h>
+
+#include "core/fork.h"
+#include "core/state.h"
+#include "thin/sums.h"
+#include "thin/totals.h"
+
+/* These take 16 MB. The transfers of further channels have no ordinal, and are not matched in windows. */
+#define MAX_CHANNELS (1 << 18)
+#define MAX_LISTED_REQUESTS 64 /* of each role */
+
+struct gv_channels gv_channels;
+
+GV_AFTER_FORK { gv_channels = (struct gv_channels){0}; }
+
+bool gv_make_room_for_channel(void) { return gv_channels.messages.count < MAX_CHANNELS; }
+
+void gv_count_open_requests(bool kept) {
+    GV_EACH_ENTRY(struct gv_open_request, request, gv_channels.requests) {
+        if (gv_thinned()) gv_count(GV_TOTAL_TRANSFERS, 0, request->node, 0, request->bytes);
+        request->bytes = 0;
+        /* A wildcard that is forgotten will not be counted when it ends. */
+        gv_channels.uncounted |= !kept && request->role == GV_ROLE_RECEIVE && (request->peer == GV_PEER_ANY || request->tag == GV_TAG_ANY);
+    }
+    if (!kept) gv_entries_clear(&gv_channels.requests);
+}
+
+void gv_flush_collectives(int64_t time_ns) {
+    GV_EACH_ENTRY(struct gv_comm_count, comm, gv_channels.collectives) {
+        if (comm->count == comm->written) continue;
+        gv_add_total(&(struct gv_totals){.time_ns = time_ns, .kind = GV_TOTAL_COLLECTIVES, .count = comm->count, .comm = comm->key - 1});
+        comm->written = comm->count;
+    }
+}
+
+void gv_describe_open_requests(struct gv_text *status, int64_t before_tick) {
+    int listed[GV_ROLE_OTHER] = {0}, all = 0;
+    gv_text_printf(status, ",\"open\":[");
+    GV_EACH_ENTRY(struct gv_open_request, request, gv_channels.requests) {
+        if (request->post_tick > before_tick || request->role == GV_ROLE_OTHER || listed[request->role]++ >= MAX_LISTED_REQUESTS) continue;
+        gv_text_printf(status, "%s[%u,%d,%d,%d,%" PRId64 "]", all++ ? "," : "", request->node, request->comm, request->role, request->peer,
+                       request->ordinal);
+    }
+    gv_text_printf(status, "]");
+}

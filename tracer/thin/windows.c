@@ -1,0 +1,133 @@
+#include "thin/windows.h"
+
+#include "core/clock.h"
+#include "core/fork.h"
+#include "core/output.h"
+#include "thin/device.h"
+#include "thin/hooks.h"
+#include "thin/follower.h"
+
+/* Regular windows take this many bytes a second, and so do those at slow steps: together 3.6 MB an hour. */
+#define BYTES_PER_S 500
+#define SAVED_BYTES 400000 /* for slow steps, at most and at first */
+#define FEWEST_MARKS 32    /* between two regular windows, once the process has been thinned for a while */
+#define MOST_MARKS 1024
+#define LEAST_THREAD_SLOTS 256
+
+/* The pace is slow when it exceeds the usual one by this share, and by this many times its usual scatter. */
+#define SLOW_SHARE 0.1
+#define SLOW_SCATTERS 4
+#define DRIFT 0.01 /* by which the usual pace follows each new one */
+
+struct pulse {
+    uint64_t key;
+    int64_t passes, time_ns;
+};
+
+static struct {
+    int64_t start_ns, window_bytes, saved_bytes, last_bytes;
+    bool last_was_slow;
+    struct pulse steps, known; /* of marked steps; and the step's pulse at the last mark that it had moved on */
+    double usual_ns, scatter;
+    int64_t paces, slow_marks;
+} self;
+
+GV_AFTER_FORK { self = (__typeof__(self)){0}; }
+
+void gv_start_windows(int64_t now_ns) {
+    self.start_ns = now_ns;
+    self.saved_bytes = SAVED_BYTES;
+}
+
+void gv_thin_step(int64_t end_ns) { self.steps = (struct pulse){1, self.steps.passes + 1, gv_most(end_ns, self.steps.time_ns)}; }
+
+/* From the first whole call among the last `most` slots. */
+static void write_thread(struct gv_follower *follower, uint64_t most) {
+    struct gv_ring window = {.slots = follower->ring->slots, .capacity = follower->ring->capacity};
+    uint64_t mask = window.capacity - 1, end = follower->position;
+    uint64_t at = end - follower->unwritten > most ? end - most : follower->unwritten;
+    while (at != end && window.slots[at & mask].type != GV_SLOT_CALL) at++;
+    if (at == end || at + 1 == end) return;
+    const struct gv_slot *previous = &window.slots[at++ & mask];
+    struct gv_clock_span span = {0};
+    window.tail = at;
+    window.drained = (struct gv_drained){follower->thread, previous->small, gv_tick_to_ns(&span, previous->values[1]), follower->operations};
+    for (; at != end; at++) {
+        int type = window.slots[at & mask].type;
+        window.drained.operations -= type == GV_SLOT_OPERATION || type == GV_SLOT_END || type == GV_SLOT_POLLS;
+    }
+    gv_drain_window(&window, end, follower->ordinals, GV_WINDOW_SLOTS);
+    follower->unwritten = end - 1;
+}
+
+/* The first thread gets half of a window, unless it is the only one. */
+void gv_write_window(void) {
+    struct gv_follower *follower;
+    int64_t others = 0, before_bytes = gv_output_bytes();
+    for (size_t i = 1; (follower = gv_follower_at(i)); i++) others += follower->position - follower->unwritten > LEAST_THREAD_SLOTS;
+    for (size_t i = 0; (follower = gv_follower_at(i)); i++)
+        write_thread(follower, !i && !others ? GV_WINDOW_SLOTS : gv_most(GV_WINDOW_SLOTS / 2 / (i ? gv_most(others, 1) : 1), LEAST_THREAD_SLOTS));
+    self.last_bytes = self.last_was_slow = 0;
+    gv_thin_charge_window(gv_output_bytes() - before_bytes);
+}
+
+void gv_thin_charge_window(int64_t bytes) {
+    self.last_bytes += bytes;
+    self.window_bytes = gv_most(self.window_bytes, self.last_bytes);
+    if (self.last_was_slow) self.saved_bytes -= bytes;
+}
+
+static int64_t power_of_two_up_to(int64_t value) { return INT64_C(1) << (63 - __builtin_clzll(gv_most(value, 1))); }
+
+/* A power of two, so that ranks which choose different ones still share the rarer windows. The first come sooner,
+ * so that a run which ends soon has some. */
+static int64_t regular_marks(int64_t time_ns) {
+    int64_t affordable = 2 * power_of_two_up_to(self.window_bytes * (1000000000LL / GV_MARK_NS) / BYTES_PER_S);
+    int64_t by_age = power_of_two_up_to(gv_most((time_ns - self.start_ns) / GV_MARK_NS / 2, 2));
+    return gv_least(by_age, gv_least(gv_most(affordable, FEWEST_MARKS), MOST_MARKS));
+}
+
+/* By what share the steps since the last mark were slower than usual, if that stands out; else 0. */
+static double slowness(int64_t time_ns, struct pulse now) {
+    if (now.key != self.known.key || now.passes < self.known.passes) {
+        self.known = now;
+        self.paces = 0;
+        return 0;
+    }
+    int64_t passes = now.passes - self.known.passes;
+    double pace_ns = passes ? (double)(now.time_ns - self.known.time_ns) / passes : 0;
+    self.known = now;
+    if (!self.paces) {
+        if (pace_ns > 0) self.usual_ns = pace_ns, self.scatter = 0, self.paces = 1;
+        return 0;
+    }
+    /* The step that is under way may be late already. */
+    double excess = (time_ns - now.time_ns > pace_ns ? time_ns - now.time_ns : pace_ns) / self.usual_ns - 1;
+    double limit = SLOW_SCATTERS * self.scatter > SLOW_SHARE ? SLOW_SCATTERS * self.scatter : SLOW_SHARE;
+    if (pace_ns > 0) {
+        /* Both move by small steps towards each new value, so they settle at a median. Start-up is slow, and soon left. */
+        double off = pace_ns / self.usual_ns - 1;
+        self.scatter += (off > self.scatter || -off > self.scatter ? DRIFT : -DRIFT) / 4;
+        self.usual_ns = self.paces++ < 4 && off < 0 ? pace_ns : self.usual_ns * (off > 0 ? 1 + DRIFT : 1 - 2 * DRIFT);
+    }
+    /* As the savings run low, they are kept for the worse cases. */
+    return excess * self.saved_bytes > limit * SAVED_BYTES && self.saved_bytes > 0 ? excess : 0;
+}
+
+void gv_pass_mark(int64_t time_ns, int64_t number, const struct gv_edge *beat) {
+    self.saved_bytes = gv_least(self.saved_bytes + BYTES_PER_S * GV_MARK_NS / 1000000000, SAVED_BYTES);
+    /* The beat is known up to the mark, and marked steps only up to the writer's last round, so they come second. */
+    struct pulse pulse = beat ? (struct pulse){beat->key, gv_all_passes(beat), beat->exit_ns} : self.steps;
+    bool is_slow = pulse.key && slowness(beat ? time_ns : pulse.time_ns, pulse) > 0;
+    self.slow_marks = is_slow ? self.slow_marks + 1 : 0;
+    /* While a slowdown lasts, its windows get rarer. */
+    int64_t slow_marks = power_of_two_up_to((self.slow_marks + 1) / 2), regular = regular_marks(time_ns);
+    bool for_slow = is_slow && !(number % slow_marks), is_regular = !(number % regular);
+    if (for_slow || is_regular || gv_device_window_ends_at(time_ns)) {
+        gv_write_window();
+        if ((self.last_was_slow = !is_regular)) self.saved_bytes -= self.last_bytes;
+    }
+    /* A GPU's operations cannot be recorded afterwards, so its next window is announced. */
+    int64_t marks = is_slow ? gv_least(slow_marks, regular) : regular;
+    gv_plan_device_window(time_ns + (marks - number % marks) * GV_MARK_NS);
+}

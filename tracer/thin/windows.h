@@ -1,0 +1,12 @@
+/* Chooses and writes the windows. A window is the last calls before a round time of day, so that ranks which decide
+ * for themselves still have the same one. */
+#pragma once
+#include "thin/passes.h"
+
+#define GV_MARK_NS 500000000LL /* the round times lie this far apart */
+
+void gv_start_windows(int64_t now_ns);
+/* All calls up to the mark have been followed. `number` counts marks since 1970. `beat` may be NULL. */
+void gv_pass_mark(int64_t time_ns, int64_t number, const struct gv_edge *beat);
+/* Writes each thread's last calls. */
+void gv_write_window(void);
