@@ -27,15 +27,15 @@ from .trace.columns import Columns
 
 _OWN_COLUMNS = ("rank", "thread", "start_ns", "end_ns", "node", "previous")
 _OPTIONAL_COLUMNS = {"bytes": 0, "late_rank": -1, "delay_ns": 0, "stream_wait_ns": 0}
-_COLUMNS = (*_OWN_COLUMNS, *_OPTIONAL_COLUMNS, "wait_ns", "category")
+_COLUMNS = (*_OWN_COLUMNS, *_OPTIONAL_COLUMNS, "wait_ns", "category", "in_window")
 
 
-def _rows(tile: Tile, category: Category, wanted: np.ndarray) -> Columns:
+def _rows(tile: Tile, category: Category, wanted: np.ndarray, in_window: bool) -> Columns:
     table = take(tile.segments[category], wanted[tile.segments[category]["rank"]])
     columns = take(table, slice(None), _OWN_COLUMNS)
     columns |= {name: table.get(name, np.full(length(table), default)) for name, default in _OPTIONAL_COLUMNS.items()}
     columns["wait_ns"] = np.maximum(table.get("ready_ns", table["start_ns"]) - table["start_ns"], 0)
-    return columns | {"category": np.full(length(table), category.value)}
+    return columns | {"category": np.full(length(table), category.value), "in_window": np.full(length(table), in_window)}
 
 
 class Trace:
@@ -54,20 +54,24 @@ class Trace:
         return list(self._job.hosts)
 
     def segments(self, *, ranks: Iterable[int] | None = None) -> pd.DataFrame:
-        """A row per interval, by rank and time, all in memory. docs/results.md lists the columns."""
+        """A row per interval, by rank and time, all in memory. docs/results.md lists the columns.
+
+        Once a rank is thinned, it has only the rows that are `in_window`.
+        """
         job, names = self._job, Names(self._job.nodes)
         wanted = np.isin(np.arange(job.size), range(job.size) if ranks is None else list(ranks))
         tables, spans = [dict.fromkeys(_COLUMNS, np.empty(0, np.int64))], []
         with closing(Scratch(job.size)) as scratch:
             for tile in Sweep(job, Team(), scratch).tiles(groups=set(job.group_of[wanted].tolist())):
-                tables += [_rows(tile, category, wanted) for category in Category]
-                sampled = sampled_spans(tile.block)
-                spans.append(take(sampled, wanted[sampled["rank"]]))
+                for part in tile.with_window():
+                    tables += [_rows(part, category, wanted, part is not tile) for category in Category]
+                    sampled = sampled_spans(part.block)
+                    spans.append(take(sampled, wanted[sampled["rank"]]))
         table = concat(tables)
         used = usage(table, concat(spans))
         table |= used
         result = pd.DataFrame(take(table, np.lexsort([table[n] for n in ("thread", "category", "start_ns", "rank")])))
-        result = result.astype(dict.fromkeys(used, "Int64"))
+        result = result.astype(dict.fromkeys(used, "Int64") | {"in_window": "bool"})
         result["category"] = pd.Categorical.from_codes(result["category"], pd.Index([c.label for c in Category]))
         nodes = range(len(self._job.nodes))
         result["name"] = pd.Categorical([names.name(node) for node in nodes])[result["node"].to_numpy()]

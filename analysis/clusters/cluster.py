@@ -60,6 +60,7 @@ def make_clusters(workloads: Columns, nodes: Nodes, metrics: int) -> Clusters:
     label = workloads["key"].copy()
     is_calc = workloads["category"] == Category.CALC
     measured = is_calc & (metrics > 0) & (_field(workloads, Category.CALC, METRICS[0]) != UNMEASURED)
+    measured &= _field(workloads, Category.CALC, "size") >= 0  # sums have no steps of their counts
     if measured.any():
         label[measured] = _join_neighbours(take(workloads, measured), metrics)
     cluster, labels = group(label)

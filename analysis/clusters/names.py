@@ -7,6 +7,7 @@ from ..base.words import size_range
 from ..read.job import Nodes
 from ..read.names import Names
 from ..segments.category import Category
+from ..segments.summed import SUMMED
 from ..segments.workloads import GEOMETRY, LATENCY_BYTES, METRIC_STEP, METRICS, UNMEASURED
 from .cluster import Clusters
 from .signatures import cluster_signatures
@@ -32,6 +33,8 @@ class ClusterNames(Names):
     def workload(self, clusters: Clusters, cluster: int) -> str:
         category, fields = Category(clusters.table["category"][cluster]), clusters.fields(cluster)
         kind, size = self._nodes[clusters.table["node"][cluster]].kind, fields["size"]
+        if size < 0:
+            return "summed" if size == SUMMED else f"summed, amounts {1 << SUMMED - size - 1} and more"
         parts = []
         if category == Category.CALC:
             parts += [f"work {1 << size - 1} to {(1 << size) - 1}" if size > 1 else "work 1"] if size else []

@@ -13,7 +13,7 @@ from ..segments.category import Category
 from ..segments.workloads import FIELDS, fields_at
 
 WORKLOAD_COLUMNS = tuple(f"field{i}" for i in range(max(map(len, FIELDS.values()))))
-_OPTIONAL = ("fields", "amount", "delay_ns", "preempted_ns", "off_ns", "unscored")
+_OPTIONAL = ("fields", "amount", "delay_ns", "preempted_ns", "off_ns", "unscored", "passes", "busy_ns")
 _WAITING_ROWS = 32  # of each series, in gv_find_modes
 
 
@@ -55,7 +55,7 @@ class Series:
         self.table.fill(lib.gv_find_series, work, self._nodes.key, category.value, series)
         if len(self) > known:
             self._describe(table, category, self.fields["first_row"][known:])
-        if category in (Category.CALC, Category.ACCL_CALC):
+        if category in (Category.CALC, Category.ACCL_CALC) and "passes" not in table:
             waiting = np.empty(_WAITING_ROWS * len(self), np.int32)
             call(lib.gv_find_modes, self.table.native, work, series, waiting, mode)
         return Labelled(work, series, mode, arguments)

@@ -13,6 +13,7 @@ from .diagnosis import Diagnosis
 from .places import STUCK_NS, Position, State
 from .positions import Tracker
 from .sentences import Sentences, seconds
+from .thinned import least_issued
 
 
 class Ending(Diagnosis):
@@ -79,6 +80,8 @@ def find_ending(
     tracker: Tracker, with_holes: set[int], corrections: Corrections, job: Job, team: Team
 ) -> Ending | None:
     """None if every rank turns out to have finished."""
+    issued = [pair for share in team.share(least_issued(job.processes)) for pair in share.items()]
+    tracker.least_issued = dict(sorted(issued, reverse=True))
     shares = team.share(tracker.positions(with_holes))
     positions = {p.rank: _aligned(p, corrections) for share in shares for p in share}
     if all(p.state in (State.ENDED, State.NO_CALL, State.UNKNOWN) for p in positions.values()):

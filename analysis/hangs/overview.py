@@ -11,6 +11,7 @@ from ..base.words import rank_list
 from ..read.gaps import describe_gaps
 from ..read.names import Names
 from ..segments.graph import Census, Totals
+from ..segments.kept import KeptSpans
 from ..segments.sweep import Sweep, Tile
 from .ending import Ending, find_ending
 from .positions import Tracker
@@ -26,6 +27,7 @@ class Outline:
     ending: Ending | None
     warnings: list[str]
     end_ns: int  # of the time axis. A hang is on it, but hours of one must not crowd out the work before.
+    thinned: dict[str, Any] | None = None  # as in the summary
 
     @property
     def hang_ns(self) -> int | None:
@@ -42,13 +44,15 @@ class Overview:
 
     def __init__(self, sweep: Sweep) -> None:
         self.sweep, self._census = sweep, Census(sweep.job.nodes)
-        self._tracker = None
+        self._tracker, self.kept = None, KeptSpans(sweep)
         if sweep.lifetimes.unfinished.any() and sweep.to_ns >= sweep.lifetimes.last_event_ns:
             self._tracker = Tracker(sweep.job, sweep.clocks.unix_offset_ns)
             sweep.on_read = self._tracker.observe
 
     def add(self, tile: Tile) -> None:
         self._census.add(tile.block, tile.transfers)
+        if tile.window:
+            self.kept.add(tile.window.block)
 
     def totals(self) -> Totals:
         return self._census.totals(self.sweep.open_requests, self.sweep.team)
@@ -102,6 +106,7 @@ class Overview:
 
     def outline(self) -> Outline:
         outline = Outline(self.totals(), self.ending(), self.warnings(), self.sweep.end_ns)
+        outline.thinned = self.kept.as_json(self.sweep.from_ns)
         if outline.hang_ns is not None:
             hang_ns = max(outline.hang_ns, self.sweep.from_ns)
             outline.end_ns = min(outline.end_ns, hang_ns + max(hang_ns - self.sweep.from_ns, _SHOWN_HANG_NS))

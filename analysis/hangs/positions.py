@@ -17,6 +17,7 @@ from .collectives import Counts
 from .doing import doing
 from .places import ANY_RANK, STUCK_NS, Entry, Position, State
 from .progress import Progresses
+from .thinned import collectives_in, confirmed, observe_sums, open_requests
 
 INIT_NAMES = ("MPI_Init", "MPI_Init_thread")
 # A call that has not returned has no operation yet, so only its name tells that it is a blocking collective.
@@ -43,9 +44,14 @@ class Tracker:
         self._keeps_last = any(process.properties.keep_last_bytes for process in job.processes.values())
         self._open: dict[int, Columns] = {}
         self._collectives = Tally(["rank", "comm"], ["count"])
+        self._thinned_counts: dict[tuple[int, int], int] = {}  # these take the place of the others
+        self.least_issued: dict[int, int] = {}  # by communicator key, among all ranks
 
     def observe(self, block: Block) -> None:
         self._progress.observe(block, self._job.nodes.kind, self._keeps_last)
+        if length(block.slices) or length(block.passes) or length(block.totals) or block.window:
+            observe_sums(self._progress, block, self._job.nodes.kind)
+            self._thinned_counts |= collectives_in(block.totals)
         own = take(block.begun, block.begun["role"] == Role.COLLECTIVE.value, ("rank", "comm"))
         self._collectives.add(own | {"rank": own["rank"].astype(np.int64), "count": np.ones(length(own), np.int64)})
         if length(skipped := take(block.operations, block.operations["role"] == Role.SKIPPED_COLLECTIVE.value)):
@@ -76,6 +82,7 @@ class Tracker:
         table = take(table, np.isin(table["comm"], list(keys)))
         ranks, comms, counted = (table[name].tolist() for name in ("rank", "comm", "count"))
         counts = dict(zip(zip(ranks, comms, strict=True), counted, strict=True))
+        counts |= {pair: count for pair, count in self._thinned_counts.items() if pair[1] in keys}
         for rank, process in self._job.processes.items():
             for number, comm in process.comms.items() if process.cut_start else ():
                 if comm.key in keys:
@@ -88,7 +95,9 @@ class Tracker:
         processes = self._job.processes
         keys = {p.comms[call.comm].key for p in processes.values() for call in p.status.pending if call.comm in p.comms}
         keys.update(comm for requests in self._open.values() for comm in requests["comm"].tolist())
+        keys.update(p.comms[request.comm].key for p in processes.values() for request in p.status.open if request.comm in p.comms)
         counts = self.counts(keys)
+        self._open |= {rank: open_requests(rank, p, self._job, counts) for rank, p in processes.items() if p.status.open}
         return [self._position(rank, process, rank not in with_holes, counts) for rank, process in processes.items()]
 
     def _position(self, rank: int, process: Process, countable: bool, counts: dict[tuple[int, int], int]) -> Position:
@@ -112,7 +121,9 @@ class Tracker:
         last = max(places.values(), key=self._claim, default=base)
         if last.waiting and nodes.all[last.node].name.startswith(_ON_REQUESTS) and rank in self._open:
             return self._with_requests(last, process, counts)
-        if unfinished := self._long_unfinished(base, process):
+        waits_for_gpu = last.stuck and bool(nodes.calls_device[last.node])
+        unfinished = process.status.unfinished or confirmed(process, self.least_issued, waits_for_gpu)
+        if unfinished := self._long_unfinished(base, process, unfinished):
             return self._with_unfinished(last, unfinished, process)
         if last.state == State.COMPUTING and last.alive_ns - last.since_ns >= STUCK_NS:
             return last._replace(doing=doing(process, last.since_ns - offset_ns))
@@ -183,8 +194,9 @@ class Tracker:
                 entries.append(Entry(process.comms[ids[comm]], ordinal, node))
         return position._replace(sends_to=sends_to, receives_from=receives_from, entries=tuple(entries))
 
-    def _long_unfinished(self, base: Position, process: Process) -> tuple[Unfinished, ...]:
-        unfinished = process.status.unfinished
+    def _long_unfinished(
+        self, base: Position, process: Process, unfinished: tuple[Unfinished, ...]
+    ) -> tuple[Unfinished, ...]:
         if not unfinished or base.dumped:
             return unfinished
         since_ns = unfinished[0].enter_ns + int(self._unix_offset_ns[base.rank])

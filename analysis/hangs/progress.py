@@ -12,8 +12,8 @@ from ..read.blocks import DEVICE_THREAD, Block
 from ..read.job import NO_NODE
 
 # A rank is in its main loop once it has made one call this often. What it did before says nothing about its pace.
-_LOOP_REPEATS = 8
-_NOTABLE_PAUSE_NS = 500_000_000
+LOOP_REPEATS = 8
+NOTABLE_PAUSE_NS = 500_000_000
 
 
 @dataclass
@@ -60,7 +60,7 @@ class Progress:
     def _find_loop(self, nodes: Ints, exit_ns: Ints) -> None:
         for node, time_ns in zip(nodes, exit_ns, strict=True):
             self.early_calls[node] += 1
-            if self.early_calls[node] >= _LOOP_REPEATS:
+            if self.early_calls[node] >= LOOP_REPEATS:
                 self.loop_ns = int(time_ns)
                 self.early_calls.clear()
                 return
@@ -88,7 +88,7 @@ class Progresses(defaultdict[int, Progress]):
         ends_ns = np.maximum.reduceat(device["start_ns"] + device["duration_ns"], firsts)
         for rank, end_ns in zip(device["rank"][firsts].tolist(), ends_ns.tolist(), strict=True):
             self[rank].device_ns = max(self[rank].device_ns, end_ns)
-        for row in np.flatnonzero((samples["span_ns"] >= _NOTABLE_PAUSE_NS) & (samples["at_return"] == 0)):
+        for row in np.flatnonzero((samples["span_ns"] >= NOTABLE_PAUSE_NS) & (samples["at_return"] == 0)):
             call = samples["call"][row]
             progress = self[int(calls["rank"][call])]
             if progress.loop_ns is not None and calls["enter_ns"][call] > progress.loop_ns:

@@ -16,6 +16,7 @@ from ..clusters.series import Series
 from ..scores.baselines import Baselines
 from ..scores.summaries import Summaries
 from ..segments.category import Category
+from ..segments.summed import scored_in_windows
 from ..segments.sweep import Sweep
 from ..segments.workloads import with_workloads
 
@@ -29,7 +30,11 @@ def write_detail_parts(directory: Path, summaries: Summaries, baselines: Baselin
     with closing(Scratch(len(job.own_ranks))) as scratch:
         for tile in Sweep(job, team, scratch, options.span).tiles(groups=baselines.tables):
             work = with_workloads(tile.segments, tile.block, job, summaries.metrics, options.async_comm)
-            for category, table in work.items():
+            works = [work]
+            if tile.window:
+                scored = scored_in_windows(tile.window.segments, job)
+                works.append(with_workloads(scored, tile.window.block, job, summaries.metrics, options.async_comm))
+            for category, table in (pair for work in works for pair in work.items()):
                 labelled = series[tile.group].label(table, category)
                 own = take(table | {"series": labelled.series, "mode": labelled.mode}, labelled.series >= 0)
                 own["key"] = series[tile.group].fields["key"][own["series"]]

@@ -23,6 +23,7 @@ from ..scores.baselines import Baselines
 from ..scores.normalize import Scores
 from ..scores.summaries import Summaries
 from ..segments.category import Category
+from ..segments.kept import thinning_note
 from ..segments.sweep import Sweep
 
 if TYPE_CHECKING:
@@ -87,7 +88,8 @@ def summarize(
         "workload_metrics": summaries.metrics,
         "coverage": {category.label: coverage.get(category) for category in Category},
         "warnings": warnings,
-        "notes": _notes(sweep, axis, summaries.options),
+        "notes": _notes(sweep, axis, summaries.options) + ([thinning_note(outline.thinned)] if outline.thinned else []),
+        "thinned": outline.thinned,
         "ending": outline.ending_as_json(names, axis),
     }
 

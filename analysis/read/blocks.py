@@ -7,21 +7,23 @@ from typing import Any
 import numpy as np
 
 from ...native import Arguments, ffi, lib, new_table
-from ...trace.chunks import BEGIN_NS, KIND, THREAD
+from ...trace.chunks import BEGIN_NS, END_NS, KIND, THREAD
 from ...trace.columns import Columns, Ints, empty_table
-from ...trace.events import DEVICE_TABLES, EVIDENCE_TABLES, HOST_TABLES
+from ...trace.events import DEVICE_TABLES, EVIDENCE_TABLES, HOST_TABLES, SUM_TABLES
 from ...trace.format import ALL_COUNTED, ChunkKind, Kind, Role, Table
 from ..base.tables import changes, concat, length, take, zeros
 from .comm_kernels import CommKernels
-from .feed import RANK
+from .feed import CUT_NS, DONE_NS, RANK
 from .job import NO_NODE, Job
 from .older_formats import update_evidence
 from .payloads import Batch, read_payloads
 from .samples import settle_samples
 from .side_tables import read_side_tables
 from .sources import Sources
+from .window_edges import cut_calls, cut_streams
 
 DEVICE_THREAD = -1  # communication kernels count as the calls of this thread
+_SIDE_TABLES = {ChunkKind.DEVICE: DEVICE_TABLES, ChunkKind.EVIDENCE: EVIDENCE_TABLES, ChunkKind.SUMS: SUM_TABLES}
 _AHEAD_ROWS = 1 << 14  # the calls that are under way at a tile's end have far fewer operations
 
 
@@ -60,14 +62,25 @@ class Block:
     stack_samples: Columns = _side_table(Table.STACK_SAMPLES)
     connections: Columns = _side_table(Table.CONNECTIONS)
     ports: Columns = _side_table(Table.PORTS)
+    # A thinned rank has these in place of calls and device operations. The events of its `window` are in the sums too.
+    slices: Columns = _side_table(Table.SLICES)
+    passes: Columns = _side_table(Table.PASSES)
+    totals: Columns = _side_table(Table.TOTALS)
+    window: "Block | None" = None
 
     @cached_property
     def is_threaded(self) -> bool:
         """Whether the calls are of threads with different numbers."""
         return bool(length(self.calls) and self.calls["thread"].min() != self.calls["thread"].max())
 
+    @property
+    def rows(self) -> int:
+        """Of events and sums."""
+        own = sum(map(length, (self.calls, self.device, self.slices, self.passes)))
+        return own + (self.window.rows if self.window else 0)
+
     def side_tables(self) -> list[Columns]:
-        return [getattr(self, table.name.lower()) for table in (*DEVICE_TABLES, *EVIDENCE_TABLES)]
+        return [getattr(self, table.name.lower()) for table in (*DEVICE_TABLES, *EVIDENCE_TABLES, *SUM_TABLES)]
 
 
 class _HostTables:
@@ -124,7 +137,7 @@ class BlockReader:
         data, sources = read_payloads(pieces, job.processes, job.descriptors), self._sources[group]
         on_host = self._read_host(data, pieces[pieces[:, KIND] == ChunkKind.HOST.value], sources, ahead_ns, spare)
         block, ahead = (Block(ranks, trusted_until_ns=self.trusted_until_ns, **tables) for tables in on_host)
-        for kind, tables in ((ChunkKind.DEVICE, DEVICE_TABLES), (ChunkKind.EVIDENCE, EVIDENCE_TABLES)):
+        for kind, tables in _SIDE_TABLES.items():
             if len(own := pieces[pieces[:, KIND] == kind.value]):
                 read, later, damage = read_side_tables(
                     Batch(data, own), tables, sources, self._unix_offset_ns, ahead_ns
@@ -144,7 +157,23 @@ class BlockReader:
             settle_samples(part.samples, part.calls)
             if length(part.device):
                 _add_comm_kernels(part, self.comm_kernels.of(part.device))
+        # A window is read whole, in the tile in which it ends.
+        windows = pieces[(pieces[:, KIND] >= ChunkKind.HOST_WINDOW.value) & (pieces[:, END_NS] <= pieces[:, CUT_NS])]
+        block.window = self._read_window(ranks, data, windows, sources) if len(windows) else None
         return block, ahead
+
+    def _read_window(self, ranks: range, data: np.ndarray, pieces: Ints, sources: Sources) -> Block:
+        pieces[:, DONE_NS] = pieces[:, BEGIN_NS] - 1
+        on_host = pieces[:, KIND] == ChunkKind.HOST_WINDOW.value
+        window = Block(ranks, trusted_until_ns={}, **self._read_host(data, pieces[on_host], sources, 0, 0)[0])
+        cut_calls(window.calls)
+        if len(own := pieces[~on_host]):
+            read, _, damage = read_side_tables(Batch(data, own), DEVICE_TABLES, sources, self._unix_offset_ns, 0)
+            self._skip(own, damage, holds_transfers=False)
+            window.device = read[Table.DEVICE]
+            cut_streams(window.device)
+            _add_comm_kernels(window, self.comm_kernels.of(window.device))
+        return window
 
     def _read_host(
         self, data: np.ndarray, pieces: Ints, sources: Sources, ahead_ns: int, spare: int
@@ -169,7 +198,7 @@ class BlockReader:
     def _skip(self, pieces: Ints, damage: dict[int, str], holds_transfers: bool) -> None:
         for row, problem in sorted(damage.items()):
             self.damage.setdefault(int(pieces[row, RANK]), problem)
-            if holds_transfers:
+            if holds_transfers and pieces[row, KIND] < ChunkKind.SUMS:
                 self._distrust(int(pieces[row, RANK]), int(pieces[row, BEGIN_NS]))
 
 
@@ -180,8 +209,8 @@ def _add_comm_kernels(block: Block, kernels: Columns) -> None:
     kernels = take(kernels, np.lexsort([kernels[name] for name in ("grouped", "stream", "start_ns", "rank")]))
     is_first = changes(kernels["rank"]) | (kernels["grouped"] == 0)
     first = take(kernels, is_first)
-    begun = take(kernels, slice(None), ("rank", "role", "node", "comm", "comm_shape", "peer", "bytes"))
-    begun |= dict.fromkeys(("tag", "id", "key", "ordinal"), zeros(length(kernels)))
+    begun = take(kernels, slice(None), ("rank", "role", "node", "comm", "comm_shape", "peer", "bytes", "ordinal"))
+    begun |= dict.fromkeys(("tag", "id", "key"), zeros(length(kernels)))
     own_call = np.cumsum(is_first) - 1
     begun |= {"call": length(block.calls) + own_call, "node": first["node"][own_call]}
     begun |= {"post_ns": first["start_ns"][own_call], "completed": np.ones(length(kernels), bool)}

@@ -9,7 +9,7 @@ from ..base.team import Team
 from .clocks import Clocks
 from .job import Job
 
-_COLUMNS = ("first", "last", "alive", "known", "written", "complete")
+_COLUMNS = ("first", "last", "alive", "known", "written", "complete", "thinned")
 # A GPU's records reach the tracer up to a few seconds after their operations.
 _DEVICE_LAG_NS = 2_000_000_000
 
@@ -27,7 +27,7 @@ def _times_ns(process: Process) -> tuple[int, ...]:
     written_ns = process.end_ns - _DEVICE_LAG_NS * bool(process.properties.options.get("accl"))
     alive_ns = max(*times_ns, process.end_ns) if is_unfinished(process) else max(times_ns)
     complete_ns = min(max(times_ns), written_ns, *begun_ns)
-    return min(times_ns), max(times_ns), alive_ns, known_ns, written_ns, complete_ns
+    return min(times_ns), max(times_ns), alive_ns, known_ns, written_ns, complete_ns, process.properties.thinned_ns
 
 
 class Lifetimes:
@@ -44,6 +44,7 @@ class Lifetimes:
         self._clocks, self._size, self.ranks = clocks, job.size, table[:, 0]
         self.recorded, self._ended, self._running, self.unfinished, self.cut_start = table[:, 1:6].T.astype(bool)
         self.recorded |= not self.recorded.any()
+        self.thinned = table[:, -1] > 0
         self._times_ns = dict(zip(_COLUMNS, table[:, 6:].T + clocks.unix_offset_ns[self.ranks], strict=True))
 
     def _aligned(self, name: str, rows: np.ndarray) -> Ints:
@@ -68,6 +69,16 @@ class Lifetimes:
     def end_ns(self) -> int:
         """An unfinished rank lasts as long as it is known to have lived."""
         return int(self._aligned("alive", self.recorded).max())
+
+    @property
+    def thinned_ns(self) -> int:
+        """When the first rank went over to sums and windows, or MAX_TIME_NS."""
+        return int(self.thinned_by_rank_ns().min())
+
+    def thinned_by_rank_ns(self) -> Ints:
+        from_ns = np.full(self._size, MAX_TIME_NS)
+        from_ns[self.ranks[self.thinned]] = self._aligned("thinned", self.thinned)
+        return from_ns
 
     def run_time_ns(self, from_ns: int, to_ns: int) -> int:
         """Of all ranks together."""

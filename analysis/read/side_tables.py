@@ -94,7 +94,7 @@ def read_side_tables(
 def _for_the_job(table: Columns, sources: Sources, unix_offset_ns: Ints) -> Columns:
     own, time = table["rank"] - sources.first_rank, "start_ns" if "start_ns" in table else "time_ns"
     table[time] = table[time] + unix_offset_ns[table["rank"]]
-    for name in table.keys() & {"node", "launch_node"}:
+    for name in table.keys() & {"node", "launch_node", "previous", "source"}:
         table[name] = sources.node[sources.first_node[own] + table[name]]
     if "comm" in table:
         comm = sources.first_comm[own] + table["comm"]

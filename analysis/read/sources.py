@@ -23,8 +23,7 @@ class Sources:
         self.comm = np.array([comm.key if comm else 0 for own in comms for comm in own])
         self.comm_shape = np.array([2 * c.size + job.spans_hosts(c) if c else 0 for own in comms for c in own])
         self.most_ids = {  # by rank, for the columns of device and evidence tables
-            "node": np.diff(self.first_node) - 1,
-            "launch_node": np.diff(self.first_node) - 1,
+            **dict.fromkeys(("node", "launch_node", "previous", "source"), np.diff(self.first_node) - 1),
             "comm": np.diff(self.first_comm) - 1,
             "task": np.array([process.usable_tasks for process in processes]),
             "label": np.array([process.usable_labels for process in processes]),

@@ -7,11 +7,13 @@ from ..clusters.cells import Cells, CellSums
 from ..network.traffic import Traffic
 from ..read.job import Job
 from ..segments.category import Category
+from ..segments.summed import scored_in_windows, summed_work
 from ..segments.sweep import Sweep, Tile
 from ..segments.workloads import with_workloads
 from ..stacks.samples import StackSamples
 from .book_calls import book_absences, book_calls, book_device, book_links, book_samples
 from .book_machine import book_activities, book_intruders, book_process, book_threads
+from .book_thinned import book_slices
 from .ledger import Ledger
 
 # The next tile's alignment may still move an event by this much, and by this share of the time so far.
@@ -61,7 +63,11 @@ class Summaries:
         length_ns, most = self._reached_ns + _SLACK_NS, most_bins(self.job.size)
         grids = [Axis(self.from_ns, self.from_ns + min(length_ns, 2 * most * width), width) for width in widths_ns]
         work = with_workloads(tile.segments, tile.block, self.job, self.metrics, self.options.async_comm)
-        for category, table in work.items():
+        works = [work, summed_work(tile.block, self.job, self.metrics)]
+        if tile.window:
+            scored = scored_in_windows(tile.window.segments, self.job)
+            works.append(with_workloads(scored, tile.window.block, self.job, self.metrics, self.options.async_comm))
+        for category, table in (pair for work in works for pair in work.items()):
             self.cell_sums.add(tile.group, category, table, grids)
 
     def _book(self, tile: Tile) -> None:
@@ -70,6 +76,7 @@ class Summaries:
         book_links(ledger, block, tile.transfers, tile.peers)
         book_absences(ledger, block, tile.absences, job)
         book_samples(ledger, block, segments[Category.CALC])
+        book_slices(ledger, block.slices, job)
         book_device(ledger, block, segments, job)
         book_threads(ledger, block.thread_samples)
         book_process(ledger, block.process_samples)

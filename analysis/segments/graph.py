@@ -11,11 +11,11 @@ import numpy as np
 
 from ...native import lib
 from ...trace.columns import Columns, Ints
-from ...trace.format import Kind, Role
+from ...trace.format import Kind, Role, Total
 from ..base.keyed import Keyed
-from ..base.tables import Tally, changes, length, take
+from ..base.tables import Tally, changes, concat, length, take
 from ..base.team import Team
-from ..read.blocks import Block
+from ..read.blocks import DEVICE_THREAD, Block
 from ..read.job import NO_NODE, Nodes
 from ..read.names import Names
 
@@ -53,6 +53,8 @@ class Census:
         self._steps, self._waits = Keyed(3), Keyed(2)  # counts.c explains their columns
         self._launches = Tally(["source", "target"], ["count", "time_ns", "bytes"])
         self._polls = Tally(["node"], ["count"])
+        self._summed_steps = Tally(["source", "target"], ["count", "time_ns", "call_ns"])
+        self._summed_waits = Tally(["source", "target"], ["count", "bytes"])
         self.lost_calls: Counter[int] = Counter()  # by rank
 
     def add(self, block: Block, transfers: Columns) -> None:
@@ -66,14 +68,36 @@ class Census:
             self._polls.add({"node": polls["peer"].astype(np.int64), "count": polls["tag"]})
             for row in rare[operations["role"][rare] == Role.LOST.value]:
                 self.lost_calls[int(calls["rank"][operations["call"][row]])] += int(operations["tag"][row])
+        if length(block.passes) or length(block.totals):
+            self._add_sums(block)
         if length(block.device):
             device = take(block.device, block.device["grouped"] == 0, ("launch_node", "node", "duration_ns", "bytes"))
             launches = dict(zip(("source", "target", "time_ns", "bytes"), device.values(), strict=True))
             self._launches.add(launches | {"count": np.ones(length(device), np.int64)})
 
+    def _add_sums(self, block: Block) -> None:
+        passes, totals = block.passes, block.totals
+        edges = {"source": passes["previous"], "target": passes["node"], "count": passes["count"]}
+        on_device, times_ns = passes["thread"] == DEVICE_THREAD, passes["duration_ns"]
+        self._launches.add(take(edges | {"time_ns": times_ns, "bytes": 0 * times_ns}, on_device))
+        # Communication kernels count as calls too, which no call precedes.
+        edges |= {"source": edges["source"] * ~on_device, "time_ns": passes["gap_ns"], "call_ns": times_ns}
+        self._summed_steps.add(take(edges, ~on_device | (self._nodes.kind[passes["node"]] == Kind.COMM_KERNEL)))
+
+        rows = take(totals, slice(None), ("source", "count", "bytes")) | {"target": totals["node"]}
+        of_device, kind = totals["kind"] == Total.DEVICE.value, totals["kind"]
+        communicates = of_device & (self._nodes.kind[totals["node"]] == Kind.COMM_KERNEL)
+        transfers = rows | {"source": rows["source"] * ~of_device}
+        self._summed_waits.add(take(transfers, (kind == Total.TRANSFERS.value) | communicates))
+        self._launches.add(take(rows | {"time_ns": 0 * kind}, of_device))
+        self._polls.add(take(totals, kind == Total.POLLS.value, ("node", "count")))
+        for row in np.flatnonzero(kind == Total.LOST.value):
+            self.lost_calls[int(totals["rank"][row])] += int(totals["count"][row])
+
     def totals(self, open_requests: Columns, team: Team) -> Totals:
         steps = _edges(self._steps, ("count", "time_ns", "call_ns"))
         waits, launches, polls = _edges(self._waits, ("count", "bytes")), self._launches.table(), self._polls.table()
+        steps, waits = concat([steps, self._summed_steps.table()]), concat([waits, self._summed_waits.table()])
         on_device = take(launches, self._nodes.kind[launches["target"]] != Kind.COMM_KERNEL)  # those are calls
         count, time_ns, size = own = np.zeros((3, len(self._nodes)), np.int64)
         for total, nodes, values in (

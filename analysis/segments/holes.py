@@ -1,4 +1,4 @@
-"""The stretches in which a rank's calls were lost. Nobody knows how long its peers waited for it there."""
+"""The stretches in which a rank's calls were lost or thinned. Nobody knows how long its peers waited for it there."""
 
 import numpy as np
 
@@ -25,11 +25,13 @@ class Holes:
             lost = (self._job.nodes.kind == Kind.LOST)[block.calls["node"]]
             self._own.append(take(block.calls, lost, ("rank", "enter_ns", "exit_ns")))
 
-    def share(self, team: Team, corrections: Corrections) -> None:
+    def share(self, team: Team, corrections: Corrections, thinned_ns: Ints) -> None:
+        """`thinned_ns` is by rank."""
         holes = concat(team.share(concat(self._own))) if Kind.LOST in self._job.nodes.kinds else {}
         self._own, self._edges_ns = [], None
-        if length(holes):
-            self._edges_ns = np.full(self._job.size, MAX_TIME_NS), np.full(self._job.size, -MAX_TIME_NS)
+        if length(holes) or thinned_ns.min() < MAX_TIME_NS:
+            self._edges_ns = thinned_ns, np.where(thinned_ns < MAX_TIME_NS, MAX_TIME_NS, -MAX_TIME_NS)
+        if length(holes) and self._edges_ns:
             for edge_ns, pick, name in zip(
                 self._edges_ns, (np.minimum, np.maximum), ("enter_ns", "exit_ns"), strict=True
             ):

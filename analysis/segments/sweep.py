@@ -7,6 +7,8 @@ when their transfers began. Once the workers have traded those records, every ca
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from ...errors import GvarpError
 from ...trace.columns import Columns, Ints
 from ..base.options import Span
@@ -29,6 +31,7 @@ from .tiling import FOREVER, Tiling, ahead_of
 from .transfers import Linker
 from .waits import add_waits
 from .wakeups import add_late_starts
+from .windows import Windows
 from .workloads import Contexts
 
 # A worker keeps this many calls in memory while the records are traded. It decodes the others again.
@@ -47,6 +50,11 @@ class Tile:
     peers: Columns  # by transfer
     segments: Segments
     absences: Columns  # of threads from their cores
+    window: "Tile | None" = None  # the single events of thinned ranks, which the block's sums count too
+
+    def with_window(self) -> list["Tile"]:
+        """For those who want every single event."""
+        return [self, self.window] if self.window else [self]
 
 
 class Sweep:
@@ -68,7 +76,7 @@ class Sweep:
         kept_more = opening.in_the_middle and not self.span.from_s
         self._earlier = opening.feeds(from_the_start=True) if kept_more else None
         self._tiling, self._arrivals, self._contexts = Tiling(job, team), Arrivals(job, scratch), Contexts(job)
-        self._holes = Holes(job)
+        self._holes, self._scratch = Holes(job), scratch
 
     @property
     def corrections(self) -> Corrections:
@@ -87,7 +95,10 @@ class Sweep:
 
     @property
     def open_requests(self) -> Columns:
-        return concat([linker.open_requests() for linker in self._linkers.values()])
+        """Of the ranks that are not thinned."""
+        requests = concat([linker.open_requests() for linker in self._linkers.values()])
+        thinned = self.lifetimes.ranks[self.lifetimes.thinned]
+        return take(requests, ~np.isin(requests["rank"], thinned)) if length(requests) else requests
 
     def require_span(self) -> None:
         if self.span.from_s and self.from_ns >= self.lifetimes.end_ns:
@@ -146,14 +157,16 @@ class Sweep:
         ahead_ns, cuts_ns = ahead_of(last_ns - self.reached_ns), self.clocks.on_own_clocks(cut_ns)
         kept: dict[int, tuple[Block, Columns]] = {}
         again: dict[int, tuple[Ints, Linker]] = {}
-        rows = 0
+        rows, windows = 0, Windows(self.job, self.clocks, self._scratch)
         for group, feed in self._feeds.items():
             if not len(pieces := feed.take(cuts_ns, ahead_ns)):
                 continue
             before = self._linkers[group].copy() if rows >= KEPT_ROWS else None
             block, transfers = self._post(group, pieces, ahead_ns)
+            if block.window:
+                windows.post(block.window)
             if groups is None or group in groups:
-                rows += length(block.calls) + length(block.device)
+                rows += block.rows
                 if before:
                     again[group] = pieces, before
                 else:
@@ -162,15 +175,18 @@ class Sweep:
 
         self.clocks.align(self.team, self.reached_ns, last_ns)
         self.job.known_until_ns = self.lifetimes.known_until_ns()
-        self._holes.share(self.team, self.corrections)
+        self._holes.share(self.team, self.corrections, self.lifetimes.thinned_by_rank_ns())
         self._arrivals.deliver(self.team, self.corrections, self._all_go_on(cut_ns))
+        if self.lifetimes.thinned.any():
+            windows.deliver(self.team)
         until_ns = min(cut_ns, self.lifetimes.last_event_ns)
         for group in list(kept):
-            yield self._segment(group, until_ns, *kept.pop(group))
+            yield self._segment(group, until_ns, *kept.pop(group), windows)
         for group, (pieces, linker) in again.items():
             block = self.reader.read(group, pieces, 0, length(linker.open))[0]
-            yield self._segment(group, until_ns, block, linker.link(block))
+            yield self._segment(group, until_ns, block, linker.link(block), windows)
         self._arrivals.finish_tile()
+        windows.release()
         for feed in self._feeds.values():
             feed.finish_tile()
         self.reached_ns = cut_ns
@@ -199,7 +215,7 @@ class Sweep:
         known = job.known_until_ns is None or job.known_until_ns.min() >= cut_ns
         return known and not any(self.team.share(bool(self.reader.with_holes)))
 
-    def _segment(self, group: int, until_ns: int, block: Block, transfers: Columns) -> Tile:
+    def _segment(self, group: int, until_ns: int, block: Block, transfers: Columns, windows: Windows) -> Tile:
         correct(block, transfers, self.corrections)
         segments, peers = cut(block, self.job), self._arrivals.find(group, transfers)
         beside_holes = self._holes.calls_beside(block.calls, transfers)
@@ -207,4 +223,5 @@ class Sweep:
         add_late_starts(segments[Category.CALC], block, transfers, peers, self.job)
         self._contexts.add(segments[Category.CALC], block)
         add_waited(segments[Category.COMM], transfers, peers, self.job)
-        return Tile(group, until_ns, block, transfers, peers, segments, absences(block, segments, self.job))
+        window = Tile(group, until_ns, *windows.segment(group, block.window)) if block.window else None
+        return Tile(group, until_ns, block, transfers, peers, segments, absences(block, segments, self.job), window)

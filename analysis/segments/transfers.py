@@ -39,6 +39,7 @@ class Linker:
         """In the middle of a run, `counts` were found from the transfers up to `recounted_ns`."""
         self._ranks, self._recounted_ns = ranks, recounted_ns
         self.open: Columns = {}
+        self.orphans = np.empty(0, np.int64)  # the last block's calls that completed a request whose post is unknown
         self._counts = counts or Keyed(1)  # of the transfers at each end of each channel
 
     def copy(self) -> "Linker":
@@ -63,8 +64,9 @@ class Linker:
         begun = take(block.room, slice(spare - carried, None)) if carried <= spare else _joined(self.open, block.begun)
         for name, column in self.open.items():
             begun[name][:carried] = column
+        self.orphans = self.orphans[:0]
         if len(ends := np.flatnonzero(operations["role"] <= Role.CANCELLED.value)):
-            orphans = operations["call"][_end_elsewhere(begun, block, ends)]
+            self.orphans = orphans = operations["call"][_end_elsewhere(begun, block, ends)]
             # Such a request was open all through the recount, which so could not see that its channel is one behind.
             for row in orphans[block.calls["exit_ns"][orphans] > self._recounted_ns]:
                 block.trusted_until_ns.setdefault(int(block.calls["rank"][row]), int(block.calls["exit_ns"][row]))

@@ -46,6 +46,7 @@ def run(args: argparse.Namespace) -> int:
     from ..analysis.hangs.overview import Overview
     from ..analysis.pipeline import analyze
     from ..analysis.read.job import open_job  # after parsing, so that --help is quick
+    from ..analysis.segments.kept import thinning_note
     from ..analysis.segments.sweep import Sweep
     from ..report.perfetto import PerfettoWriter
     from ..report.terminal import printable
@@ -89,10 +90,14 @@ def run(args: argparse.Namespace) -> int:
             raise GvarpError(f"The findings in {args.result} are damaged. Analyse the trace again.") from error
         before = writer.slices
         timeline.add_events(overview.add)
+        events = writer.slices - before
+        if thinned := overview.kept.as_json(sweep.start_ns):
+            timeline.add_thinning(thinned)
+            print(f"note: {thinning_note(thinned)}", file=sys.stderr)
     for warning in overview.warnings():
         print(f"warning: {printable(warning)}", file=sys.stderr)
     print(
-        f"{printable(str(args.output))}: {writer.slices - before:,} events of {rank_list(ranks)} from "
+        f"{printable(str(args.output))}: {events:,} events of {rank_list(ranks)} from "
         f"{span_ns[0] / 1e6:,.3f} to {span_ns[1] / 1e6:,.3f} ms, with {marked} finding{'s' * (marked != 1)} marked. "
         "Open it at https://ui.perfetto.dev."
     )

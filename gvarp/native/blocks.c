@@ -72,6 +72,7 @@ static void append_operations(struct block *block, int64_t first_call, struct so
                 transfers.tag[row] = tag[i];
                 transfers.bytes[row] = bytes[i];
                 transfers.id[row] = first_id + i;
+                transfers.ordinal[row] = OPERATIONS(payload, ordinal)[i];
                 if (arguments)
                     arguments[call] += argument_of(source.comm_shape[comm[i]], bytes[i]);
                 back[i] = row++;
@@ -94,7 +95,6 @@ static void append_operations(struct block *block, int64_t first_call, struct so
     for (int64_t i = transfers.rows; i < row; i++)
         transfers.rank[i] = source.rank;
     memset(transfers.key + transfers.rows, UNMATCHED, 8 * (row - transfers.rows));
-    memset(transfers.ordinal + transfers.rows, 0, 8 * (row - transfers.rows));
     block->transfers->rows = row;
 }
 

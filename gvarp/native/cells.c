@@ -12,7 +12,7 @@ static inline int64_t amount_of(const struct work *work, int64_t row, const stru
 }
 
 /* The values of `durations` are a count, a key, a mode and a bin. Returns false if it has no room. */
-static inline bool count_duration(struct keyed *durations, int64_t key, int64_t mode, float time_ns)
+static inline bool count_duration(struct keyed *durations, int64_t key, int64_t mode, float time_ns, int64_t count)
 {
     int32_t bin;
     memcpy(&bin, &time_ns, sizeof bin);
@@ -21,8 +21,9 @@ static inline bool count_duration(struct keyed *durations, int64_t key, int64_t 
     if (row < 0)
         return false;
     int64_t *values = durations->values + 4 * row;
-    if (!values[0]++)
+    if (!values[0])
         values[1] = key, values[2] = mode, values[3] = bin;
+    values[0] += count;
     return true;
 }
 
@@ -36,11 +37,12 @@ static inline void add_cell(struct cell *sum, struct cell part)
 
 /* What a segment has done after this much of its time. Bins get differences of it, so two bins add up to what one of
  * twice the width gets. */
-static inline struct cell share_of(struct cell whole, int64_t time_ns)
+static inline struct cell share_of(struct cell whole, int64_t span_ns, int64_t time_ns)
 {
-    if (time_ns <= 0 || time_ns >= whole.time_ns)
+    if (time_ns <= 0 || time_ns >= span_ns)
         return time_ns <= 0 ? (struct cell){0} : whole;
-    double share = (double)time_ns / whole.time_ns;
+    double share = (double)time_ns / span_ns;
+    time_ns = whole.time_ns == span_ns ? time_ns : (int64_t)(whole.time_ns * share);
     return (struct cell){0, whole.count * share + 0.5, whole.amount * share + 0.5, time_ns, whole.off_ns * share};
 }
 
@@ -57,11 +59,11 @@ static inline void add_to_place(struct cell_sums *sums, struct cell part)
 }
 
 /* `start_ns` counts from the axis's start, and the segment's place is that of its first bin. */
-static void spread(struct cell_sums *sums, const struct axis *axis, struct cell whole, int64_t start_ns)
+static void spread(struct cell_sums *sums, const struct axis *axis, struct cell whole, int64_t start_ns, int64_t span_ns)
 {
-    struct cell before = share_of(whole, -start_ns);
+    struct cell before = share_of(whole, span_ns, -start_ns);
     for (int64_t place = whole.place; before.time_ns < whole.time_ns && (place & BIN_MASK) < axis->bins; place++) {
-        struct cell so_far = share_of(whole, ((place & BIN_MASK) + 1) * axis->width_ns - start_ns);
+        struct cell so_far = share_of(whole, span_ns, ((place & BIN_MASK) + 1) * axis->width_ns - start_ns);
         add_to_place(sums, (struct cell){place, so_far.count - before.count, so_far.amount - before.amount,
                                          so_far.time_ns - before.time_ns, so_far.off_ns - before.off_ns});
         before = so_far;
@@ -91,19 +93,21 @@ int64_t gv_sum_cells(struct keyed *table, const struct work *given, const int32_
             edge_ns = (bin + 1) * axis.width_ns;
         }
         struct series *own = &all[series[i]];
-        if (sums->count > most_cells || (durations && !count_duration(durations, own->key, modes[i], time_ns)))
+        const int64_t passes = work.passes ? work.passes[i] : 1, busy_ns = work.passes ? most(work.busy_ns[i], 1) : time_ns;
+        const float each_ns = work.passes ? (float)busy_ns / passes : time_ns;
+        if (sums->count > most_cells || (durations && !count_duration(durations, own->key, modes[i], each_ns, passes)))
             break;
         if (durations)
-            own->span_ns[modes[i]] += work.end_ns[i] - most(work.start_ns[i], axis.start_ns);
-        int64_t off_ns = work.off_ns ? least(most(work.off_ns[i], 0), time_ns) : 0;
+            own->span_ns[modes[i]] += work.passes ? busy_ns : work.end_ns[i] - most(work.start_ns[i], axis.start_ns);
+        int64_t off_ns = work.off_ns ? least(most(work.off_ns[i], 0), busy_ns) : 0;
         if (durations && off_ns && work.preempted_ns)
             own->preempted_ns += least(work.preempted_ns[i] + (work.delay_ns ? work.delay_ns[i] : 0), off_ns);
         int64_t place = ((int64_t)series[i] * GV_MODES + modes[i]) << 32 | bin;
-        const struct cell whole = {place, GV_WHOLE, amount_of(&work, i, own), time_ns, off_ns};
+        const struct cell whole = {place, GV_WHOLE * passes, amount_of(&work, i, own) * passes, busy_ns, off_ns};
         if (in_bin)
             add_to_place(sums, whole);
         else
-            spread(sums, &axis, whole, start_ns);
+            spread(sums, &axis, whole, start_ns, time_ns);
     }
     for (const struct cell *cell = sums->cells; durations && cell < sums->cells + sums->count; cell++) {
         struct series *own = &all[(cell->place >> 32) / GV_MODES];

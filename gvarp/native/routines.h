@@ -277,6 +277,7 @@ struct work {
     double *amount;                            /* 1 */
     int64_t *delay_ns, *preempted_ns, *off_ns; /* 0 */
     _Bool *unscored;                           /* false */
+    int64_t *passes, *busy_ns;                 /* 1, and all of its time; else the row is a sum, and `amount` its mean */
 };
 
 struct completions {

@@ -36,11 +36,13 @@ int64_t gv_give_keys(struct keyed *channels, struct transfers *given, const int6
         int64_t row = order ? order[i] : i, rank = transfers.rank[row];
         uint64_t channel =
             channel_of(transfers.role[row], transfers.comm[row], rank, transfers.peer[row], transfers.tag[row], ranks);
-        if (transfers.key[row] != UNMATCHED || channel == UNMATCHED)
+        if (transfers.key[row] != UNMATCHED || channel == UNMATCHED || transfers.ordinal[row] < 0)
             continue;
         int64_t end = row_of_key(channels, channel + rank * GV_END_STEP);
         if (end < 0)
             return i;
+        if (transfers.ordinal[row]) /* a window tells it, counted from 1 */
+            channels->values[end] = transfers.ordinal[row] - 1;
         if (channels->values[end] != GV_UNCOUNTED) {
             transfers.ordinal[row] = channels->values[end]++;
             transfers.key[row] = channel + 4 * transfers.ordinal[row];

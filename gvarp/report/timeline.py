@@ -1,5 +1,6 @@
 """Lays a run out as a timeline: per rank its findings, each thread's regions and calls, and each GPU stream."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import numpy as np
 
 from ..analysis.base.tables import integer_sums, length
 from ..analysis.read.blocks import DEVICE_THREAD, Block
+from ..analysis.read.job import NO_NODE
 from ..analysis.read.names import Names
 from ..analysis.segments.category import Category
 from ..analysis.segments.sweep import Sweep, Tile
@@ -42,6 +44,17 @@ class Timeline:
         self._run_track = writer.track(f"run {self._job.run.id}")
         self._lanes: dict[tuple[int, str], list[list[int]]] = defaultdict(list)  # each a track and its last end
         self._regions: dict[tuple[int, int], list[_Region]] = defaultdict(list)
+        self._last_region_ns: dict[tuple[int, int], int] = {}  # when a thread last began or ended one
+
+    def add_thinning(self, thinned: Mapping[str, Any]) -> None:
+        """Marks the stretches between the windows, on a track of the run's. `thinned` is as in the summary."""
+        track = self._writer.track("thinned", self._run_track, -1)
+        edges_s = [thinned["from_s"], *(time_s for window in thinned["windows_s"] for time_s in window), math.inf]
+        for start_s, end_s in zip(edges_s[::2], edges_s[1::2], strict=True):
+            start_ns, end_ns = round(max(start_s * 1e9, self._first_ns)), round(min(end_s * 1e9, self._last_ns))
+            if start_ns < end_ns:
+                self._writer.begin(track, start_ns, "sums only: no single events")
+                self._writer.end(track, end_ns)
 
     def add_findings(self, findings: Sequence[Mapping[str, Any]]) -> int:
         """Cut to the span. Returns how many touch it on the chosen ranks."""
@@ -61,13 +74,16 @@ class Timeline:
         groups = set(self._job.group_of[self._wanted].tolist())
         for tile in self._sweep.tiles(groups=groups):
             on_tile(tile)
-            block = tile.block
-            on_call = self._call_columns(block, tile.transfers, tile.segments[Category.COMM])
-            self._add_regions(block)
-            self._add_calls(block, on_call)
-            self._add_device(block, on_call)
+            for part in tile.with_window():
+                block = part.block
+                on_call = self._call_columns(block, part.transfers, part.segments[Category.COMM])
+                self._add_regions(block, in_window=part is not tile)
+                self._add_calls(block, on_call)
+                self._add_device(block, on_call)
         self._add_pending()
         for (rank, thread), regions in self._regions.items():
+            if self._job.processes[rank].properties.thinned_ns:
+                self._drop_regions(rank, thread)
             # Without an end, Perfetto draws them as unfinished.
             self._begin_regions(rank, thread, [region for region in regions if region.start_ns <= self._last_ns])
 
@@ -132,13 +148,19 @@ class Timeline:
         known = self._job.processes[rank].devices.get(number)
         return f"GPU {known.pci or known.name or number}" if known else "GPU"
 
-    def _add_regions(self, block: Block) -> None:
+    def _add_regions(self, block: Block, in_window: bool) -> None:
         calls, nodes = block.calls, self._job.nodes
-        rows = np.flatnonzero((nodes.kind[calls["node"]] == Kind.REGION) & self._wanted[calls["rank"]])
-        columns = [calls["rank"], calls["thread"], calls["node"]]
+        follows_gap = (calls["previous"] == NO_NODE) & (calls["thread"] != DEVICE_THREAD) & in_window
+        rows = np.flatnonzero(((nodes.kind[calls["node"]] == Kind.REGION) | follows_gap) & self._wanted[calls["rank"]])
+        columns = [calls["rank"], calls["thread"], calls["node"], follows_gap]
         columns += [self._since_start(calls["enter_ns"]), self._since_start(calls["exit_ns"])]
-        for rank, thread, index, enter_ns, exit_ns in _rows(columns, rows):
+        for rank, thread, index, begins_window, enter_ns, exit_ns in _rows(columns, rows):
             node, regions = nodes.all[index], self._regions[rank, thread]
+            if begins_window:
+                self._drop_regions(rank, thread)
+            if node.kind != Kind.REGION:
+                continue
+            self._last_region_ns[rank, thread] = exit_ns
             if node.name == "region_begin":
                 regions.append(_Region(node.detail, enter_ns))
                 continue
@@ -149,6 +171,13 @@ class Timeline:
                     self._begin_regions(rank, thread, regions)
                     self._writer.end(self._region_track(rank, thread), exit_ns)
                 regions.pop()
+
+    def _drop_regions(self, rank: int, thread: int) -> None:
+        """In a thinned trace, nobody knows when the regions ended that were open where the single events stop."""
+        regions = self._regions[rank, thread]
+        while regions:
+            if regions.pop().written:
+                self._writer.end(self._region_track(rank, thread), self._last_region_ns[rank, thread])
 
     def _begin_regions(self, rank: int, thread: int, regions: list[_Region]) -> None:
         """Only its end tells whether a region touches the span; then so do those around it."""

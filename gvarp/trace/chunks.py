@@ -83,7 +83,7 @@ def read_payload(descriptor: int, chunk: Chunk) -> bytes:
 
 
 class ChunkIndex:
-    """The host, device and evidence chunks of a file, in the file's order. Only the last page is held in memory."""
+    """The chunks of a file that hold tables, in the file's order. Only the last page is held in memory."""
 
     def __init__(self) -> None:
         self._offsets, self._ends = array("q"), array("q")  # by closed page, as are the times
@@ -120,7 +120,7 @@ class ChunkIndex:
         # A running job may have removed a part of --keep-last since.
         with suppress(FileNotFoundError) if start else nullcontext(), open(path_of_page, "rb", buffering=0) as file:
             while len(chunks := walk(file.fileno(), offset, self._ends[number] - start, 2 * PAGE_CHUNKS)):
-                parts.append(chunks[(chunks[:, KIND] >= ChunkKind.HOST) & (chunks[:, KIND] <= ChunkKind.EVIDENCE)])
+                parts.append(chunks[(chunks[:, KIND] >= ChunkKind.HOST) & (chunks[:, KIND] <= max(ChunkKind))])
                 offset = int(chunks[-1, OFFSET] + chunks[-1, PAYLOAD_BYTES])
         page = np.concatenate(parts)
         page[:, OFFSET] += start

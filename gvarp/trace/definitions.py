@@ -108,6 +108,8 @@ class Properties:
     options: dict[str, Any] = field(default_factory=dict)
     mpi: str = ""
     keep_last_bytes: int = 0
+    thinned_ns: int = 0  # from when it has sums and windows in place of every event; or 0
+    rested_ns: int = 0  # from when its GPU's operations, and their launches, are known only in windows; or 0
     gpu_source: str = ""  # which of AMD's two interfaces reported the GPU's work
     python: str = ""  # the interpreter's version, where its pauses were watched
     started_by: str = ""  # "MPI_Comm_spawn", in a process that another job spawned

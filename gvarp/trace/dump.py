@@ -15,15 +15,16 @@ def tables(process: Process) -> dict[str, pd.DataFrame]:
 
     Beyond the format's columns, host tables have `thread`; calls have `enter_ns`, `exit_ns`, `name` and `kind`;
     operations, samples and counters have `call`, a row of `calls`; operations have `number` and their call's `name`;
-    device rows have `name` and `kind`; intruders have their task's `pid`, `name` and `own`; activities, thread
+    device rows, passes and totals have `name` and `kind`; intruders have their task's `pid`, `name` and `own`; activities, thread
     samples and ports have their label's `text`.
+    The host and device tables of a thinned process include its windows.
     """
     parts: dict[Table, list[pd.DataFrame]] = {table: [] for table in Table}
     first_call = 0
     with open(process.path, "rb") as file:
-        for chunk in (*process.chunks, *process.evidence_chunks):
+        for chunk in [*process.newest_chunks(*ChunkKind)][::-1]:
             events = {t: pd.DataFrame(columns) for t, columns in read_events(file.fileno(), process, chunk).items()}
-            if chunk.kind == ChunkKind.HOST:
+            if chunk.kind in (ChunkKind.HOST, ChunkKind.HOST_WINDOW):
                 operations = events[Table.OPERATIONS]
                 operations["call"] = first_call + np.repeat(np.arange(chunk.rows), events[Table.CALLS]["operations"])
                 operations["number"] = chunk.first_operation + np.arange(len(operations))
@@ -40,7 +41,7 @@ def tables(process: Process) -> dict[str, pd.DataFrame]:
     }
     calls = result["calls"]
     calls["enter_ns"] = calls["exit_ns"] - calls["duration_ns"]
-    for frame in (calls, result["device"]):
+    for frame in (calls, result["device"], result["passes"], result["totals"]):
         frame["name"] = frame["node"].map({i: node.name for i, node in process.nodes.items()})
         frame["kind"] = frame["node"].map({i: int(node.kind) for i, node in process.nodes.items()})
     result["operations"]["name"] = calls["name"].to_numpy()[result["operations"]["call"].to_numpy()]

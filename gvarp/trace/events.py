@@ -8,10 +8,11 @@ from ..native import ffi, lib
 from .chunks import Chunk, read_payload
 from .columns import Columns, Damaged, Ints, Payload, raise_damage
 from .files import Process
-from .format import MAX_RANKS, Activity, ChunkKind, Encoding, Role, StreamState, Table, Whose
+from .format import MAX_RANKS, Activity, ChunkKind, Encoding, Role, StreamState, Table, Total, Whose
 
 HOST_TABLES = (Table.CALLS, Table.OPERATIONS, Table.SAMPLES, Table.COUNTERS)
 DEVICE_TABLES = (Table.DEVICE, Table.DEVICE_SAMPLES)
+SUM_TABLES = (Table.SLICES, Table.PASSES, Table.TOTALS)
 EVIDENCE_TABLES = (
     Table.THREAD_SAMPLES,
     Table.PROCESS_SAMPLES,
@@ -40,7 +41,7 @@ class Bounds(NamedTuple):
 def read_events(descriptor: int, process: Process, chunk: Chunk) -> dict[Table, Columns]:
     """All the tables of the chunk's kind. Calls gain `exit_ns`. Raises Damaged."""
     payload = open_payload(descriptor, chunk)
-    if chunk.kind != ChunkKind.HOST:
+    if chunk.kind not in (ChunkKind.HOST, ChunkKind.HOST_WINDOW):
         return _decode_others(payload, process, chunk)
     decode_host(payload, process, chunk)
     tables = {table: payload.table(table) for table in HOST_TABLES}
@@ -64,7 +65,7 @@ def decode_host(payload: Payload, process: Process, chunk: Chunk) -> Any:
 
 
 def _decode_others(payload: Payload, process: Process, chunk: Chunk) -> dict[Table, Columns]:
-    kinds = EVIDENCE_TABLES if chunk.kind == ChunkKind.EVIDENCE else DEVICE_TABLES
+    kinds = {ChunkKind.EVIDENCE.value: EVIDENCE_TABLES, ChunkKind.SUMS.value: SUM_TABLES}.get(chunk.kind, DEVICE_TABLES)
     if sum(payload.rows[table] for table in kinds if table != Table.DEVICE_SAMPLES) != chunk.rows:
         raise Damaged("a chunk's tables contradict each other")
     payload.decode()
@@ -75,8 +76,9 @@ def _decode_others(payload: Payload, process: Process, chunk: Chunk) -> dict[Tab
 
 
 def check_tables(tables: dict[Table, Columns], bounds: Bounds) -> None:
-    """For the tables of a device or an evidence chunk, or of several. Raises Damaged."""
-    (_check_device if Table.DEVICE in tables else _check_evidence)(tables, bounds)
+    """For the tables of a device, evidence or sums chunk, or of several. Raises Damaged."""
+    check = _check_device if Table.DEVICE in tables else _check_sums if Table.SLICES in tables else _check_evidence
+    check(tables, bounds)
 
 
 def _require_within(values: Ints, low: int, high: int, what: str) -> None:
@@ -121,6 +123,26 @@ def _check_evidence(tables: dict[Table, Columns], bounds: Bounds) -> None:
             _require_within(edge_ns, *times, "time")
     activities = tables[Table.ACTIVITIES]
     _require_within(activities["duration_ns"] - activities["busy_ns"], *spans, "`busy_ns`")
+
+
+def _check_sums(tables: dict[Table, Columns], bounds: Bounds) -> None:
+    times, nodes = (bounds.begin_ns, bounds.end_ns), (0, bounds.usable_nodes)
+    ranges = {
+        "time_ns": times,
+        **dict.fromkeys(("thread", "cpu"), (-1, _MAX_ID)),
+        **dict.fromkeys(("node", "previous", "source"), nodes),
+        "comm": (0, bounds.usable_comms),
+        "kind": (min(Total), max(Total)),
+    }
+    for columns in tables.values():
+        for name, values in columns.items():
+            _require_within(values, *ranges.get(name, (0, _MAX_SPAN_NS)), f"`{name}`")
+        _require_within(span_edges(columns)[0], *times, "time")
+    slices, passes = tables[Table.SLICES], tables[Table.PASSES]
+    in_calls_ns = sum(slices[name] for name in ("comm_ns", "device_wait_ns", "io_ns", "setup_ns", "lost_ns"))
+    for rest_ns in (slices["span_ns"] - in_calls_ns, passes["span_ns"] - passes["last_ns"] - passes["gap_ns"]):
+        _require_within(rest_ns, 0, _MAX_SPAN_NS, "sum of times")
+    _require_within(passes["count"], 1, 1 << 40, "`count`")
 
 
 def span_edges(evidence: Columns) -> tuple[Ints, Ints]:

@@ -66,6 +66,16 @@ class StepNumber(NamedTuple):
     last: int
 
 
+class OpenRequest(NamedTuple):
+    """One that a thinned process had posted a while ago."""
+
+    node: int
+    comm: int
+    role: int
+    peer: int
+    ordinal: int  # from 1, or -1
+
+
 class Status(NamedTuple):
     state: str = "running"
     time_ns: int = 0
@@ -80,6 +90,8 @@ class Status(NamedTuple):
     memory_limit_bytes: int = 0  # of its cgroup or its host
     oom_kill_ns: int = 0  # when it last saw that the out-of-memory killer had struck on its host
     step_numbers: tuple[StepNumber, ...] = ()
+    open: tuple[OpenRequest, ...] = ()  # of a thinned process that stalls
+    unconfirmed: tuple[Unfinished, ...] = ()  # the newest operations of a GPU whose tracing rests; they may have finished
 
 
 @dataclass
@@ -218,7 +230,7 @@ def _check_properties(process: Process) -> None:
     given = process.properties
     if given.rank < -1 or given.size < 0 or 0 < given.size <= given.rank:
         raise Unreadable(f"{process.path} is damaged: it claims to be rank {given.rank} of {given.size}")
-    if any(time_ns + given.unix_offset_ns not in UNIX_NS for time_ns in (given.start_ns, process.end_ns)):
+    if any(time_ns + given.unix_offset_ns not in UNIX_NS for time_ns in (given.start_ns, given.thinned_ns, given.rested_ns, process.end_ns)):
         raise Unreadable(f"{process.path} is damaged: its clock is impossible")
 
 
@@ -250,9 +262,9 @@ def _parse_step_numbers(record: dict[str, Any]) -> tuple[StepNumber, ...]:
     return tuple(StepNumber(checked(name, str), *(checked(value, int) for value in rest)) for name, *rest in rows)
 
 
-def _parse_unfinished(record: dict[str, Any], process: Process) -> tuple[Unfinished, ...]:
-    rows = [checked(row, dict) for row in checked(record.get("unfinished", []), list)]
-    found = tuple(Unfinished(*(checked(row.get(key, 0), int) for key in Unfinished._fields)) for row in rows)
+def _parse_unfinished(record: dict[str, Any], process: Process, key: str = "unfinished") -> tuple[Unfinished, ...]:
+    rows = [checked(row, dict) for row in checked(record.get(key, []), list)]
+    found = tuple(Unfinished(*(checked(row.get(name, 0), int) for name in Unfinished._fields)) for row in rows)
     offset_ns = process.properties.unix_offset_ns
     if any(row.node not in process.nodes or row.enter_ns + offset_ns not in UNIX_NS for row in found):
         raise Damaged("a status is impossible")
@@ -264,6 +276,13 @@ def _parse_issued(record: dict[str, Any], process: Process) -> tuple[tuple[int, 
     if any(len(pair) != 2 for pair in pairs):
         raise Damaged("a status is impossible")
     return tuple((comm, checked(count, int)) for comm, count in pairs if checked(comm, int) in process.comms)
+
+
+def _parse_open(record: dict[str, Any], process: Process) -> tuple[OpenRequest, ...]:
+    rows = [[checked(value, int) for value in checked(row, list)] for row in checked(record.get("open", []), list)]
+    if any(len(row) != len(OpenRequest._fields) or row[0] not in process.nodes for row in rows):
+        raise Damaged("a status is impossible")
+    return tuple(OpenRequest(*row) for row in rows)
 
 
 def _parse_status(payload: bytes, time_ns: int, process: Process) -> Status:
@@ -278,6 +297,8 @@ def _parse_status(payload: bytes, time_ns: int, process: Process) -> Status:
     in_file = checked(record.get("in_file", False), bool)
     why = checked(record.get("why", "size"), str)
     status = Status(state, time_ns, tuple(pending), lost, python_stack_of(record), *queues, still_running, in_file, why)
+    unconfirmed = _parse_unfinished(record, process, "unconfirmed")
+    status = status._replace(open=_parse_open(record, process), unconfirmed=unconfirmed)
     limit_bytes, kill_ns = (checked(record.get(key, 0), int) for key in ("memory_limit_bytes", "oom_kill_ns"))
     return status._replace(
         memory_limit_bytes=limit_bytes, oom_kill_ns=kill_ns, step_numbers=_parse_step_numbers(record)

@@ -27,7 +27,9 @@ UNIX_NS = range(-(1 << 55), MAX_TIME_NS)
 
 # Plain numbers, which compare several times faster than an enum's members.
 _DEFINITIONS, _STATUS = ChunkKind.DEFINITIONS.value, ChunkKind.STATUS.value
-_HOST, _EVIDENCE = ChunkKind.HOST.value, ChunkKind.EVIDENCE.value
+_HOST, _LAST_KIND = ChunkKind.HOST.value, max(ChunkKind).value
+# The other chunks account for every call once.
+_UNCOUNTED = {kind.value for kind in (ChunkKind.EVIDENCE, ChunkKind.HOST_WINDOW, ChunkKind.DEVICE_WINDOW)}
 
 CUT = "the last chunk is cut"
 
@@ -100,7 +102,7 @@ def _read_chunks(stretch: _Stretch, process: Process, statuses: deque[list[int]]
                 if row[KIND] == _DEFINITIONS:
                     _read_definitions(stretch, Chunk(*row), process)
                     described |= not process.damage
-                elif row[KIND] <= _EVIDENCE and row[KIND]:
+                elif row[KIND] <= _LAST_KIND and row[KIND]:
                     _check_place(row, process)
                     if row[KIND] == _STATUS:
                         statuses.append(row)
@@ -121,7 +123,7 @@ def _check_place(row: list[int], process: Process) -> None:
         raise Damaged("a chunk has an impossible time")
     if kind == _STATUS:
         return
-    if kind == _EVIDENCE or not rows:
+    if kind in _UNCOUNTED or not rows:
         extent.evidence_ns = max(extent.evidence_ns, end_ns)
         return
     if kind == _HOST:

@@ -246,3 +246,16 @@ def test_without_a_gpu_there_is_one_warning_and_a_host_trace(jsirun, tmp_path, i
     done = run(jsirun, "--accl", sys.executable, "-c", script, cwd=tmp_path, env=env)
     assert done.stderr.count("\n") == 1 and cause in done.stderr
     assert list(tables(only_process(tmp_path / "measurement"))["calls"]["name"]) == ["region_begin", "region_end"]
+
+
+@newest_only
+def test_dense_launches_are_traced_only_in_windows_once_thinned(play, tmp_path):
+    trace = play("dense", "--thin-after", "0")
+    steps, traced = map(int, trace.done.stdout.split())
+    rested_ns, passes = trace.process.properties.rested_ns, trace.passes
+    assert rested_ns and traced < 20 * steps and not trace.process.status.lost_device_records
+    assert passes.query("name == 'cuStreamSynchronize'")["count"].sum() == steps
+    assert passes.query("name != 'cuStreamSynchronize'")["time_ns"].max() < rested_ns + 10**7
+    assert (trace.device["start_ns"] > rested_ns + 10**8).sum() > 20
+    summary = open_trace(tmp_path / "measurement").analyze().summary
+    assert summary["thinned"]["gpu_rests_from_s"] > 0 and summary["coverage"]["accl_calc"] is not None

@@ -20,6 +20,7 @@ CUresult standin_result;
 CUcontext standin_context = (CUcontext)8;
 void (*standin_inside)(void);
 size_t standin_dropped;
+_Atomic size_t standin_callbacks;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static CUpti_CallbackFunc callback;
@@ -42,6 +43,7 @@ uint32_t standin_call(CUpti_CallbackId id, const void *parameters, const char *k
     CUpti_CallbackData data = {.callbackSite = CUPTI_API_ENTER, .functionName = names[id], .functionParams = parameters,
                                .symbolName = kernel, .correlationData = &own, .correlationId = ++correlation, .context = standin_context};
     if (callback && callback_on[id]) callback(NULL, CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
+    standin_callbacks += callback_on[id];
     void (*inside)(void) = standin_inside;
     if (inside) standin_inside = NULL, inside();
     data.callbackSite = CUPTI_API_EXIT;

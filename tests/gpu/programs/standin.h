@@ -16,6 +16,7 @@ extern CUresult standin_result;       /* of the next calls */
 extern CUcontext standin_context;     /* likewise */
 extern void (*standin_inside)(void);  /* runs once, inside the next call */
 extern size_t standin_dropped;
+extern _Atomic size_t standin_callbacks; /* calls that were reported */
 
 /* Returns the call's correlation id. */
 uint32_t standin_call(CUpti_CallbackId id, const void *parameters, const char *kernel);
