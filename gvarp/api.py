@@ -35,7 +35,10 @@ def _rows(tile: Tile, category: Category, wanted: np.ndarray, in_window: bool) -
     columns = take(table, slice(None), _OWN_COLUMNS)
     columns |= {name: table.get(name, np.full(length(table), default)) for name, default in _OPTIONAL_COLUMNS.items()}
     columns["wait_ns"] = np.maximum(table.get("ready_ns", table["start_ns"]) - table["start_ns"], 0)
-    return columns | {"category": np.full(length(table), category.value), "in_window": np.full(length(table), in_window)}
+    return columns | {
+        "category": np.full(length(table), category.value),
+        "in_window": np.full(length(table), in_window),
+    }
 
 
 class Trace:

@@ -95,9 +95,16 @@ class Tracker:
         processes = self._job.processes
         keys = {p.comms[call.comm].key for p in processes.values() for call in p.status.pending if call.comm in p.comms}
         keys.update(comm for requests in self._open.values() for comm in requests["comm"].tolist())
-        keys.update(p.comms[request.comm].key for p in processes.values() for request in p.status.open if request.comm in p.comms)
+        keys.update(
+            p.comms[request.comm].key
+            for p in processes.values()
+            for request in p.status.open
+            if request.comm in p.comms
+        )
         counts = self.counts(keys)
-        self._open |= {rank: open_requests(rank, p, self._job, counts) for rank, p in processes.items() if p.status.open}
+        self._open |= {
+            rank: open_requests(rank, p, self._job, counts) for rank, p in processes.items() if p.status.open
+        }
         return [self._position(rank, process, rank not in with_holes, counts) for rank, process in processes.items()]
 
     def _position(self, rank: int, process: Process, countable: bool, counts: dict[tuple[int, int], int]) -> Position:

@@ -38,7 +38,9 @@ def observe_sums(progresses: Progresses, block: Block, kinds: np.ndarray) -> Non
     slices = block.slices
     for rank in np.unique(slices["rank"]).tolist():
         if (progress := progresses[rank]).loop_ns is not None:
-            rows = np.flatnonzero((slices["rank"] == rank) & (slices["time_ns"] - slices["span_ns"] >= progress.loop_ns))
+            rows = np.flatnonzero(
+                (slices["rank"] == rank) & (slices["time_ns"] - slices["span_ns"] >= progress.loop_ns)
+            )
             progress.usual_ns = int(slices["pause_ns"][rows].max(initial=progress.usual_ns))
             rows = rows[slices["span_ns"][rows] >= NOTABLE_PAUSE_NS]
             progress.slept_ns = int(slices["asleep_ns"][rows].max(initial=progress.slept_ns))
@@ -53,7 +55,9 @@ def collectives_in(totals: Columns) -> dict[tuple[int, int], int]:
     """By rank and communicator key, how many were begun since the process started."""
     rows = take(totals, totals["kind"] == Total.COLLECTIVES.value, ("rank", "comm", "count"))
     rows = take(rows, np.argsort(rows["count"], kind="stable"))
-    return dict(zip(zip(rows["rank"].tolist(), rows["comm"].tolist(), strict=True), rows["count"].tolist(), strict=True))
+    return dict(
+        zip(zip(rows["rank"].tolist(), rows["comm"].tolist(), strict=True), rows["count"].tolist(), strict=True)
+    )
 
 
 def open_requests(rank: int, process: Process, job: Job, counts: Counts) -> Columns:
@@ -80,7 +84,7 @@ def least_issued(processes: Mapping[int, Process]) -> dict[int, int]:
 def confirmed(process: Process, least: Mapping[int, int], waits_for_gpu: bool) -> tuple[Unfinished, ...]:
     """Of the last operations of a GPU whose tracing rests, those that cannot have finished, oldest first.
 
-    A collective cannot while a member has not issued it. Failing that, a host that is stuck waiting for its GPU is taken
+    A collective cannot while a member has not issued it. Failing that, a host that is stuck on its GPU is taken
     to wait for its newest operation.
     """
     listed = sorted(process.status.unconfirmed, key=lambda operation: operation.enter_ns)

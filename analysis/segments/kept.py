@@ -30,7 +30,11 @@ class KeptSpans:
         sweep, lifetimes = self._sweep, self._sweep.lifetimes
         if lifetimes.thinned_ns >= sweep.end_ns:
             return None
-        own = [p.properties.rested_ns + p.properties.unix_offset_ns for p in sweep.job.processes.values() if p.properties.rested_ns]
+        own = [
+            p.properties.rested_ns + p.properties.unix_offset_ns
+            for p in sweep.job.processes.values()
+            if p.properties.rested_ns
+        ]
         shares = sweep.team.share((_joined(np.concatenate(self._parts)), own))
         windows = _joined(np.concatenate([spans for spans, _ in shares]))
         rested_ns = [time_ns for _, times_ns in shares for time_ns in times_ns]

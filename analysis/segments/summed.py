@@ -13,7 +13,9 @@ from ..read.job import NO_NODE, Job
 from .category import Category, Segments
 from .workloads import FIELDS
 
-SUMMED = -1  # the `size` of such work, or less where it has an amount. Its means must not be compared with single times.
+SUMMED = (
+    -1
+)  # the `size` of such work, or less where it has an amount. Its means must not be compared with single times.
 
 
 def summed_work(block: Block, job: Job, metrics: Sequence[str]) -> Segments:
