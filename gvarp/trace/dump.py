@@ -15,9 +15,8 @@ def tables(process: Process) -> dict[str, pd.DataFrame]:
 
     Beyond the format's columns, host tables have `thread`; calls have `enter_ns`, `exit_ns`, `name` and `kind`;
     operations, samples and counters have `call`, a row of `calls`; operations have `number` and their call's `name`;
-    device rows, passes and totals have `name` and `kind`; intruders have their task's `pid`, `name` and `own`; activities, thread
-    samples and ports have their label's `text`.
-    The host and device tables of a thinned process include its windows.
+    device rows and passes have `name` and `kind`; intruders have their task's `pid`, `name` and `own`; activities,
+    thread samples and ports have their label's `text`. The host and device tables include a thinned trace's windows.
     """
     parts: dict[Table, list[pd.DataFrame]] = {table: [] for table in Table}
     first_call = 0
@@ -41,7 +40,7 @@ def tables(process: Process) -> dict[str, pd.DataFrame]:
     }
     calls = result["calls"]
     calls["enter_ns"] = calls["exit_ns"] - calls["duration_ns"]
-    for frame in (calls, result["device"], result["passes"], result["totals"]):
+    for frame in (calls, result["device"], result["passes"]):
         frame["name"] = frame["node"].map({i: node.name for i, node in process.nodes.items()})
         frame["kind"] = frame["node"].map({i: int(node.kind) for i, node in process.nodes.items()})
     result["operations"]["name"] = calls["name"].to_numpy()[result["operations"]["call"].to_numpy()]
