@@ -91,7 +91,9 @@ class Status(NamedTuple):
     oom_kill_ns: int = 0  # when it last saw that the out-of-memory killer had struck on its host
     step_numbers: tuple[StepNumber, ...] = ()
     open: tuple[OpenRequest, ...] = ()  # of a thinned process that stalls
-    unconfirmed: tuple[Unfinished, ...] = ()  # the newest operations of a GPU whose tracing rests; they may have finished
+    unconfirmed: tuple[
+        Unfinished, ...
+    ] = ()  # the newest operations of a GPU whose tracing rests; they may have finished
 
 
 @dataclass
@@ -230,7 +232,10 @@ def _check_properties(process: Process) -> None:
     given = process.properties
     if given.rank < -1 or given.size < 0 or 0 < given.size <= given.rank:
         raise Unreadable(f"{process.path} is damaged: it claims to be rank {given.rank} of {given.size}")
-    if any(time_ns + given.unix_offset_ns not in UNIX_NS for time_ns in (given.start_ns, given.thinned_ns, given.rested_ns, process.end_ns)):
+    if any(
+        time_ns + given.unix_offset_ns not in UNIX_NS
+        for time_ns in (given.start_ns, given.thinned_ns, given.rested_ns, process.end_ns)
+    ):
         raise Unreadable(f"{process.path} is damaged: its clock is impossible")
 
 
