@@ -8,6 +8,7 @@ import numpy as np
 from ...trace.columns import Columns
 from ..base.tables import length, sums
 from .clues import DIRECTIONS, Clues, Suspect
+from .collectives import late_members
 from .connections import connection_clues, sum_connections
 from .search import TIE, Choice, choose
 from .sentences import advise, describe
@@ -36,34 +37,35 @@ class LinkFault:
     matrix: dict[str, Any]  # hosts, and the slowdown by sender and receiver; None where it is not known
 
 
+@dataclass
 class Links:
-    """What `Traffic` has collected."""
+    """What `Traffic` has collected. The last four are sums by slot of time."""
 
-    def __init__(
-        self,
-        hosts: list[str],
-        calls: Columns,
-        links: Columns,
-        connections: Columns,
-        ports: Columns,
-        port_names: dict[int, str],
-    ) -> None:
-        names, self._host_index = np.unique(hosts, return_inverse=True)
+    hosts: list[str]  # by rank
+    links: Columns
+    port_names: dict[int, str]
+    calls: Columns
+    collectives: Columns
+    connections: Columns
+    ports: Columns
+
+    def __post_init__(self) -> None:
+        names, self._host_index = np.unique(self.hosts, return_inverse=True)
         self._names: list[str] = names.tolist()
-        self._calls, self._links, self._connections = calls, links, connections
-        self._ports, self._port_names = ports, port_names
 
     def blame(self, slow: Spans, usual: Spans) -> list[LinkFault]:
         """The largest first. Without usual spans, hosts are held against their peers.
 
         The list is empty if transfers between hosts were not slow, whatever the counters say.
         """
-        if not length(self._calls) or not len(slow):
+        if not length(self.calls) or not len(slow):
             return []
-        timing = time_patterns(self._calls, self._links, slow, usual)
-        connections = sum_connections(self._connections, slow, usual)
-        signs = find_signs(sum_ports(self._ports, self._port_names, slow, usual), connections, timing.has_usual)
+        timing = time_patterns(self.calls, self.links, slow, usual)
+        connections = sum_connections(self.connections, slow, usual)
+        signs = find_signs(sum_ports(self.ports, self.port_names, slow, usual), connections, timing.has_usual)
         clues = [timing.clues, *connection_clues(*connections, timing.has_usual)]
+        if timing.has_usual and not signs and not any(each.say for each in clues):
+            signs = late_members(self.collectives, slow, usual)
         found: list[tuple[Choice, float]] = []
         left, left_signs, excess_ns = clues, signs, timing.excess_ns
         while len(found) < _MOST_FAULTS:
@@ -93,7 +95,8 @@ class Links:
         if direction == "between":
             confidence = "medium" if len(hosts) == 2 or choice.fit >= _SURE_FIT else "low"
         else:
-            confidence = "high" if choice.fit >= _SURE_FIT and choice.lead >= _SURE_LEAD else "medium"
+            has_proof = any(each.say for each in clues) or any(sign.kind for sign in signs)
+            confidence = "high" if has_proof and choice.fit >= _SURE_FIT and choice.lead >= _SURE_LEAD else "medium"
         own_signs = [sign for sign in signs if sign.host in hosts] if suspect else []
         agreeing = [each for each in clues if each.say and each.score(suspect) >= _SURE_FIT / 2]
         kind, names = _kind(own_signs, agreeing), [self._names[host] for host in hosts]

@@ -10,11 +10,13 @@ from ...trace.columns import Columns, Ints
 from ...trace.format import Kind, Role
 from ..base.tables import any_row, combine, group, integer_sums, length, take
 from ..read.job import Job
+from ..read.round_trips import SCRAMBLE
 from ..segments.category import Category
 from ..segments.sweep import Tile
 
 LOCAL = 0  # the pattern of calls that stay within their host
 MEMBER = -1  # in place of a link's receiver: its sender is a member of a collective
+SIZES = 64  # a kind is a collective function, or 0 for messages, times this; plus the logarithm of the size
 LINK = ("pattern", "kind", "comm", "sender", "receiver", "awaited")  # the columns of a link
 
 _MOST_CALLS = 1 << 13  # of one tile and group. Of more, a sample stands for the rest.
@@ -22,40 +24,40 @@ _MOST_LINKS = 64  # of one call. One that has more says nothing about any of the
 _EAGER_BYTES = 8192  # a shorter message is sent without waiting for the receiver
 # A loop of polls goes through all its requests within this time. A failure before that means the message was not there.
 _SWEEP_NS = 200_000
-_SCRAMBLE = np.int64(-0x61C8864680B583EB)
 
 
-def _scrambled(values: Ints) -> Ints:
-    values = values * _SCRAMBLE
-    return (values ^ (values >> 29)) * _SCRAMBLE
+def scrambled(values: Ints) -> Ints:
+    """Hashes whose sum tells one set from another."""
+    values = values * SCRAMBLE
+    return (values ^ (values >> 29)) * SCRAMBLE
 
 
 def find_patterns(tile: Tile, job: Job) -> tuple[Columns, Columns]:
     """The calls, and the links of their patterns.
 
-    A call has its pattern, end_ns, the `count` that it stands for, `time_ns` (its transfers took at least that long)
-    and `slack_ns` (and at most that much longer). A link is `awaited` if the call cannot have ended before the data
-    had crossed it. On a sound network, patterns of one `kind` take about equally long.
+    A call has its pattern, host, end_ns, is_collective, the `count` that it stands for, `time_ns` (its transfers took
+    at least that long) and `slack_ns` (and at most that much longer). A link is `awaited` if the call cannot have
+    ended before the data had crossed it. On a sound network, patterns of one `kind` take about equally long.
     """
     comm = tile.segments[Category.COMM]
     rows = np.flatnonzero((comm["transfers"] > 0) & ~comm["unknown_wait"])
     stride = -(-len(rows) // _MOST_CALLS)
     if stride > 1:
-        rows = rows[(_scrambled(comm["end_ns"][rows]) >> 40) % stride == 0]
-    calls = take(comm, rows, ("call", "node", "ready_ns", "end_ns"))
+        rows = rows[(scrambled(comm["end_ns"][rows]) >> 40) % stride == 0]
+    calls = take(comm, rows, ("call", "rank", "node", "ready_ns", "end_ns"))
     links, count = _links_of(tile, calls["call"], job), len(rows)
 
     size = np.log2(integer_sums(links["row"], links["bytes"], count) + 256).astype(np.int64)
     is_collective = np.bincount(links["row"], links["receiver"] == MEMBER, count) > 0
-    kind = combine(size, job.nodes.key[calls["node"]] * is_collective)
+    kind = (job.nodes.key[calls["node"]] * is_collective) // SIZES * SIZES + size
     started_ns = np.zeros(count, np.int64)
     np.maximum.at(started_ns, links["row"], links["started_ns"])
 
     codes, distinct = group(combine(links["row"], links["key"]))
     links = take(links, any_row(codes, len(distinct)))
     remote = np.bincount(links["row"], minlength=count)
-    keys = integer_sums(links["row"], _scrambled(links["key"]), count) * (remote <= _MOST_LINKS)
-    pattern = np.where(remote > 0, (keys + _scrambled(kind)) | 1, LOCAL)
+    keys = integer_sums(links["row"], scrambled(links["key"]), count) * (remote <= _MOST_LINKS)
+    pattern = np.where(remote > 0, (keys + scrambled(kind)) | 1, LOCAL)
 
     started_ns = np.where(remote > 0, started_ns, calls["ready_ns"])
     time_ns = np.maximum(calls["end_ns"] - calls["ready_ns"], 0)
@@ -68,6 +70,7 @@ def find_patterns(tile: Tile, job: Job) -> tuple[Columns, Columns]:
     links["comm"] = links["key"] * (links["receiver"] == MEMBER)
     links = take(links, remote[links["row"]] <= _MOST_LINKS, LINK)
     table = {"pattern": pattern, "end_ns": calls["end_ns"], "count": np.full(count, stride)}
+    table |= {"host": job.host_index[calls["rank"]], "is_collective": is_collective}
     return table | {"time_ns": time_ns, "slack_ns": slack_ns}, links
 
 

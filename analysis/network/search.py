@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from ..base.tables import Floats, sums
+from ..base.tables import Floats
 from .clues import BOTH, IN, OUT, Clues, Suspect
 from .signs import Sign
 
@@ -17,6 +17,7 @@ _MOST_GROUPS = 16  # that are tried, the largest first
 _MOST_RIVALS = 16
 _SECOND_FAULT = 0.8  # of a host's score, which it keeps without the clues that the best suspect explains
 _CLEARING_WEIGHT = 0.25
+_NOTABLE_PARTNER = 0.15  # of what speaks against the worst link
 
 
 @dataclass(frozen=True)
@@ -58,14 +59,15 @@ def _groups(clues: Clues, hosts: int) -> list[Suspect]:
     ]
 
 
-def _worst_link(clues: list[Clues], suspect: Suspect, hosts: int) -> Suspect:
-    """The one link of this host, in both directions, that has the most against it."""
+def _partners(clues: list[Clues], suspect: Suspect, hosts: int) -> tuple[int, ...]:
+    """The hosts at the other ends of this host's slow links, the worst first."""
     against = np.zeros(hosts)
     for each in clues:
         sender, receiver, clue = (each.links[name] for name in ("sender", "receiver", "clue"))
         ends = np.where(sender == suspect.hosts[0], receiver, sender)
-        against += each.say * sums(ends, (each.weight * each.level)[clue] * suspect.has(sender, receiver), hosts)
-    return Suspect(suspect.hosts, suspect.direction, (int(against.argmax()),))
+        np.maximum.at(against, ends, each.say * (each.weight * each.level)[clue] * suspect.has(sender, receiver))
+    order = np.argsort(-against, kind="stable")
+    return tuple(order[against[order] > _NOTABLE_PARTNER * against.max()].tolist())
 
 
 def choose(clues: list[Clues], signs: list[Sign], hosts: int) -> Choice | None:
@@ -85,8 +87,10 @@ def choose(clues: list[Clues], signs: list[Sign], hosts: int) -> Choice | None:
     score, other = max(others, key=lambda pair: pair[0])
     if score > best + TIE * most:
         return Choice(other, (), (score - best) / most, score / most)
-    link = _worst_link(clues, suspect, hosts)
-    if not has_sign and _score(clues, link) > best + TIE * most:
+    # A queue may show on only one link of a host, so one slow direction between two hosts may be the fault of either.
+    partners = _partners(clues, suspect, hosts)
+    link, is_lone = suspect._replace(ends=partners[:1]), len(partners) == 1 and not has_sign
+    if (is_lone and direction != BOTH) or (partners and not has_sign and _score(clues, link) > best + TIE * most):
         return Choice(link, link.ends, 0, _score(clues, link) / most)
 
     # Another host is a rival as far as its score comes from the same clues. Else it is a second fault.
@@ -98,6 +102,8 @@ def choose(clues: list[Clues], signs: list[Sign], hosts: int) -> Choice | None:
     rival_scores[host] = 0
     close = np.flatnonzero(rival_scores > best - TIE * most)
     rivals = tuple(close[np.argsort(-rival_scores[close], kind="stable")].tolist())
+    if rivals and {host, *rivals} <= {sign.host for sign in signs}:  # each has evidence of its own against it
+        return Choice(Suspect((host, *rivals), direction), (), 0, best / most)
     if len(rivals) > _MOST_RIVALS:
         return Choice(None, (), 0, best / most)
-    return Choice(suspect, rivals, (best - max(rival_scores.max(), score)) / most, best / most)
+    return Choice(suspect, rivals, 0 if is_lone else (best - max(rival_scores.max(), score)) / most, best / most)

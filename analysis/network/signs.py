@@ -25,7 +25,7 @@ _HEADERS = 1.1
 class Sign(NamedTuple):
     host: int
     direction: int
-    kind: str  # as in `LinkFault`
+    kind: str  # as in `LinkFault`; empty for a sign that no counter gave
     clause: str  # which follows the host's name in a sentence
     slowdown: float = 1  # of the host's transfers, where the sign itself tells
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from ...trace.columns import Columns, Ints
-from ..base.tables import Floats, concat, length, lookup, sums, take
+from ..base.tables import Floats, add_up, combine, concat, integer_sums, length, lookup, sums, take
 from .clues import Clues, level_of
-from .patterns import LOCAL, MEMBER
+from .patterns import LINK, LOCAL, MEMBER, SIZES, scrambled
 from .timed import Spans, divide
 
 _NEGLIGIBLE_NS = 10_000  # a cache miss or an interrupt in the library costs as much
@@ -20,7 +20,7 @@ _APART = 2  # times the peers' time, where there is no usual one. Places in a pr
 
 @dataclass(frozen=True)
 class Timing:
-    """By pattern. Those that involve every host, or none, have no links in `clues`."""
+    """By clue. Those that involve every host, or none, have no links in `clues`."""
 
     clues: Clues
     count: Floats
@@ -41,46 +41,74 @@ class Timing:
 
 def time_patterns(calls: Columns, links: Columns, slow: Spans, usual: Spans) -> Timing:
     patterns, codes = np.unique(calls["pattern"], return_inverse=True)
-    is_slow, is_usual = divide(calls, slow, usual)
-
-    def totals(rows: np.ndarray, name: str) -> Floats:
-        return sums(codes[rows], calls[name][rows], len(patterns))
-
-    count, usual_count = totals(is_slow, "count"), totals(is_usual, "count")
-    slow_ns, slack_ns, square_us = (
-        totals(is_slow, name) / np.maximum(count, 1) for name in ("time_ns", "slack_ns", "square_us")
-    )
-    error_ns = np.sqrt(np.maximum(1e6 * square_us - slow_ns**2, 0) / np.maximum(count - 1, 1))
-
-    links = take(links | {"clue": (clue := lookup(patterns, links["pattern"]))}, clue >= 0)
+    rows = lookup(patterns, links["pattern"])
+    links, rows = take(links, rows >= 0), rows[rows >= 0]
     kind = patterns.copy()
-    kind[links["clue"]] = links["kind"]
-    if has_usual := bool(usual_count.any()):
-        own_ns = totals(is_usual, "time_ns") / np.where(usual_count > 0, usual_count, np.nan)
-        # A message that usually arrives in the shadow of other work shows its whole time once its receiver waits.
-        usual_ns = np.fmax(own_ns, _quantile(own_ns, kind, 0.5))
-    else:
-        usual_ns = _quantile(np.where(count >= _FEW_CALLS, slow_ns + slack_ns, np.nan), kind, 0.25)
-    usual_ns = np.where(np.isnan(usual_ns), slow_ns, usual_ns)
+    kind[rows] = links["kind"]
+    totals, has_usual = _totals(calls, codes, kind, slow, usual)
 
-    is_remote, sure_ns = patterns != LOCAL, slow_ns - _ERRORS * error_ns
-    weight = count / (count + _FEW_CALLS)
+    # Patterns that await the same links make one clue. A queue spares short messages, and the first of a burst,
+    # so a quick pattern does not clear a link on which another is slow.
+    keys = scrambled(combine(*(links[name] + 2 for name in LINK if name not in ("pattern", "kind"))))
+    of_awaited, of_all = (integer_sums(rows, keys * counts, len(patterns)) for counts in (links["awaited"], 1))
+    keys = np.where(of_awaited == 0, of_all, of_awaited)
+    keys, clue = np.unique(np.where(keys == 0, patterns, keys), return_inverse=True)
+    count = sums(clue, totals["count"], len(keys))
+    slow_ns, usual_ns, slack_ns, variance = (
+        sums(clue, totals[name], len(keys)) / np.maximum(count, 1)
+        for name in ("time_ns", "usual_ns", "slack_ns", "scatter")
+    )
+    links = add_up(links | {"clue": clue[rows]}, ("clue", "comm", "sender", "receiver", "awaited"), ())
+
+    is_remote, sure_ns = keys != LOCAL, slow_ns - _ERRORS * np.sqrt(variance / np.maximum(count - 1, 1))
     gain_ns = np.maximum(sure_ns - usual_ns, 0) * is_remote
     delay_ns = (count @ gain_ns**2) / max(count @ gain_ns, 1)  # of the calls that lost the most time
     level = level_of(sure_ns, usual_ns * (1 if has_usual else _APART), _NEGLIGIBLE_NS + _NEGLIGIBLE_SHARE * delay_ns)
     # A call that came long after its messages would have been quick on a slow link too.
-    weight = weight * np.where(level > 0, 1, (delay_ns + 1) / (delay_ns + 1 + slack_ns))
+    weight = count / (count + _FEW_CALLS) * np.where(level > 0, 1, (delay_ns + 1) / (delay_ns + 1 + slack_ns))
 
-    is_message = np.bincount(links["clue"], links["receiver"] == MEMBER, len(patterns)) == 0
+    is_message = np.bincount(links["clue"], links["receiver"] == MEMBER, len(keys)) == 0
     links = _with_rings(links)
-    has_links = np.bincount(links["clue"], minlength=len(patterns)) > 0
+    has_links = np.bincount(links["clue"], minlength=len(keys)) > 0
     clues = Clues("transfers", 1, slow_ns, usual_ns, level, weight * has_links, links)
     return Timing(clues, count, is_remote, has_links, is_message, has_usual)
+
+
+def _totals(calls: Columns, codes: Ints, kind: Ints, slow: Spans, usual: Spans) -> tuple[dict[str, Floats], bool]:
+    """By pattern, the sums over the slow spans, with the time that they should have taken; and whether that is the
+    usual time."""
+    is_slow, is_usual = divide(calls, slow, usual)
+
+    def total(rows: np.ndarray, name: str) -> Floats:
+        return sums(codes[rows], calls[name][rows], len(kind))
+
+    totals = {name: total(is_slow, name) for name in ("count", "time_ns", "slack_ns")}
+    count, time_ns, usual_count = totals["count"], totals["time_ns"], total(is_usual, "count")
+    if usual_count.any():
+        own_ns = total(is_usual, "time_ns") / np.where(usual_count > 0, usual_count, np.nan)
+        # A message that usually arrives in the shadow of other work shows its whole time once its receiver waits.
+        usual_ns = np.fmax(own_ns, _quantile(own_ns, kind, 0.5))
+    else:
+        at_most_ns = (time_ns + totals["slack_ns"]) / np.where(count >= _FEW_CALLS, count, np.nan)
+        usual_ns = _best_of_any_size(_quantile(at_most_ns, kind, 0.25), kind)
+    totals["usual_ns"] = np.where(np.isnan(usual_ns), time_ns, count * usual_ns)
+    totals["scatter"] = np.maximum(1e6 * total(is_slow, "square_us") - time_ns**2 / np.maximum(count, 1), 0)
+    return totals, bool(usual_count.any())
 
 
 def _quantile(values: Floats, kinds: Ints, share: float) -> Floats:
     """For each value, a quantile of the known ones of its kind."""
     return pd.Series(values).groupby(kinds).quantile(share, "lower")[kinds].to_numpy()
+
+
+def _best_of_any_size(times_ns: Floats, kinds: Ints) -> Floats:
+    """A transfer need take no longer than a larger one, and at most twice as long as one of half its size."""
+    functions, function = np.unique(kinds // SIZES, return_inverse=True)
+    best_ns = np.full((len(functions), SIZES), np.nan)
+    best_ns[function, kinds % SIZES] = times_ns
+    for size in range(1, SIZES):
+        best_ns[:, size] = np.fmin(best_ns[:, size], 2 * best_ns[:, size - 1])
+    return np.fmin.accumulate(best_ns[:, ::-1], axis=1)[:, ::-1][function, kinds % SIZES]
 
 
 def _with_rings(links: Columns) -> Columns:

@@ -34,6 +34,7 @@ class Traffic:
         self._job, self._wanted = job, len(set(job.hosts) - {""}) > 1
         slots = min(max(_SLOTS_TIMES_RANKS // job.size, _FEWEST_SLOTS), _MOST_SLOTS)
         self._calls = TimedSums(("pattern",), _OF_CALLS, from_ns, slots)
+        self._collectives = TimedSums(("pattern", "host"), ("count", "time_ns"), from_ns, slots)
         self._connections = TimedSums(("host", "local", "remote"), _OF_CONNECTIONS, from_ns, slots)
         self._ports = TimedSums(("host", "port", "port_kind"), _OF_PORTS, from_ns, slots)
         self._links = Tally(LINK, ())
@@ -56,7 +57,10 @@ class Traffic:
         calls, links = (take(table, admitted.admit(table["pattern"])) for table in (calls, links))
         calls["square_us"] = np.minimum(calls["time_ns"] // 1000, _LONGEST_US) ** 2
         sums = {name: calls[name] * calls["count"] for name in _OF_CALLS[1:]}
-        self._calls.add(take(calls, slice(None), ("pattern", "count")) | sums, calls["end_ns"])
+        calls |= sums
+        self._calls.add(take(calls, slice(None), ("pattern", *_OF_CALLS)), calls["end_ns"])
+        collectives = take(calls, calls["is_collective"], ("pattern", "host", "count", "time_ns", "end_ns"))
+        self._collectives.add(collectives, collectives.pop("end_ns"))
         self._links.add(add_up(links | {"awaited": links["awaited"].astype(np.int64)}, LINK, ()))
 
     def _add_connections(self, rows: Columns, admitted: Admitted) -> None:
@@ -84,10 +88,10 @@ class Traffic:
 
     def collect(self, team: Team) -> Links | None:
         """On worker 0."""
-        calls, connections, ports = (sums.collect(team) for sums in (self._calls, self._connections, self._ports))
+        timed = [sums.collect(team) for sums in (self._calls, self._collectives, self._connections, self._ports)]
         shares = team.collect((self._links.table(), self._port_names))
         if not shares:
             return None
         links = add_up(concat([links for links, _ in shares]), LINK, ())
         port_names = {key: name for _, names in shares for key, name in names.items()}
-        return Links(self._job.hosts, calls, links, connections, ports, port_names)
+        return Links(self._job.hosts, links, port_names, *timed)

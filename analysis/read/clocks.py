@@ -35,6 +35,8 @@ _WANDER = 5e-7  # by which a steered clock leaves its own drift
 _INIT_SPREAD_NS = 50_000_000
 # Messages are used for a clock that had no collective for this long, and for this share of a tile.
 _UNTIED_NS, _UNTIED_SHARE = 1e9, 1 / 3
+# They are tried too where even quick collectives take longer than this, for their members may then leave far apart.
+_FIRM_NS, _CLEARLY_BETTER = 100e3, 2
 
 
 @dataclass
@@ -145,7 +147,7 @@ class Clocks:
         return self.corrections
 
     def _spread_outward(self, samples: Columns, differences: Columns, first_ns: int, last_ns: int) -> None:
-        """From clock 0 to those that it met in collectives, and so on. Where those end, a message leads on.
+        """From clock 0 to those that it met in collectives, and so on. Where those end or are vague, messages lead on.
 
         What is left then goes by any clock that was aligned before.
         """
@@ -156,26 +158,36 @@ class Clocks:
             times_ns = np.sort(np.append(np.clip(self._points[clock][:2].sum(axis=0), *edges_ns), edges_ns))
             return bool(np.diff(times_ns).max() <= max(_UNTIED_NS, _UNTIED_SHARE * span_ns))
 
-        tied = {0, *filter(is_tied, self._spread_by_collectives(0, meetings, span_ns))}
-        self.wants_messages = len(tied) < self.count
-        ways, newest = _ways(differences), sorted(tied)
-        while newest:
+        def spread_from(clock: int) -> list[int]:
+            """Returns the clocks that need no messages. The others' doubts are infinite if collectives are too rare."""
+            reached = self._spread_by_collectives(clock, meetings, span_ns)
+            doubts_ns.update({each: doubts_ns[clock] + self.doubts_ns[each] for each in filter(is_tied, reached)})
+            return [clock, *(each for each in reached if doubts_ns[each] <= doubts_ns[clock] + _FIRM_NS)]
+
+        doubts_ns: dict[int, float] = defaultdict(lambda: np.inf, {0: 0})  # summed along the way from clock 0
+        done, ways = set(newest := spread_from(0)), _ways(differences)
+        self.wants_messages = len(done) < self.count
+        while newest := newest or sorted(
+            clock for clock, doubt_ns in doubts_ns.items() if doubt_ns < np.inf and clock not in done
+        ):
+            done.update(newest)
             onward = [
-                (_usual(way[2]), clock, source)
+                (doubts_ns[source] + _usual(way[2]), clock, source)
                 for source in newest
                 for clock, way in ways[source].items()
-                if clock not in tied
+                if clock not in done
             ]
             newest = []
             for doubt_ns, clock, source in sorted(onward):
-                if clock not in tied:
-                    times_ns, ahead_ns, doubts_ns = ways[source][clock]
-                    shifts_ns = self._shifts_ns(source, times_ns, span_ns)
-                    new = np.array([times_ns + ahead_ns, shifts_ns - ahead_ns, doubts_ns])
-                    self._points[clock], self.doubts_ns[clock] = _best_points(self._points.get(clock), new), doubt_ns
-                    reached = [clock, *filter(is_tied, self._spread_by_collectives(clock, meetings, span_ns))]
-                    tied.update(reached)
-                    newest += reached
+                if clock not in done and _CLEARLY_BETTER * doubt_ns < doubts_ns[clock]:
+                    times_ns, ahead_ns, own_doubts_ns = ways[source][clock]
+                    new = np.array(
+                        [times_ns + ahead_ns, self._shifts_ns(source, times_ns, span_ns) - ahead_ns, own_doubts_ns]
+                    )
+                    self._points[clock] = _best_points(self._points.get(clock), new)
+                    self.doubts_ns[clock] = doubts_ns[clock] = doubt_ns
+                    newest += (reached := spread_from(clock))
+                    done.update(reached)
         for clock in sorted(meetings.keys() & self._points.keys()):
             self._spread_by_collectives(clock, meetings, span_ns)
 

@@ -14,6 +14,7 @@ from .blocks import Block
 
 # Messages of one rank to another in a tile: over all ranks, at least and at most.
 _SAMPLES = 1 << 15, 24, 512
+_USUAL_CHANNELS = 16  # a rank's peers, in both directions. It keeps the samples of a rank that has more in bounds.
 _STRETCHES, _MESSAGES_PER_STRETCH = 32, 12
 _QUICK_NS = 10_000  # a receive that ends sooner did not wait for its message
 _ONE_WAY_DOUBT_NS = 1e6
@@ -22,14 +23,17 @@ SCRAMBLE = np.int64(-0x61C8864680B583EB)  # spreads consecutive keys evenly
 
 def sample_messages(block: Block, transfers: Columns, clock_of: Ints, zero_ns: int) -> Columns:
     """Ends of messages between clocks. A send has the time of its post, and a receive that of its call's return."""
-    is_send = transfers["role"] == Role.SEND.value
-    is_end = (is_send | ((transfers["role"] == Role.RECEIVE.value) & transfers["completed"])) & (transfers["key"] != 0)
-    rows = np.flatnonzero(is_end & (clock_of[transfers["rank"]] != clock_of.take(transfers["peer"], mode="clip")))
-    own = take(transfers | {"is_send": is_send}, rows, ("key", "rank", "peer", "call", "post_ns", "is_send"))
     # Both ends draw the same lot for a message, and have about as many messages to draw from.
-    series, key = group(combine(own["rank"], own["peer"], own["is_send"]))[0], own["key"] | 1
-    most = min(max(_SAMPLES[0] // len(clock_of), _SAMPLES[1]), _SAMPLES[2])
-    own = take(own | {"key": key}, (key * SCRAMBLE).view(np.uint64) / 2.0**64 * np.bincount(series)[series] < most)
+    most, key = min(max(_SAMPLES[0] // len(clock_of), _SAMPLES[1]), _SAMPLES[2]), transfers["key"] | 1
+    lots = (key * SCRAMBLE).view(np.uint64) / 2.0**64
+    rows = np.flatnonzero(lots < most * _USUAL_CHANNELS * len(block.ranks) / max(len(lots), 1))
+    own = take(transfers | {"lot": lots}, rows, ("key", "role", "rank", "peer", "call", "post_ns", "completed", "lot"))
+    own["is_send"] = own["role"] == Role.SEND.value
+    is_end = (own["is_send"] | ((own["role"] == Role.RECEIVE.value) & own["completed"])) & (own["key"] != 0)
+    own = take(own, is_end & (clock_of[own["rank"]] != clock_of.take(own["peer"], mode="clip")))
+    series = group(combine(own["rank"], own["peer"], own["is_send"]))[0]
+    own = take(own, own["lot"] * np.bincount(series)[series] < most * own["lot"].max(initial=0))
+    own["key"] |= 1
     enter_ns, exit_ns = (block.calls[name][own["call"]] for name in ("enter_ns", "exit_ns"))
     ends = {"key": own["key"], "is_send": own["is_send"], "clock": clock_of[own["rank"]], "peer": clock_of[own["peer"]]}
     return ends | {
