@@ -49,9 +49,9 @@ def test_hostile_function_names_stay_text(opened):
     }
     hotspots = [frame | {"share": 0.5, "full_name": name} for frame in frames]
     loop = {"count": 1, "median_s": 1, "site": name, "inner": [{"site": name, "per_step": 2}]}
-    expected = [{"label": name, "start_s": 0, "end_s": 2, "job_lost_s": 1, "sentence": name}]
+    expected = [{"label": name, "start_s": 0, "end_s": 6, "job_lost_s": 1, "sentence": name}]
     page = opened(slower_steps(found, hotspots=hotspots, steps=loop, expected=expected), width=340, height=2400)
-    assert page.move(page.on_chart(1)).endswith(name)
+    assert page.move(page.on_chart(5)).count(name) == 1
     page.all(".frame button")[2].click()
     assert page.text(".reading") == f"{name} ({name}:1): usual 1.00 s, slow 2.00 s"
     assert all(name[:40] in page.text(part) for part in (".functions", ".two-steps", "#hotspots", "#steps", "#others"))

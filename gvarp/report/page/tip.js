@@ -14,7 +14,9 @@ const findingsText = findings => `finding${findings.length > 1 ? 's' : ''} ${fin
 
 function stepLines(cursor) {
   const {time, row} = stepAt(cursor, scene.chartFrame), [from, to] = row ? [row.start, row.end] : [time, time];
-  const marks = cursor.panel.marks.filter(mark => mark.end_s > from && mark.start_s < to).map(mark => mark.label);
+  // Regular output lasts from its first time to its last, and is not in the usual steps between.
+  const usual = row && row.mean <= (1 + STEADY_SHARE) * row.expected;
+  const marks = cursor.panel.marks.filter(mark => mark.end_s > from && mark.start_s < to && !(usual && mark.kind === 'expected')).map(mark => mark.label);
   const findings = findingsDuring(scene.layout.findings, from, to);
   const when = [`At ${from.toFixed(3)}\u00a0s`, ...marks.slice(0, 3), ...findings.length ? [findingsText(findings)] : []].join(' · ');
   if (!row) return ['No step', when];
