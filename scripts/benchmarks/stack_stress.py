@@ -25,7 +25,9 @@ SPEEDUP, GRACE_S = 100, 120
 
 def foreign_texts(stacks: Stacks, ids: list[int]) -> set[PythonFrame]:
     frames = {frame for stack in ids for frame in stacks.frames(stack) if isinstance(frame, PythonFrame)}
-    return {f for f in frames if not re.fullmatch(r"[\w<>]+ (/.*\.py|<[\w. ]+>|__init__)", f"{f.function} {f.file}")}
+    return {
+        f for f in frames if not re.fullmatch(r"(\w+|<[\w ]+>) (/.*\.py|<[\w. ]+>|__init__)", f"{f.function} {f.file}")
+    }
 
 
 def main() -> int:

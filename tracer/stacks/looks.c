@@ -35,7 +35,7 @@ static void add_native_frames(struct gv_target *target) {
     int count = runs_our_code(target) ? gv_unwind_snapshot(&snapshot, target->row.stack, frames) : 0;
     /* The kernel's time is not that of a call to MPI which the thread has entered only since. */
     int first = 0;
-    for (int i = 0; snapshot.late && !target->row.node && i < count; i++)
+    for (int i = 0; snapshot.late && snapshot.prompt && !target->row.node && i < count; i++)
         if (frames[i].module && frames[i].module == gv_module_at(&snapshot)) first = i + 1;
     target->row.stack = gv_native_stack_id(target->row.stack, frames + first, count - first);
 }
@@ -83,7 +83,7 @@ static void sample_running(struct gv_target *target, int64_t now_ns) {
     if (!target->unbooked_ns || !begin_sample(target, now_ns, false)) return;
     target->row.span_ns = target->unbooked_ns;
     target->unbooked_ns = 0;
-    if (has_camera(target)) gv_camera_arm(&target->camera);
+    if (has_camera(target)) gv_camera_arm(&target->camera, target->row.stack);
     else gv_release_sample(target);
 }
 

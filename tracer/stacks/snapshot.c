@@ -10,9 +10,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define RETRY_NS 100000          /* of the thread's CPU time, before the first try and between tries */
-#define PATIENT_RETRY_NS 2000000 /* each try interrupts the thread, so a long system call gets fewer */
-#define LATE_NS (4 * RETRY_NS)
+/* Of the thread's CPU time, before the first try and between tries. The sampler's visit delays a rank, and its peers wait for
+ * that at their next message, so a prompt snapshot sees too much of MPI. Each try also interrupts the thread. */
+#define PROMPT_NS 100000
+#define PATIENT_NS 1500000
+#define KERNEL_SHARE 0.25 /* a thread that is in the kernel at more of the first tries gets prompt ones */
+#define MEMORY_SAMPLES 8
 #define RING_BYTES 32768
 
 /* The kernel writes registers in the order of their numbers. */
@@ -40,7 +43,7 @@ static size_t mapped_bytes(void) { return getpagesize() + gv_most(RING_BYTES, ge
 
 int gv_camera_open(struct gv_camera *camera, int tid) {
     struct perf_event_attr attributes = {
-        .size = sizeof attributes, .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_TASK_CLOCK, .sample_period = RETRY_NS,
+        .size = sizeof attributes, .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_TASK_CLOCK, .sample_period = PROMPT_NS,
         .sample_type = PERF_SAMPLE_READ | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER, .sample_regs_user = REGISTERS,
         .sample_stack_user = GV_SNAPSHOT_BYTES, .disabled = 1, .exclude_kernel = 1, .exclude_hv = 1};
     int fd = syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
@@ -50,7 +53,7 @@ int gv_camera_open(struct gv_camera *camera, int tid) {
         close(fd);
         return ENOMEM;
     }
-    *camera = (struct gv_camera){.event = gv_descriptor_of(fd), .ring = ring};
+    *camera = (struct gv_camera){.event = gv_descriptor_of(fd), .ring = ring, .period_ns = PROMPT_NS};
     return 0;
 }
 
@@ -60,11 +63,11 @@ void gv_camera_close(struct gv_camera *camera) {
     *camera = (struct gv_camera){0};
 }
 
-void gv_camera_arm(struct gv_camera *camera) {
-    if (camera->patient != camera->armed) {
-        camera->patient = camera->armed;
-        ioctl(camera->event.fd, PERF_EVENT_IOC_PERIOD, &(uint64_t){camera->patient ? PATIENT_RETRY_NS : RETRY_NS});
-    }
+void gv_camera_arm(struct gv_camera *camera, bool prompt) {
+    /* One that is still armed has met a long system call. */
+    uint64_t period_ns = !camera->armed && (prompt || camera->kernel_share > KERNEL_SHARE) ? PROMPT_NS : PATIENT_NS;
+    if (period_ns != camera->period_ns) ioctl(camera->event.fd, PERF_EVENT_IOC_PERIOD, &period_ns);
+    camera->period_ns = period_ns;
     /* The event turns itself off after one sample. */
     if (!camera->armed) camera->armed = !ioctl(camera->event.fd, PERF_EVENT_IOC_REFRESH, 1);
 }
@@ -82,7 +85,9 @@ bool gv_camera_take(struct gv_camera *camera, struct gv_snapshot *snapshot) {
     for (struct sample sample; tail < head; tail += gv_most(sample.header.size, sizeof sample.header)) {
         read_ring(camera, tail, &sample, sizeof sample);
         if (sample.header.type != PERF_RECORD_SAMPLE) continue;
-        snapshot->late = sample.clock_ns - camera->clock_ns > LATE_NS;
+        snapshot->prompt = camera->period_ns == PROMPT_NS;
+        snapshot->late = sample.clock_ns - camera->clock_ns > 2 * camera->period_ns;
+        camera->kernel_share += (snapshot->late - camera->kernel_share) / MEMORY_SAMPLES;
         camera->armed = false, camera->clock_ns = sample.clock_ns;
         if (sample.abi != PERF_SAMPLE_REGS_ABI_64 || !sample.stack_bytes || sample.stack_bytes > GV_SNAPSHOT_BYTES) continue;
         uint64_t copied;
