@@ -44,8 +44,9 @@ class Traffic:
     def add(self, tile: Tile) -> None:
         if not self._wanted:
             return
-        if length(tile.transfers):
-            self._add_calls(tile)
+        for part in tile.with_window():
+            if length(part.transfers):
+                self._add_calls(part)
         if length(tile.block.connections):
             self._add_connections(tile.block.connections, self._admitted["connections", tile.group])
         if length(tile.block.ports):

@@ -15,6 +15,7 @@ from . import evidence
 from .disturbance import Disturbance
 from .patterns import Call, Operation, round_of
 from .scenario import Floats, Scenario
+from .thinning import Thinner
 from .timeline import INIT_ENTER_NS, INIT_EXIT_NS
 from .workload import CLOCKS, EVIDENCE, Work, Workload, generator
 
@@ -59,6 +60,7 @@ class Recorder:
         self._host, self._cpu = divmod(rank, scenario.ranks_per_host)
         self._clock = clock_of(scenario, self._host)
         self._random = generator(scenario, EVIDENCE, rank)
+        self._thinner: Thinner | None = None
 
     def totals(self) -> Counter[tuple[str, str]]:
         """The `count` and the `bytes` of each call."""
@@ -74,6 +76,8 @@ class Recorder:
             writer.comm("world", self._scenario.ranks, [(0, self._scenario.ranks, 1)])
             nodes = np.array([self._nodes(writer, phase) for phase in range(self._scenario.phases)])
             first_round, previous_ns = 0, INIT_EXIT_NS
+            if self._scenario.slice_s:
+                self._thinner = Thinner(writer, self._properties(), int(self._scenario.slice_s * 1e9))
             for times in pieces:
                 rounds = first_round + np.arange(len(times))
                 work = self._workload.work(rounds, slice(self._rank, self._rank + 1))
@@ -152,7 +156,12 @@ class Recorder:
             finalize = np.array([host.boundaries[-1] + FINALIZE_ENTER_NS, end_ns + FINALIZE_EXIT_NS])
             clock_ns = np.concatenate((clock_ns, self._clock(finalize)))
         calls = {"enter_ns": clock_ns[::2], "exit_ns": clock_ns[1::2], "node": node}
-        writer.write_calls(calls, operations, samples, counters)
+        if not self._thinner:
+            writer.write_calls(calls, operations, samples, counters)
+            return
+        kinds = np.full(node.max() + 1, Kind.SETUP.value)
+        kinds[nodes] = [call.kind for call in self._calls]
+        self._thinner.write(calls, kinds[node], operations, samples)
 
     def _operations(self, rounds: Ints) -> Columns:
         one = np.array([(row, *operation) for row, call in enumerate(self._calls) for operation in call.operations])

@@ -81,6 +81,7 @@ class Scenario:
     counters: bool = False  # PAPI_TOT_INS, PAPI_TOT_CYC and PAPI_L3_TCM
     samples: bool = True  # the scheduler's view, the reference loop and intruders
     chunk_s: float = 1.0  # how often it writes; a long run is simulated far sooner with more
+    slice_s: float = 0.0  # if not 0, the trace is thinned from its start, with slices this long; the tracer's have 0.1
 
     # What looks like variance and is not.
     extra_work: Sequence[ExtraWork] = ()
@@ -93,6 +94,8 @@ class Scenario:
 
     def __post_init__(self) -> None:
         _require(self.pattern in PATTERNS, f"the pattern is {self.pattern!r}; choose from {', '.join(PATTERNS)}")
+        thinnable = self.pattern != "gpu" and not self.counters
+        _require(not self.slice_s or thinnable, "a thinned trace is simulated without a GPU and counters")
         _require(1 <= self.ranks <= MAX_RANKS, f"ranks must be from 1 to {MAX_RANKS}")
         for name in ("steps", "step_s", "ranks_per_host", "bytes_per_s", "phases", "chunk_s"):
             _require(0 < getattr(self, name) < math.inf, f"{name} must be above 0")

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from .columns import Columns, Ints, layout
 from .definitions import Device, Failure, Frame, Location, Properties, PythonFrame
-from .events import EVIDENCE_TABLES, span_edges
+from .events import EVIDENCE_TABLES, SUM_TABLES, span_edges
 from .files import Pending
 from .format import (
     CHUNK_HEADER,
@@ -140,17 +140,20 @@ class TraceWriter:
         samples: Rows | None = None,
         counters: Rows | None = None,
         thread: int = 0,
+        window_at: int | None = None,
     ) -> None:
         """Appends to a thread's calls, which have `enter_ns`, `exit_ns`, `node` and optionally `work`.
 
         Operations and counters are ordered by a column `call`, and samples by `boundary`. Both count from the first
-        of these calls.
+        of these calls. With `window_at`, the number of their first operation, they are a window of a thinned process.
         """
         columns = _columns(calls)
         enter, exit_, node = columns.pop("enter_ns"), columns.pop("exit_ns"), columns["node"]
         if not len(enter):
             return
-        state = self._threads.get(thread, _Thread(int(enter[0])))
+        state, kind = self._threads.get(thread, _Thread(int(enter[0]))), ChunkKind.HOST
+        if window_at is not None:
+            state, kind = _Thread(int(enter[0]), window_at), ChunkKind.HOST_WINDOW
         columns["duration_ns"] = exit_ - enter
         columns["gap_ns"] = enter - np.concatenate(([state.exit_ns], exit_[:-1]))
         if columns["duration_ns"].min() < 0 or columns["gap_ns"].min() < 0:
@@ -171,7 +174,7 @@ class TraceWriter:
         )
         for (first, stop), *parts in zip(pairwise(edges.tolist()), *tables, strict=True):
             end_ns, added = int(exit_[stop - 1]), int(before[stop] - before[first])
-            self._write_events(ChunkKind.HOST, b"".join(parts), stop - first, state.exit_ns, end_ns, thread, *state[1:])
+            self._write_events(kind, b"".join(parts), stop - first, state.exit_ns, end_ns, thread, *state[1:])
             state = self._threads[thread] = _Thread(end_ns, state.operations + added, int(node[stop - 1]))
 
     def write_device(self, rows: Rows | None = None, samples: Rows | None = None) -> None:
@@ -212,6 +215,14 @@ class TraceWriter:
         tables = {
             table: _columns({**_EVIDENCE_DEFAULTS.get(table, {}), **rows}) for table, rows in given.items() if rows
         }
+        self._write_spans(ChunkKind.EVIDENCE, tables)
+
+    def write_sums(self, slices: Rows, passes: Rows, totals: Rows) -> None:
+        """Appends the sums of a thinned process, in any order."""
+        given = zip(SUM_TABLES, (slices, passes, totals), strict=True)
+        self._write_spans(ChunkKind.SUMS, {table: _columns(rows) for table, rows in given if rows})
+
+    def _write_spans(self, kind: ChunkKind, tables: dict[Table, Columns]) -> None:
         if not tables:
             return
         spans = [span_edges(columns) for columns in tables.values()]
@@ -228,7 +239,7 @@ class TraceWriter:
             first_row += len(table_ends)
         for (first, stop), *parts in zip(pairwise(edges.tolist()), *encoded, strict=True):
             begin_ns, end_ns = int(starts[order[first:stop]].min()), int(ends[order[stop - 1]])
-            self._write_events(ChunkKind.EVIDENCE, b"".join(parts), stop - first, begin_ns, end_ns)
+            self._write_events(kind, b"".join(parts), stop - first, begin_ns, end_ns)
 
     def suspend(self) -> None:
         """Gives the file descriptor back until `resume`."""

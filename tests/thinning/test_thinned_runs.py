@@ -141,6 +141,13 @@ def test_a_hang_is_found_and_has_its_last_calls(openmpi, jsirun, tmp_path, how):
     assert (last["name"], last["bytes"]) == ("MPI_Allreduce", 299 % 251 + 1)
 
 
+def test_a_crash_leaves_exact_counts_and_the_last_calls(openmpi, jsirun, tmp_path):
+    openmpi.run(2, jsirun, "-o", tmp_path, "--thin-after", 0, openmpi.compile(SOURCE), 120, "crash", check=False)
+    found = tables(processes(tmp_path)[1])
+    assert found["passes"].query("name == 'MPI_Allreduce'")["count"].sum() == 120
+    assert found["operations"].query("thread == 0").iloc[-1][["name", "bytes"]].tolist() == ["MPI_Allreduce", 120]
+
+
 @pytest.mark.parametrize(
     ("options", "said"),
     [
