@@ -6,6 +6,7 @@ from ...native import ffi
 from ...trace.chunks import BEGIN_NS, END_NS, KIND, NO_CHUNKS, OFFSET, ROWS, Chunk
 from ...trace.columns import Ints
 from ...trace.definitions import MAX_TIME_NS
+from ...trace.descriptors import Descriptors
 from ...trace.files import Process
 from ...trace.format import ChunkKind
 from .job import Job
@@ -26,8 +27,8 @@ def pieces_of(chunks: Ints, ranks: Ints | int) -> Ints:
 class _Cursor:
     """How much of one file's index has been loaded."""
 
-    def __init__(self, process: Process, from_ns: int) -> None:
-        self._process, self._from_ns = process, from_ns
+    def __init__(self, process: Process, from_ns: int, descriptors: Descriptors) -> None:
+        self._process, self._from_ns, self._descriptors = process, from_ns, descriptors
         self._page = self._row = 0
         self.look_again()
 
@@ -49,7 +50,7 @@ class _Cursor:
             self._soonest_ns.pop()
             is_last = self._page == index.pages - 1
             if is_last or index.ends_ns[self._page] > self._from_ns:
-                pages.append(index.page(self._process.path, self._page)[self._row :])
+                pages.append(index.page(self._process.path, self._page, self._descriptors)[self._row :])
             self._page, self._row = (self._page, self._row + len(pages[-1])) if is_last else (self._page + 1, 0)
         return pages[0] if len(pages) == 1 else np.concatenate([NO_CHUNKS, *pages])
 
@@ -59,7 +60,9 @@ class Feed:
 
     def __init__(self, job: Job, ranks: range, offset_ns: Ints, from_ns: Ints) -> None:
         self._ranks, self._offset_ns, self._from_ns = slice(ranks.start, ranks.stop), offset_ns, from_ns
-        self._cursors = {r: _Cursor(job.processes[r], int(from_ns[r])) for r in ranks if r in job.processes}
+        self._cursors = {
+            r: _Cursor(job.processes[r], int(from_ns[r]), job.descriptors) for r in ranks if r in job.processes
+        }
         self._waiting, self._begins_ns = _NO_PIECES, np.empty(0, np.int64)  # in the order of these times
         self._begun = _NO_PIECES
         self._next_ns = -MAX_TIME_NS  # of what has not been loaded

@@ -29,28 +29,42 @@ class Arrivals:
     def __init__(self, job: Job, scratch: Scratch) -> None:
         self._job, self._scratch = job, scratch
         self._messages: dict[int, list[Stored]] = defaultdict(list)  # by the group of the rank that they are for
+        self._within: list[Array] = []
         self._entries: list[Stored] = []
         self._early_entries: list[Stored] = []  # of collectives that their rank finishes in a later tile
         self._kept: dict[int, Array] = {}  # by group, the messages that no transfer has ended yet
         self._incomplete = new_structs("entry", 0)  # the collectives that only some members have finished
 
-    def post(self, block: Block, transfers: Columns, early: bool = False) -> None:
-        """`early` transfers end in a later tile, and are posted again then."""
+    def post(self, block: Block, transfers: Columns, early: bool = False, but_for: int = -1) -> None:
+        """`early` transfers end in a later tile, and are posted again then. The group `but_for` gets no records."""
         if not length(transfers):
             return
-        group_of, groups = self._job.group_of, len(self._job.groups)
-        counts = np.zeros(groups + 1, np.int64)
-        call(lib.gv_count_records, transfers, group_of, groups, counts)
-        ends = np.cumsum(counts[:-1])
-        records, entries = new_structs("record", ends[-1]), new_structs("entry", counts[-1])
-        by_call = block.calls["enter_ns"], _resumed_ns(block)
-        call(lib.gv_make_records, transfers, *by_call, group_of, ends - counts[:-1], records, entries)
-        for target in np.flatnonzero(counts[:-1]).tolist():
+        records, ends, entries = self._records(block, transfers, but_for, only=False)
+        counts = np.diff(ends, prepend=0)
+        for target in np.flatnonzero(counts).tolist():
             own = records[ends[target] - counts[target] : ends[target]]
             # A small part must not keep the whole array alive.
             self._messages[target].append(self._scratch.put(own if 2 * len(own) > len(records) else own.copy()))
         if len(entries):
             (self._early_entries if early else self._entries).append(self._scratch.put(entries))
+
+    def post_within(self, group: int, block: Block, transfers: Columns) -> None:
+        """The records that `post` has left out for this group. Its `find` must come next."""
+        self._within = [self._records(block, transfers, group, only=True)[0]]
+
+    def _records(self, block: Block, transfers: Columns, group: int, only: bool) -> tuple[Array, Ints, Array]:
+        """The messages' records in the order of their groups, where each group's end, and the collectives' entries."""
+        group_of, groups = self._job.group_of, len(self._job.groups)
+        counts, wanted = np.zeros(groups + 1, np.int64), (np.arange(groups + 1) == group) == only
+        call(lib.gv_count_records, transfers, group_of, groups, counts)
+        counts *= wanted
+        ends = np.cumsum(counts[:-1])
+        records, entries = new_structs("record", ends[-1]), new_structs("entry", counts[-1])
+        starts = np.where(wanted[:-1], ends - counts[:-1], -1)
+        if counts.any():
+            by_call = block.calls["enter_ns"], _resumed_ns(block)
+            call(lib.gv_make_records, transfers, *by_call, group_of, starts, records, None if only else entries)
+        return records, ends, entries
 
     def deliver(self, team: Team, corrections: Corrections, more_will_come: bool) -> None:
         """`more_will_come` says that members whose entry into a collective is missing will enter it later."""
@@ -106,7 +120,8 @@ class Arrivals:
     def _messages_for(self, group: int) -> Array:
         """The oldest first."""
         kept = self._kept.pop(group, new_structs("record", 0))
-        records = np.concatenate([kept, *map(self._scratch.pop, self._messages.pop(group, []))])
+        records = np.concatenate([kept, *map(self._scratch.pop, self._messages.pop(group, [])), *self._within])
+        self._within = []
         if self._corrections.needed:
             call(lib.gv_correct_records, self._corrections.native, records[len(kept) :], len(records) - len(kept))
         return records

@@ -10,14 +10,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...errors import GvarpError
+from ...trace.chunks import KIND, ROWS
 from ...trace.columns import Columns, Ints
+from ...trace.format import ChunkKind
 from ..base.options import Span
 from ..base.scratch import Scratch
 from ..base.tables import concat, length, take
 from ..base.team import Team
 from ..read.blocks import Block, BlockReader
 from ..read.clocks import Clocks, Corrections, correct
-from ..read.feed import Feed
+from ..read.feed import CHECKED, Feed
 from ..read.gaps import require_events
 from ..read.job import Job
 from ..read.lifetimes import Lifetimes
@@ -34,8 +36,10 @@ from .wakeups import add_late_starts
 from .windows import Windows
 from .workloads import Contexts
 
-# A worker keeps this many calls in memory while the records are traded. It decodes the others again.
+# A worker keeps this many calls in memory while the records are traded, and decodes the others again. In a wide job it
+# keeps none: filling fresh memory with a tile of all its ranks takes about as long as decoding it twice.
 KEPT_ROWS = 1 << 19
+_WITHOUT_TRANSFERS = (ChunkKind.EVIDENCE.value, ChunkKind.SUMS.value)
 _EARLY_REQUESTS = 1 << 14  # the newest open ones, for which a peer may be done waiting
 
 
@@ -158,20 +162,17 @@ class Sweep:
         kept: dict[int, tuple[Block, Columns]] = {}
         again: dict[int, tuple[Ints, Linker]] = {}
         rows, windows = 0, Windows(self.job, self.clocks, self._scratch)
-        for group, feed in self._feeds.items():
-            if not len(pieces := feed.take(cuts_ns, ahead_ns)):
-                continue
-            before = self._linkers[group].copy() if rows >= KEPT_ROWS else None
-            block, transfers = self._post(group, pieces, ahead_ns)
-            if block.window:
-                windows.post(block.window)
-            if groups is None or group in groups:
-                rows += block.rows
-                if before:
-                    again[group] = pieces, before
-                else:
-                    kept[group] = block, transfers
-            del block, transfers
+        taken = {group: feed.take(cuts_ns, ahead_ns) for group, feed in self._feeds.items()}
+        most_rows = KEPT_ROWS * (sum(int(pieces[:, ROWS].sum()) for pieces in taken.values()) <= 2 * KEPT_ROWS)
+        for group, pieces in taken.items():
+            if len(pieces) and groups is not None and group not in groups:
+                self._post(group, pieces, ahead_ns, windows, once=True)
+            elif len(pieces) and rows < most_rows:
+                kept[group] = self._post(group, pieces, ahead_ns, windows, once=True)
+                rows += kept[group][0].rows
+            elif len(pieces):
+                again[group] = pieces, self._linkers[group].copy()
+                self._post(group, pieces, ahead_ns, windows, once=False)
 
         self.clocks.align(self.team, self.reached_ns, last_ns)
         self.job.known_until_ns = self.lifetimes.known_until_ns()
@@ -182,29 +183,41 @@ class Sweep:
         until_ns = min(cut_ns, self.lifetimes.last_event_ns)
         for group in list(kept):
             yield self._segment(group, until_ns, *kept.pop(group), windows)
-        for group, (pieces, linker) in again.items():
-            block = self.reader.read(group, pieces, 0, length(linker.open))[0]
-            yield self._segment(group, until_ns, block, linker.link(block), windows)
+        for group in list(again):
+            yield self._segment(group, until_ns, *self._read_again(group, *again.pop(group)), windows)
         self._arrivals.finish_tile()
         windows.release()
         for feed in self._feeds.values():
             feed.finish_tile()
         self.reached_ns = cut_ns
 
-    def _post(self, group: int, pieces: Ints, ahead_ns: int) -> tuple[Block, Columns]:
-        linker = self._linkers[group]
-        block, ahead = self.reader.read(group, pieces, ahead_ns, length(linker.open))
-        self.on_read(block)
+    def _post(self, group: int, pieces: Ints, ahead_ns: int, windows: Windows, once: bool) -> tuple[Block, Columns]:
+        """If the block is read again later, this reads only what other groups need: no evidence and no sums."""
+        linker, rows = self._linkers[group], np.flatnonzero(once | ~np.isin(pieces[:, KIND], _WITHOUT_TRANSFERS))
+        block, ahead = self.reader.read(group, wanted := pieces[rows], ahead_ns, length(linker.open))
+        pieces[rows, CHECKED] = wanted[:, CHECKED]
+        if once:
+            self.on_read(block)
         self._holes.observe(block)
         self._holes.observe(ahead)
         transfers = linker.link(block)
         self.clocks.observe(block, transfers)
-        self._arrivals.post(block, transfers)
+        self._arrivals.post(block, transfers, but_for=-1 if once else group)
+        if block.window:
+            windows.post(block.window)
         # A call that ends in this tile may have waited for one that ends in the next.
         if length(ahead.calls):
             linker = linker.copy()
             self._arrivals.post(ahead, linker.link(ahead), early=True)
         self._arrivals.post(ahead, take(linker.open, slice(-_EARLY_REQUESTS, None)), early=True)
+        return block, transfers
+
+    def _read_again(self, group: int, pieces: Ints, linker: Linker) -> tuple[Block, Columns]:
+        """The records of a group's messages to itself are often most of all, so they are made only now."""
+        block = self.reader.read(group, pieces, 0, length(linker.open))[0]
+        self.on_read(block)
+        transfers = linker.link(block)
+        self._arrivals.post_within(group, block, transfers)
         return block, transfers
 
     def _all_go_on(self, cut_ns: int) -> bool:

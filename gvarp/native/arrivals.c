@@ -19,17 +19,20 @@ void gv_count_records(const struct transfers *given, const int64_t *group_of, in
             counts[transfers.role[i] == GV_ROLE_COLLECTIVE ? groups : group_of[transfers.peer[i]]]++;
 }
 
-/* `starts` says where each group's records begin. `enter_ns` and `resumed_ns` (or NULL) are by call. */
+/* `starts` says where each group's records begin, or is -1 for one that gets none. `entries` may be NULL.
+ * `enter_ns` and `resumed_ns` (or NULL) are by call. */
 void gv_make_records(const struct transfers *given, const int64_t *enter_ns, const int64_t *resumed_ns,
                      const int64_t *group_of, int64_t *starts, struct record *records, struct entry *entries)
 {
     const struct transfers transfers = *given;
     for (int64_t i = 0; i < transfers.rows; i++) {
-        int64_t key = transfers.key[i], call = transfers.call[i], post_ns = transfers.post_ns[i];
-        if (key == UNMATCHED)
+        const int64_t key = transfers.key[i];
+        const bool is_collective = transfers.role[i] == GV_ROLE_COLLECTIVE;
+        if (key == UNMATCHED || (is_collective ? !entries : starts[group_of[transfers.peer[i]]] < 0))
             continue;
+        const int64_t call = transfers.call[i], post_ns = transfers.post_ns[i];
         int64_t able_ns = resumed_ns && call >= 0 ? most(resumed_ns[call], post_ns) : post_ns;
-        if (transfers.role[i] == GV_ROLE_COLLECTIVE) {
+        if (is_collective) {
             *entries++ = (struct entry){key, post_ns, able_ns, transfers.rank[i], 1, transfers.comm_shape[i] / 2, 0};
             continue;
         }

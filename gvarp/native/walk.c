@@ -6,8 +6,8 @@
 
 #define MAX_TIME_NS ((int64_t)1 << 62)
 /* Short chunks are read many at a time. Of long ones, only the header is read. */
-#define WINDOW_BYTES 32768
-#define SHORT_CHUNK_BYTES 2048
+#define WINDOW_BYTES 65536
+#define SHORT_CHUNK_BYTES 8192
 
 static uint32_t crc_of_byte[256];
 
@@ -41,7 +41,7 @@ int64_t gv_walk(int descriptor, int64_t offset, int64_t size, struct gv_chunk *c
     int64_t count = 0, first = 0, end = 0, short_ones = 0;
     while (count < room && offset + (int64_t)sizeof header <= size) {
         if (offset + (int64_t)sizeof header > end) {
-            int64_t wanted = least((int64_t)sizeof header << least(short_ones, 10), WINDOW_BYTES), got;
+            int64_t wanted = short_ones > 1 ? WINDOW_BYTES : sizeof header, got;
             while ((got = pread(descriptor, window, wanted, offset)) < 0)
                 if (errno != EINTR)
                     return -1;

@@ -12,12 +12,14 @@ import numpy as np
 
 from ..native import ffi, lib
 from .columns import Damaged, Ints
+from .descriptors import Descriptors
 from .format import CHUNK_HEADER, CHUNK_MAGIC, ChunkKind
 from .rotation import FIRST_OFFSET, locate
 
 HEADER_BYTES = CHUNK_HEADER.itemsize
 PAGE_CHUNKS = 128
 _SEARCH_BYTES = 1 << 20
+_NEVER_KEPT = Descriptors()
 
 
 class Dropped(Damaged):
@@ -112,14 +114,15 @@ class ChunkIndex:
             self.ends_ns.append(page[:, END_NS].max())
             self._last = NO_CHUNKS
 
-    def page(self, path: Path, number: int) -> Ints:
+    def page(self, path: Path, number: int, descriptors: Descriptors | None = None) -> Ints:
         if number == len(self._offsets):
             return self._last
         path_of_page, start = locate(path, self._offsets[number])
         parts, offset = [NO_CHUNKS], self._offsets[number] - start
         # A running job may have removed a part of --keep-last since.
-        with suppress(FileNotFoundError) if start else nullcontext(), open(path_of_page, "rb", buffering=0) as file:
-            while len(chunks := walk(file.fileno(), offset, self._ends[number] - start, 2 * PAGE_CHUNKS)):
+        opened = (descriptors or _NEVER_KEPT).opened(path_of_page, keep=bool(descriptors) and not start)
+        with suppress(FileNotFoundError) if start else nullcontext(), opened as descriptor:
+            while len(chunks := walk(descriptor, offset, self._ends[number] - start, 2 * PAGE_CHUNKS)):
                 parts.append(chunks[(chunks[:, KIND] >= ChunkKind.HOST) & (chunks[:, KIND] <= max(ChunkKind))])
                 offset = int(chunks[-1, OFFSET] + chunks[-1, PAYLOAD_BYTES])
         page = np.concatenate(parts)

@@ -23,9 +23,9 @@ from gvarp.simulate import Scenario, simulate
 from gvarp.trace.chunks import OFFSET, PAYLOAD_BYTES
 
 
-def scrambled(pieces, processes):
+def scrambled(pieces, *files):
     """Each round changes the same bytes in every reading, in one of the chunks."""
-    data, rng = read_payloads(pieces, processes), random.Random(seed)
+    data, rng = read_payloads(pieces, *files), random.Random(seed)
     rank, chunk = rng.choice(chunks)
     for row in np.flatnonzero((pieces[:, RANK] == rank) & (pieces[:, OFFSET] == chunk.offset)):
         size = pieces[row, PAYLOAD_BYTES]
