@@ -36,7 +36,8 @@ def built(jsirun, tmp_path_factory) -> Path:
     ]
     sanitizers = re.findall(r"=> (\S+san\.so\S*)", run("ldd", build / "lib" / "libgvarp.so").stdout)
     includes = [f"-I{ROOT / 'tracer'}", f"-I{ROOT / 'gvarp' / 'trace'}"]
-    run(*CC, "-shared", *includes, PROGRAMS / "gpu.c", *objects, *sanitizers, "-o", to / "lib" / "libgvarp.so")
+    link = ["-Wl,-z,defs,--wrap=abort", "-lgcc_eh", *sanitizers]
+    run(*CC, "-shared", *includes, PROGRAMS / "gpu.c", *objects, *link, "-o", to / "lib" / "libgvarp.so")
     nccl = [f"-L{to}", "-lnccl", f"-Wl,-rpath,{to}"]
     run(*CC, *includes, "-shared", PROGRAMS / "standin.c", "-o", to / "libnccl.so")
     run(*CC, PROGRAMS / "job.c", *nccl, "-o", to / "linked")
@@ -150,6 +151,15 @@ def test_the_status_of_a_hang_has_what_each_rank_enqueued_and_did_not_finish(job
         ("ncclRecv", -1, Role.RECEIVE, 1),
     ]
     assert {waiting.comms[o.comm].key for o in waiting.status.unfinished} == {late.comms[late.status.issued[0][0]].key}
+
+
+@each_source
+def test_a_kernel_that_nccl_does_not_announce_has_its_own_call(job, source, tmp_path):
+    trace, _ = job("broadcasts", size=2, **source)
+    kernels = trace.segments().query("thread == -1 and rank == 0").sort_values("start_ns")
+    assert list(kernels["bytes"]) == [4, 8, 4]
+    for process in map(read_process, tmp_path.glob("*.gvt")):
+        assert [(process.nodes[o.node].name, o.sequence) for o in process.status.unfinished] == [("ncclBroadcast", 3)]
 
 
 @pytest.mark.parametrize("place", ["nowhere", "variable", "file", "libnccl-profiler.so", "libnccl-net-fast.so"])

@@ -72,6 +72,7 @@ static const struct traced {
     SETUP(MemAllocHost), SETUP(MemHostAlloc), SETUP(MemHostRegister), SETUP(MemHostUnregister),
     SETUP(MemCreate), SETUP(MemRelease), SETUP(MemMap), SETUP(MemUnmap), SETUP(MemSetAccess),
     SETUP(ModuleLoad), SETUP(ModuleLoadData), SETUP(ModuleLoadDataEx), SETUP(ModuleLoadFatBinary),
+    SETUP(ModuleUnload), SETUP(LibraryLoadData), SETUP(LibraryLoadFromFile), SETUP(LinkAddData), SETUP(LinkAddFile), SETUP(LinkComplete),
     SETUP(GraphInstantiate), SETUP(GraphInstantiateWithFlags), SETUP(GraphInstantiateWithParams),
 
     NOTE(StreamWaitValue32, HOLD, 0), NOTE(StreamWaitValue64, HOLD, 0), NOTE(StreamBatchMemOp, HOLD, 0),

@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "core/clock.h"
@@ -198,6 +199,14 @@ static void take(struct comm *comm, struct gv_launch *launch) {
     comm->connected = true;
 }
 
+/* NCCL tells the plugin of a broadcast and of a symmetric collective, but not of their kernels. Such a kernel serves the
+ * communicator that has waited longest on its stream. */
+static void take_unannounced(struct gv_launch *launch, uintptr_t stream) {
+    struct comm *oldest = NULL;
+    EACH_COMM(comm) if (!comm->caller && waits_on(comm, stream) && (!oldest || comm->first_waiting < oldest->first_waiting)) oldest = comm;
+    if (oldest) take(oldest, launch);
+}
+
 static void take_waiting(struct gv_launch *launch, uintptr_t stream) {
     const struct gv_comm_scope *scope = &gv_comm_scope;
     LOCK_IN_SCOPE;
@@ -205,6 +214,7 @@ static void take_waiting(struct gv_launch *launch, uintptr_t stream) {
         bool is_candidate = scope->in_call ? comm->caller == scope : comm->caller != NULL;
         if (scope->launching ? comm->id == scope->launching : is_candidate && waits_on(comm, stream)) take(comm, launch);
     }
+    if (!scope->in_call && !scope->launching && !launch->first_operation && strstr(launch->kernel->name, "nccl")) take_unannounced(launch, stream);
     /* The launch may not tell its stream. Then the call's first kernel stands for all. */
     if (scope->in_call && !scope->launching && !scope->node) EACH_COMM(comm) if (comm->caller == scope) take(comm, launch);
 }

@@ -43,9 +43,10 @@ static void *record(const struct gv_function *function, struct post post, void *
 }
 
 /* `description` may use the method's arguments, from `a` on. */
-#define POST(name, method, description)                                                                          \
-    TORCH_WRAPPER(void *, gloo_##name, GLOO_METHOD(method),                                                      \
-                  (void *result, void *group, void *a, void *b, void *c, void *d, void *e)) {                    \
+#define POST(name, method, description) POST_AS(name, gloo_##name, method, description)
+#define POST_AS(name, wrapper, method, description)                                                              \
+    TORCH_WRAPPER_FOR("gloo_" #name, void *, wrapper, GLOO_METHOD(method),                                       \
+                      (void *result, void *group, void *a, void *b, void *c, void *d, void *e)) {                \
         static const struct gv_function function = {"gloo::" #name, GV_KIND_COMM, NULL};                         \
         void *real = TORCH_FUNCTION(void *, GLOO_METHOD(method));                                                \
         struct gloo_arguments arguments = {{result, group, a, b, c, d, e}};                                      \
@@ -53,6 +54,7 @@ static void *record(const struct gv_function *function, struct post post, void *
     }
 
 #define TENSORS "ERSt6vectorIN2at6TensorESaIS3_EE"
+#define TENSORS_AND_SPLITS "ERN2at6TensorES3_RSt6vectorIlSaIlEES7_RKNS_15AllToAllOptionsE"
 #define LISTS_AND_TENSORS "ERSt6vectorIS1_IN2at6TensorESaIS3_EESaIS5_EERS5_"
 
 POST(allreduce, "9allreduce" TENSORS "RKNS_16AllreduceOptionsE", to_all(torch_bytes_of_all(a)))
@@ -65,7 +67,8 @@ POST(allgather_coalesced, "19allgather_coalesced" LISTS_AND_TENSORS "RKNS_16Allg
 POST(gather, "6gather" LISTS_AND_TENSORS "RKNS_13GatherOptionsE", collective(torch_bytes_of_all(b), root_in(c)))
 POST(scatter, "7scatter" TENSORS "RS1_IS5_SaIS5_EERKNS_14ScatterOptionsE", collective(torch_bytes_of_all(a), root_in(c)))
 POST(alltoall, "8alltoall" TENSORS "S6_RKNS_15AllToAllOptionsE", to_all(torch_bytes_of_all(b)))
-POST(alltoall_single, "13alltoall_baseERN2at6TensorES3_RSt6vectorIlSaIlEES7_RKNS_15AllToAllOptionsE", to_all(torch_size_of(b).bytes))
+POST(alltoall_single, "17all_to_all_single" TENSORS_AND_SPLITS, to_all(torch_size_of(b).bytes))
+POST_AS(alltoall_single, gloo_alltoall_before_2_14, "13alltoall_base" TENSORS_AND_SPLITS, to_all(torch_size_of(b).bytes))
 POST(barrier, "7barrierERKNS_14BarrierOptionsE", to_all(0))
 POST(send, "4send" TENSORS "ii", message(GV_ROLE_POST_SEND, a, (intptr_t)b, (intptr_t)c))
 POST(recv, "4recv" TENSORS "ii", message(GV_ROLE_POST_RECEIVE, a, (intptr_t)b, (intptr_t)c))

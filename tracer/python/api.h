@@ -46,6 +46,7 @@ struct py_builtin_module {
     X(int, PyDict_Next, (py_object *, ssize_t *, py_object **, py_object **))           \
     X(py_object *, PySys_GetObject, (const char *))                                     \
     X(ssize_t, PyTuple_Size, (py_object *))                                             \
+    X(py_object *, PyVectorcall_Call, (py_object *, py_object *, py_object *))          \
     X(py_object *, PyTuple_GetItem, (py_object *, ssize_t))                             \
     X(const char *, PyUnicode_AsUTF8, (py_object *))
 

@@ -7,6 +7,7 @@
 #include "python/api.h"
 #include "python/loop.h"
 #include "python/pauses.h"
+#include "python/repeats.h"
 #include "python/stacks.h"
 
 #define MIN_PAUSE_NS 20000 /* shorter ones take about as long as the allocations that cause them */
@@ -31,6 +32,7 @@ static void record(py_object *details) {
     bool sited = last->end - last->start >= gv_ticks_in(MIN_SITED_NS);
     gv_record_activity(GV_ACTIVITY_GC, last->start, last->end, last->label, 0, sited ? py_activity_node(thread, &function) : 0);
     py_watch_blocking(); /* an import allocates enough to bring a collection about */
+    py_watch_jax();
 }
 
 static py_object *on_collection(py_object *self, py_object *arguments) {

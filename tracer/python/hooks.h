@@ -10,6 +10,8 @@ extern _Atomic bool gv_python_found;
 
 /* Looks for an interpreter, and sets the hooks going. For a thread that records, under no lock. */
 void gv_python_start(void);
+/* Only looks for it, and returns gv_python_found. For any thread, under no lock. */
+bool gv_python_find(void);
 /* False with --no-python-hooks. */
 bool gv_python_wanted(void);
 /* The node for a call of `function` from the calling thread's line of Python; `native` if there is none. */

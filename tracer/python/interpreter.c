@@ -1,4 +1,4 @@
-/* Finds the interpreter and starts the hooks. No Python code runs for that, and no module is imported or changed. */
+/* Finds the interpreter and starts the hooks. No Python code runs for that, and no module is imported. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +10,7 @@
 #include "python/exception.h"
 #include "python/hooks.h"
 #include "python/pauses.h"
+#include "python/repeats.h"
 #include "python/stacks.h"
 
 struct py_api py;
@@ -68,6 +69,7 @@ static int work(void *unused) {
     }
     py_note_thread();
     py_watch_blocking();
+    py_watch_jax();
     py_name_gil_holders();
     py.PyErr_Clear();
     return 0;
@@ -84,10 +86,13 @@ void py_catch_up(void) {
     py.PyGILState_Release(state);
 }
 
-void gv_python_start(void) {
+bool gv_python_find(void) {
     /* No thread waits for the one that looks: that one may wait for the loader, which another thread holds. */
     static _Atomic bool looked;
-    if (unwanted) return;
-    if (!atomic_exchange(&looked, true)) find();
-    if (gv_python_found && !installed) py_ask_main_thread();
+    if (!unwanted && !GV_LOAD(looked, relaxed) && !atomic_exchange(&looked, true)) find();
+    return gv_python_found;
+}
+
+void gv_python_start(void) {
+    if (gv_python_find() && !installed) py_ask_main_thread();
 }

@@ -12,8 +12,9 @@
 static __thread struct {
     int64_t step_start, loader_start; /* ticks; 0 if none has begun */
     int64_t paused;                   /* ticks of Python's own pauses since the loader began */
-    bool shows_forward;               /* a compiled model shows none */
-    bool forward_ran;                 /* since the last step */
+    bool shows_passes;                /* forward or backward */
+    bool pass_ran;                    /* since the last optimizer */
+    bool trains, has_gradients;       /* a backward pass has run: ever, and since the last optimizer */
     uint32_t leader, challenger;      /* sites of optimizers */
     uintptr_t first_layer;
     int64_t elements;                 /* since the last step */
@@ -29,32 +30,57 @@ void py_optimizer_begins(void) {
 
 /* With several optimizers, the first one counts the steps, until another comes twice without it. */
 static bool ends_step(uint32_t site) {
-    if (loop.shows_forward && !loop.forward_ran) return false;
+    if (loop.shows_passes && !loop.pass_ran) return false;
     bool leads = !loop.leader || site == loop.leader || site == loop.challenger;
     if (leads) loop.leader = site, loop.challenger = 0;
     else if (!loop.challenger) loop.challenger = site;
     return leads;
 }
 
-void py_optimizer_ends(void) {
-    static const struct gv_function step = {"step", GV_KIND_WAIT, NULL}, call = {"optimizer_step", GV_KIND_REGION, NULL};
-    struct gv_thread *thread = py_recording_thread();
-    if (!thread || !loop.step_start) return;
-    uint32_t site = py_activity_node(thread, &step);
-    if (ends_step(site)) {
-        /* Without any call, a thread would have neither segments nor samples. */
-        if (thread->exit == loop.exit_at_step && gv_enter(&call, NULL, 0, GV_PEER_NONE)) {
-            gv_returned(thread);
-            gv_leave(thread);
-        }
-        int64_t now = gv_ticks();
-        gv_record_activity(GV_ACTIVITY_STEP, loop.step_start, now, NULL, loop.elements, site);
-        loop.step_start = now, loop.exit_at_step = thread->exit;
-        loop.elements = 0, loop.first_layer = 0;
+void py_record_step(struct gv_thread *thread, const struct gv_function *call, uint32_t site, int64_t start, int64_t end) {
+    gv_record_activity(GV_ACTIVITY_STEP, start, end, NULL, loop.elements, site);
+    /* Without any call, a thread would have neither segments nor samples. */
+    if (thread->exit == loop.exit_at_step && gv_enter(call, NULL, 0, GV_PEER_NONE)) {
+        gv_returned(thread);
+        gv_leave(thread);
     }
-    loop.forward_ran = false;
+    loop.exit_at_step = thread->exit;
+    loop.elements = 0, loop.first_layer = 0;
     py_batch_done(thread);
 }
+
+/* Returns whether it was a step's end. */
+static bool end_step(struct gv_thread *thread) {
+    static const struct gv_function step = {"step", GV_KIND_WAIT, NULL}, call = {"optimizer_step", GV_KIND_REGION, NULL};
+    uint32_t site = py_activity_node(thread, &step);
+    if (!ends_step(site)) return false;
+    int64_t start = loop.step_start;
+    py_record_step(thread, &call, site, start, loop.step_start = gv_ticks());
+    return true;
+}
+
+void py_optimizer_ends(void) {
+    struct gv_thread *thread = py_recording_thread();
+    if (!thread || !loop.step_start) return;
+    end_step(thread);
+    loop.pass_ran = loop.has_gradients = false;
+    py_batch_done(thread);
+}
+
+/* torch.compile takes the mark off an optimizer's step, but it leaves zero_grad alone. */
+void py_gradients_cleared(void) {
+    if (!loop.has_gradients) return;
+    py_optimizer_begins();
+    struct gv_thread *thread = py_recording_thread();
+    if (thread && end_step(thread)) loop.pass_ran = loop.has_gradients = false;
+}
+
+void py_backward_begins(void) {
+    py_forward_begins();
+    loop.trains = loop.has_gradients = true;
+}
+
+bool py_trains(void) { return loop.trains; }
 
 void py_loader_begins(void) {
     /* A thread that only fetches ahead keeps nobody waiting. */
@@ -79,7 +105,7 @@ void py_paused(int64_t ticks) { loop.paused += ticks; }
 
 void py_forward_begins(void) {
     if (loop.loader_start) return;
-    loop.shows_forward = loop.forward_ran = true;
+    loop.shows_passes = loop.pass_ran = true;
     if (!loop.step_start && gv_self) loop.step_start = gv_ticks();
 }
 
@@ -105,10 +131,4 @@ void py_batch_done(struct gv_thread *thread) {
 
 bool py_in_data_loader(void) { return loop.loader_start; }
 
-bool py_runs_loader(void) {
-    struct py_walk walk = py_walk_from(py_own_state(), true);
-    struct py_frame frame;
-    while (py_next_frame(&walk, &frame))
-        if (py_origin_of(&walk, &frame) & PY_LOADER) return true;
-    return false;
-}
+bool py_runs_loader(void) { return py_called_by(PY_LOADER); }

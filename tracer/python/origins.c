@@ -3,7 +3,7 @@
 #include <string.h>
 
 #define MEMORY_BITS 14
-#define ORIGIN_MASK 15
+#define ORIGIN_MASK 31
 
 static const char *const plumbing_packages[] = {"torch", "mpi4py", "mpi4jax", "cupy",  "cupyx", "jax",  "jaxlib",
                                                 "numpy", "numba",  "numba_cuda", "triton", "cuda",  "nvtx", "cffi"};
@@ -43,7 +43,7 @@ static bool is_loader(const char *file) {
 
 static GV_COLD unsigned judge(const struct py_walk *walk, const struct py_frame *frame) {
     struct py_place place = py_place_of(walk, frame);
-    return origin_of_file(place.file) | (is_loader(place.file) ? PY_LOADER : 0);
+    return origin_of_file(place.file) | (is_loader(place.file) ? PY_LOADER : 0) | (strcmp(place.function, "generate") ? 0 : PY_GENERATES);
 }
 
 unsigned py_origin_of(const struct py_walk *walk, const struct py_frame *frame) {
@@ -58,4 +58,12 @@ unsigned py_origin_of(const struct py_walk *walk, const struct py_frame *frame) 
     GV_STORE(pair[1], first, relaxed);
     GV_STORE(pair[0], identity | origin, relaxed);
     return origin;
+}
+
+bool py_called_by(unsigned origins) {
+    struct py_walk walk = py_walk_from(py_own_state(), true);
+    struct py_frame frame;
+    while (py_next_frame(&walk, &frame))
+        if (py_origin_of(&walk, &frame) & origins) return true;
+    return false;
 }

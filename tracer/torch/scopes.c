@@ -5,6 +5,7 @@
 #include "core/state.h"
 #include "python/hooks.h"
 #include "python/loop.h"
+#include "python/repeats.h"
 #include "torch/abi.h"
 
 #ifdef __x86_64__
@@ -27,6 +28,8 @@ static void begin_scope(const char *name, const char *scope) {
     } else if (!open_scopes.loader && starts_with(name, "enumerate(DataLoader)#")) {
         open_scopes.loader = scope;
         py_loader_begins();
+    } else if (!open_scopes.optimizer && starts_with(name, "Optimizer.zero_grad#")) {
+        py_gradients_cleared();
     } else if (!strcmp(name, "DistributedDataParallel.forward")) {
         py_forward_begins();
     }
@@ -34,7 +37,7 @@ static void begin_scope(const char *name, const char *scope) {
 
 /* Both of libstdc++'s forms of a string begin with the address of its text. */
 #define ENTER(wrapper, symbol)                                                                                   \
-    TORCH_WRAPPER(char **, wrapper, symbol, (char **scope, const char *const *name, const void *arguments)) {    \
+    TORCH_WRAPPER_FOR("torch_enter", char **, wrapper, symbol, (char **scope, const char *const *name, const void *arguments)) { \
         TORCH_FUNCTION(__typeof__(&wrapper), symbol)(scope, name, arguments);                                    \
         if (watching()) begin_scope(*name, *scope);                                                              \
         return scope;                                                                                            \
@@ -51,12 +54,30 @@ static bool closes(const char **scope, const char *record) {
 
 #define END "_ZN2at14RecordFunction3endEv"
 TORCH_WRAPPER(void, torch_end, END, (char *record)) {
+    torch_check_names();
     if (closes(&open_scopes.optimizer, record)) py_optimizer_ends();
     if (closes(&open_scopes.loader, record)) py_loader_ends();
     TORCH_FUNCTION(__typeof__(&torch_end), END)(record);
 }
 
+/* Compiled code calls no layer that could be seen, but its backward pass starts as any other does. */
+#define EXECUTE "_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_EEbbbS7_"
+TORCH_WRAPPER(void *, torch_backward, EXECUTE, (void *result, void *engine, long a, long b, long c, long d, long e, long f)) {
+    if (watching()) py_backward_begins();
+    return TORCH_FUNCTION(__typeof__(&torch_backward), EXECUTE)(result, engine, a, b, c, d, e, f);
+}
+
+/* torch.no_grad ends in the first of these, and torch.inference_mode in the second. */
+#define AUTOGRAD_SWITCH(wrapper, symbol)                        \
+    TORCH_WRAPPER(void, wrapper, symbol, (long a, long b)) {    \
+        TORCH_FUNCTION(__typeof__(&wrapper), symbol)(a, b);     \
+        py_autograd_switches();                                 \
+    }
+AUTOGRAD_SWITCH(torch_grad_mode, "_ZN3c108GradMode11set_enabledEb")
+AUTOGRAD_SWITCH(torch_inference_mode, "_ZN3c104impl33_force_tls_local_dispatch_key_setENS0_19LocalDispatchKeySetE")
+
 static void run_layer(const struct torch_tensor *input, const struct torch_tensor *weight, bool looks_up) {
+    if (looks_up && watching()) py_tokens_enter();
     /* A language model's last layer often shares its weights with the embedding. */
     if (!watching() || !py_is_first_layer((uintptr_t)weight->implementation + looks_up)) return;
     struct torch_size size = torch_size_of(input);

@@ -122,6 +122,12 @@ int main(int argc, char **argv) {
     if (!strcmp(scenario, "hang")) hang(world, form);
     for (int turn = 0; !strcmp(scenario, "steps") && turn < 20; turn++)
         next_turn(1), ncclAllReduce(IN, OUT, 100, ncclFloat, ncclSum, world, STREAM);
+    for (int turn = 0; !strcmp(scenario, "broadcasts") && turn < 2; turn++) {
+        next_turn(1), ncclAllReduce(IN, OUT, 1, ncclFloat, ncclSum, world, STREAM);
+        next_turn(0);
+        if (turn) standin_schedule(0, 0); /* the last one never ends */
+        ncclBroadcast(IN, OUT, 2, ncclFloat, 0, world, STREAM);
+    }
     for (int turn = 0; !strcmp(scenario, "graph") && turn < 20; turn++) next_turn(2), standin_replay();
     return ncclCommDestroy(world);
 }

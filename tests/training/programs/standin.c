@@ -52,7 +52,8 @@ static void *launch_due(void *unused) {
         for (int i = 0; i < comm->task_count; i++) {
             struct task *task = &comm->tasks[i];
             if (i % TASKS_PER_KERNEL == 0) {
-                void *event = start_event(comm, (struct gv_nccl_event){.type = GV_NCCL_PROFILE_KERNEL_LAUNCH});
+                bool announced = !strstr(task->kernel, "Broadcast"); /* as from NCCL 2.29.2 on */
+                void *event = announced ? start_event(comm, (struct gv_nccl_event){.type = GV_NCCL_PROFILE_KERNEL_LAUNCH}) : NULL;
                 if (gvarp_standin_kernel) gvarp_standin_kernel(task->kernel, comm->stream, start_ns, start_ns + each_ns);
                 start_ns += each_ns;
                 stop_event(event);
