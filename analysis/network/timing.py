@@ -45,7 +45,8 @@ def time_patterns(calls: Columns, links: Columns, slow: Spans, usual: Spans) -> 
     links, rows = take(links, rows >= 0), rows[rows >= 0]
     kind = patterns.copy()
     kind[rows] = links["kind"]
-    totals, has_usual = _totals(calls, codes, kind, slow, usual)
+    awaits = np.bincount(rows, links["awaited"], len(patterns)) > 0
+    totals, has_usual = _totals(calls, codes, kind, awaits, slow, usual)
 
     # Patterns that await the same links make one clue. A queue spares short messages, and the first of a burst,
     # so a quick pattern does not clear a link on which another is slow.
@@ -74,9 +75,11 @@ def time_patterns(calls: Columns, links: Columns, slow: Spans, usual: Spans) -> 
     return Timing(clues, count, is_remote, has_links, is_message, has_usual)
 
 
-def _totals(calls: Columns, codes: Ints, kind: Ints, slow: Spans, usual: Spans) -> tuple[dict[str, Floats], bool]:
+def _totals(
+    calls: Columns, codes: Ints, kind: Ints, awaits: np.ndarray, slow: Spans, usual: Spans
+) -> tuple[dict[str, Floats], bool]:
     """By pattern, the sums over the slow spans, with the time that they should have taken; and whether that is the
-    usual time."""
+    usual time. Only a pattern that `awaits` data shows how long a transfer takes, since a send may return at once."""
     is_slow, is_usual = divide(calls, slow, usual)
 
     def total(rows: np.ndarray, name: str) -> Floats:
@@ -87,9 +90,9 @@ def _totals(calls: Columns, codes: Ints, kind: Ints, slow: Spans, usual: Spans) 
     if usual_count.any():
         own_ns = total(is_usual, "time_ns") / np.where(usual_count > 0, usual_count, np.nan)
         # A message that usually arrives in the shadow of other work shows its whole time once its receiver waits.
-        usual_ns = np.fmax(own_ns, _quantile(own_ns, kind, 0.5))
+        usual_ns = np.fmax(own_ns, _quantile(np.where(awaits, own_ns, np.nan), kind, 0.5))
     else:
-        at_most_ns = (time_ns + totals["slack_ns"]) / np.where(count >= _FEW_CALLS, count, np.nan)
+        at_most_ns = (time_ns + totals["slack_ns"]) / np.where(awaits & (count >= _FEW_CALLS), count, np.nan)
         usual_ns = _best_of_any_size(_quantile(at_most_ns, kind, 0.25), kind)
     totals["usual_ns"] = np.where(np.isnan(usual_ns), time_ns, count * usual_ns)
     totals["scatter"] = np.maximum(1e6 * total(is_slow, "square_us") - time_ns**2 / np.maximum(count, 1), 0)
