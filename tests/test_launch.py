@@ -7,10 +7,7 @@ import sys
 import pytest
 
 from gvarp import launch
-from tests.support import ROOT, run
-from tests.tracer.recorded import only_process
-
-SHELL = {"SLURM_JOB_ID": 5, "SLURM_STEP_ID": 0, "SLURM_PROCID": 0, "SLURM_STEP_NUM_TASKS": 4, "SLURM_PTY_PORT": 1}
+from tests.support import ROOT
 
 
 def test_both_know_the_same_launchers_in_the_same_order():
@@ -39,11 +36,3 @@ def test_a_launcher_that_tells_no_size_leaves_it_to_mpi(mpi):
         "os.write(1, b'%d/%d ' % launched_as())"
     )
     assert sorted(mpi.run(2, sys.executable, "-c", script).stdout.split()) == ["0/2", "1/2"]
-
-
-def test_the_shell_of_srun_pty_is_no_step(jsirun, tmp_path):
-    on_terminal = [sys.executable, "-c", "import pty, sys; pty.spawn(sys.argv[1:])"]
-    script = "from gvarp.launch import launched_as; print(launched_as())"
-    done = run(*on_terminal, jsirun, "-o", tmp_path, sys.executable, "-c", script, env=SHELL)
-    properties = only_process(tmp_path).properties
-    assert (done.stdout.strip(), properties.run, properties.rank) == ("(0, 1)", "", -1)

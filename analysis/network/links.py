@@ -18,6 +18,7 @@ from .timing import Timing, time_patterns
 
 _MOST_FAULTS = 4
 _LEAST_SHARE = 0.15
+_MOST_OFF_CORE = 0.2  # of a loss that no counter confirms
 _MATRIX_HOSTS = 32
 # A host is named with high confidence if it explains this much of the clues, and so much more than any other.
 _SURE_FIT, _SURE_LEAD = 0.6, 2.5 * TIE
@@ -73,8 +74,8 @@ class Links:
             explained = ~timing.has_links | (timing.clues.touched(choice.suspect) if choice.suspect else True)
             lost_ns = excess_ns @ explained
             if not timing.has_usual:
-                lost_ns = max(lost_ns, _told_by_signs(timing, choice, signs)) if choice.suspect else 0
-            # A first fault in a slow stretch needs no more proof. Any other might be a mere feature of the program.
+                lost_ns = _lasting_loss_ns(lost_ns, choice, timing, clues, signs)
+            # The first fault of a slow stretch needs no more proof. Any other might be a feature of the program.
             is_doubtful = choice.fit < _SURE_FIT and (bool(found) or not timing.has_usual)
             if lost_ns <= _LEAST_SHARE * timing.whole_ns or is_doubtful:
                 break
@@ -95,7 +96,7 @@ class Links:
         if direction == "between":
             confidence = "medium" if len(hosts) == 2 or choice.fit >= _SURE_FIT else "low"
         else:
-            has_proof = any(each.say for each in clues) or any(sign.kind for sign in signs)
+            has_proof = _is_measured(suspect, clues, signs) or (timing.has_usual and timing.clues.say > 0)
             confidence = "high" if has_proof and choice.fit >= _SURE_FIT and choice.lead >= _SURE_LEAD else "medium"
         own_signs = [sign for sign in signs if sign.host in hosts] if suspect else []
         agreeing = [each for each in clues if each.say and each.score(suspect) >= _SURE_FIT / 2]
@@ -132,11 +133,24 @@ class Links:
         return {"hosts": [self._names[host] for host in shown], "slowdown": rows}
 
 
-def _told_by_signs(timing: Timing, choice: Choice, signs: list[Sign]) -> float:
-    """What a link costs all run long in collectives of all hosts, which have no peers to be held against."""
-    assert choice.suspect
-    slowdown = max((sign.slowdown for sign in signs if sign.host in choice.suspect.hosts), default=1)
-    return float(timing.count @ (timing.clues.slow * (timing.is_remote & ~timing.has_links))) * (1 - 1 / slowdown)
+def _is_measured(suspect: Suspect | None, clues: list[Clues], signs: list[Sign]) -> bool:
+    """Whether a counter speaks against it, and not only the times of the calls."""
+    has_sign = suspect and any(sign.kind and sign.host in suspect.hosts for sign in signs)
+    return bool(has_sign) or any(each.say and each.score(suspect) >= _SURE_FIT for each in clues[1:])
+
+
+def _lasting_loss_ns(excess_ns: float, choice: Choice, timing: Timing, clues: list[Clues], signs: list[Sign]) -> float:
+    """What a link cost that has only its peers to be held against. `excess_ns` is what their times suggest."""
+    if not (suspect := choice.suspect):
+        return 0
+    if not _is_measured(suspect, clues, signs):
+        # A sound cluster too is slower from switch to switch, and a rank without a core takes its messages late.
+        off_ns = timing.off_ns @ (timing.clues.touched(suspect) & (timing.clues.level > 0))
+        return excess_ns if len(suspect.hosts) == 1 and off_ns < _MOST_OFF_CORE * excess_ns else 0
+    # Collectives of all hosts have no peers, so only a sign can tell how much slower they were.
+    slowdown = max((sign.slowdown for sign in signs if sign.host in suspect.hosts), default=1)
+    in_collectives_ns = timing.count @ (timing.clues.slow * (timing.is_remote & ~timing.has_links))
+    return float(excess_ns + in_collectives_ns * (1 - 1 / slowdown))
 
 
 def _joined(found: list[tuple[Choice, float]]) -> list[tuple[Choice, float]]:

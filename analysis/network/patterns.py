@@ -35,16 +35,17 @@ def scrambled(values: Ints) -> Ints:
 def find_patterns(tile: Tile, job: Job) -> tuple[Columns, Columns]:
     """The calls, and the links of their patterns.
 
-    A call has its pattern, host, end_ns, is_collective, the `count` that it stands for, `time_ns` (its transfers took
-    at least that long) and `slack_ns` (and at most that much longer). A link is `awaited` if the call cannot have
-    ended before the data had crossed it. On a sound network, patterns of one `kind` take about equally long.
+    A call has its pattern, host, end_ns, off_ns, is_collective, the `count` that it stands for, `time_ns` (its
+    transfers took at least that long) and `slack_ns` (and at most that much longer). A link is `awaited` if the call
+    cannot have ended before the data had crossed it. On a sound network, patterns of one `kind` take about equally
+    long.
     """
     comm = tile.segments[Category.COMM]
     rows = np.flatnonzero((comm["transfers"] > 0) & ~comm["unknown_wait"])
     stride = -(-len(rows) // _MOST_CALLS)
     if stride > 1:
         rows = rows[(scrambled(comm["end_ns"][rows]) >> 40) % stride == 0]
-    calls = take(comm, rows, ("call", "rank", "node", "ready_ns", "end_ns"))
+    calls = take(comm, rows, ("call", "rank", "node", "ready_ns", "end_ns", "off_ns"))
     links, count = _links_of(tile, calls["call"], job), len(rows)
 
     size = np.log2(integer_sums(links["row"], links["bytes"], count) + 256).astype(np.int64)
@@ -71,7 +72,7 @@ def find_patterns(tile: Tile, job: Job) -> tuple[Columns, Columns]:
     links = take(links, remote[links["row"]] <= _MOST_LINKS, LINK)
     table = {"pattern": pattern, "end_ns": calls["end_ns"], "count": np.full(count, stride)}
     table |= {"host": job.host_index[calls["rank"]], "is_collective": is_collective}
-    return table | {"time_ns": time_ns, "slack_ns": slack_ns}, links
+    return table | {"time_ns": time_ns, "slack_ns": slack_ns, "off_ns": calls["off_ns"]}, links
 
 
 def _links_of(tile: Tile, calls: Ints, job: Job) -> Columns:

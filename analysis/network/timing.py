@@ -24,6 +24,7 @@ class Timing:
 
     clues: Clues
     count: Floats
+    off_ns: Floats  # the calls' time without a core, in which their data may have come
     is_remote: np.ndarray
     has_links: np.ndarray
     is_message: np.ndarray  # as opposed to a collective
@@ -72,7 +73,7 @@ def time_patterns(calls: Columns, links: Columns, slow: Spans, usual: Spans) -> 
     links = _with_rings(links)
     has_links = np.bincount(links["clue"], minlength=len(keys)) > 0
     clues = Clues("transfers", 1, slow_ns, usual_ns, level, weight * has_links, links)
-    return Timing(clues, count, is_remote, has_links, is_message, has_usual)
+    return Timing(clues, count, sums(clue, totals["off_ns"], len(keys)), is_remote, has_links, is_message, has_usual)
 
 
 def _totals(
@@ -85,7 +86,7 @@ def _totals(
     def total(rows: np.ndarray, name: str) -> Floats:
         return sums(codes[rows], calls[name][rows], len(kind))
 
-    totals = {name: total(is_slow, name) for name in ("count", "time_ns", "slack_ns")}
+    totals = {name: total(is_slow, name) for name in ("count", "time_ns", "slack_ns", "off_ns")}
     count, time_ns, usual_count = totals["count"], totals["time_ns"], total(is_usual, "count")
     if usual_count.any():
         own_ns = total(is_usual, "time_ns") / np.where(usual_count > 0, usual_count, np.nan)

@@ -19,7 +19,7 @@ _SLOTS_TIMES_RANKS, _FEWEST_SLOTS, _MOST_SLOTS = 1 << 16, 64, 1024
 _MOST_KEYS = 4096  # patterns, pairs of addresses and ports of one group of ranks
 _LONGEST_US = 1_000_000  # keeps the sums of squares within 64 bits
 
-_OF_CALLS = ("count", "time_ns", "slack_ns", "square_us")
+_OF_CALLS = ("count", "time_ns", "slack_ns", "off_ns", "square_us")
 _COUNTED = ("sent_bytes", "received_bytes", "sent_packets", "resent_packets")
 # A reading at one moment is added up times its span in ms, and a round trip as the logarithm of its ns, times 1000.
 _OF_CONNECTIONS = (*_COUNTED, "span_ms", "queued", "unsent", "timed_ms", "round_trip", "least_round_trip")

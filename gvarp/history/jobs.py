@@ -3,7 +3,7 @@
 import math
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from ..report.stored import amount
 # The other causes come with the job: its work, its pauses, its placement and its quota.
 _MACHINE_CAUSES = {"cpu_contention", "cpu_slow", "memory", "network", "io", "gpu_contention", "gpu_slow", "transfer"}
 _NOTABLE_SHARE = 0.01  # of the job's time
+_MOST_ENDS = 4  # hosts of which one had the slow link
 
 
 @dataclass
@@ -47,6 +48,7 @@ class Job:
     judged: bool
     hosts: dict[str, Visit] = field(default_factory=dict)
     gpus: dict[str, Visit] = field(default_factory=dict)  # by UUID
+    open_links: list[dict[str, Any]] = field(default_factory=list)  # findings that name both ends of a slow link
 
     @property
     def end_unix_s(self) -> float:
@@ -86,10 +88,29 @@ def read_job(summary: dict[str, Any], directory: Path) -> Job:
         for host in finding["hosts"] if finding.get("own_work") else ():
             if host in job.hosts:
                 job.hosts[host].proven = False
-        if _is_the_machines(finding, job):
+        if _is_the_machines(finding, job) and finding.get("direction") == "between":
+            job.open_links += [_link(finding)] if len(finding["hosts"]) <= _MOST_ENDS else []
+        elif _is_the_machines(finding, job):
             _charge(finding, job.hosts, finding["hosts"])
             _charge(finding, job.gpus, finding.get("gpus") or ())
     return job
+
+
+def _link(finding: dict[str, Any]) -> dict[str, Any]:
+    """What `_charge` needs of it. It is checked here, where a damaged result is only skipped."""
+    kept = {"hosts": [str(host) for host in finding["hosts"]], "job_lost_s": amount(finding["job_lost_s"])}
+    return kept | {"cause": finding["cause"], "pattern": finding["pattern"]}
+
+
+def settle_links(jobs: Sequence[Job]) -> None:
+    """Charges a slow link between two hosts to the end whose link was slow in more jobs, as with other partners."""
+    named = Counter(host for job in jobs for host, visit in job.hosts.items() if "network" in visit.causes)
+    named += Counter(host for job in jobs for host in {host for link in job.open_links for host in link["hosts"]})
+    for job in jobs:
+        for link in job.open_links:
+            most = max((named[host] for host in link["hosts"]), default=0)
+            if len(ends := [host for host in link["hosts"] if named[host] == most]) == 1:
+                _charge(link, job.hosts, ends)
 
 
 def _program(command: list[str]) -> str:

@@ -8,7 +8,7 @@ from statistics import median
 from typing import Any
 
 from ..version import VERSION
-from .jobs import Job, Visit
+from .jobs import Job, Visit, settle_links
 from .peers import relate_to_peers
 from .suspects import Record, judge, loss_s
 
@@ -26,6 +26,7 @@ class History:
 
 def make_history(jobs: list[Job], skipped: list[str]) -> History:
     relate_to_peers(jobs)
+    settle_links(jobs)
     gpus = _records(job.gpus for job in jobs)
     for visit in (visit for gpu in gpus for visit in gpu.slow):
         if host_visit := visit.job.hosts.get(visit.host):

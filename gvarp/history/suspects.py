@@ -121,7 +121,10 @@ def _walk(visits: list[Visit], weights: dict[Sign | None, float], bar: float) ->
 
 
 def _would_have_shown(visit: Visit, spell: list[Visit]) -> bool:
-    """A job without speeds shows findings, but not that a host is always a little slow."""
+    """A job without speeds shows findings, but not that a host is always a little slow. And a job on one
+    host shows nothing about its link."""
+    if spell and spell[-1].causes == {"network"} and len(visit.job.hosts) == 1:
+        return False
     return bool(visit.speed or visit.reference_speed) or (visit.job.judged and (not spell or bool(spell[-1].causes)))
 
 

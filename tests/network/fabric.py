@@ -1,4 +1,4 @@
-"""Traces of one rank a host, whose messages and counters a test dictates. The second of three seconds is the slow one."""
+"""Traces of one rank a host, whose messages and counters a test dictates. Of three seconds, the second is slow."""
 
 from pathlib import Path
 

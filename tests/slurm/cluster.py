@@ -130,9 +130,10 @@ class Cluster:
         return self.run("sbatch", "--parsable", *argv, cwd=cwd, env=env).stdout.strip()
 
     def wait_for(self, *jobs: str, limit_s: float = 180) -> None:
-        """Until they have left the queue, which they do after their epilogs."""
+        """Until they, or else all jobs, have left the queue, which they do after their epilogs."""
         end_s = time.monotonic() + limit_s
-        while states := self.run("squeue", "-h", "-o", "%i %T %r", f"--jobs={','.join(jobs)}").stdout.strip():
+        chosen = [f"--jobs={','.join(jobs)}"] if jobs else []
+        while states := self.run("squeue", "-h", "-o", "%i %T %r", *chosen).stdout.strip():
             assert time.monotonic() < end_s, f"still in the queue: {states}"
             time.sleep(0.3)
 
