@@ -2,8 +2,10 @@
 
     analysis_speed.py                                 every row, on two cores
     analysis_speed.py --against OLD/bin/variance_analysis --rows long wide
-                                                      beside an older installation, by turns, on traces of format 1
+                                                      beside an older installation, by turns, on traces of its format
     analysis_speed.py --rows scaling                  1, 2, 4, 8 and 16 workers, on all cores
+    analysis_speed.py --rows thinned                  a thinned hour of 100,000 ranks (12 GB), on all cores
+    analysis_speed.py --rows files                    the opens and reads of an analysis, counted by strace
     analysis_speed.py --shrink 50                     a quick check on smaller traces
 
 The traces take 5 GB and are kept for the next run; an older analysis needs 4 GB more in TMPDIR. Each trace is read into
@@ -25,6 +27,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
@@ -38,7 +41,7 @@ from gvarp.trace.format import FORMAT_VERSION
 
 SAMPLE_S = 0.25
 GVARP = (sys.executable, "-m", "gvarp")
-ROWS = ("long", "wide", "days", "tenfold", "mpirun", "start", "scaling")
+ROWS = ("long", "wide", "days", "tenfold", "mpirun", "start", "files", "scaling", "thinned")
 DAYS = {
     "12 hours": Scenario(64, step_s=60, steps=720, slowdowns=[Slowdown("cpu_slow", [5], 20_000, 22_000, 0.5)]),
     "3 days": Scenario(8, step_s=30, steps=8640, slowdowns=[Slowdown("cpu_contention", [5], 100_000, 103_000, 0.5)]),
@@ -66,6 +69,13 @@ def scenario_of(ranks: int, calls: int, pattern: str = "halo", counters: bool = 
         slowdowns.append(Slowdown("cpu_contention", range(RANKS_PER_HOST), 0.6 * run_s, 0.8 * run_s))
     message_bytes = round(scenario.message_bytes * step_s / STEP_S)
     return replace(scenario, steps=steps, step_s=step_s, message_bytes=message_bytes, slowdowns=slowdowns)
+
+
+def thinned_hour(ranks: int) -> Scenario:
+    """With a hundredth of the tracer's slices, or the trace would take 400 GB. One rank shares its core for 10 s."""
+    fault = Slowdown("cpu_contention", [ranks // 3], 2000, 2010)
+    machine = {"ranks_per_host": RANKS_PER_HOST, "clock_skew_s": 0.01}
+    return Scenario(ranks, steps=360, step_s=10, slice_s=10, chunk_s=300, slowdowns=[fault], **machine)
 
 
 def as_json(scenario: Scenario) -> str:
@@ -179,6 +189,20 @@ def analyse(
     ]
 
 
+def file_calls(work: Path, scenario: Scenario) -> str:
+    """The system calls on the trace's files, per file, of two workers."""
+    folder = cached_trace(work, as_json(scenario), None)[0]
+    log, command = folder / "strace.txt", [*GVARP, "analyze", "-f", "-i", "trace", "-o", "result", "--workers", "2"]
+    traced = ["strace", "-f", "-qq", "-y", "-s0", "-e", "trace=%file,%desc", "-o", log, *command]
+    subprocess.run(traced, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+    calls = Counter(re.findall(r"^\d+ +(\w+)\(.*\.gvt", log.read_text(), re.MULTILINE))
+    opens, looks, reads = (
+        sum(n for call, n in calls.items() if word in call) / scenario.ranks for word in ("open", "stat", "read")
+    )
+    size_kb = sum(path.stat().st_size for path in (folder / "trace").iterdir()) / scenario.ranks / 1e3
+    return f"{opens:.1f} opens, {looks:.1f} stats and {reads:.1f} reads for each file of {size_kb:,.0f} KB"
+
+
 def speedup(one: Analysis, several: Analysis) -> str:
     output = "identical output" if one.digest == several.digest else "DIFFERENT OUTPUT"
     return f"{one.seconds / several.seconds:.2f}x ({one.seconds:.1f} s to {several.seconds:.1f} s), {output}"
@@ -197,7 +221,7 @@ def table(args: argparse.Namespace) -> Iterator[tuple[str, str, str]]:
 
     small = scenario_of(4, 10_000)
     run(small, workers=1, repeats=1)  # a checkout's first analysis compiles
-    for row, size, target in (("long", long, "3x release 171ac80"), ("wide", wide, "2.2x release 171ac80")):
+    for row, size, target in (("long", long, "12 million calls a second"), ("wide", wide, "25 s, 1.5 GB")):
         if row in args.rows:
             done, *older = analyse(args.work, as_json(scenario_of(*size)), args.repeats, args.against)
             rate = f"{done.calls / done.seconds / 1e6:.2f} million calls a second"
@@ -228,7 +252,13 @@ def table(args: argparse.Namespace) -> Iterator[tuple[str, str, str]]:
     if "start" in args.rows:
         yield "`gvarp --help`", "0.2 s", f"{statistics.median(measure([*GVARP, '--help'])[0] for _ in range(9)):.2f} s"
         yield f"{name((4, 10_000))}, figures included", "3 s", f"{run(small, repeats=5).seconds:.2f} s"
+    if "files" in args.rows:
+        yield name((200, 10_000)), "", file_calls(args.work, scenario_of(200, 10_000))
     os.sched_setaffinity(0, cores)
+    if "thinned" in args.rows:
+        done = run(scenario := thinned_hour(100_000 // args.shrink))
+        measured = f"{done.seconds:.1f} s, {done.peak_gb:.2f} GB; {done.found}"
+        yield f"A thinned hour of {scenario.ranks:,} ranks on {len(cores)} cores", "10 min, 32 GB", measured
     for workers in (2, 4, 8, 16) if "scaling" in args.rows else ():
         if workers <= len(cores):
             one, several = (run(scenario_of(*wide), workers=count) for count in (1, workers))
@@ -238,7 +268,7 @@ def table(args: argparse.Namespace) -> Iterator[tuple[str, str, str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--rows", nargs="*", choices=ROWS, default=ROWS[:-1], help="default: all but scaling")
+    parser.add_argument("--rows", nargs="*", choices=ROWS, default=ROWS[:-3], help="default: all but the last three")
     parser.add_argument("--against", type=Path, metavar="PROGRAM", help="an older variance_analysis, beside its python")
     parser.add_argument("--shrink", type=int, default=1, metavar="N", help="make the large traces N times smaller")
     parser.add_argument("--repeats", type=int, default=1, metavar="N", help="take the median of N runs")
@@ -251,6 +281,8 @@ def main() -> None:
     if args.against and not (args.against.is_file() and args.against.with_name("python").is_file()):
         parser.error("--against takes the variance_analysis in the bin folder of a virtual environment")
     args.work, args.against = args.work.absolute(), args.against and args.against.absolute()
+    if "files" in args.rows and not shutil.which("strace"):
+        parser.error("strace is not installed; install it, or leave its row out with --rows")
     if "mpirun" in args.rows and not shutil.which(shlex.split(args.mpirun)[0]):
         parser.error(f"{args.mpirun} is not installed; name a launcher with --mpirun, or leave its row out with --rows")
     os.environ.update(OMPI_ALLOW_RUN_AS_ROOT="1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1")  # as in a container
