@@ -30,6 +30,11 @@ def duration(time_s: float) -> str:
     return "0 s"
 
 
+def byte_size(size: int) -> str:
+    """Such as '1.5 GiB'."""
+    return " ".join(_size(size))
+
+
 def size_range(least: int, limit: int) -> str:
     """Such as '16 to 32 MiB', for sizes in bytes from `least` up to `limit`."""
     (low, low_unit), (high, high_unit) = _size(least), _size(limit)

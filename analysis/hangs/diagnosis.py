@@ -1,6 +1,7 @@
 """Whether an unfinished job hangs, and who keeps the others waiting."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from ..read.job import Job
 from ..read.liveness import Life
 from .chains import Shape, chain_ends, culprits_of
 from .collectives import Counts, stuck_collectives
+from .falls import Way
+from .first_failure import first_failure
+from .mismatch import Mismatch
 from .places import STUCK_NS, Doing, Position, State
 
 _S = 10**9
@@ -20,14 +24,18 @@ _COMPUTING_NS, _COMPUTED_NS = 30 * _S, 5 * _S
 _LONG_PHASE_NS = 900 * _S
 # A living job's first phase may also sleep, for a download or a helper process, and its files may lag.
 _UNEXPLAINED_NS = 120 * _S
+_TEARDOWN_NS = 10 * _S
 _MAX_COLLECTIVES = 64
 
 
 class Diagnosis:
     """`positions` are on the common time axis."""
 
-    def __init__(self, job: Job, positions: dict[int, Position], counts: Counts) -> None:
+    def __init__(
+        self, job: Job, positions: dict[int, Position], counts: Counts, find_mismatch: Callable[[], Mismatch | None]
+    ) -> None:
         self.job, self.positions = job, positions
+        self.largest_sent: dict[int, int] = {}  # by node, of the messages that were delivered
         seen = [p for p in positions.values() if p.state != State.NO_CALL]
         self.alive_ns, self.progress_ns = max(p.alive_ns for p in seen), max(p.progress_ns for p in seen)
         self.still_ns = self.alive_ns - max([self.progress_ns, *(p.since_ns for p in seen if p.waiting)])
@@ -40,9 +48,20 @@ class Diagnosis:
         collectives = stuck_collectives(positions, counts, job)
         stuck = [p for p in seen if p.stuck]
         self.ends = chain_ends(positions, collectives, self.progress_ns) if stuck else []
-        self.hung = bool(stuck) and (self.dumped or self.still_ns >= self._patience_ns(stuck))
-        self.deadlock = self.hung and any(end.shape == Shape.DEADLOCK for end in self.ends)
+        self.failure = None if self.dumped else first_failure(positions, job)
+        self.mismatch = find_mismatch() if self._may_mismatch() else None
+        self.stuck_in_mismatch = bool(self.mismatch and self.mismatch.holds_all) and any(
+            end.shape == Shape.TOGETHER for end in self.ends
+        )
+        circle = self.stuck_in_mismatch or any(end.shape == Shape.DEADLOCK for end in self.ends)
+        self.hung = bool(stuck) and (self.dumped or self.still_ns >= (STUCK_NS if circle else self._patience_ns(stuck)))
+        self.failure_leads = self._failure_leads()
+        # The others wait for a failed rank until the launcher has ended them.
+        self.hung &= not self.failure_leads or self.still_ns >= _TEARDOWN_NS
+        self.deadlock = self.hung and circle
         self.waited_for = culprits_of(self.ends, positions)
+        if self.mismatch and self.stuck_in_mismatch:
+            self.waited_for = self.mismatch.odd_ranks
         self.culprits = self.waited_for if self.hung else []
         blamed = set(self.waited_for)
         # The collective that lacks the culprits comes first, and one that lacks nobody last.
@@ -56,10 +75,23 @@ class Diagnosis:
         )
         self.collectives = collectives[:_MAX_COLLECTIVES]
 
+    def _may_mismatch(self) -> bool:
+        """Whether the trouble began in communication: a call failed, or ranks are stuck and nobody else is to blame."""
+        if self.failure and self.failure.fall.way != Way.TOLD:
+            return self.failure.fall.way == Way.IN_CALL or bool(self.failure.fall.node)
+        return any(end.shape in (Shape.DEADLOCK, Shape.TOGETHER) for end in self.ends)
+
+    def _failure_leads(self) -> bool:
+        """Whether a failure is the news, and not just what put an end to a hang: a timeout, or a signal."""
+        if not self.failure or not self.hung:
+            return bool(self.failure)
+        fall = self.failure.fall
+        return fall.way in (Way.OWN, Way.SILENT) or (
+            fall.way != Way.FINISHED and fall.time_ns < self.alive_ns - self.still_ns + STUCK_NS
+        )
+
     def _patience_ns(self, stuck: list[Position]) -> int:
         """How long the job may stand still before that is a hang. It depends on what the ranks at the ends do."""
-        if any(end.shape == Shape.DEADLOCK for end in self.ends):
-            return STUCK_NS
         last = [None if shape == Shape.BLIND else self.positions[rank] for shape, ranks in self.ends for rank in ranks]
         return max(map(self._allowed_ns, last or stuck))
 

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from ..base.bins import Axis
-from ..base.team import Team
 from ..read.clocks import Corrections
-from ..read.job import Job
 from ..read.names import Names
+from ..segments.sweep import Sweep
 from .diagnosis import Diagnosis
+from .mismatch import Mismatch, find_mismatch
 from .places import STUCK_NS, Position, State
 from .positions import Tracker
 from .sentences import Sentences, seconds
@@ -41,6 +41,19 @@ class Ending(Diagnosis):
             "headline": said.headline(),
             "advice": said.advice(),
             "culprits": self.culprits,
+            "first_failure": said.first_failure,
+            "mismatch": self.mismatch
+            and {
+                "different": self.mismatch.what,
+                "members": self.mismatch.comm.size,
+                "group": self.mismatch.comm.name or None,
+                "number": self.mismatch.ordinal,
+                "sides": [
+                    {"ranks": ranks, **call(side.node)}
+                    | {key: value if (value := getattr(side, key)) >= 0 else None for key in ("bytes", "root")}
+                    for side, ranks in self.mismatch.sides
+                ],
+            },
             "last_progress_s": at(self.progress_ns),
             "last_seen_s": at(self.alive_ns),
             "places": [
@@ -76,19 +89,28 @@ class Ending(Diagnosis):
         }
 
 
-def find_ending(
-    tracker: Tracker, with_holes: set[int], corrections: Corrections, job: Job, team: Team
-) -> Ending | None:
+def find_ending(tracker: Tracker, with_holes: set[int], sweep: Sweep) -> Ending | None:
     """None if every rank turns out to have finished."""
+    job, team, requests = sweep.job, sweep.team, sweep.open_requests
+    tracker.add_open(requests)
     issued = [pair for share in team.share(least_issued(job.processes)) for pair in share.items()]
     tracker.least_issued = dict(sorted(issued, reverse=True))
     shares = team.share(tracker.positions(with_holes))
-    positions = {p.rank: _aligned(p, corrections) for share in shares for p in share}
-    if all(p.state in (State.ENDED, State.NO_CALL, State.UNKNOWN) for p in positions.values()):
+    positions = {p.rank: _aligned(p, sweep.corrections) for share in shares for p in share}
+    failed = any(position.fall and position.fall.failure for position in positions.values())
+    if not failed and all(p.state in (State.ENDED, State.NO_CALL, State.UNKNOWN) for p in positions.values()):
         return None
     keys = {entry.comm.key for position in positions.values() for entry in position.entries if entry.comm}
     counts = {pair: count for share in team.share(tracker.counts(keys)) for pair, count in share.items()}
-    return Ending(job, positions, counts)
+
+    def mismatch() -> Mismatch | None:
+        own_counts = tracker.counts({comm.key for p in job.processes.values() for comm in p.comms.values()})
+        return find_mismatch(tracker.recent, requests, positions, own_counts, job, team)
+
+    ending = Ending(job, positions, counts, mismatch)
+    for node, size in (pair for share in team.share(tracker.recent.largest_sent) for pair in share.items()):
+        ending.largest_sent[node] = max(ending.largest_sent.get(node, 0), size)
+    return ending
 
 
 def _aligned(position: Position, corrections: Corrections) -> Position:
@@ -99,4 +121,7 @@ def _aligned(position: Position, corrections: Corrections) -> Position:
         since_ns=position.since_ns + shift_ns,
         alive_ns=position.alive_ns + shift_ns,
         progress_ns=position.progress_ns + shift_ns,
+        call_ns=position.call_ns and position.call_ns + shift_ns,
+        oom_kill_ns=position.oom_kill_ns and position.oom_kill_ns + shift_ns,
+        fall=position.fall and position.fall._replace(time_ns=position.fall.time_ns + shift_ns),
     )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..base.bins import Axis
+from ..base.tables import Floats
 from ..base.words import rank_list
 from ..read.gaps import describe_gaps
 from ..read.names import Names
@@ -33,6 +34,14 @@ class Outline:
     def hang_ns(self) -> int | None:
         return self.ending.progress_ns if self.ending and self.ending.hung else None
 
+    def hang_wait_ns(self, ranks: int) -> Floats:
+        """By rank, the time on the axis that it spent in a call which never returned."""
+        waits_ns = np.zeros(ranks)
+        for rank, position in self.ending.positions.items() if self.ending else ():
+            if position.call_ns:
+                waits_ns[rank] = max(min(position.alive_ns, self.end_ns) - position.call_ns, 0)
+        return waits_ns
+
     def ending_as_json(self, names: Names | None, axis: Axis) -> dict[str, Any] | None:
         if not self.ending or not names:
             return None
@@ -53,6 +62,8 @@ class Overview:
         self._census.add(tile.block, tile.transfers)
         if tile.window:
             self.kept.add(tile.window.block)
+        if self._tracker:
+            self._tracker.recent.add(tile)
 
     def totals(self) -> Totals:
         return self._census.totals(self.sweep.open_requests, self.sweep.team)
@@ -62,9 +73,8 @@ class Overview:
         sweep = self.sweep
         if not self._tracker:
             return None
-        self._tracker.add_open(sweep.open_requests)
         uncounted = set(sweep.job.processes) if sweep.span.from_s else sweep.reader.with_holes
-        return find_ending(self._tracker, uncounted, sweep.corrections, sweep.job, sweep.team)
+        return find_ending(self._tracker, uncounted, sweep)
 
     def progress_ns(self, ranks: Collection[int] = ()) -> int:
         """When the last of these ranks of a running job, or of all, finished something other than a poll."""

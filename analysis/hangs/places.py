@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ...trace.definitions import Comm, PythonFrame
 from ..read.liveness import Life
+from .falls import Fall
 
 # Ranks write their last statuses up to a second apart, so shorter waits say nothing about who is missing.
 STUCK_NS = 2_000_000_000
@@ -59,6 +60,10 @@ class Position(NamedTuple):
     queued: tuple[Entry, ...] = ()  # collectives that it has issued, but cannot begin before it leaves its call
     countable: bool = True  # its trace has no holes
     initialized: bool = False
+    call_ns: int = 0  # when it entered a call that has not returned; its trace has nothing of the time since
+    bytes: int = 0  # of the message that it is sending, if that is known
+    fall: Fall | None = None  # how its process ended
+    oom_kill_ns: int = 0  # when it last saw that the out-of-memory killer had struck on its host
 
     @property
     def waiting(self) -> bool:

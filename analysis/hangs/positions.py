@@ -15,8 +15,10 @@ from ..read.liveness import life_of
 from ..segments.transfers import UNMATCHED
 from .collectives import Counts
 from .doing import doing
+from .falls import fall_of
 from .places import ANY_RANK, STUCK_NS, Entry, Position, State
 from .progress import Progresses
+from .recent import Recent
 from .thinned import collectives_in, confirmed, observe_sums, open_requests
 
 INIT_NAMES = ("MPI_Init", "MPI_Init_thread")
@@ -40,7 +42,7 @@ class Tracker:
 
     def __init__(self, job: Job, unix_offset_ns: Ints) -> None:
         self._job, self._unix_offset_ns = job, unix_offset_ns
-        self._progress = Progresses()
+        self._progress, self.recent = Progresses(), Recent()
         self._keeps_last = any(process.properties.keep_last_bytes for process in job.processes.values())
         self._open: dict[int, Columns] = {}
         self._collectives = Tally(["rank", "comm"], ["count"])
@@ -155,6 +157,8 @@ class Tracker:
             stack=process.status.python_stack,
             countable=countable,
             initialized=any(node.name in INIT_NAMES for node in process.nodes.values()),
+            fall=fall_of(process, self._job, offset_ns, process.devices.get(self.recent.gpus.get(rank, 0))),
+            oom_kill_ns=process.status.oom_kill_ns and process.status.oom_kill_ns + offset_ns,
         )
 
     def _claim(self, place: Position) -> tuple[bool, bool, int]:
@@ -169,7 +173,7 @@ class Tracker:
         node, comm = self._job.nodes.index_of(process.nodes[call.node]), process.comms.get(call.comm)
         name, since_ns = process.nodes[call.node].name, call.enter_ns + int(self._unix_offset_ns[base.rank])
         stack = call.python_stack or base.stack
-        place = base._replace(state=State.IN_CALL, node=node, since_ns=since_ns, stack=stack)
+        place = base._replace(state=State.IN_CALL, node=node, since_ns=since_ns, call_ns=since_ns, stack=stack)
         if name in INIT_NAMES:
             return place._replace(entries=(Entry(None, 0, node),))
         if comm and _COLLECTIVE.fullmatch(name):
@@ -177,10 +181,10 @@ class Tracker:
             return place._replace(entries=(Entry(comm, ordinal, node),))
         if not name.startswith("MPI_") or name.startswith(_ON_REQUESTS):
             return place
-        peers = self._ranks([call.peer])
+        peers, size = self._ranks([call.peer]), max(call.items, 0) * call.item_bytes
         if _RECEIVES.fullmatch(name):
             return place._replace(receives_from=peers)
-        return place._replace(sends_to=peers, either_way=name.startswith("MPI_Sendrecv"))
+        return place._replace(sends_to=peers, either_way=name.startswith("MPI_Sendrecv"), bytes=size)
 
     def _ranks(self, peers: Iterable[int]) -> frozenset[int]:
         return frozenset(ANY_RANK if p == PEER_ANY else p for p in peers if p == PEER_ANY or 0 <= p < self._job.size)

@@ -3,13 +3,18 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection
+from functools import cached_property
+from typing import Any
 
 from ...trace.python_frames import describe_frame, own_frame
 from ..base.words import number_list, rank_list
 from ..read.names import Names
 from .chains import Shape
 from .collectives import Stuck
+from .deadlocks import deadlock_advice
 from .diagnosis import Diagnosis
+from .failure_words import Told, describe_mismatch, mismatch_advice, tell_failure
+from .first_failure import Blow, FirstFailure
 from .places import STUCK_NS, Doing, Position, State
 
 _SAID_COLLECTIVES, _SAID_PLACES, _SAID_IN_HEADLINE = 3, 6, 3
@@ -42,9 +47,72 @@ class Sentences:
         self._found, self._names, self._start_ns = diagnosis, names, start_ns
 
     def headline(self) -> str:
-        found = self._found
+        found, failure = self._found, self.first_failure
+        if failure and found.failure_leads:
+            return failure["sentence"] + (f" Then the job hung: it {self._no_progress()}." if found.hung else "")
         if not found.hung:
             return self._without_hang()
+        return " ".join(filter(None, (self._hang(), self._mismatch(), failure and self._end_of_hang())))
+
+    @cached_property
+    def first_failure(self) -> dict[str, Any] | None:
+        """As summary.json has it."""
+        found, job = self._found, self._found.job
+        if not (first := found.failure):
+            return None
+        told, ranks = tell_failure(first, job, self._names), first.ranks
+        sentence = " ".join(filter(None, (self._who_failed(first, told.how), told.more)))
+        if found.mismatch:
+            how, ranks = f"different {found.mismatch.what} in one collective", found.mismatch.odd_ranks
+            told = Told("mismatch", how, mismatch_advice(found.mismatch, job), stack=told.stack)
+            sentence = f"{self._mismatch()} {sentence}"
+        elif not found.failure_leads:
+            told, ranks = Told("deadlock" if found.deadlock else "hang", "a hang", self._hang_advice()), found.culprits
+            sentence = f"{self._hang()} {self._end_of_hang()}"
+        hosts = self.hosts(ranks)
+        return {
+            "rank": ranks[0] if len(ranks) == 1 else None,
+            "ranks": ranks,
+            "host": hosts[0] if len(hosts) == 1 else None,
+            "gpu": first.fall.gpu.uuid if first.fall.gpu and told.kind.startswith("gpu") else None,
+            "kind": told.kind,
+            "how": told.how,
+            "certain": first.certain,
+            "alike": first.alike,
+            "unix_s": round(first.fall.time_ns / 1e9, 3),
+            "stack": list(told.stack),
+            "sentence": sentence,
+            "advice": told.advice,
+        }
+
+    def _who_failed(self, first: FirstFailure, how: str) -> str:
+        ranks, hosts, size = first.ranks, self.hosts(first.ranks), self._found.job.size
+        if not ranks:
+            return f"The job was ended by {how}, at {seconds(max(first.fall.time_ns - self._start_ns, 0))}."
+        if first.blow == Blow.HOST:
+            return f"Host {hosts[0] if hosts else 'unknown'} went silent first, with {rank_list(ranks)}."
+        who = f"{'one of ' if len(ranks) > 1 else ''}{rank_list(ranks)}{f' on {hosts[0]}' if len(hosts) == 1 else ''}"
+        text = _sentence(
+            f"{who} {'' if first.certain else 'probably '}failed{' first' if size > 1 else ''}, with {how}"
+        )
+        others = "All other ranks" if first.alike + 1 == size else f"{first.alike:,} of the other ranks"
+        return f"{text} {others} failed in the same way." if first.alike else text
+
+    def _end_of_hang(self) -> str:
+        first = self._found.failure
+        if not first or not first.fall.failure:
+            return ""
+        how = tell_failure(first, self._found.job, self._names).how
+        return _sentence(
+            f"{rank_list(first.ranks)} then gave up, with {how}" if first.ranks else f"it was ended by {how}"
+        )
+
+    def _mismatch(self) -> str:
+        found = self._found
+        return describe_mismatch(found.mismatch, found.job, self._names) if found.mismatch else ""
+
+    def _hang(self) -> str:
+        found = self._found
         if found.deadlock:
             return f"The job hangs in a deadlock: {self._circle()}.{self._standstill()}"
         first = found.collectives[0] if found.collectives else None
@@ -64,14 +132,17 @@ class Sentences:
         return f"The job hangs: {text}. {where}".rstrip() + self._standstill()
 
     def advice(self) -> str:
+        if self.first_failure:
+            return str(self.first_failure["advice"])
+        return self._hang_advice() if self._found.hung else ""
+
+    def _hang_advice(self) -> str:
         found = self._found
-        if not found.hung:
-            return ""
+        if found.mismatch:
+            return mismatch_advice(found.mismatch, found.job)
         if found.deadlock:
-            return (
-                "Waiting will not end it. Make these ranks reach their calls in the same order: look for a branch that "
-                "depends on the rank or on its data, a collective that one of them skips, or a receive before its send."
-            )
+            circle = [found.positions[rank] for rank in self._circle_ranks()]
+            return deadlock_advice(circle, found.largest_sent, found.job)
         if not found.culprits:
             if any(end.shape == Shape.BLIND for end in found.ends):
                 return "Check that the ranks whose traces stop are alive, and that the trace's disk has room."
@@ -206,9 +277,12 @@ class Sentences:
             return f"{_with(ranks, 'is', 'are')} {doing}{'' if first.stack else f' after {call}'}"
         return f"{rank_list(ranks)} made no call after {call}"
 
+    def _circle_ranks(self) -> list[int]:
+        return min(self._found.ends, key=lambda end: (end.shape != Shape.DEADLOCK, end.shape != Shape.TOGETHER)).ranks
+
     def _circle(self) -> str:
         """Each place of the circle, with all ranks that are there."""
-        circle = next(set(end.ranks) for end in self._found.ends if end.shape == Shape.DEADLOCK)
+        circle = set(self._circle_ranks())
         by_node: dict[int, list[Position]] = defaultdict(list)
         for _, position in sorted(self._found.positions.items()):
             if position.waiting:

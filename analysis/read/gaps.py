@@ -57,7 +57,7 @@ def describe_gaps(job: Job, team: Team, damage: Mapping[int, str], lost_calls: M
         problems = list(process.warnings)
         if process.status.state == "capped":
             problems.append(_STOPS.get(process.status.why, _STOPS["failure"]))
-        elif process.status.state not in ("ended", "dumped"):
+        elif process.status.state not in ("ended", "dumped") and not process.has_failed:
             problems.append(_UNFINISHED[life_of(process)])
         elif not process.nodes and not process.damage and process.status.state == "ended":
             problems.append("nothing was intercepted: the process has made no call that gvarp could see.")

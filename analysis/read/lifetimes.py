@@ -15,7 +15,7 @@ _DEVICE_LAG_NS = 2_000_000_000
 
 
 def is_unfinished(process: Process) -> bool:
-    return process.status.state in ("running", "dumped") or bool(process.status.pending)
+    return process.status.state in ("running", "dumped") or bool(process.status.pending) or process.has_failed
 
 
 def _times_ns(process: Process) -> tuple[int, ...]:

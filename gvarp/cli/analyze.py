@@ -52,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--fail-on-variance",
         action="store_true",
-        help="exit with 3 on a hang, or a finding of medium or high confidence that is not the program's own work",
+        help="exit with 3 on a hang, a failure, or a medium or high finding that is not the program's own work",
     )
     add("--workers", type=int, metavar="N", help="processes to use without mpirun (default: the allowed cores)")
 
@@ -120,8 +120,9 @@ def _analyze(args: argparse.Namespace, team: "Team") -> int:
         print(f"warning: {printable(warning)}", file=sys.stderr)
     print("\n".join([*summary_lines(result, args.output), *result.summary["notes"]]))
     varied = any(f["confidence"] != "low" and not f["own_work"] for f in result.summary["findings"])
-    hung = (result.summary["ending"] or {}).get("hung")
-    return EXIT_VARIANCE if args.fail_on_variance and (varied or hung) else 0
+    ending = result.summary["ending"] or {}
+    broke = ending.get("hung") or ending.get("first_failure")
+    return EXIT_VARIANCE if args.fail_on_variance and (varied or broke) else 0
 
 
 def _have_drawn(result: "Result | None", team: "Team") -> Callable[[], dict[str, bytes]]:

@@ -134,6 +134,12 @@ class Process(Definitions):
         return max(self.properties.start_ns, self.status.time_ns, self.extent.last_ns, self.extent.evidence_ns)
 
     @property
+    def has_failed(self) -> bool:
+        """An exception or a GPU's error is no failure of a process that went on to exit with 0."""
+        fatal = any(failure.kind not in ("exception", "gpu") for failure in self.failures)
+        return fatal or (bool(self.failures) and self.status.state != "ended")
+
+    @property
     def has_died(self) -> bool:
         """Whether it has said that a signal or MPI_Abort ends it, after which no status says `ended`."""
         return any(failure.kind in ("signal", "abort") for failure in self.failures)
