@@ -1,6 +1,6 @@
 """The method from end to end. Every worker runs these steps on its own ranks."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
@@ -25,7 +25,12 @@ from .segments.sweep import Sweep, Tile
 
 
 def analyze(
-    trace: Path | Job, options: Options, team: Team, detail_dir: Path | None = None, progress: bool = False
+    trace: Path | Job,
+    options: Options,
+    team: Team,
+    detail_dir: Path | None = None,
+    progress: bool = False,
+    on_tile: Callable[[Tile], object] = bool,
 ) -> Result | None:
     """The result on worker 0, and None on the others."""
     job = trace if isinstance(trace, Job) else open_job(trace, options.run, team)
@@ -37,6 +42,7 @@ def analyze(
         for tile in _with_progress_bar(sweep, progress and team.index == 0):
             overview.add(tile)
             summaries.add(tile)
+            on_tile(tile)
             del tile  # before the next one is read
         return conclude(overview, summaries, detail_dir)
 

@@ -10,7 +10,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from .analysis import pipeline
+from .analysis.attempts.whole_job import analyze_job
 from .analysis.base.options import DEFAULT_METRIC, Options, Span
 from .analysis.base.scratch import Scratch
 from .analysis.base.tables import concat, length, take
@@ -45,7 +45,7 @@ class Trace:
     """One run in a trace directory. Made by `gvarp.open_trace`, it stays as it was then."""
 
     def __init__(self, path: str | os.PathLike[str], run: str | None = None) -> None:
-        self._job = open_job(Path(path), run, Team())
+        self._job, self._wanted = open_job(Path(path), run, Team()), run
 
     @property
     def run(self) -> str:
@@ -103,8 +103,11 @@ class Trace:
         added_metrics: Iterable[str] = (),
         async_comm: bool = True,
     ) -> Result:
-        """What `variance_analysis` finds, in this process and without writing files."""
-        options = Options(None, resolution_ms, reference_metric, tuple(added_metrics), async_comm, Span(from_s, to_s))
-        result = pipeline.analyze(self._job, options, Team())
+        """What `variance_analysis` finds, in this process and without writing files. Unless a `run` was
+        named, that takes in the earlier attempts of a restarted job."""
+        options = Options(
+            self._wanted, resolution_ms, reference_metric, tuple(added_metrics), async_comm, Span(from_s, to_s)
+        )
+        result = analyze_job(self._job, options, Team())
         assert result
         return result

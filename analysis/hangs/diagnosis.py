@@ -79,7 +79,7 @@ class Diagnosis:
         """Whether the trouble began in communication: a call failed, or ranks are stuck and nobody else is to blame."""
         if self.failure and self.failure.fall.way != Way.TOLD:
             return self.failure.fall.way == Way.IN_CALL or bool(self.failure.fall.node)
-        return any(end.shape in (Shape.DEADLOCK, Shape.TOGETHER) for end in self.ends)
+        return any(end.shape != Shape.BLIND and self.positions[end.ranks[0]].stuck for end in self.ends)
 
     def _failure_leads(self) -> bool:
         """Whether a failure is the news, and not just what put an end to a hang: a timeout, or a signal."""
@@ -115,6 +115,12 @@ class Diagnosis:
             return unexplained_ns
         # That an earlier step computed for long is no reason to sleep for long.
         return max(STUCK_NS, _LONGER_THAN_USUAL * self._slept_ns) if position.doing == Doing.ASLEEP else usual_ns
+
+    @property
+    def cannot_go_on(self) -> bool:
+        """Whether it is a deadlock that no other thread of its ranks could break."""
+        ranks = (rank for end in self.ends if end.shape == Shape.DEADLOCK for rank in end.ranks)
+        return self.deadlock and not any(self.positions[rank].has_free_thread for rank in ranks)
 
     def is_silent(self, position: Position) -> bool:
         """Whether its file stopped while the others went on, as when a process is stopped, killed or cut off."""

@@ -30,6 +30,7 @@ _EVEN = re.compile(
 )
 _ROOTED = re.compile("i?(broadcast|reduce|gatherv?|scatterv?)")
 # Sloppy programs get away with some differences, and an intercommunicator allows some. Those recur without harm.
+# Only a reduction is blamed once all have left it: its algorithm depends on the size, so it leaves stray messages.
 _HARMLESS_REPEATS = 3
 
 
@@ -71,11 +72,16 @@ def find_mismatch(
     differing = {key: what for key, found in calls.items() if (what := _difference(found, job))}
     marks = {key: (key[0], frozenset(call.node for call in calls[key])) for key in differing}
     survived = Counter(mark for key, mark in marks.items() if key not in entered)
-    suspects = [key for key, mark in marks.items() if survived[mark] < _HARMLESS_REPEATS]
+    busy = {comm for comm, _ in entered}
+    suspects = [
+        key
+        for key, mark in marks.items()
+        if survived[mark] < _HARMLESS_REPEATS
+        and (key in entered or (key[0] in busy and any("reduce" in _operation(node, job) for node in mark[1])))
+    ]
     if not suspects:
         return None
-    busy = {comm for comm, _ in entered}
-    key, ordinal = min(suspects, key=lambda suspect: (suspect[0] not in busy, suspect))
+    key, ordinal = min(suspects)
     own = rows[(rows[:, 1] == key) & (rows[:, 2] == ordinal)]
     members = {rank: (Call(*call), inside) for share in team.share(own) for rank, _, _, *call, inside in share.tolist()}
     own_comm = next((c for process in job.processes.values() for c in process.comms.values() if c.key == key), None)
@@ -99,12 +105,24 @@ def _own_rows(recent: Recent, requests: Columns, positions: Mapping[int, Positio
         parts.append(np.column_stack([rank, comm, ordinal, node, size, items, root, flags]))
     past = np.concatenate(parts)
     # The trace's ordinals hold only where they lead up to the rank's own count, which a gap or a late start prevents.
-    following = dict(counts) | {(rank, comm): ordinal for rank, comm, ordinal, *_ in reversed(inside)}
+    blocked = {(rank, comm): ordinal for rank, comm, ordinal, *_ in reversed(inside)}
+    following = dict(counts) | blocked
+    # A window of a thinned trace does not tell whether its collectives have ended. The last is open while a call waits.
+    waiting = {
+        (r, p.comms[c.comm].key)
+        for r, p in job.processes.items()
+        for c in p.status.pending
+        if c.comm in p.comms and p.nodes[c.node].name.startswith(("gloo::wait", "MPI_Wait"))
+    }
     channels, which = np.unique(past[:, :2], axis=0, return_inverse=True)
     lasts = np.full(len(channels), -1, np.int64)
     np.maximum.at(lasts, which.ravel(), past[:, 2])
     expected = [following.get((rank, comm)) if positions[rank].countable else None for rank, comm in channels.tolist()]
     sound = np.array([last + 1 == count for last, count in zip(lasts.tolist(), expected, strict=True)], bool)
+    waits = np.array(
+        [(rank, comm) in waiting and (rank, comm) not in blocked for rank, comm in channels.tolist()], bool
+    )
+    past[:, -1] |= waits[which.ravel()] & (past[:, 2] == lasts[which.ravel()])
     return np.concatenate([past[sound[which.ravel()]], np.array(inside, np.int64).reshape(-1, 8)])
 
 
@@ -118,12 +136,14 @@ def _unreturned(rank: int, position: Position, job: Job) -> Iterator[tuple[int, 
                 items = call.items * (comm.size if job.nodes.all[node].name == "MPI_Alltoall" else 1)
                 size = items * call.item_bytes if items == 0 or (items > 0 and call.item_bytes) else _UNKNOWN
                 yield rank, comm.key, entry.ordinal, node, min(size, 1 << 62), max(items, _UNKNOWN), call.peer, 1
-    for operation in process.status.unfinished:
+    held = {(entry.comm, entry.ordinal) for entry in position.entries}
+    for operation in process.status.unfinished or process.status.unconfirmed:
         if operation.role == Role.COLLECTIVE and operation.sequence >= 0:
             comm, node = process.comms[operation.comm], job.nodes.index_of(process.nodes[operation.node])
             places = job.members[comm.key].tolist() if comm.place >= 0 else []
             root = places[operation.peer] if 0 <= operation.peer < len(places) else _UNKNOWN
-            yield rank, comm.key, operation.sequence, node, operation.bytes or _UNKNOWN, _UNKNOWN, root, 1
+            inside = bool(process.status.unfinished) or (comm, operation.sequence) in held
+            yield rank, comm.key, operation.sequence, node, operation.bytes or _UNKNOWN, _UNKNOWN, root, inside
 
 
 def _operation(node: int, job: Job) -> str:

@@ -60,6 +60,7 @@ class Position(NamedTuple):
     queued: tuple[Entry, ...] = ()  # collectives that it has issued, but cannot begin before it leaves its call
     countable: bool = True  # its trace has no holes
     initialized: bool = False
+    has_free_thread: bool = False  # another thread has called MPI, and is in no call now
     call_ns: int = 0  # when it entered a call that has not returned; its trace has nothing of the time since
     bytes: int = 0  # of the message that it is sending, if that is known
     fall: Fall | None = None  # how its process ended

@@ -42,7 +42,7 @@ class Tracker:
 
     def __init__(self, job: Job, unix_offset_ns: Ints) -> None:
         self._job, self._unix_offset_ns = job, unix_offset_ns
-        self._progress, self.recent = Progresses(), Recent()
+        self._progress, self.recent = Progresses(), Recent(job.size)
         self._keeps_last = any(process.properties.keep_last_bytes for process in job.processes.values())
         self._open: dict[int, Columns] = {}
         self._collectives = Tally(["rank", "comm"], ["count"])
@@ -128,6 +128,8 @@ class Tracker:
             if before.state != State.POLLING or process.nodes[call.node].name != nodes.all[before.node].name:
                 places[call.thread] = self._in_call(base, call, process, counts)
         last = max(places.values(), key=self._claim, default=base)
+        if any(p.state == State.COMPUTING and nodes.all[p.node].name.startswith("MPI_") for p in places.values()):
+            last = last._replace(has_free_thread=last.waiting)
         if last.waiting and nodes.all[last.node].name.startswith(_ON_REQUESTS) and rank in self._open:
             return self._with_requests(last, process, counts)
         waits_for_gpu = last.stuck and bool(nodes.calls_device[last.node])

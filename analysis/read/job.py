@@ -114,6 +114,11 @@ class Job(Layout):
         own = [self.groups[group] for group in self.own_groups]
         return range(own[0].start, own[-1].stop) if own else range(0)
 
+    def mark_as_restarted(self) -> None:
+        """A later attempt has begun, so these processes are gone, however fresh their files look."""
+        for process in self.processes.values():
+            process.replaced = True
+
     def spans_hosts(self, comm: Comm) -> bool:
         if comm not in self._spans:
             runs = [first + stride * np.arange(count) for first, count, stride in comm.members if count]

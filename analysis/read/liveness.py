@@ -26,7 +26,7 @@ class Life(Enum):
 
 
 def life_of(process: Process) -> Life:
-    if process.status.state in ("ended", "dumped") or process.has_died:
+    if process.status.state in ("ended", "dumped") or process.has_died or process.replaced:
         return Life.GONE
     with suppress(OSError):
         if end_offset(process.path) > process.file_bytes:

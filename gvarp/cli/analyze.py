@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="counter that measures host workload (default: %(default)s)",
     )
     add("--reference-metric-add", action="append", default=[], metavar="NAME", help="a further one; may be repeated")
-    add("--run", metavar="ID", help="which of several runs in the trace to take (default: the newest)")
+    add("--run", metavar="ID", help="which of several runs or attempts to take (default: the newest job)")
     add("--record-args", action="store_true", help="keep the values on an older trace's command line")
     add("--no-async-comm", action="store_true", help="leave non-blocking communication unscored")
     add("--no-heatmap", action="store_true", help="write no heat files or figures")
@@ -77,8 +77,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _analyze(args: argparse.Namespace, team: "Team") -> int:
+    from ..analysis.attempts.whole_job import analyze_job
     from ..analysis.base.options import Options, Span
-    from ..analysis.pipeline import analyze
     from ..report.directory import check_target, publish, staging
 
     # Worker 1 imports and draws for the figures while worker 0 does the same for the other files.
@@ -108,7 +108,7 @@ def _analyze(args: argparse.Namespace, team: "Team") -> int:
         elif team.index == 0:
             check_target(args.output, args.force)
         stage = team.share(stage)[0]
-        result = analyze(args.input, options, team, stage, progress=True)
+        result = analyze_job(args.input, options, team, stage, progress=True)
         figures = _have_drawn(result, team) if drawn_apart else None
         if result is None:
             return 0

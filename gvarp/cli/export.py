@@ -39,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from ..analysis.attempts.joining import on_own_axis
     from ..analysis.base.options import Options
     from ..analysis.base.scratch import Scratch
     from ..analysis.base.team import Team
@@ -72,6 +73,7 @@ def run(args: argparse.Namespace) -> int:
             raise GvarpError(
                 f"--start {args.start:.15g} is past the end of the run, at {duration_ms:.3f} ms. Give an earlier one."
             )
+        summary = summary and on_own_axis(summary, job.run.id, sweep.start_ns / 1e9)
         if not summary:
             result = analyze(job, Options(), Team(), progress=True)
             assert result

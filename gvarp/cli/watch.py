@@ -5,11 +5,16 @@ import os
 import signal
 import sys
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
+from importlib import import_module
+from itertools import chain
 from pathlib import Path
 
+from ..errors import UsageError
 from .main import EXIT_SIGNAL_BASE
 
+WATCHER_NAME = "gvarp-watch"
+_LOWEST_PRIORITY = 39  # from any niceness to 19
 _POLL_S = 0.3
 _LINGER_S = 2.5  # a script that ends the watcher right after its job was killed still gets `ended`
 _REFRESH_S = 2.0  # of the terminal and the metrics
@@ -19,26 +24,47 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-i", "--input", type=Path, required=True, metavar="TRACE", help="the trace directory; it need not exist yet")
     add("--run", metavar="ID", help="which run to follow or wait for (default: the newest)")
+    add(
+        "--hang-after",
+        type=float,
+        metavar="S",
+        help="how long a job must stand still before `hang`, unless a deadlock is proven (default: 300)",
+    )
     add("--json", action="store_true", help="print each event as a line of JSON")
     add("--prometheus", type=Path, metavar="FILE", help="keep this file for node_exporter's textfile collector")
     add("--on-alert", metavar="COMMAND", help="run this shell command for each event, with its JSON on standard input")
 
 
+def _yield_to_the_job() -> None:
+    """Takes the lowest priority, and a name by which the analysis knows that this is no process to stop."""
+    import_module("networkx")  # now, as a hang needs it, and its ranks may then spin on every core
+    os.nice(_LOWEST_PRIORITY)
+    with suppress(OSError):
+        Path("/proc/self/comm").write_text(WATCHER_NAME)
+
+
 def run(args: argparse.Namespace) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin on the job's cores
-    from ..watch.outputs import Outputs  # after parsing, so that --help is quick
+    from ..watch.look import HANG_AFTER_S  # after parsing, so that --help is quick
+    from ..watch.outputs import Outputs
     from ..watch.watcher import Watcher
 
+    hang_after_s = HANG_AFTER_S if args.hang_after is None else args.hang_after
+    if not hang_after_s > 0:
+        raise UsageError("--hang-after takes a number of seconds above 0, such as 600.")
+    _yield_to_the_job()
     last_s: list[float] = []  # until when to go on after SIGTERM
     with ExitStack() as cleanup:
         before = signal.signal(signal.SIGTERM, lambda *_: last_s.append(time.monotonic() + _LINGER_S))
         cleanup.callback(signal.signal, signal.SIGTERM, before)
         outputs = cleanup.enter_context(Outputs(args.input, args.json, args.prometheus, args.on_alert, sys.stdout))
-        watcher = cleanup.enter_context(closing(Watcher(args.input, args.run, outputs.on_terminal)))
+        watcher = cleanup.enter_context(
+            closing(Watcher(args.input, args.run, outputs.on_terminal, hang_after_s=hang_after_s))
+        )
         shown_s = 0.0
         while True:
             last = bool(last_s) and (time.monotonic() >= last_s[0] or not watcher.standing.run)
-            for event in watcher.step():
+            for event in chain(watcher.step(), watcher.leave() if last_s else ()):
                 outputs.tell(event)
                 shown_s = 0.0
             if time.monotonic() - shown_s >= _REFRESH_S:

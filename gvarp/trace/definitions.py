@@ -119,6 +119,7 @@ class Properties:
     deadline_unix_s: int = 0  # when the batch job's time limit ends, where Slurm tells
     elastic_job: str = ""  # torchrun's id, which its restarts keep
     restarts: int = 0
+    max_restarts: int = 0
     evidence: list[str] = field(default_factory=list)  # what was watched; all else is unknown
     network: list[str] = field(default_factory=list)  # the same of its host's "connections" and "ports"
 

@@ -121,6 +121,7 @@ class Process(Definitions):
     status: Status = Status()
     damage: list[str] = field(default_factory=list)
     file_bytes: int = 0  # how far the file was read; with --keep-last, an offset in its newest part
+    replaced: bool = False  # its job has been started again
     cut_start: bool = False  # --keep-last has dropped the beginning
     dropped_collectives: list[int] | None = field(default_factory=list)  # by communicator; None if calls were lost
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import GvarpError
+from .attempts import TORCHRUN_LABEL, attempts_of
 from .definitions import Properties
 from .files import Process, Unreadable, read_process
 from .format import SUFFIX
@@ -59,9 +60,19 @@ class Run:
     others: list[Member] = field(default_factory=list)  # processes that are no rank
     clocks: set[str] = field(default_factory=set)
     size: int = 0
+    labels: dict[str, str] = field(default_factory=dict)  # by host, the run that its processes name
+
+    def _is_other_attempt(self, member: Member) -> bool:
+        """torchrun's hosts may count its restarts differently. Those that run at the same time are still one run."""
+        mine = member.properties
+        if mine.host in self.labels:
+            return mine.run != self.labels[mine.host]
+        return mine.run != self.id and member.start_unix_ns > self.end_unix_ns
 
     def admits(self, member: Member) -> bool:
         mine = member.properties
+        if self._is_other_attempt(member):
+            return False
         holder = self.members.get(mine.rank)
         if holder:
             theirs = holder.properties
@@ -80,7 +91,7 @@ class Run:
     def started(self, empty: Member) -> bool:
         """Whether this run's launch also started a process that recorded nothing."""
         mine, holder = empty.properties, self.members.get(empty.properties.rank)
-        if mine.size and self.size and mine.size != self.size:
+        if (mine.size and self.size and mine.size != self.size) or self._is_other_attempt(empty):
             return False
         if _has_unique_run(mine) and mine.rank >= 0 and not holder:
             return True
@@ -98,6 +109,7 @@ class Run:
         if rank < 0:
             self.others.append(member)
             return
+        self.labels.setdefault(member.properties.host, member.properties.run)
         if rank in self.members:
             lesser, member = sorted((member, self.members[rank]), key=_claim)
             self.others.append(lesser)
@@ -126,6 +138,16 @@ class Run:
 def _has_unique_run(properties: Properties) -> bool:
     """The id of a torchrun job is the user's text and a port, which a later job may have too."""
     return bool(properties.run) and not (properties.run.startswith("torchrun-") and "@" in properties.run)
+
+
+def _label(member: Member) -> str:
+    """The run that it names, without torchrun's count of restarts."""
+    found = TORCHRUN_LABEL.fullmatch(member.properties.run)
+    return (
+        found.string[: found.start("restarts")] + found.string[found.end("restarts") :]
+        if found
+        else member.properties.run
+    )
 
 
 def _claim(member: Member) -> tuple[bool, int, int]:
@@ -204,16 +226,16 @@ def find_runs(members: Iterable[Member]) -> list[Run]:
             if spawner:
                 spawner.others.append(member)
             else:
-                _join(by_label[member.properties.run], member)
+                _join(by_label[_label(member)], member)
     # Empty traces only fill vacancies, so that they neither split a run nor take a rank from it.
     without_calls: dict[str, list[Run]] = defaultdict(list)
     for member in ordered:
         if not member.recorded:
-            runs = [run for run in by_label[member.properties.run] if run.started(member)]
+            runs = [run for run in by_label[_label(member)] if run.started(member)]
             if runs:
                 min(runs, key=lambda run: abs(run.start_unix_ns - member.start_unix_ns)).add(member)
             else:
-                _join(without_calls[member.properties.run], member)
+                _join(without_calls[_label(member)], member)
     found = [run for runs in (*by_label.values(), *without_calls.values()) for run in runs]
     found.sort(key=lambda run: run.start_unix_ns)
     taken: Counter[str] = Counter()
@@ -241,7 +263,8 @@ def _spawner(member: Member, by_label: dict[str, list[Run]]) -> Run | None:
 
 
 def _join(runs: list[Run], member: Member) -> None:
-    run = next((run for run in runs if run.admits(member)), None)
+    restartable = TORCHRUN_LABEL.fullmatch(member.properties.run)
+    run = next((run for run in (runs[::-1] if restartable else runs) if run.admits(member)), None)
     if run is None:
         run = Run(member.properties.run, member.start_unix_ns, member.end_unix_ns)
         runs.append(run)
@@ -264,8 +287,9 @@ def choose_run(runs: Sequence[Run], wanted: str | None) -> tuple[Run, list[str]]
             f"This is the earlier run {chosen.id}. The newest launch, {runs[-1].id}, recorded nothing: "
             f"{program} has made no call that gvarp could see."
         )
-    if len(real) > 1:
-        others = f"--run takes another: {_ids(real[:-1])}."
+    attempts = {attempt.id for attempt in attempts_of(chosen, runs)}
+    if unrelated := [run for run in real if run.id not in attempts]:
+        others = f"--run takes another: {_ids(unrelated)}."
         notes.append(f"The trace holds {len(real)} runs; this is the newest, {chosen.id}. {others}")
     children = chosen.children()
     if children and _leaves_work_to(chosen, children):

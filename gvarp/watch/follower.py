@@ -1,6 +1,7 @@
 """The analysis's pass, kept going on a growing trace, with summaries of the whole run and of its last minutes."""
 
 import math
+import re
 import time
 from collections import deque
 from collections.abc import Collection
@@ -124,8 +125,11 @@ class Follower:
     def ending(self) -> Ending | None:
         return self._overview.ending()
 
-    def describe(self, ending: Ending) -> Json:
-        return ending.as_json(self._names(), self._sweep.start_ns)
+    def describe(self, ending: Ending, stalled: bool = False) -> Json:
+        """A job that is only `stalled` is not said to hang."""
+        described = ending.as_json(self._names(), self._sweep.start_ns)
+        headline = re.sub("^The job hangs( in a deadlock)?", "The job stands still", described["headline"])
+        return described | {"headline": headline} if stalled else described
 
     def _as_look(self, seen: Glance, final: bool) -> Look:
         findings, budget, steps = (seen.summary[key] for key in ("findings", "budget", "steps"))

@@ -18,8 +18,14 @@ def in_words(event: Event) -> str:
     elif event.name == "recovered":
         finding = details["finding"]
         text = f"The slowdown of {rank_list(finding['ranks'])} ({finding['cause']}) is over. {finding['sentence']}"
-    elif event.name == "hang":
+    elif event.name in ("stalled", "hang"):
         text = f"{details['ending']['headline']} Next: {details['ending']['advice']}"
+    elif event.name == "failed":
+        text = f"{details['first_failure']['sentence']} Next: {details['first_failure']['advice']}"
+    elif event.name == "restarted":
+        text = f"The job has started again, as run {details['run']}."
+    elif event.name == "blind":
+        text = details["reason"]
     elif event.name == "resumed":
         text = f"The job goes on, after standing still for {details['still_s']:,.0f} s."
     else:

@@ -1,12 +1,14 @@
 """What the watcher knows at one moment, and what it tells."""
 
 import json
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 Json = dict[str, Any]
+HANG_AFTER_S = 300.0  # uploads, evaluations and compilations stop a healthy job for minutes
 
 
 @dataclass(frozen=True)
@@ -34,15 +36,23 @@ class Standing:
     now_s: float = 0  # its last sign of life, since its start
     behind_s: float = 0  # how much of its trace is still to be read
     over: bool = False
-    hang: Json | None = None  # an `ending`, while the job hangs
+    stall: Json | None = None  # an `ending`, while the job stands still
+    hung: bool = False  # that standstill is a hang
+    failure: Json | None = None  # this attempt's first
+    restarts: int = 0
+    blind: str = ""  # why the watcher cannot see what the job does
     look: Look | None = None  # at the last minutes
 
 
 @dataclass(frozen=True)
 class Event:
-    name: str  # slowdown, recovered, hang, resumed or ended
+    name: str  # docs/watch.md lists them
     unix_s: float
     details: Json
 
     def as_line(self) -> str:
         return json.dumps({"event": self.name, "unix_s": round(self.unix_s, 3), **self.details})
+
+
+def event(name: str, **details: object) -> Event:
+    return Event(name, time.time(), details)

@@ -15,6 +15,13 @@ from .look import Event, Json, Standing
 # Every value of a label is a time series, which Prometheus keeps for weeks.
 MOST_HOSTS, MOST_LABEL_CHARS = 16, 100
 _PARTS = ("compute", "wait", "transfer", "io", "device_wait", "other")
+_COUNTED = {
+    "slowdowns": "slowdown",
+    "stalls": "stalled",
+    "hangs": "hang",
+    "failures": "failed",
+    "restarts": "restarted",
+}
 _FIRST_LINE = b"# HELP gvarp_"
 
 
@@ -57,14 +64,17 @@ class MetricsFile:
             self._failed = False
 
     def collect(self) -> Iterator[Metric]:
-        job, look = self._standing, self._standing.look
+        job = self._standing
+        look = None if job.blind else job.look
         yield self._gauge("job_running", "1 from the job's first call until its end.", bool(job.run) and not job.over)
-        yield self._gauge("job_hung", "1 while the job hangs.", job.hang is not None)
-        for name, event in (("slowdowns", "slowdown"), ("hangs", "hang")):
+        yield self._gauge("job_stalled", "1 while the job stands still.", job.stall is not None)
+        yield self._gauge("job_hung", "1 while the job hangs.", job.hung)
+        yield self._gauge("watch_blind", "1 while the trace does not show what the job does.", bool(job.blind))
+        for name, event in _COUNTED.items():
             counter = CounterMetricFamily(f"gvarp_{name}", f"The {name} that were announced.", labels=["run"])
             counter.add_metric([_label(job.run)], self._events[event])
             yield counter
-        if not job.run:
+        if not job.hosts:
             return
         yield self._gauge("job_ranks", "The job's size.", len(job.hosts))
         yield self._gauge("last_seen_timestamp_seconds", "The job's last sign of life.", job.start_unix_s + job.now_s)
@@ -83,7 +93,7 @@ class MetricsFile:
         yield self._gauges(
             "slow_host_speed_ratio", "Of the slowest hosts in open slowdowns.", ["host", "cause"], speeds
         )
-        culprits = Counter((_label(job.hosts[rank]),) for rank in (job.hang["culprits"] if job.hang else ()))
+        culprits = Counter((_label(job.hosts[rank]),) for rank in (job.stall["culprits"] if job.stall else ()))
         worst = dict(culprits.most_common(MOST_HOSTS))
         yield self._gauges("hang_culprit_ranks", "How many of a hang's culprits a host has.", ["host"], worst)
 

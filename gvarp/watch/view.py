@@ -13,7 +13,11 @@ from .lines import clock_time, in_words
 from .look import Event, Json, Look, Standing
 
 _MOST_RANKS, _MOST_FINDINGS, _HOST_CHARS = 8, 3, 12
-_EVENT_STYLES = {"slowdown": "bold yellow", "hang": "bold red", "recovered": "bold green", "resumed": "bold green"}
+_EVENT_STYLES = (
+    dict.fromkeys(("slowdown", "stalled", "blind"), "bold yellow")
+    | dict.fromkeys(("hang", "failed"), "bold red")
+    | dict.fromkeys(("recovered", "resumed"), "bold green")
+)
 _PARTS = {"compute": "computing", "wait": "waiting", "transfer": "transfer", "io": "files", "device_wait": "GPU wait"}
 # A cell's height is the speed that was lost, so the map reads without colour too.
 _BLOCKS, _ASCII_BLOCKS = "▁▂▃▄▅▆▇█", "_.:-=+*#"
@@ -40,7 +44,7 @@ class View:
         self._live.update(Group(*self._lines(standing, open_findings)), refresh=True)
 
     def _lines(self, job: Standing, open_findings: Sequence[Json]) -> Iterator[Text]:
-        if not job.run:
+        if not job.hosts:
             yield Text(f"Waiting for a job in {self._trace}")
             return
         yield Text()
@@ -48,13 +52,15 @@ class View:
         if look := job.look:
             yield Text(_budget(look))
             yield from self._map(look, job.hosts)
-        if job.hang:
-            yield Text(printable(job.hang["headline"]), "red")
+        if job.blind:
+            yield Text(printable(job.blind), "yellow")
+        if job.stall:
+            yield Text(printable(job.stall["headline"]), "red" if job.hung else "yellow")
         for finding in open_findings[:_MOST_FINDINGS]:
             yield Text(printable(finding["sentence"]), "yellow")
         if len(open_findings) > _MOST_FINDINGS:
             yield Text(f"{len(open_findings) - _MOST_FINDINGS} more slowdowns go on.")
-        for finding in look.findings if look and not job.hang else ():
+        for finding in look.findings if look and not job.stall else ():
             if finding["cause"] == "imbalance" and finding["confidence"] != "low":
                 yield Text(printable(finding["sentence"]))
 
@@ -81,8 +87,10 @@ class View:
 def _title(job: Standing, slowdowns: int) -> Text:
     if job.over:
         state = "ended", "bold"
-    elif job.hang:
-        state = "HANGS", "bold red"
+    elif job.hung or job.failure:
+        state = "HANGS" if job.hung else "FAILED", "bold red"
+    elif job.stall or job.blind:
+        state = "stands still" if job.stall else "out of sight", "bold yellow"
     else:
         state = ("slow", "bold yellow") if slowdowns else ("running", "bold green")
     size = f"{len(job.hosts):,} rank{'s' * (len(job.hosts) > 1)}"

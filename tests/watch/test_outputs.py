@@ -36,7 +36,7 @@ def test_prometheus_accepts_the_metrics_whatever_the_names(tmp_path):
     metrics = MetricsFile(path, pytest.fail)
     run("promtool", "check", "metrics", input=path.read_text())
     metrics.count(Event("slowdown", 0, {}))
-    metrics.write(standing(hang={"culprits": list(range(90, 200))}), [FINDING, FINDING])
+    metrics.write(standing(hung=True, stall={"culprits": list(range(90, 200))}), [FINDING, FINDING])
     run("promtool", "check", "metrics", input=path.read_text())
     families = {family.name: family.samples for family in text_string_to_metric_families(path.read_text())}
     assert len(families["gvarp_slow_host_speed_ratio"]) == MOST_HOSTS and families["gvarp_slowdowns"][0].value == 1

@@ -147,7 +147,8 @@ void gv_find_attempt(struct gv_identity *identity) {
     }
     if (*gv_variable("TORCHELASTIC_RUN_ID")) {
         gv_text_field(&keys, "elastic_job", gv_variable("TORCHELASTIC_RUN_ID"));
-        gv_text_printf(&keys, ",\"restarts\":%" PRId64, gv_most(number("TORCHELASTIC_RESTART_COUNT"), 0));
+        gv_text_printf(&keys, ",\"restarts\":%" PRId64 ",\"max_restarts\":%" PRId64, gv_most(number("TORCHELASTIC_RESTART_COUNT"), 0),
+                       gv_most(number("TORCHELASTIC_MAX_RESTARTS"), 0));
     }
     bool whole = keys.length && !keys.failed && keys.length < sizeof identity->attempt;
     snprintf(identity->attempt, sizeof identity->attempt, "%s", whole ? keys.data : "");

@@ -1,0 +1,56 @@
+"""Analyses every attempt of a job, one after another."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from ...trace.attempts import attempts_of
+from ...trace.runs import find_runs
+from .. import pipeline
+from ..base.options import Options, Span
+from ..base.team import Team
+from ..output.result import Result
+from ..read.job import Job, open_job
+from .attempt import Attempt
+from .files import Files
+from .goodput import account, restarts_of
+from .joining import join
+
+
+def analyze_job(
+    trace: Path | Job, options: Options, team: Team, detail_dir: Path | None = None, progress: bool = False
+) -> Result | None:
+    """The result on worker 0, and None on the others. With `options.run` or a span, it is of that one attempt."""
+    job = trace if isinstance(trace, Job) else open_job(trace, options.run, team)
+    restartable = options.run is None and len(job.files) > len(job.run.members)
+    earlier = attempts_of(job.run, find_runs(job.files.values()))[:-1] if restartable else []
+    notes = []
+    if earlier and options.span != Span():
+        notes.append(f"This is the last of {len(earlier) + 1} attempts, and its times count from that one's start.")
+        earlier = []
+    if earlier and detail_dir:
+        notes.append("The detail files are those of the last attempt, and their times count from its start.")
+    found = []
+    for run in earlier:
+        over = open_job(job.directory, run.id, team)
+        over.mark_as_restarted()
+        found.append(_analyze(over, options, team, None, progress))
+    found.append(_analyze(job, options, team, detail_dir, progress))
+    if not (attempts := [attempt for attempt in found if attempt]):
+        return None
+    restarts = restarts_of(attempts)
+    result = join(attempts, restarts, options.resolution_ms) if restarts else attempts[0].result
+    summary = result.summary | account(attempts, restarts)
+    return replace(result, summary=summary | {"notes": summary["notes"] + notes})
+
+
+def _analyze(job: Job, options: Options, team: Team, detail_dir: Path | None, progress: bool) -> Attempt | None:
+    files = Files(job)
+    result = pipeline.analyze(job, options, team, detail_dir, progress, on_tile=files.add)
+    own = [
+        readings._replace(first_ns=readings.first_ns + offset_ns, last_ns=readings.last_ns + offset_ns)
+        for process in job.processes.values()
+        for readings in process.status.step_numbers
+        for offset_ns in [process.properties.unix_offset_ns]
+    ]
+    numbers, families = [readings for share in team.collect(own) for readings in share], files.collect(team)
+    return result and Attempt(job.run, result, families, numbers)
