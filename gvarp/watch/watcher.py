@@ -86,11 +86,11 @@ class Watcher:
             self._troubles["reading"], self._retry_s = _reason(error), time.monotonic() + self._retry_after_s
             self._retry_after_s = min(2 * self._retry_after_s, _LAST_RETRY_S)
             yield from self._tell_if_blind()
-            if self._vigil.was_over:
+            if self._vigil.was_over and (self._seen_alive or time.monotonic() >= self._grace_until_s):
                 yield self._ended(self._outcome or {"verdict": f"The job is over. {_reason(error)}"})
         else:
-            if not self.busy:
-                self._troubles.pop("reading", None)
+            if not self.busy and self._troubles.pop("reading", None):
+                self._retry_after_s = FIRST_RETRY_S
             yield from self._tell_if_blind()
 
     def _step(self) -> Iterator[Event]:
@@ -156,7 +156,9 @@ class Watcher:
         if not run.recorded and not (came_to_nothing(run) and time.monotonic() >= self._grace_until_s):
             return
         try:
-            self._follower = Follower(open_job(self._directory, run.id, Team()))
+            job = open_job(self._directory, run.id, Team())
+            self._vigil.is_over(job)  # so that the watch can end even if the events cannot be read
+            self._follower = Follower(job)
         except (OSError, GvarpError) as error:
             if not run.recorded:
                 yield self._ended({"verdict": str(error)})

@@ -36,7 +36,10 @@ def kill_at_random(jsirun: Path, ticking: Path, trace: Path, seed: int) -> float
     steps = calls["work"].to_numpy()[1::2]
     assert np.array_equal(steps, np.arange(1, len(steps) + 1))
     summary = opened.analyze().summary
-    assert "ends early" in summary["warnings"][0]
+    if number == signal.SIGKILL:
+        assert "ends early" in summary["warnings"][0]
+    else:
+        assert summary["ending"]["first_failure"]["how"].startswith("SIGTERM")
     assert not summary["ending"]["hung"]
     assert "healthy" not in summary["verdict"]
     return (killed_ns - int(calls["exit_ns"].max())) / 1e9

@@ -85,11 +85,13 @@ def test_a_finished_trace_is_told_in_a_line_for_each_event(simulated, tmp_path):
 class Pair:
     """Two ranks on another host, whose files are written a second at a time."""
 
-    def __init__(self, folder, unix_s=None):
+    def __init__(self, folder, unix_s=None, **identity):
         offset_ns = int((unix_s or time.time()) * S)
-        identity = {"host": "far", "clock": "c", "run": "pair", "size": 2, "rank_source": "mpi"}
+        identity = {"host": "far", "clock": "c", "run": "pair", "size": 2, "rank_source": "mpi"} | identity
         self.writers = [
-            TraceWriter(folder, Properties(rank=rank, pid=rank, unix_offset_ns=offset_ns, **identity))
+            TraceWriter(
+                folder, Properties(rank=rank, pid=offset_ns % 10**9 + rank, unix_offset_ns=offset_ns, **identity)
+            )
             for rank in (0, 1)
         ]
         self.now_ns = self.worked_ns = 0
@@ -111,15 +113,17 @@ class Pair:
         self.writers[1].write_status(time_ns=self.now_ns)
 
 
-def test_a_hang_is_told_once_and_again_when_the_job_goes_on(tmp_path):
-    job, watcher = Pair(tmp_path), Watcher(tmp_path)
+@pytest.mark.parametrize(("hang_after_s", "expected"), [(300, {7: "stalled"}), (9.5, {7: "stalled", 10: "hang"})])
+def test_a_standstill_is_a_hang_only_once_it_has_lasted(tmp_path, hang_after_s, expected):
+    job, watcher = Pair(tmp_path), Watcher(tmp_path, hang_after_s=hang_after_s)
     job.work(5)
     told = []
     for second in range(1, 12):
         job.stand(1)
         told += [(second, event) for event in steps(watcher)]
-    ((second, hang),) = told
-    assert (second, hang.name, hang.details["ending"]["culprits"]) == (7, "hang", [1])
+    assert [(second, event.name) for second, event in told] == list(expected.items())
+    ending = told[0][1].details["ending"]
+    assert ending["culprits"] == [1] and ending["headline"].startswith("The job stands still: rank 1 never entered")
     job.work(5)
     assert [event.name for event in steps(watcher)] == ["resumed"]
     for writer in job.writers:
@@ -133,7 +137,7 @@ def test_a_watcher_that_fell_behind_sees_no_hang_that_is_over(tmp_path):
     job.stand(3)
     assert steps(watcher) == steps(watcher) == []  # and the files stand still, as on a slow file system
     job.work(200)
-    assert "hang" not in [event.name for event in steps(watcher)] and not watcher.standing.over
+    assert not {"stalled", "hang"} & {event.name for event in steps(watcher)} and not watcher.standing.over
 
 
 @pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
