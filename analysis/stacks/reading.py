@@ -107,6 +107,11 @@ def is_idle_worker(stack: Stack) -> bool:
     return all(_IDLE_MODULES.search(place.file) for place in python[begins[-1] + 1 if begins else 0 :])
 
 
+def is_shutdown(stack: Stack) -> bool:
+    """Whether Python is freeing its objects, after the script has ended."""
+    return any(place.function == "Py_FinalizeEx" for place in stack)
+
+
 def of_worker(stack: Stack) -> Stack:
     """Without the frames that a forked worker has inherited."""
     begins = [

@@ -1,5 +1,7 @@
 """Keeps an even selection of each rank's samples, whose size does not depend on the run's length."""
 
+from collections.abc import Hashable
+
 import numpy as np
 
 from ...trace.columns import Columns, Ints
@@ -8,7 +10,8 @@ from ..base.tables import combine, concat, length, take
 from ..base.team import Team
 from ..read.job import Job
 from ..segments.sweep import Tile
-from .profile import COLUMNS, Profile
+from .labels import COLUMNS, Labels
+from .profile import Profile
 from .tree import Tree
 
 _ALL_SAMPLES, _FEWEST_PER_RANK, _MOST_PER_RANK = 1 << 20, 1 << 9, 1 << 17
@@ -62,17 +65,17 @@ class StackSamples:
         for rows, own_tree in shares:
             ids = tree.merge(own_tree)
             tables += [rows | {"stack": ids[rows["stack"]]}] if rows else []
-        return Profile(concat(tables), tree, self._job.nodes)
+        return Profile(Labels(concat(tables), tree, self._job.nodes))
 
     def _share(self) -> tuple[Columns, Tree]:
         tree = Tree()
         if not self._parts:
             return {}, tree
-        rows = self._select()
+        rows, seen_names = self._select(), set[Hashable]()
         rows = take(rows, np.lexsort([rows[name] for name in ("stack", "tid", "time_ns", "rank")]), COLUMNS)
         rows["span_ns"] = rows["span_ns"] * 2.0 ** self._halved[rows["rank"]]
         for rank in np.unique(rows["rank"]).tolist():
             own = slice(*rows["rank"].searchsorted([rank, rank + 1]))
             in_file, which = np.unique(rows["stack"][own], return_inverse=True)
-            rows["stack"][own] = tree.adopt(Stacks(self._job.processes[rank]), in_file.tolist())[which]
+            rows["stack"][own] = tree.adopt(Stacks(self._job.processes[rank]), in_file.tolist(), seen_names)[which]
         return take(rows, rows["stack"] > 0), tree

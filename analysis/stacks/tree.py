@@ -1,5 +1,7 @@
 """The stacks of several processes, numbered for the whole job."""
 
+from collections.abc import Hashable
+
 import numpy as np
 
 from ...trace.columns import Ints
@@ -26,9 +28,9 @@ class Tree:
             self._links.append(link)
         return self._stacks[link]
 
-    def adopt(self, stacks: Stacks, wanted: list[int]) -> Ints:
+    def adopt(self, stacks: Stacks, wanted: list[int], seen_names: set[Hashable]) -> Ints:
         """The numbers here of one file's stacks; 0 for one that the file does not define."""
-        for name in stacks.names():
+        for name in stacks.names(seen_names):
             if isinstance(name, Function):
                 self.functions.add(name)
             else:

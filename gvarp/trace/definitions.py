@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from array import array
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
@@ -214,18 +215,20 @@ class Definitions:
     tasks: dict[int, Task] = field(default_factory=dict)
     labels: dict[int, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
-    stack_lines: list[bytes] = field(default_factory=list)  # they are many, so stacks.py parses them when needed
+    # The offset, size and checksum of each chunk that defines sampled stacks. stacks.py reads those when needed.
+    stack_chunks: "array[int]" = field(default_factory=lambda: array("q"))
     command_with_values: list[str] = field(default_factory=list)  # older traces have them though nobody asked
     failures: list[Failure] = field(default_factory=list)
     _modules_hash: int = 0  # of their lines so far
 
-    def read(self, payload: bytes) -> None:
+    def read(self, payload: bytes, place: tuple[int, int, int] | None = None) -> None:
         try:
             for line in payload.split(b"\n"):
                 if known := _UNDERSTOOD.get((self._modules_hash, line)):
                     getattr(self, known[0])[known[1]] = known[2]
                 elif line.startswith(_STACK_LINES):
-                    self.stack_lines.append(line)
+                    self.stack_chunks.extend(place or ())
+                    place = None
                 elif line.strip():
                     self._add(line)
         except (KeyError, TypeError, ValueError) as error:

@@ -88,7 +88,7 @@ def _read_part(part: Part, size: int, process: Process, statuses: deque[list[int
 def _read_definitions(stretch: _Stretch, chunk: Chunk, process: Process) -> None:
     payload = read_payload(stretch.descriptor, chunk._replace(offset=chunk.offset - stretch.start))
     if not stretch.start:
-        process.read(payload)
+        process.read(payload, (chunk.offset, chunk.payload_bytes, chunk.payload_crc))
     elif not process.extent.walked_part and (counts := parse_line(payload).get("collectives")) is not None:
         process.dropped_collectives = [max(checked(count, int), 0) for count in checked(counts, list)]
 

@@ -2,16 +2,19 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from .chunks import Chunk, read_payload
 from .columns import Damaged
-from .definitions import Definitions, Frame, PythonFrame, checked, parse_line
+from .definitions import Frame, PythonFrame, checked, parse_line
+from .files import Process
 
 AnyFrame = Frame | PythonFrame
 
-_STACK = re.compile(rb'\{"type":"stack","id":(\d{1,18}),')
+_STACK, _CODE = (re.compile(rb'(\{"type":"%s","id":(\d{1,18}),.*)' % kind) for kind in (b"stack", b"code"))
+_NAME = re.compile(rb'(\{"type":"(?:function|line)","module":(\d{1,18}),(.*))')
 _MALFORMED = (Damaged, KeyError, TypeError, ValueError)
 
 
@@ -27,38 +30,42 @@ class SourceLine(NamedTuple):
     line: int
 
 
+def _read_again(process: Process) -> bytes:
+    """These definitions may take megabytes for each rank, so opening a file only notes where they are."""
+    payloads, places = [], iter(process.stack_chunks)
+    with suppress(OSError), open(process.path, "rb", buffering=0) as file:
+        for offset, size, crc in zip(places, places, places, strict=True):
+            with suppress(Damaged):
+                payloads.append(read_payload(file.fileno(), Chunk(offset, 0, 0, size, crc, 0, 0, 0, 0, 0, 0)))
+    return b"\n".join(payloads)
+
+
 class Stacks:
     """A stack is a frame and its caller's stack, and 0 is the empty one. Only those that are asked for are parsed.
 
     A definition that is missing or damaged costs the samples that use it, and nothing else.
     """
 
-    def __init__(self, definitions: Definitions) -> None:
-        self._modules = definitions.modules
-        self._codes: dict[int, tuple[str, str]] = {}
-        self._names: list[Function | SourceLine] = []
-        lines = {}
-        for line in definitions.stack_lines:
-            if found := _STACK.match(line):
-                lines[int(found[1])] = line
-                continue
-            with suppress(*_MALFORMED):
-                self._add(parse_line(line))
+    def __init__(self, process: Process) -> None:
+        self._modules, self._text = process.modules, _read_again(process)
+        lines = {int(first): line for line, first in _STACK.findall(self._text)}
         self._first_ids = sorted(lines)
         self._lines = [lines[first] for first in self._first_ids]
+        self._codes = {int(code): line for line, code in _CODE.findall(self._text)}
 
-    def _add(self, record: dict[str, Any]) -> None:
-        if record["type"] == "code":
-            self._codes[checked(record["id"], int)] = checked(record["function"], str), checked(record["file"], str)
-            return
-        frame = Frame(*self._modules[checked(record["module"], int)], checked(record["address"], int))
-        if record["type"] == "function":
-            self._names.append(Function(frame, checked(record["bytes"], int), checked(record["name"], str)))
-        else:
-            self._names.append(SourceLine(frame, checked(record["file"], str), checked(record["line"], int)))
-
-    def names(self) -> Iterator[Function | SourceLine]:
-        return iter(self._names)
+    def names(self, seen: set[Hashable]) -> Iterator[Function | SourceLine]:
+        """Those that are not in `seen`, which gains them. The ranks of a job mostly repeat each other."""
+        for line, module, rest in _NAME.findall(self._text):
+            if (key := (self._modules.get(int(module)), rest)) in seen:
+                continue
+            seen.add(key)
+            with suppress(*_MALFORMED):
+                record = parse_line(line)
+                frame = Frame(*self._modules[int(module)], checked(record["address"], int))
+                if record["type"] == "function":
+                    yield Function(frame, checked(record["bytes"], int), checked(record["name"], str))
+                else:
+                    yield SourceLine(frame, checked(record["file"], str), checked(record["line"], int))
 
     def innermost(self, stack: int) -> tuple[int, AnyFrame] | None:
         """The caller's stack, which has a lower id, and the frame. None for a stack that is not defined."""
@@ -71,7 +78,8 @@ class Stacks:
             owner, at = (checked(number, int) for number in record["frames"][place])
             if 0 <= caller < stack and at >= 0:
                 if owner < 0:
-                    return caller, PythonFrame(*self._codes[-owner], at)
+                    code = parse_line(self._codes[-owner])
+                    return caller, PythonFrame(checked(code["function"], str), checked(code["file"], str), at)
                 return caller, Frame(*self._modules[owner], at) if owner else Frame("", "", 0)
         return None
 

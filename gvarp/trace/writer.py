@@ -133,6 +133,12 @@ class TraceWriter:
             stack = self._id("stack", caller=stack, frames=[(owner, at)])
         return stack
 
+    def function(self, start: Frame, size_bytes: int, name: str) -> None:
+        """Names the addresses of sampled stacks in this function."""
+        module = self._id("module", path=start.path, build_id=start.build_id)
+        record = {"type": "function", "module": module, "address": start.offset, "bytes": size_bytes, "name": name}
+        self._append(json.dumps(record, separators=(",", ":")))
+
     def write_calls(
         self,
         calls: Rows,
