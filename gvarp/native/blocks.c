@@ -115,7 +115,7 @@ static void append_samples(struct block *block, int64_t first_call, const struct
             continue;
 #define KEEP(name) copy(samples->name + samples->rows, SAMPLES(payload, name) + first, end - first)
         KEEP(span_ns), KEEP(cpu_ns), KEEP(queue_ns), KEEP(sleeps), KEEP(minor_faults), KEEP(major_faults), KEEP(cpu);
-        KEEP(reference_ps), KEEP(chain_ps);
+        KEEP(reference_ps), KEEP(chain_ps), KEEP(memory_ps);
         samples->rows = row;
     }
 }

@@ -66,7 +66,8 @@ static const char *check_samples(const struct gv_payload *payload)
     bool sound = within(SAMPLES(payload, boundary), rows, 0, 2 * calls - 1) &&
                  within(SAMPLES(payload, span_ns), rows, 0, MAX_SPAN_NS) &&
                  within(SAMPLES(payload, reference_ps), rows, 0, MAX_SPAN_NS) &&
-                 within(SAMPLES(payload, chain_ps), rows, 0, MAX_SPAN_NS);
+                 within(SAMPLES(payload, chain_ps), rows, 0, MAX_SPAN_NS) &&
+                 within(SAMPLES(payload, memory_ps), rows, 0, MAX_SPAN_NS);
     for (size_t i = 0; i < sizeof amounts / sizeof *amounts; i++)
         sound &= within(amounts[i], rows, -MAX_SPAN_NS, MAX_SPAN_NS);
     if (!sound)

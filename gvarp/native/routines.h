@@ -56,7 +56,7 @@ struct operations {
 struct samples {
     int64_t rows;
     int64_t *call, *at_return, *span_ns, *cpu_ns, *queue_ns, *sleeps, *minor_faults, *major_faults, *cpu;
-    int64_t *reference_ps, *chain_ps;
+    int64_t *reference_ps, *chain_ps, *memory_ps;
 };
 
 struct block {

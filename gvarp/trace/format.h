@@ -172,6 +172,7 @@ struct gv_samples {
     /* How long two fixed loops took on this thread, with this sample; 0 if they did not run. */
     int64_t reference_ps; /* independent operations: slowed by the clock and by the core's other hardware thread */
     int64_t chain_ps;     /* dependent operations: slowed by the clock alone */
+    int64_t memory_ps;    /* how long one load from main memory took, or 0: slowed by the traffic of all cores */
 };
 
 /* What the counters counted in the gap before a call. Not every gap has a row. */
@@ -368,6 +369,7 @@ struct gv_slices {
     int64_t major_faults;
     int64_t cpu;          /* of the last sample, or -1 without any */
     int64_t reference_ps; /* the geometric mean, or 0 */
+    int64_t memory_ps;    /* the same */
     int64_t counted_ns;   /* the gaps that the counters counted in */
     int64_t value[GV_MAX_COUNTERS];
 };

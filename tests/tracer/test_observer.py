@@ -145,6 +145,7 @@ def test_memory_and_the_cores_speed_are_known_without_calls(job):
     assert rows["resident_bytes"].max() - rows["resident_bytes"].iloc[0] == pytest.approx(64 << 20, rel=0.1)
     own_ps = rank.tables["samples"]["reference_ps"].median()
     assert 0.3 < rows.query("reference_ps > 0")["reference_ps"].median() / own_ps < 3
+    assert rank.tables["samples"].query("memory_ps > 0")["memory_ps"].median() > 20_000  # no cache is that slow
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 #include "core/clock.h"
 #include "core/columns.h"
 #include "core/counters.h"
+#include "core/latency.h"
 #include "core/output.h"
 #include "core/parts.h"
 #include "core/ring.h"
@@ -64,7 +65,8 @@ static void add_events(const struct gv_slot *slot, uint32_t row) {
     COLUMN(samples, chain_ps)[row] = slot->detail ? gv_ticks_to_ps(slot->detail) : 0;
     COLUMN(samples, sleeps)[row] = slot->values[0];
     COLUMN(samples, minor_faults)[row] = slot->values[1];
-    COLUMN(samples, major_faults)[row] = slot->values[2];
+    COLUMN(samples, major_faults)[row] = gv_major_faults_of(slot);
+    COLUMN(samples, memory_ps)[row] = gv_ticks_to_ps(gv_memory_ticks_of(slot)) / GV_LATENCY_LOADS;
 }
 
 static void add_counters(const struct gv_slot *slot, uint32_t row, uint32_t call) {

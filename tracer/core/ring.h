@@ -10,7 +10,7 @@ enum gv_slot_type {
     GV_SLOT_END,       /* detail: role; small: request_thread; values: peer and tag in halves, request_back, bytes */
     GV_SLOT_POLLS,     /* small: node; values: count, ticks inside them, the tick when they ended */
     GV_SLOT_SAMPLE,    /* detail: 1 at the return; small: cpu; values: span, CPU and queue time */
-    GV_SLOT_EVENTS,    /* follows a sample; detail, small: ticks of the chain and the reference loop; values: sleeps, minor and major faults */
+    GV_SLOT_EVENTS,    /* follows a sample; detail, small: ticks of the chain and the reference loop; values: sleeps, minor faults, gv_pack_faults */
     GV_SLOT_COUNTERS,  /* detail: the first counter's index; values: three counters */
     GV_SLOT_THREAD,    /* small: the number of the thread that has the buffer from here on */
 };
@@ -20,6 +20,11 @@ struct gv_slot {
     int32_t small;
     int64_t values[3];
 };
+
+/* Major faults share a value with the ticks of the probe of memory. */
+GV_INLINE int64_t gv_pack_faults(int64_t major_faults, int64_t memory_ticks) { return gv_least(memory_ticks, INT32_MAX) << 32 | (uint32_t)major_faults; }
+GV_INLINE int64_t gv_major_faults_of(const struct gv_slot *events) { return (int32_t)events->values[2]; }
+GV_INLINE int64_t gv_memory_ticks_of(const struct gv_slot *events) { return events->values[2] >> 32; }
 
 #define GV_MAX_CALL_OPERATIONS 65536
 

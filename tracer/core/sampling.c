@@ -2,6 +2,7 @@
 #include <sched.h>
 
 #include "core/alone.h"
+#include "core/latency.h"
 #include "core/reference.h"
 #include "core/thread.h"
 #include "evidence/threads.h"
@@ -57,9 +58,10 @@ void gv_take_sample(struct gv_thread *thread, bool at_return) {
     if (at_return && thread->counters.open && gv_tracing()) check_counters(thread);
     if (thread->losing) return;
     /* The loops come before the system calls, after which the thread often loses its core. */
-    int64_t reference = gv_least(gv_time_reference(), INT32_MAX), chain = 0;
+    int64_t reference = gv_least(gv_time_reference(), INT32_MAX), chain = 0, memory = 0;
     if (thread->sample_due >= thread->chain_due) {
         chain = gv_least(gv_time_chain(), UINT16_MAX);
+        memory = gv_time_latency();
         thread->chain_due = thread->sample_due + SAMPLES_PER_CHAIN * gv_process.sample_ticks;
     }
     struct gv_usage before = thread->usage, now = thread->usage = gv_read_usage(&thread->schedstat, &thread->usage);
@@ -69,7 +71,7 @@ void gv_take_sample(struct gv_thread *thread, bool at_return) {
                                     {now.wall_ns - before.wall_ns, now.cpu_ns - before.cpu_ns, queue_ns}});
     gv_put(thread, (struct gv_slot){GV_SLOT_EVENTS, chain, reference,
                                     {now.sleeps - before.sleeps, now.minor_faults - before.minor_faults,
-                                     now.major_faults - before.major_faults}});
+                                     gv_pack_faults(now.major_faults - before.major_faults, memory)}});
 }
 
 /* The next call is not known yet, so gaps are told apart by the call before them. */

@@ -10,6 +10,7 @@
 #include "core/counters.h"
 #include "core/definitions.h"
 #include "core/fork.h"
+#include "core/latency.h"
 #include "core/output.h"
 #include "core/record.h"
 #include "core/settings.h"
@@ -54,6 +55,7 @@ static bool start(void) {
     bool forked = atomic_exchange(&gv_process.recording_pid, getpid()), created;
     gv_prepare_while_alone();
     gv_clock_start();
+    gv_prepare_latency();
     gv_process.sample_ticks = gv_ticks_in(SAMPLE_NS);
     gv_process.poll_gap_ticks = gv_ticks_in(POLL_GAP_NS);
     gv_process.quick_poll_ticks = gv_ticks_in(QUICK_POLL_NS);

@@ -4,6 +4,7 @@
 
 #include "core/clock.h"
 #include "core/counters.h"
+#include "core/latency.h"
 #include "thin/sums.h"
 
 #define CLOCK_NOISE_NS 20000 /* the two clocks of a sample are read this far apart at times */
@@ -37,6 +38,7 @@ void gv_close_slice(struct gv_slicer *slicer) {
     row->setup_ns = class_ns[GV_CLASS_SETUP];
     row->lost_ns = class_ns[GV_CLASS_LOST];
     if (slicer->references) row->reference_ps = gv_ticks_to_ps(float_of(slicer->reference_bits / slicer->references) + 0.5f);
+    if (slicer->memory_probes) row->memory_ps = gv_ticks_to_ps(float_of(slicer->memory_bits / slicer->memory_probes)) / GV_LATENCY_LOADS;
     gv_add_slice(row);
     gv_start_slices(slicer, row->thread, slicer->end_ns);
 }
@@ -46,8 +48,9 @@ void gv_read_sample(const struct gv_slot *sample, const struct gv_slot *events, 
     own->any = true;
     own->cpu = gv_most(sample->small, -1);
     own->minor_faults += gv_most(events->values[1], 0);
-    own->major_faults += gv_most(events->values[2], 0);
+    own->major_faults += gv_most(gv_major_faults_of(events), 0);
     own->reference_ticks = events->small;
+    own->memory_ticks = gv_most(own->memory_ticks, gv_memory_ticks_of(events));
     int64_t queue_ns = gv_most(sample->values[2], 0), rest_ns = sample->values[0] - sample->values[1] - queue_ns;
     if (rest_ns < CLOCK_NOISE_NS) rest_ns = 0;
     /* An absence is one stretch, so a call that is shorter does not hold it. The thread then lost its core in a gap. */
@@ -70,6 +73,7 @@ static void begin_part(struct gv_slicer *slicer, int64_t part_ns, const struct g
     slicer->row.minor_faults += sampled->minor_faults;
     slicer->row.major_faults += sampled->major_faults;
     if (sampled->reference_ticks > 0) slicer->reference_bits += bits_of(sampled->reference_ticks), slicer->references++;
+    if (sampled->memory_ticks > 0) slicer->memory_bits += bits_of(sampled->memory_ticks), slicer->memory_probes++;
 }
 
 static void end_part(struct gv_slicer *slicer, int64_t part_ns) {

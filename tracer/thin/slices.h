@@ -13,13 +13,13 @@ struct gv_slicer {
     int64_t start_ns, end_ns, length_ns;
     int64_t class_ns[GV_CLASSES];
     struct gv_slices row; /* without the times that the fields above hold */
-    int64_t reference_bits, references;
+    int64_t reference_bits, references, memory_bits, memory_probes;
 };
 
 /* What the samples tell of a gap, or of a call. */
 struct gv_sampled {
     int64_t queue_ns, asleep_ns, stolen_ns;
-    int64_t minor_faults, major_faults, reference_ticks;
+    int64_t minor_faults, major_faults, reference_ticks, memory_ticks;
     int32_t cpu;
     bool any;
 };
