@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from gvarp.trace.events import read_events
 from gvarp.trace.files import read_process
-from gvarp.trace.format import ChunkKind, Role, Table
+from gvarp.trace.format import ChunkKind, Role, Table, Total
 
 HERE = Path(__file__).resolve().parent
 UNTRACED = "untraced"
@@ -66,7 +66,10 @@ def variants(options: argparse.Namespace) -> dict[str, list[object]]:
     found: dict[str, list[object]] = {
         UNTRACED: [],
         "jsirun": [*jsirun, "--no-backtrace", "--no-pmu", "--"],
+        "jsirun, thinned": [*jsirun, "--no-backtrace", "--no-pmu", "--thin-after", "0", "--"],
     }
+    if options.against:
+        found["the other jsirun"] = [options.against.resolve(), "-o", "trace", "--no-backtrace", "--no-pmu", "--"]
     if not options.defaults_only:
         found["jsirun --backtrace"] = [*jsirun, "--backtrace", "--no-pmu", "--"]
         found["jsirun --pmu"] = [*jsirun, "--no-backtrace", "--pmu", *events, "--"]
@@ -86,6 +89,10 @@ def count_lost(path: Path, calls: int) -> tuple[int, list[str]]:
                 operations = read_events(file.fileno(), process, chunk)[Table.OPERATIONS]
                 lost += int(operations["tag"][operations["role"] == Role.LOST].sum())
                 recorded += chunk.rows
+        for chunk in process.newest_chunks(ChunkKind.SUMS):
+            sums = read_events(file.fileno(), process, chunk)
+            lost += int(sums[Table.TOTALS]["count"][sums[Table.TOTALS]["kind"] == Total.LOST].sum())
+            recorded += int(sums[Table.PASSES]["count"].sum())
     if recorded + lost < calls:
         sys.exit(f"The trace accounts for only {recorded + lost} of {calls} calls.")
     return lost, process.warnings
@@ -146,6 +153,7 @@ def main() -> None:
     parser.add_argument("--core", type=int, default=max(os.sched_getaffinity(0)), help="default: %(default)s")
     parser.add_argument("--events", help="counters for the --pmu variant; software ones where there is no PMU")
     parser.add_argument("--jsirun", type=Path, help="default: build this checkout's")
+    parser.add_argument("--against", type=Path, metavar="JSIRUN", help="another release's, to time beside it")
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
     options = parser.parse_args()
     if options.repeats < 1 or options.calls < 4:

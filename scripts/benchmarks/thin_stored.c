@@ -8,7 +8,7 @@
 #include "core/thread.h"
 #include "thin/hooks.h"
 
-#define ROUND_NS 100000000 /* the writer wakes this often, and writes at every ninth time */
+#define ROUND_NS 100000000 /* the writer wakes this often, and writes at every 18th time */
 #define DEVICE_COLUMNS (sizeof(struct gv_device) / 8)
 #define DEVICE_ROWS 4096
 
@@ -90,7 +90,7 @@ int main(void) {
     creep_ns = 0;
     for (int64_t round = 0; now_ns < end_ns; round++) {
         now_ns += ROUND_NS;
-        bool ended = now_ns >= end_ns, all = ended || round % 9 == 0;
+        bool ended = now_ns >= end_ns, all = ended || round % 18 == 0;
         for (int64_t i = 0; i < thread_count; i++) hand_over_calls(&threads[i].ring, slots[i]);
         gv_thin_calls(all, ended, ended);
         int64_t ready = done;

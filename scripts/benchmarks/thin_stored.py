@@ -53,7 +53,9 @@ def buffer_of(found: dict[str, pd.DataFrame], thread: int, counters: int) -> np.
     third = np.where(polls, found["calls"]["exit_ns"].to_numpy()[done["call"]], done["bytes"])
     small = np.select([ends, polls], [done["request_thread"], done["peer"]], done["comm"])
     operations = slots(np.select([ends, polls], [END, POLLS], OPERATION), done["role"], small, first, second, third)
-    usage = slots(SAMPLE, samples["boundary"] % 2, samples["cpu"], *(samples[n] for n in ("span_ns", "cpu_ns", "queue_ns")))
+    usage = slots(
+        SAMPLE, samples["boundary"] % 2, samples["cpu"], *(samples[n] for n in ("span_ns", "cpu_ns", "queue_ns"))
+    )
     loops_ns = np.minimum(samples["chain_ps"] // 1000, 65535), samples["reference_ps"] // 1000
     events = slots(EVENTS, *loops_ns, *(samples[name] for name in ("sleeps", "minor_faults", "major_faults")))
     parts = [(np.array([-1]), slots(THREAD, 0, thread, 0, 0, 0)), (done["call"], operations)]

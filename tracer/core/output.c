@@ -21,6 +21,7 @@
 #define GROWTH_PER_LOOK 8
 #define LEAST_GROWTH_BYTES 16384
 #define LOOK_PERIOD_NS 30000000000LL
+#define LOOK_NS_PER_RANK 10000000LL /* so a job of any size asks 100 times a second at most, unless its trace grows fast */
 #define DELIVERY_PERIOD_NS 3000000000LL
 #define LOOKS_PER_DOUBLING 6
 
@@ -83,7 +84,7 @@ static bool fail(int error) {
 
 static void look_at_disk(void) {
     progress.allowed_bytes = gv_allowed_bytes(&gv_process.identity, gv_process.size, gv_process.max_bytes < INT64_MAX);
-    progress.look_due_ns = gv_clock_ns(CLOCK_MONOTONIC) + LOOK_PERIOD_NS;
+    progress.look_due_ns = gv_clock_ns(CLOCK_MONOTONIC) + gv_most(LOOK_PERIOD_NS, gv_process.size * LOOK_NS_PER_RANK);
     if (gv_output_bytes() < progress.look_at_bytes) return;
     progress.look_at_bytes = gv_output_bytes() + gv_most(gv_output_bytes() / GROWTH_PER_LOOK, LEAST_GROWTH_BYTES);
     memmove(progress.earlier_bytes + 1, progress.earlier_bytes, LOOKS_PER_DOUBLING * sizeof *progress.earlier_bytes);

@@ -30,6 +30,7 @@
 #include "thin/hooks.h"
 
 #define PERIOD_NS 900000000LL /* with the writing itself, under a second */
+#define THINNED_PERIOD_NS (2 * PERIOD_NS) /* the headers of its small tables would otherwise be a third of a thinned trace */
 #define EARLY_NS 50000000     /* being awake anyway, the writer may flush this much too soon */
 #define FLUSH_TIMEOUT_NS 10000000000LL
 #define PAUSE_POLL_US 1000
@@ -149,7 +150,7 @@ static void write_until_done(void) {
         if (all) {
             write_status(flushing && kind != GV_FLUSH_RUNNING);
             gv_output_deliver(flushing);
-            due_ns = now_ns + PERIOD_NS;
+            due_ns = now_ns + (gv_thinned() ? THINNED_PERIOD_NS : PERIOD_NS);
         }
         if (flushing) {
             if (kind == GV_FLUSH_LAST) break;

@@ -7,15 +7,26 @@
 #include "thin/sums.h"
 #include "thin/totals.h"
 
-/* These take 16 MB. The transfers of further channels have no ordinal, and are not matched in windows. */
+/* These take 8 MB. The transfers of further channels have no ordinal, and are not matched in windows. */
 #define MAX_CHANNELS (1 << 18)
+#define MAX_REQUESTS (1 << 17) /* a program that has more open is leaking them */
 #define MAX_LISTED_REQUESTS 64 /* of each role */
 
 struct gv_channels gv_channels;
 
 GV_AFTER_FORK { gv_channels = (struct gv_channels){0}; }
 
-bool gv_make_room_for_channel(void) { return gv_channels.messages.count < MAX_CHANNELS; }
+struct gv_channel *gv_find_channel(uint64_t key) {
+    struct gv_entries *channels = &gv_channels.messages;
+    if (channels->count >= MAX_CHANNELS) return gv_entry_find(channels, sizeof(struct gv_channel), key);
+    return gv_entry_find_or_add(channels, sizeof(struct gv_channel), key);
+}
+
+void gv_keep_request(const struct gv_open_request *request) {
+    if (gv_channels.requests.count >= MAX_REQUESTS) gv_count_open_requests(false);
+    struct gv_open_request *kept = gv_entry_find_or_add(&gv_channels.requests, sizeof *kept, request->key);
+    if (kept) *kept = *request;
+}
 
 void gv_count_open_requests(bool kept) {
     GV_EACH_ENTRY(struct gv_open_request, request, gv_channels.requests) {
@@ -41,7 +52,7 @@ void gv_describe_open_requests(struct gv_text *status, int64_t before_tick) {
     GV_EACH_ENTRY(struct gv_open_request, request, gv_channels.requests) {
         if (request->post_tick > before_tick || request->role == GV_ROLE_OTHER || listed[request->role]++ >= MAX_LISTED_REQUESTS) continue;
         gv_text_printf(status, "%s[%u,%d,%d,%d,%" PRId64 "]", all++ ? "," : "", request->node, request->comm, request->role, request->peer,
-                       request->ordinal);
+                       gv_channels.uncounted ? GV_UNKNOWN_ORDINAL : request->ordinal);
     }
     gv_text_printf(status, "]");
 }

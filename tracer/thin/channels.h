@@ -28,10 +28,11 @@ extern GV_HIDDEN struct gv_channels {
     bool uncounted; /* some transfers are missing, so no ordinal is known any more */
 } gv_channels;
 
-/* Returns false if there is no room for another channel. */
-bool gv_make_room_for_channel(void);
+/* NULL if the channel is new, and there is no room for another. */
+struct gv_channel *gv_find_channel(uint64_t key);
 
-/* Adds `count` transfers to the channel, and returns the ordinal of the last. `role` is that of a blocking call. */
+/* Adds `count` transfers to the channel, and returns the ordinal of the last, which holds unless `uncounted`.
+ * `role` is that of a blocking call. */
 GV_INLINE int64_t gv_number_transfers(int role, int32_t comm, int32_t peer, int32_t tag, int64_t count) {
     int64_t ordinal = GV_UNKNOWN_ORDINAL;
     if (role == GV_ROLE_COLLECTIVE) {
@@ -39,11 +40,11 @@ GV_INLINE int64_t gv_number_transfers(int role, int32_t comm, int32_t peer, int3
         if (entry) ordinal = entry->count += count;
     } else if (role <= GV_ROLE_RECEIVE && peer >= 0 && tag != GV_TAG_ANY) {
         uint64_t key = (((uint64_t)comm * GV_MAX_RANKS + peer) << GV_TAG_BITS | (tag & ((1 << GV_TAG_BITS) - 1))) << 2 | role;
-        struct gv_channel *entry = gv_entry_find(&gv_channels.messages, sizeof *entry, key);
-        if (GV_UNLIKELY(!entry) && gv_make_room_for_channel()) entry = gv_entry_get(&gv_channels.messages, sizeof *entry, key);
+        struct gv_channel *entry = gv_entry_at_home(&gv_channels.messages, sizeof *entry, key);
+        if (GV_UNLIKELY(!entry)) entry = gv_find_channel(key);
         if (entry) ordinal = entry->count += count;
     }
-    return gv_channels.uncounted || ordinal <= 0 ? GV_UNKNOWN_ORDINAL : ordinal;
+    return ordinal;
 }
 
 GV_INLINE uint64_t gv_request_key(uint32_t thread, int64_t number) {
@@ -52,8 +53,7 @@ GV_INLINE uint64_t gv_request_key(uint32_t thread, int64_t number) {
 
 /* The requests that are open now are counted as never waited for. Unless they are `kept`, they are forgotten. */
 void gv_count_open_requests(bool kept);
-/* Whether so many are open that the program must be leaking them. */
-GV_INLINE bool gv_requests_leak(void) { return gv_channels.requests.count >= 1 << 17; }
+void gv_keep_request(const struct gv_open_request *request);
 
 /* Adds a row for each communicator that has had collectives since its last one. */
 void gv_flush_collectives(int64_t time_ns);

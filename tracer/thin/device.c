@@ -14,8 +14,8 @@
 #define LONGEST_WINDOW_NS 350000000 /* a plan is made up to one mark ahead, and the writer may be late for that */
 #define REMEMBERED_WINDOWS 16       /* an operation's record comes when it has finished */
 #define SAME_MARK_NS 10000000
-/* Tracing costs up to 3 us for each operation. With this many in each of two batches, of under a second, it rests. */
-#define DENSE_ROWS 1000
+/* Tracing costs up to 3 us for each operation. It rests after two batches of this many rows, which take two seconds at most. */
+#define DENSE_ROWS 2000
 #define ROWS_FOR_A_RATE 64
 
 static struct {

@@ -1,6 +1,7 @@
 #include "thin/follower.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "core/fork.h"
 #include "core/thread.h"
@@ -13,7 +14,12 @@ static struct gv_follower *followers[GV_MAX_THREADS];
 static size_t follower_count;
 static uint8_t classes[1 << GV_NODE_BITS]; /* by node */
 
-GV_AFTER_FORK { follower_count = 0; }
+/* Most requests end soon. They wait here, by their number, until another needs the place or their thread's turn ends. */
+#define RECENT_REQUESTS 64
+static struct gv_open_request recent[RECENT_REQUESTS];
+static uint64_t recent_taken;
+
+GV_AFTER_FORK { follower_count = recent_taken = 0; }
 
 struct gv_follower *gv_follower_at(size_t index) { return index < follower_count ? followers[index] : NULL; }
 
@@ -41,7 +47,8 @@ static GV_COLD enum gv_call_class classify(uint32_t node) {
 }
 
 GV_INLINE void begin_transfer(struct gv_follower *follower, const struct gv_slot *slot, const struct gv_slot *call, bool summed) {
-    int64_t number = follower->operations++, *ordinal = &follower->ordinals[number % GV_WINDOW_SLOTS];
+    uint64_t number = follower->operations++;
+    int64_t *ordinal = &follower->ordinals[number % GV_WINDOW_SLOTS];
     int32_t peer = slot->values[0], tag = slot->values[1], role = slot->detail;
     if (GV_UNLIKELY(role > GV_ROLE_POST_OTHER)) {
         *ordinal = 0;
@@ -57,25 +64,27 @@ GV_INLINE void begin_transfer(struct gv_follower *follower, const struct gv_slot
         if (summed) gv_count(GV_TOTAL_TRANSFERS, 0, call->small, 1, slot->values[2]);
         return;
     }
-    if (GV_UNLIKELY(gv_requests_leak())) gv_count_open_requests(false);
-    uint64_t key = gv_request_key(follower->thread, number);
-    struct gv_open_request *request = gv_entry_get(&gv_channels.requests, sizeof *request, key);
-    if (request)
-        *request = (struct gv_open_request){key, *ordinal, slot->values[2], call->values[0], call->small, follower->index, role, slot->small, peer, tag};
+    size_t place = number % RECENT_REQUESTS;
+    if (GV_UNLIKELY(recent_taken >> place & 1)) gv_keep_request(&recent[place]);
+    recent_taken |= UINT64_C(1) << place;
+    recent[place] = (struct gv_open_request){gv_request_key(follower->thread, number), *ordinal, slot->values[2], call->values[0],
+                                             call->small, follower->index, role, slot->small, peer, tag};
 }
 
 /* A wildcard's channel is known only at its end. Its post gets the ordinal, if that can still go into a window. */
-static void number_wildcard(const struct gv_open_request *request, uint32_t thread, int64_t number, int32_t peer, int32_t tag) {
+static void number_wildcard(const struct gv_open_request *request, uint32_t thread, uint64_t number, int32_t peer, int32_t tag) {
     int64_t ordinal = gv_number_transfers(GV_ROLE_RECEIVE, request->comm, peer, tag, 1);
     struct gv_follower *poster = followers[request->follower];
     if (poster->thread == thread && poster->operations - number <= GV_WINDOW_SLOTS) poster->ordinals[number % GV_WINDOW_SLOTS] = ordinal;
 }
 
 GV_INLINE void end_transfer(struct gv_follower *follower, const struct gv_slot *slot, const struct gv_slot *call, bool summed) {
-    int64_t own = follower->operations++, number = own - slot->values[1];
+    uint64_t own = follower->operations++, number = own - slot->values[1], place = number % RECENT_REQUESTS;
     uint32_t thread = follower->thread + slot->small;
     follower->ordinals[own % GV_WINDOW_SLOTS] = 0;
-    struct gv_open_request *request = gv_entry_find(&gv_channels.requests, sizeof *request, gv_request_key(thread, number));
+    uint64_t key = gv_request_key(thread, number);
+    bool is_recent = recent_taken >> place & 1 && recent[place].key == key;
+    struct gv_open_request *request = is_recent ? &recent[place] : gv_entry_find(&gv_channels.requests, sizeof *request, key);
     if (!request) return;
     bool completed = slot->detail == GV_ROLE_COMPLETE, received = completed && request->role == GV_ROLE_RECEIVE;
     int64_t bytes = received ? slot->values[2] : request->bytes;
@@ -86,7 +95,8 @@ GV_INLINE void end_transfer(struct gv_follower *follower, const struct gv_slot *
         number_wildcard(request, thread, number, slot->values[0] >> 32, (int32_t)slot->values[0]);
     }
     if (summed) gv_count(GV_TOTAL_TRANSFERS, completed && request->post_tick != call->values[0] ? call->small : 0, request->node, 1, bytes);
-    gv_entry_remove(&gv_channels.requests, sizeof *request, request);
+    if (is_recent) recent_taken &= ~(UINT64_C(1) << place);
+    else gv_entry_remove(&gv_channels.requests, sizeof *request, request);
 }
 
 /* What is the same for all calls of a round. */
@@ -148,6 +158,7 @@ GV_INLINE uint64_t next_call(struct gv_follower *follower) {
 GV_INLINE void follow(struct gv_follower *follower, int64_t until, struct round *round, bool summed) {
     const struct gv_slot *slots = follower->ring->slots;
     const uint64_t mask = follower->ring->capacity - 1;
+    struct gv_clock_span span = round->span; /* a copy, which no store can change */
     for (uint64_t end; (end = next_call(follower)) != follower->head && slots[end & mask].values[1] <= until; follower->position = end + 1) {
         const struct gv_slot *call = &slots[end & mask];
         __builtin_prefetch(call + 32);
@@ -155,8 +166,13 @@ GV_INLINE void follow(struct gv_follower *follower, int64_t until, struct round 
         enum gv_call_class class = GV_CLASS_UNKNOWN;
         if (summed) {
             /* Ticks of two cores, or two anchors, may disagree by a few ns; time never runs backwards here. */
-            enter_ns = gv_most(gv_tick_to_ns(&round->span, call->values[0]), follower->slicer.end_ns);
-            exit_ns = gv_most(gv_tick_to_ns(&round->span, call->values[1]), enter_ns);
+            uint64_t enter = call->values[0] - span.first_tick, exit = call->values[1] - span.first_tick;
+            enter_ns = span.first_ns + gv_ticks_to_ns(&span, enter), exit_ns = span.first_ns + gv_ticks_to_ns(&span, exit);
+            if (GV_UNLIKELY(enter > exit || exit > (uint64_t)(span.last_tick - span.first_tick) || enter_ns < follower->slicer.end_ns)) {
+                enter_ns = gv_most(gv_tick_to_ns(&round->span, call->values[0]), follower->slicer.end_ns);
+                exit_ns = gv_most(gv_tick_to_ns(&round->span, call->values[1]), enter_ns);
+                span = round->span;
+            }
             if (GV_UNLIKELY(!(class = classes[call->small]))) class = classes[call->small] = classify(call->small);
         }
         bool counted = summed && !(class == GV_CLASS_RESTING_LAUNCH && call->values[0] >= round->rested_tick), began_run = false;
@@ -204,6 +220,7 @@ void gv_follow_until(int64_t tick) {
         if (!first) return;
         if (gv_thinned()) follow(first, second_tick, &round, true);
         else follow(first, second_tick, &round, false);
+        for (; recent_taken; recent_taken &= recent_taken - 1) gv_keep_request(&recent[__builtin_ctzll(recent_taken)]);
     }
 }
 

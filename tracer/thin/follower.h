@@ -10,7 +10,8 @@ struct gv_follower {
     uint32_t index, thread, node; /* `node` is the last call's */
     uint64_t position, head;      /* the next slot, and how far this round goes */
     uint64_t unwritten;           /* no window reaches back beyond this slot */
-    int64_t operations, exit_ns;
+    uint64_t operations;
+    int64_t exit_ns;
     int64_t progress_ns;              /* the last return from a call that is no poll */
     uint64_t last_edge, progress_edge; /* their keys */
     bool polls;                       /* the last call was a run of polls */

@@ -3,6 +3,7 @@
 #include "core/clock.h"
 #include "core/fork.h"
 #include "core/output.h"
+#include "thin/channels.h"
 #include "thin/device.h"
 #include "thin/hooks.h"
 #include "thin/follower.h"
@@ -18,18 +19,27 @@
 #define SLOW_SHARE 0.1
 #define SLOW_SCATTERS 4
 #define DRIFT 0.01 /* by which the usual pace follows each new one */
+#define FIRST_PACES 4
+#define SETTLED_PACES 8
 
 struct pulse {
     uint64_t key;
     int64_t passes, time_ns;
 };
 
-static struct {
-    int64_t start_ns, window_bytes, saved_bytes, last_bytes;
-    bool last_was_slow;
-    struct pulse steps, known; /* of marked steps; and the step's pulse at the last mark that it had moved on */
+/* Follows one pulse from mark to mark. */
+struct pacer {
+    struct pulse known;
     double usual_ns, scatter;
-    int64_t paces, slow_marks;
+    int64_t paces;
+};
+
+static struct {
+    int64_t start_ns, window_bytes, saved_bytes, last_bytes, slow_marks;
+    bool last_was_slow;
+    struct pulse steps; /* the marked ones */
+    /* A slowdown may bring calls of its own, and with them a new beat. So the former one is followed on for a while. */
+    struct pacer of_steps, of_beat, of_former_beat;
 } self;
 
 GV_AFTER_FORK { self = (__typeof__(self)){0}; }
@@ -56,6 +66,7 @@ static void write_thread(struct gv_follower *follower, uint64_t most) {
         int type = window.slots[at & mask].type;
         window.drained.operations -= type == GV_SLOT_OPERATION || type == GV_SLOT_END || type == GV_SLOT_POLLS;
     }
+    for (size_t i = 0; gv_channels.uncounted && i < GV_WINDOW_SLOTS; i++) follower->ordinals[i] = GV_UNKNOWN_ORDINAL;
     gv_drain_window(&window, end, follower->ordinals, GV_WINDOW_SLOTS);
     follower->unwritten = end - 1;
 }
@@ -87,38 +98,47 @@ static int64_t regular_marks(int64_t time_ns) {
     return gv_least(by_age, gv_least(gv_most(affordable, FEWEST_MARKS), MOST_MARKS));
 }
 
-/* By what share the steps since the last mark were slower than usual, if that stands out; else 0. */
-static double slowness(int64_t time_ns, struct pulse now) {
-    if (now.key != self.known.key || now.passes < self.known.passes) {
-        self.known = now;
-        self.paces = 0;
-        return 0;
-    }
-    int64_t passes = now.passes - self.known.passes;
-    double pace_ns = passes ? (double)(now.time_ns - self.known.time_ns) / passes : 0;
-    self.known = now;
-    if (!self.paces) {
-        if (pace_ns > 0) self.usual_ns = pace_ns, self.scatter = 0, self.paces = 1;
-        return 0;
+/* Whether the steps since the last mark were slower than usual by enough to stand out. */
+static bool has_slowed(struct pacer *pacer, int64_t time_ns, struct pulse now) {
+    int64_t passes = now.passes - pacer->known.passes;
+    double pace_ns = passes > 0 ? (double)(now.time_ns - pacer->known.time_ns) / passes : 0;
+    if (now.key != pacer->known.key || passes < 0) *pacer = (struct pacer){0}, pace_ns = 0;
+    pacer->known = now;
+    if (!pacer->paces) {
+        if (pace_ns > 0) pacer->usual_ns = pace_ns, pacer->paces = 1;
+        return false;
     }
     /* The step that is under way may be late already. */
-    double excess = (time_ns - now.time_ns > pace_ns ? time_ns - now.time_ns : pace_ns) / self.usual_ns - 1;
-    double limit = SLOW_SCATTERS * self.scatter > SLOW_SHARE ? SLOW_SCATTERS * self.scatter : SLOW_SHARE;
+    double excess = (time_ns - now.time_ns > pace_ns ? time_ns - now.time_ns : pace_ns) / pacer->usual_ns - 1;
+    double limit = SLOW_SCATTERS * pacer->scatter > SLOW_SHARE ? SLOW_SCATTERS * pacer->scatter : SLOW_SHARE;
     if (pace_ns > 0) {
-        /* Both move by small steps towards each new value, so they settle at a median. Start-up is slow, and soon left. */
-        double off = pace_ns / self.usual_ns - 1;
-        self.scatter += (off > self.scatter || -off > self.scatter ? DRIFT : -DRIFT) / 4;
-        self.usual_ns = self.paces++ < 4 && off < 0 ? pace_ns : self.usual_ns * (off > 0 ? 1 + DRIFT : 1 - 2 * DRIFT);
+        /* Both move by small steps towards each new value, so they settle near a median. The first steps are slow, and soon left. */
+        double off = pace_ns / pacer->usual_ns - 1;
+        pacer->scatter += (off > pacer->scatter || -off > pacer->scatter ? DRIFT : -DRIFT) / 4;
+        pacer->usual_ns = pacer->paces++ < FIRST_PACES && off < 0 ? pace_ns : pacer->usual_ns * (off > 0 ? 1 + DRIFT : 1 - 2 * DRIFT);
     }
     /* As the savings run low, they are kept for the worse cases. */
-    return excess * self.saved_bytes > limit * SAVED_BYTES && self.saved_bytes > 0 ? excess : 0;
+    return excess * self.saved_bytes > limit * SAVED_BYTES && self.saved_bytes > 0;
+}
+
+static struct pulse pulse_of(const struct gv_edge *edge) {
+    return edge ? (struct pulse){edge->key, gv_all_passes(edge), edge->exit_ns} : (struct pulse){0};
+}
+
+static bool steps_are_slow(int64_t time_ns, const struct gv_edge *beat) {
+    struct pacer *former = &self.of_former_beat;
+    if (pulse_of(beat).key != self.of_beat.known.key && self.of_beat.paces >= former->paces) *former = self.of_beat;
+    if (self.of_beat.paces >= SETTLED_PACES && pulse_of(beat).key == self.of_beat.known.key) *former = (struct pacer){0};
+    const struct gv_edge *former_beat = former->known.key ? gv_entry_find(&gv_edges, sizeof *beat, former->known.key) : NULL;
+    /* Marked steps are known only up to the writer's last round, so the one that is under way does not count. */
+    bool is_slow = has_slowed(&self.of_steps, self.steps.time_ns, self.steps);
+    is_slow |= has_slowed(&self.of_beat, time_ns, pulse_of(beat));
+    return has_slowed(former, time_ns, pulse_of(former_beat)) || is_slow;
 }
 
 void gv_pass_mark(int64_t time_ns, int64_t number, const struct gv_edge *beat) {
     self.saved_bytes = gv_least(self.saved_bytes + BYTES_PER_S * GV_MARK_NS / 1000000000, SAVED_BYTES);
-    /* The beat is known up to the mark, and marked steps only up to the writer's last round, so they come second. */
-    struct pulse pulse = beat ? (struct pulse){beat->key, gv_all_passes(beat), beat->exit_ns} : self.steps;
-    bool is_slow = pulse.key && slowness(beat ? time_ns : pulse.time_ns, pulse) > 0;
+    bool is_slow = steps_are_slow(time_ns, beat);
     self.slow_marks = is_slow ? self.slow_marks + 1 : 0;
     /* While a slowdown lasts, its windows get rarer. */
     int64_t slow_marks = power_of_two_up_to((self.slow_marks + 1) / 2), regular = regular_marks(time_ns);
