@@ -39,6 +39,7 @@ def analyze(
         sweep.require_span()
         overview, summaries = Overview(sweep), Summaries(job, options, scratch, sweep.from_ns, sweep.last_event_ns)
         summaries.check_size(sweep.last_event_ns)
+        sweep.on_tile_end = summaries.end_tile
         for tile in _with_progress_bar(sweep, progress and team.index == 0):
             overview.add(tile)
             summaries.add(tile)
@@ -66,21 +67,20 @@ def conclude(overview: Overview, summaries: Summaries, detail_dir: Path | None =
     if detail_dir:
         write_detail_parts(detail_dir, summaries, baselines, on_bins.axis, team)
 
-    # The ledger accounts for every second. Its losses get a cause and a cost.
-    accounts, ending = summaries.ledger.collect(team, job.size, end_ns), outline.ending_as_json(names, on_bins.axis)
-    summaries.ledger.clear()  # the detector needs the room
-    profile = summaries.stacks.collect(team)
-    judged = judge(on_slots, accounts, clusters, names, metrics, ending, job, team, summaries.from_ns - sweep.start_ns)
-    if not judged or not names or not profile:
+    # Steps that took longer than usual are the losses. The critical path through them gives their ranks and causes.
+    ending = outline.ending_as_json(names, on_bins.axis)
+    judged = judge(summaries, on_slots, clusters, names, ending, team, summaries.from_ns - sweep.start_ns)
+    if not judged or not names:
         return None
     return Result(
-        summary=summarize(sweep, outline, summaries, on_bins.axis, scores, names) | profile.summary() | judged.summary,
+        summary=summarize(sweep, outline, summaries, on_bins.axis, scores, names) | judged.summary,
         hosts=job.hosts,
         heat={category.label: score.heat for category, score in scores.items()},
         clusters=cluster_table(baselines, durations, names, paces),
         graph=build_graph(outline.totals, names),
         budget=judged.budget,
-        stacks=profile.folded(),
+        steps=judged.steps,
+        stacks=judged.run.profile.folded(),
     )
 
 

@@ -102,11 +102,18 @@ class Trace:
         reference_metric: str = DEFAULT_METRIC,
         added_metrics: Iterable[str] = (),
         async_comm: bool = True,
+        step: str | None = None,
     ) -> Result:
         """What `variance_analysis` finds, in this process and without writing files. Unless a `run` was
         named, that takes in the earlier attempts of a restarted job."""
         options = Options(
-            self._wanted, resolution_ms, reference_metric, tuple(added_metrics), async_comm, Span(from_s, to_s)
+            self._wanted,
+            resolution_ms,
+            reference_metric,
+            tuple(added_metrics),
+            async_comm,
+            Span(from_s, to_s),
+            step=step,
         )
         result = analyze_job(self._job, options, Team())
         assert result

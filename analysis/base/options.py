@@ -31,6 +31,7 @@ class Options:
     async_comm: bool = True
     span: Span = Span()
     record_args: bool = False  # show the values on an older trace's command line
+    step: str | None = None  # text in the name of a function, call site or region of the main loop
 
     def __post_init__(self) -> None:
         given = self.resolution_ms

@@ -1,84 +1,90 @@
-"""Where every second of each rank went, and what balancing the work would gain."""
+"""Where every second went: of each rank, and of the critical path."""
 
-from dataclasses import dataclass
+from collections import Counter
+from typing import Any
 
 import numpy as np
 
-from ...trace.columns import Ints
-from ..base.tables import Floats, Grid
-from ..detect.loss import Loss
-from ..detect.parameters import LEAST_SHARE
+from ..base.spans import edges_of
+from ..base.tables import Floats
+from ..detect.terms import Term
+from ..segments.category import Category
+from .contrast import Contrast
 from .run import Run
+from .sites import code_of
+
+_PARTS = {
+    "compute_s": Term.COMPUTING,
+    "wait_s": Term.WAITING,
+    "transfer_s": Term.TRANSFER,
+    "io_s": Term.FILES,
+    "device_wait_s": Term.DEVICE_WAIT,
+}
+_MOST_LISTED = 10
+_TERM_OF = {
+    Category.CALC: Term.COMPUTING,
+    Category.COMM: Term.TRANSFER,
+    Category.ACCL_CALC: Term.KERNELS,
+    Category.ACCL_MEMCPY: Term.COPIES,
+}
 
 
-def _seconds(grid: Grid) -> Floats:
-    return grid.sum(axis=1, dtype=float) / 1e9
+def terms_by_rank_s(run: Run) -> dict[Term, Floats]:
+    """What each rank's main thread did. The terms do not overlap, and add up to at most the run's duration."""
+    terms_s = {term: np.maximum(grid.sum(axis=1, dtype=float), 0) / 1e9 for term, grid in run.terms.of_host.items()}
+    if "setup" in run.book and len(run.recorded) > 1:
+        # In a set-up call that some ranks had not reached yet, the others waited.
+        absent_ns = run.slots.width_ns - run.book["present"][run.recorded]
+        least_ns = (run.book["setup"][run.recorded] + absent_ns).min(axis=0)
+        waited_s = np.maximum(run.book["setup"] - least_ns, 0).sum(axis=1, dtype=float) / 1e9
+        terms_s[Term.WAITING], terms_s[Term.SETUP] = terms_s[Term.WAITING] + waited_s, terms_s[Term.SETUP] - waited_s
+    scale = np.minimum(run.slots.duration_ns / 1e9 / np.maximum(sum(terms_s.values()), 1e-12), 1)
+    return {term: values * scale for term, values in terms_s.items()}
 
 
-def measured_terms(run: Run) -> dict[str, Grid]:
-    """The terms of a rank's time under the names that users see. They do not overlap."""
-    book, terms = run.book, run.terms
-    aside_ns = book["device_wait"] + book["handed_over"] - run.waiting_aside
-    moving_ns = np.minimum(book["side_transfer"], aside_ns)
-    # What the main thread waited for its GPU is told from what it left to other threads by their proportion.
-    device_ns = (aside_ns - moving_ns) * book["device_wait"] / np.maximum(book["device_wait"] + book["handed_over"], 1)
-    transfer_ns = np.maximum(book["transfer"] - terms.held_up, 0)
-    still_ns = np.minimum(book["held_in_calls"] + terms.frozen, transfer_ns)
-    frozen_ns = np.minimum(terms.frozen, still_ns)
-    pauses = {"run queue": np.maximum(terms.held - book["held_in_calls"], 0), "asleep": terms.asleep}
-    names = {"gc": "garbage collection", "gil": "interpreter lock", "loader": "data loader", "files": "files"}
-    pauses |= {names[name]: grid for name, grid in terms.activities.items()}
-    computing_ns = terms.computing - book["handed_over"] + (aside_ns - moving_ns - device_ns) - sum(pauses.values())
-    pauses["run queue"], pauses["asleep"] = pauses["run queue"] + still_ns - frozen_ns, pauses["asleep"] + frozen_ns
-    pauses["asleep"], device_ns = pauses["asleep"] - run.asleep_for_device, device_ns + run.asleep_for_device
-    pauses["files"] = pauses.get("files", 0) + book["mpi_io"]
-    calls = {"waiting": run.waiting, "transfer": transfer_ns - still_ns + moving_ns, "waiting for the GPU": device_ns}
-    return {"computing": computing_ns} | calls | pauses
+def by_rank(terms_s: dict[Term, Floats], duration_s: float) -> dict[str, Floats]:
+    """The six parts of each rank's time. They add up to the run's duration."""
+    parts = {key: terms_s[term] for key, term in _PARTS.items()}
+    return parts | {"other_s": np.maximum(duration_s - sum(parts.values()), 0)}
 
 
-def by_rank(run: Run, terms: dict[str, Grid]) -> dict[str, Floats]:
-    """The six parts of each rank's time, in seconds. They add up to the run's duration."""
-    names = {
-        "compute_s": "computing",
-        "wait_s": "waiting",
-        "transfer_s": "transfer",
-        "io_s": "files",
-        "device_wait_s": "waiting for the GPU",
+def _leading(values: Floats) -> list[int]:
+    return [rank for rank in np.argsort(-values, kind="stable")[:_MOST_LISTED].tolist() if values[rank] > 0]
+
+
+def waited_for(run: Run) -> list[dict[str, Any]]:
+    """While the critical path lay on a rank, the waiting of all others was for that rank."""
+    on_path_ns = run.path.share * run.path.busy_ns
+    waiting_ns = run.terms.of_host[Term.WAITING]
+    others_ns = (waiting_ns.sum(axis=0) - waiting_ns) * on_path_ns
+    charged_s = (others_ns / np.maximum(on_path_ns.sum(axis=0), 1)).sum(axis=1, dtype=float) / 1e9
+    return [{"rank": rank, "waiting_s": round(float(charged_s[rank]), 6)} for rank in _leading(charged_s)]
+
+
+def describe_path(whole: Contrast, usual: Contrast) -> dict[str, Any]:
+    """`usual` holds the loop's time without its slowdowns."""
+    run, clusters = whole.run, whole.run.sums.clusters
+    terms_s = {term: by_slot @ whole.slow / 1e9 for term, by_slot in run.path.terms_ns.items() if by_slot.any()}
+    by_rank_s = np.einsum("rs,rs,s->r", run.path.share, run.path.busy_ns, whole.slow) / 1e9
+    steps = np.diff(run.loop.made_by(edges_of(run.slots))) @ usual.slow if run.loop else 0
+
+    # A term's time on the path is divided among the sites as it is on the ranks that hold most of the path.
+    sites: Counter[tuple[str, Term]] = Counter()
+    ranks = np.array(sorted(_leading(by_rank_s)), np.int64)
+    sums = run.sums.ask(ranks, whole.slow)
+    for category, term in _TERM_OF.items():
+        time_ns = (sums["time_ns"] - sums["off_ns"]) * (clusters.table["category"] == category)
+        for cluster in _leading(time_ns):
+            site = code_of(clusters, cluster, run.names, run.job)
+            sites[site, term] += terms_s.get(term, 0) * time_ns[cluster] / time_ns.sum()
+    return {
+        "terms_s": {term.value: round(float(time_s), 6) for term, time_s in terms_s.items()},
+        "step_terms_s": {
+            term.value: round(float(run.path.terms_ns[term] @ usual.slow / steps / 1e9), 9) for term in terms_s if steps
+        },
+        "ranks": [{"rank": rank, "path_s": round(float(by_rank_s[rank]), 6)} for rank in _leading(by_rank_s)],
+        "sites": [
+            {"site": site, "term": term.value, "path_s": round(float(time_s), 6)}
+            for (site, term), time_s in (+sites).most_common(_MOST_LISTED)
+        ],
     }
-    parts = {key: np.maximum(_seconds(terms[name]), 0) for key, name in names.items()}
-    duration_s, total_s = run.slots.duration_ns / 1e9, sum(parts.values())
-    parts = {key: values * np.minimum(duration_s / np.maximum(total_s, 1e-12), 1) for key, values in parts.items()}
-    return parts | {"other_s": np.maximum(duration_s - total_s, 0)}
-
-
-@dataclass
-class Balance:
-    gain_ns: float
-    heaviest: Ints
-    waiting_ns: Floats  # by rank, but for what the losses caused; nan for a rank that recorded nothing
-
-
-def balance(run: Run, losses: list[Loss], saving_ns: float) -> Balance:
-    """What spreading each step's work evenly gains, in the run without these losses, which would save that much.
-
-    All ranks would then be busy for their mean time, so the job gains their mean wait. Time that every rank spends
-    waiting for messages within one step is a chain of dependent work, which no other share of it would shorten.
-    """
-    ranks = run.book["present"].any(axis=1)
-    waiting_ns = np.where(ranks, run.waiting.sum(axis=1, dtype=float), np.nan)
-    if ranks.sum() < 2:
-        return Balance(0, np.empty(0, np.int64), waiting_ns)
-    actual_ns = float(np.nanmean(waiting_ns))
-    # Without a loss, the job is shorter by its cost. That comes out of the waiting of the ranks that did not have it.
-    waiting_ns -= saving_ns
-    for loss in losses:
-        waiting_ns[loss.ranks] += loss.by_rank_ns
-    waiting_ns = np.maximum(waiting_ns, 0)
-    starts = np.unique(run.steps.done[:-1].astype(int), return_index=True)[1] if run.steps else np.zeros(1, int)
-    for_messages_ns = np.maximum(run.book["wait"] + run.waiting_aside - run.book["wait_in_collectives"], 0)[ranks]
-    chained_ns = np.add.reduceat(for_messages_ns, starts, axis=1, dtype=float).min(axis=0).sum()
-    gain_ns = max(min(float(np.nanmean(waiting_ns)), actual_ns) - chained_ns, 0)
-    surplus_ns = np.nanmean(waiting_ns) - waiting_ns
-    steady = gain_ns > LEAST_SHARE * run.slots.duration_ns and 2 * np.nanmax(surplus_ns) > gain_ns
-    heaviest = np.flatnonzero((2 * surplus_ns >= np.nanmax(surplus_ns)) & steady)
-    return Balance(gain_ns, heaviest, waiting_ns)

@@ -1,117 +1,147 @@
-"""Names each loss's cause: the largest measured term that accounts for it. Without one, the cause is unknown."""
+"""Subtracts the usual steps' critical path from the slow ones'. The terms that grew are the causes."""
 
 import numpy as np
 
-from ...trace.columns import Columns
-from ..clusters.cluster import Clusters
-from ..detect.loss import Loss, Pattern
-from ..detect.parameters import LEAST_SHARE, LEAST_SLOWDOWN, MOST
-from ..scores.book_calls import THROTTLES
-from ..scores.expected import vouched
-from .finding import Cause
-from .pace import departs_from_peers, on_core, slower_core, stated_work
-from .pauses import asleep, in_activity
-from .run import Run
-from .scheduler import own_threads, without_core
+from ...trace.columns import Ints
+from ..base.tables import Floats, Grid
+from ..detect.parameters import ALIKE, EXPLAINS
+from ..detect.terms import PAUSES, Term
+from . import device, messages, pace, pauses, scheduler
+from .contrast import Contrast
+from .finding import OWN_WORK, Cause, Finding
 from .words import percent
 
-_REMOTE_SHARE = 0.1  # ranks behind a slow link also hold up their neighbours on the host
-_SURELY_SLOW = 0.5  # transfers vary with their order and the hosts' load, but not by this much
-_SLOW_KERNELS = 0.7  # of their peers' speed; data of the same shape makes less of a difference
+_EFFECTS = (Term.TRANSFER, Term.WAITING, Term.SETUP)  # these also grow when a peer stands still inside a call
+_OF_RUNTIME = {
+    "compilation": "compiling",
+    "autotuning": "trying algorithms",
+    "gpu_allocator": "allocating and freeing GPU memory",
+}
 
 
-def find_cause(run: Run, loss: Loss, by_cluster: Columns, clusters: Clusters) -> Cause:
-    lost_ns = np.maximum(by_cluster["lost_ns"], 0)
-
-    def share(of_clusters: np.ndarray) -> float:
-        return float(lost_ns[of_clusters[by_cluster["cluster"]]].sum() / max(lost_ns.sum(), 1))
-
-    match loss.signal.name:
-        case "no_core":
-            return without_core(run, loss)
-        case "own_threads":
-            return own_threads(run, loss)
-        case "asleep":
-            return asleep(run, loss)
-        case "calc":
-            return on_core(run, loss, share(clusters.proven))
-        case "core":
-            return slower_core(run, loss)
-        case "work":
-            return stated_work(run, loss)
-        case "comm":
-            return _messages(run, loss, share(clusters.remote))
-        case "mpi_io":
-            return Cause(
-                "io", "high" if run.job.fully_matched else "low", "File accesses of the same size took longer."
-            )
-        case "accl_calc":
-            isolated = float(by_cluster["isolated_ns"].sum() / max(lost_ns.sum(), 1))
-            return _kernels(run, loss, share(clusters.proven), share(vouched(clusters) > 0), isolated)
-        case "accl_memcpy":
-            return Cause("transfer", "high", _delay(run, loss, "Copies") or "Copies of the same size took longer.")
-    return in_activity(run, loss)
+def cause_of(term: Term, seen: Contrast) -> Cause:
+    match term:
+        case Term.QUEUE:
+            cause = scheduler.without_core(seen)
+            return pauses.of_loader_workers(seen, cause) or cause
+        case Term.ASLEEP:
+            return pauses.asleep(seen)
+        case Term.GC | Term.GIL | Term.LOADER | Term.FILES:
+            return pauses.in_activity(seen, term)
+        case Term.COMPUTING:
+            return device.after_waits(seen) or pace.on_core(seen)
+        case Term.KERNELS:
+            return device.kernels(seen)
+        case Term.GPU_QUEUE:
+            return device.turns(seen)
+        case Term.COPIES:
+            return device.copies(seen)
+        case Term.GPU_MEMORY:
+            return device.allocations(seen)
+        case Term.TRANSFER | Term.WAITING:
+            return messages.transfers(seen)
+    return Cause("unknown", "medium", f"More time went to {term.value}.")
 
 
-def speed(run: Run, loss: Loss) -> float:
-    """Of the ranks that lost the most, as a slow link is told by those behind it."""
-    worst = loss.by_rank_ns >= 0.8 * loss.by_rank_ns.max()
-    time_ns = (run.terms.work[loss.signal.layer].time_ns[loss.ranks] * loss.mask)[worst].sum(dtype=float)
-    return 1 - float(loss.by_rank_ns[worst].sum()) / max(time_ns, 1)
+def growth_by_term(seen: Contrast) -> dict[Term, float]:
+    weights = seen.slow - seen.usual
+    return {term: float(by_slot @ weights) for term, by_slot in seen.run.path.terms_ns.items()}
 
 
-def _messages(run: Run, loss: Loss, remote: float) -> Cause:
-    if remote <= _REMOTE_SHARE:
-        text = "Transfers of the same size within a host took longer, after both sides were ready."
-        return Cause("unknown", "low", text, observed=False, wording="within_host")
-    text = "Transfers of the same size between hosts took longer, after both sides were ready."
-    matters = loss.by_rank_ns.max() > LEAST_SHARE / 2 * loss.slots * run.slots.width_ns
-    sure = speed(run, loss) <= _SURELY_SLOW
-    if not run.job.fully_matched or not matters:
-        return Cause("network", "low", text, observed=False)
-    return Cause("network", "high" if sure else "medium", text, observed=sure)
+def attribute(seen: Contrast) -> list[Finding]:
+    """The episode's findings, largest first. Their costs add up to its loss."""
+    run, episode = seen.run, seen.episode
+    excess_ns = max(episode.excess_ns, 1)
+    if episode.term:
+        own = seen.on(culprits(seen, run.terms.own(episode.term)))
+        return [Finding(own, episode.term, cause_of(episode.term, own), episode.lost_ns)]
+
+    grown_ns = _with_standstills(seen, growth_by_term(seen))
+    found = []
+    for term in sorted(grown_ns, key=lambda term: -grown_ns[term]):
+        if not found or grown_ns[term] >= EXPLAINS * excess_ns:
+            found.append(_finding(seen, term, grown_ns[term] / excess_ns))
+    if all(finding.cause.name in ("unknown", "more_work") for finding in found):
+        found = _off_the_path(seen) or found
+    found = _distinct(_of_runtime(found))
+    for finding in found:
+        finding.job_lost_ns = episode.lost_ns * max(finding.share, 1e-9) / sum(max(f.share, 1e-9) for f in found)
+    for finding in found:
+        finding.share = float(np.clip(finding.share, 0, 1))
+    return found
 
 
-def _rates(run: Run, loss: Loss, term: str, per: np.ndarray) -> tuple[float, float]:
-    """Inside the loss, and in its ranks' other times or else on the other ranks; nan where unknown."""
-    grid = run.book[term]
-    rows = slice(None) if loss.steady else loss.ranks
-    inside = np.array([loss.inside(grid), loss.inside(per)])
-    outside = np.array([grid[rows].sum(dtype=float), per[rows].sum(dtype=float)]) - inside
-    return inside[0] / (inside[1] or np.nan), outside[0] / (outside[1] if outside[1] > 0.5 else np.nan)
+def culprits(seen: Contrast, grid: Grid) -> Ints:
+    """The rank on which the term lengthened the path the most, and those on which it grew about as much."""
+    run = seen.run
+    grown_ns = seen.by_rank(grid)
+    on_path: Floats = np.einsum("rs,rs,s->r", run.path.share, grid, seen.slow) / np.maximum(grid @ seen.slow, 1)
+    first = np.argmax(grown_ns * (on_path + 1 / (ALIKE * run.job.size)))
+    return np.flatnonzero(grown_ns >= min(grown_ns[first] / ALIKE, grown_ns[first]))
 
 
-def _delay(run: Run, loss: Loss, subject: str) -> str:
-    """Long kernels take another process's turns inside their duration, so a small delay is evidence enough."""
-    work, term = run.terms.work[loss.signal.layer], f"{loss.signal.name}_delay"
-    inside, usual = np.nan_to_num(_rates(run, loss, term, work.expected_ns))
-    if inside - usual <= max(LEAST_SHARE * loss.total_ns / max(loss.inside(work.expected_ns), 1), usual / 2):
-        return ""
-    share = loss.inside(run.book[term]) / max(loss.inside(work.time_ns), 1)
-    shares = f"{percent(share)} of their time, against {percent(usual)} otherwise"
-    return f"{subject} were ready but had not started for {shares}."
+def _with_standstills(seen: Contrast, grown_ns: dict[Term, float]) -> dict[Term, float]:
+    """A rank that loses its core inside a call stretches its peers' calls, and the path may run through either."""
+    still_ns = seen.run.book["held_in_calls"]
+    grown_ns[Term.TRANSFER] += grown_ns.pop(Term.WAITING)
+    missed_ns = seen.by_rank(still_ns).max() - seen.run.path.of(still_ns) @ (seen.slow - seen.usual)
+    moved_ns = max(min(missed_ns, grown_ns[Term.TRANSFER]), 0)
+    return grown_ns | {Term.QUEUE: grown_ns[Term.QUEUE] + moved_ns, Term.TRANSFER: grown_ns[Term.TRANSFER] - moved_ns}
 
 
-def _kernels(run: Run, loss: Loss, proven: float, shaped: float, isolated: float) -> Cause:
-    mhz, usual_mhz = _rates(run, loss, "core_mhz", run.book["clock_samples"])
-    explained = (usual_mhz / mhz - 1) / max(1 / max(speed(run, loss), 0.01) - 1, 0.01) if mhz > 0 else np.nan
-    delay = _delay(run, loss, "Kernels")
-    if mhz < (1 - LEAST_SLOWDOWN) * usual_mhz and explained > (0.5 if delay else 0.25):
-        reasons = sorted({word for word in THROTTLES.values() if loss.inside(run.book[word])})
-        why = f", throttled for {' and '.join(reasons)}" if reasons else ""
-        return Cause(
-            "gpu_slow", "high", f"The GPU ran at {mhz:.0f} MHz in place of {usual_mhz:.0f}{why}.", min(explained, 1)
-        )
-    if delay:
-        return Cause("gpu_contention", "high", delay)
-    if shaped > 0.5 and isolated > MOST and loss.pattern == Pattern.WINDOW:  # a slow GPU would stretch them all
-        text = "Most kernels kept their time. A few took several times as long, as in another process's turns."
-        return Cause("gpu_contention", "medium", text, min(isolated, 1))
-    if proven > 0.5:
-        return Cause("gpu_slow", "high", "Kernels with the same critical parameters ran longer.")
-    apart = speed(run, loss) < _SLOW_KERNELS if loss.steady else departs_from_peers(run, loss)
-    if shaped > 0.5 and apart:
-        return Cause("gpu_slow", "medium", "Kernels of the same name, grid and block ran longer.", observed=False)
-    alike = "name, grid and block" if shaped > 0.5 else "name"
-    text = f"Kernels of the same {alike} ran longer, but nothing shows that they had the same work."
-    return Cause("unknown", "low", text, observed=False, wording="kernels")
+def _finding(seen: Contrast, term: Term, share: float) -> Finding:
+    grid = seen.run.terms.own(term)
+    own = seen.on(culprits(seen, grid))
+    if term in (Term.COMPUTING, Term.KERNELS):
+        # The path holds more work, though no rank has more: the ranks now work one after another.
+        in_all_ns = np.maximum(seen.by_rank(grid), 0).sum()
+        if 2 * in_all_ns < share * seen.episode.excess_ns and (found := messages.in_turns(seen, share)):
+            return found
+    return Finding(own, term, cause_of(term, own), share=share)
+
+
+def _off_the_path(seen: Contrast) -> list[Finding]:
+    """Ranks that share their work as they go, like a master's workers, all slow down when one of them is held up."""
+    terms = seen.run.terms.of_rank
+    grown_ns = {term: seen.by_rank(terms[term]).max() for term in PAUSES if term in terms}
+    term = max(grown_ns, key=grown_ns.__getitem__)
+    if grown_ns[term] < seen.episode.excess_ns:
+        return []
+    found = _finding(seen, term, grown_ns[term] / max(seen.episode.excess_ns, 1))
+    return [found] if found.cause.name != "unknown" else []
+
+
+def _of_runtime(found: list[Finding]) -> list[Finding]:
+    """Compiling and tuning show as computation, sleep, file calls and GPU calls at once. Only the stacks name them."""
+    seen = found[0].seen
+    if found[0].term in _EFFECTS or found[0].cause.name in ("cpu_contention", "cpu_quota"):
+        return found
+    spent_s = {name: seen.growth.runtime.get(name, 0) for name in _OF_RUNTIME}
+    name = max(spent_s, key=spent_s.__getitem__)
+    share = min(spent_s[name] * 1e9 / max(seen.episode.excess_ns, 1), 1)
+    if share < EXPLAINS or name == found[0].cause.name:
+        return found
+    text = f"By the sampled stacks, {percent(share)} of the extra time went to {_OF_RUNTIME[name]}."
+    return [Finding(seen, Term.COMPUTING, Cause(name, "high" if 2 * share > 1 else "medium", text), share=share)]
+
+
+def _distinct(found: list[Finding]) -> list[Finding]:
+    """One fault is one finding. It also cools caches and stretches transfers, so what else grew on its ranks, or has
+    no cause of its own, is told with it."""
+    known = [finding for finding in found if finding.cause.name != "unknown"]
+    kept = [finding for finding in found[:1] if finding.term not in _EFFECTS and finding not in known]
+    if kept and known and ALIKE * sum(finding.share for finding in known) > 2 * kept[0].share:
+        kept = []
+    kept = (kept + known) or found[:1]
+    for finding in kept[:0:-1]:
+        first = kept[0]
+        shared = len(set(finding.ranks) & set(first.ranks)) > 0 and first.cause.name not in ("unknown", *OWN_WORK)
+        if finding.cause.name == first.cause.name or (
+            shared and "network" not in (first.cause.name, finding.cause.name)
+        ):
+            kept.remove(finding)
+            if finding.cause.name == first.cause.name:
+                first.share += finding.share
+            else:
+                first.others[finding.cause.name] = min(finding.share, 1 - min(first.share, 1))
+    return kept

@@ -5,119 +5,161 @@ from typing import Any
 
 import numpy as np
 
-from ..base.tables import Floats, Grid
+from ...trace.columns import Columns
+from ..base.spans import Spans, edges_of, union, without
+from ..base.tables import Floats, concat
 from ..base.team import Team
 from ..clusters.cells import Cells
 from ..clusters.cluster import Clusters
 from ..clusters.names import ClusterNames
-from ..detect.detector import detect
-from ..detect.terms import Terms, with_absent_hosts
-from ..read.job import Job
-from ..scores.expected import expect
-from ..scores.ledger import LINK_BITS, Accounts
-from ..scores.steps import find_steps
+from ..detect.episodes import sensitivity
+from ..detect.steps import Steps, find_steps
+from ..detect.terms import Path, Term, Terms
+from ..scores.peers import shared_work_ns
+from ..scores.questions import ClusterSums
+from ..scores.summaries import Summaries
 from ..segments.category import Category
-from .blame import charge_waits
-from .budget import by_rank, measured_terms
-from .findings import explain, worth_listing
-from .pauses import activities_of
-from .replay import Replay
+from .advice import EXPECTED
+from .balance import efficiency
+from .budget import by_rank, describe_path, terms_by_rank_s, waited_for
+from .contrast import over
+from .findings import find
+from .fixes import first_fixes
+from .loop_names import describe_loops
 from .run import Run
-from .sentences import describe, describe_briefly
-from .sites import describe_sites, losses_by_cluster
+from .sentences import describe
 from .speeds import gpu_speeds, host_speeds
-from .verdict import sensitivity, verdict
-
-_MOST_WAITED_FOR = 10
-_CHAIN_NS, _CHAIN_STEPS = 50_000_000, 2
+from .verdict import job_lost_ns, verdict
+from .words import seconds
 
 
 @dataclass
 class Conclusions:
     summary: dict[str, Any]
     budget: dict[str, Floats]  # by rank
+    steps: Columns  # what steps.csv holds
     run: Run
 
 
 def judge(
+    summaries: Summaries,
     cells: Cells,
-    accounts: Accounts,
     clusters: Clusters,
     names: ClusterNames | None,
-    metrics: list[str],
     ending: dict[str, Any] | None,
-    job: Job,
     team: Team,
     offset_ns: int = 0,
+    running: bool = False,
 ) -> Conclusions | None:
-    """The cells are on the accounts' slots. Worker 0 gives the names and how the job ended, and gets the result."""
-    expected = expect(cells, clusters, accounts.slots.bins, job, team)
-    steps = find_steps(cells, clusters, accounts, job, team)
-    if not names:
-        losses_by_cluster([], cells, expected, job, team)
+    """The cells are on the ledger's slots. Worker 0 gives the names and how the job ended, and gets the result."""
+    job, end_ns = summaries.job, cells.axis.end_ns
+    book, passes = summaries.ledger.collect(team, job.size, end_ns), summaries.clock.collect(team)
+    profile, links = summaries.stacks.collect(team), summaries.traffic.collect(team)
+    shared_ns, sums = shared_work_ns(cells, clusters, job, team), ClusterSums(cells, clusters, job, team)
+    if not names or not profile or not links:
+        sums.answer_until_done()
         return None
-    run = Run(job, Terms(with_absent_hosts(accounts), expected.work), steps, metrics, offset_ns)
-    detection, replay = detect(run.terms, job.host_index, run.step_ns), Replay(run)
-    run.calc_search = detection.searches.get("calc")
-    if ending and ending["hung"]:  # what the ranks do while they are stuck costs nothing more
-        hang = ending["last_progress_s"] * 1e9 // run.slots.width_ns
-        detection.losses = [loss for loss in detection.losses if loss.window[0] < hang - 1]
-    losses, unlisted = worth_listing(run, detection, replay)
-    findings = explain(run, losses, unlisted, losses_by_cluster(losses, cells, expected, job, team), clusters, replay)
-
-    terms, charged_ns, described = measured_terms(run), _charged_ns(run), []
-    for finding in findings.listed:
-        sites = describe_sites(finding.loss, finding.by_cluster, activities_of(run, finding.loss), clusters, names, job)
-        described.append(describe(run, finding, sites, terms, charged_ns))
-    shown = sensitivity(run, detection)
-    status, said = verdict(run, findings, [finding["sentence"] for finding in described], shown, not ending)
-    if ending:
-        status, then = (
-            "hang" if ending["hung"] else "unfinished",
-            "So far" if ending["running"] and not ending["hung"] else "Before that",
+    with sums.asking():
+        terms, edges_ns = Terms(book), edges_of(book.slots)
+        # What the ranks do while they are stuck costs nothing more.
+        last_ns = edges_ns[0] + round(ending["last_progress_s"] * 1e9) if ending and ending["hung"] else end_ns
+        judged = np.array([[edges_ns[0], np.clip(last_ns, edges_ns[0] + 1, max(end_ns, edges_ns[0] + 1))]])
+        lost = book["unrecorded"][summaries.clock.ranks].any(axis=0)
+        steps = find_steps(
+            passes, judged, union(edges_ns[:-1][lost], edges_ns[1:][lost]), summaries.options.step, names
         )
-        said = ending["headline"] + f" {then}, {said[0].lower()}{said[1:]}" * ("present" in accounts)
-    budget, charged_s = by_rank(run, terms), charged_ns.sum(axis=1, dtype=float) / 1e9
-    recorded = sorted(job.run.members)
-    latest = [rank for rank in np.argsort(-charged_s, kind="stable")[:_MOST_WAITED_FOR].tolist() if charged_s[rank] > 0]
+        path, finished = Path(terms, summaries.walk.on_ranks(end_ns)), not ending and not running
+        evidence = names, sums, shared_ns, profile, links, summaries.metrics
+        return _conclude(Run(job, terms, path, steps, judged, *evidence, offset_ns, finished), ending)
+
+
+def _conclude(run: Run, ending: dict[str, Any] | None) -> Conclusions:
+    findings = find(run)
+    described = [describe(finding) for finding in findings.listed]
+    minor = [describe(finding) for finding in findings.minor]
+    shown = sensitivity(run.loop.main, run.least_ns) if run.loop else (None, 0.0)
+    status, said = verdict(run, findings, [finding["sentence"] for finding in described], shown)
+    said += f" Too brief to matter for the whole run: {minor[0]['sentence']}" if minor and not described else ""
+    if ending:
+        status = "hang" if ending["hung"] else "failed" if ending.get("first_failure") else "unfinished"
+        then = "So far" if ending["running"] and not ending["hung"] else "Before that"
+        said = ending["headline"] + f" {then}, {said[0].lower()}{said[1:]}" * bool(len(run.recorded))
+    terms_s, ranks = terms_by_rank_s(run), sorted(run.job.run.members)
+    budget, loop, profiled = (
+        by_rank(terms_s, run.slots.duration_ns / 1e9),
+        over(run, run.loop_time),
+        run.profile.summary(),
+    )
+    present = set(run.sums.clusters.table["category"].tolist())
     summary = {
         "verdict": said,
         "status": status,
-        "job_lost_s": round(findings.job_lost_ns / 1e9, 6),
-        "budget": {name: round(float(values[recorded].mean()), 6) for name, values in budget.items()}
-        | {
-            "balance_gain_s": round(findings.balance.gain_ns / 1e9, 6),
-            "heaviest_ranks": findings.balance.heaviest.tolist(),
-        },
-        "terms_s": {
-            name: round(max(float(grid[recorded].sum(dtype=float)), 0) / len(recorded) / 1e9, 6)
-            for name, grid in terms.items()
-        },
-        "steps": {"count": steps.count, "median_s": round(steps.median_ns / 1e9, 9)} if steps else None,
-        "sensitivity": {category.label: shown.by_category.get(category) for category in Category},
-        "sensitivity_s": shown.length_ns / 1e9,
-        "waited_for": [{"rank": rank, "waiting_s": round(float(charged_s[rank]), 6)} for rank in latest],
+        "job_lost_s": round(job_lost_ns(findings) / 1e9, 6),
+        "unexplained_s": round(findings.unexplained_ns / 1e9, 6),
+        "steps": _describe_steps(run, run.steps) if run.steps else None,
         "findings": described,
-        "expected": [describe_briefly(run, finding) for finding in findings.expected],
-        "unlisted": {"count": len(unlisted), "lost_s": round(sum(loss.mean_ns for loss in unlisted) / 1e9, 6)},
+        "minor_findings": minor,
+        "expected": [_describe_expected(run, *each) for each in findings.expected if each.cost_ns >= run.least_ns],
+        "unlisted": {"count": len(findings.unlisted_ns), "lost_s": round(sum(findings.unlisted_ns) / 1e9, 6)},
+        "sensitivity": {category.label: shown[0] if category in present else None for category in Category},
+        "sensitivity_s": round(shown[1] / 1e9, 6),
+        "efficiency": efficiency(loop),
+        "first_fixes": first_fixes(loop, findings, profiled["hotspots"]),
+        "path": describe_path(over(run, run.judged), over(run, without(run.loop_time, findings.slow))),
+        "budget": {name: round(float(values[ranks].mean()), 6) for name, values in budget.items()}
+        | {"balance_gain_s": round(findings.balance.gain_ns / 1e9, 6), "heaviest_ranks": [*findings.balance.heaviest]},
+        "terms_s": {
+            term.value: round(float(values[ranks].mean()), 6)
+            for term, values in terms_s.items()
+            if term not in (Term.SETUP, Term.UNRECORDED)
+        },
+        "waited_for": waited_for(run),
         "host_speeds": host_speeds(run),
         "gpu_speeds": gpu_speeds(run),
     }
-    return Conclusions(summary, budget, run)
+    return Conclusions(summary | profiled, budget, _step_rows(run, run.steps) if run.steps else {}, run)
 
 
-def _charged_ns(run: Run) -> Grid:
-    """Per rank and slot, how long the others waited because of it. A chain of waits shows only over a few steps."""
-    length = max(round(max(_CHAIN_NS, _CHAIN_STEPS * run.step_ns) / run.slots.width_ns), 1)
-    edges = np.arange(0, run.slots.bins, length)
-    late, parts = np.maximum.reduceat(run.book["late"].astype(np.int64), edges, axis=1), np.arange(len(edges))
-    # A long wait is booked with its late rank where it ends.
-    ends = np.minimum.accumulate(np.where(late > 0, parts, len(parts) - 1)[:, ::-1], axis=1)[:, ::-1]
-    late = np.take_along_axis(late, ends, axis=1)
-    rank = np.where(late > 0, late & ((1 << LINK_BITS) - 1), -1)
-    waits_ns = np.add.reduceat(run.book["wait"] + run.book["side_wait"], edges, axis=1)
-    charged_ns, lengths = (
-        charge_waits(waits_ns, np.where(rank < run.job.size, rank, -1)),
-        np.diff(edges, append=run.slots.bins),
+def _describe_expected(run: Run, label: str, spans: Spans, cost_ns: float) -> dict[str, Any]:
+    cost_s = round(cost_ns / 1e9, 6)
+    sentence = EXPECTED[label].format(cost=seconds(cost_ns))
+    times = {"start_s": run.seconds(spans[0, 0]), "end_s": run.seconds(spans[-1, 1])}
+    return {"label": label, **times, "lost_s": cost_s, "job_lost_s": cost_s, "sentence": sentence}
+
+
+def _describe_steps(run: Run, steps: Steps) -> dict[str, Any]:
+    phases = [
+        {
+            "start_s": run.seconds(phase.edges_ns[0]),
+            "end_s": run.seconds(phase.edges_ns[-1]),
+            "count": int(phase.count.sum()),
+            "median_s": round(phase.median_ns / 1e9, 9),
+            "site": "the training loop" if steps.source == "marked" else run.names.call(phase.loop.step.passes.node),
+        }
+        for phase in steps.phases
+    ]
+    main = phases[steps.phases.index(steps.main)]
+    return {
+        "count": steps.count,
+        "median_s": main["median_s"],
+        "usual_s": round((steps.main.usual_ns or steps.main.median_ns) / 1e9, 9),
+        "source": steps.source,
+        "site": main["site"],
+        "inner": describe_loops(run, steps.main),
+        "phases": phases,
+    }
+
+
+def _step_rows(run: Run, steps: Steps) -> Columns:
+    return concat(
+        [
+            {
+                "step": phase.first_step + np.cumsum(phase.count) - phase.count,
+                "count": phase.count,
+                "start_s": (phase.edges_ns[:-1] - run.slots.start_ns) / 1e9,
+                "duration_s": phase.time_ns / phase.count / 1e9,
+                "expected_s": phase.weight / phase.count * (phase.usual_ns or phase.median_ns) / 1e9,
+            }
+            for phase in steps.phases
+        ]
     )
-    return np.repeat(charged_ns / lengths.astype(np.float32), lengths, axis=1)

@@ -1,12 +1,12 @@
-"""A finding: a loss with its cause and its cost."""
+"""A finding: a loss with its ranks, its cause and its cost."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...trace.columns import Columns
-from ..detect.loss import Loss
+from ..detect.terms import Term
+from .contrast import Contrast
 
-OWN_WORK = ("imbalance", "more_work")  # the program's own doing, which no change of machine would mend
+OWN_WORK = ("imbalance", "dependency", "more_work")  # the program's own doing, which no change of machine would mend
 
 
 @dataclass
@@ -14,37 +14,24 @@ class Cause:
     name: str
     confidence: str
     evidence: str
-    share: float = 1.0  # of the loss that it accounts for
-    observed: bool = True  # seen directly, and not just what is left when nothing else shows
     wording: str = ""  # which of the cause's sentences fits, where it has several
     values: dict[str, Any] = field(default_factory=dict)  # for those sentences
-    others: dict[str, float] = field(default_factory=dict)  # further causes, with their shares
+    keys: dict[str, Any] = field(default_factory=dict)  # that the finding has in summary.json for this cause only
+    ranks: list[int] | None = None  # where those to blame are not those that lost the time
 
 
 @dataclass(eq=False)
 class Finding:
-    loss: Loss
-    by_cluster: Columns  # cluster and lost_ns
+    seen: Contrast  # on the finding's ranks
+    term: Term  # that grew on the critical path
     cause: Cause
-    label: str = ""  # why it is expected, and no fault
-    parts: list["Finding"] = field(default_factory=list)  # lesser losses of the same ranks and time
-    aftermath: Loss | None = None
     job_lost_ns: float = 0
-    hidden: bool = False  # another finding held the job up at the same time
+    share: float = 1  # of the steps' excess that the term accounts for
+    others: dict[str, float] = field(default_factory=dict)  # lesser causes at the same time, with their shares
 
     @property
-    def losses(self) -> list[Loss]:
-        return [self.loss, *(part.loss for part in self.parts)]
-
-    @property
-    def costs(self) -> list[Loss]:
-        """All that the job would have been spared without it."""
-        return self.losses + [self.aftermath] if self.aftermath else self.losses
-
-    @property
-    def lost_ns(self) -> float:
-        """The mean of its ranks."""
-        return sum(loss.total_ns for loss in self.losses) / len(self.loss.ranks)
+    def ranks(self) -> list[int]:
+        return self.cause.ranks or self.seen.ranks.tolist()
 
     @property
     def own_work(self) -> bool:

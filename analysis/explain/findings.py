@@ -1,162 +1,116 @@
-"""From losses to findings: causes, labels, the program's own imbalance, and what each cost the job."""
+"""From the episodes to the findings: one for each fault that matters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...trace.columns import Columns
-from ..clusters.cluster import Clusters
-from ..detect.detector import Detection
-from ..detect.loss import Loss, Patch, Pattern, shared_slots
-from ..detect.parameters import ALIKE, LEAST_SHARE, LEAST_SLOWDOWN, MOST, STEADY_OF_RUN
-from ..detect.terms import Signal
-from ..scores.expected import Layer
-from .aftermath import aftermath
-from .budget import Balance, balance
-from .causes import find_cause
-from .finding import Cause, Finding
-from .labels import add_labels
-from .placement import shared_cores, shared_gpus
-from .replay import Replay
+from ..base.spans import NEVER, Spans, edges_of, joined, total_ns, without
+from ..detect.episodes import Episode, measured_pauses, merged, slow_steps
+from ..detect.parameters import MOST, STEADY, UNEXPLAINED
+from ..detect.terms import MEASURED, Term
+from .balance import Balance
+from .causes import attribute
+from .contrast import Contrast, over
+from .finding import Finding
+from .grouping import same_faults
+from .labels import Expected, at_the_edges, is_foreign, label_of_pause, regular_steps
+from .lasting import lasting_findings
 from .run import Run
-from .sites import NO_CLUSTERS
-from .words import percent
 
-MOST_FINDINGS = 200  # nobody reads more; the rest are counted
+_MOST_EPISODES = 100  # that are explained one by one; smaller ones are only counted
+_MOST_MINOR, _MINOR_NS = 10, 500_000_000  # losses that cost the job too little, but are long enough to look into
 
 
 @dataclass
 class Findings:
-    listed: list[Finding]  # the costliest first
-    expected: list[Finding]  # those with a label
-    unlisted: list[Loss]
-    job_lost_ns: float  # of those that count, together
-    balance: Balance
+    listed: list[Finding] = field(default_factory=list)
+    minor: list[Finding] = field(default_factory=list)
+    expected: list[Expected] = field(default_factory=list)
+    unlisted_ns: list[float] = field(default_factory=list)  # all losses that are too small
+    unexplained_ns: float = 0
+    slow: Spans = field(default_factory=NEVER.copy)  # all time outside the usual steps
+    balance: Balance = field(default_factory=Balance)
 
 
-def worth_listing(run: Run, detection: Detection, replay: Replay) -> tuple[list[Loss], list[Loss]]:
-    """The losses to explain, and those that are only counted."""
-    steady_ns = STEADY_OF_RUN * run.slots.duration_ns
-    listed: list[Loss] = []
-    unlisted: list[Loss] = []
-    for loss in sorted(detection.losses, key=lambda loss: -loss.by_rank_ns.max()):
-        worst_ns = float(np.quantile(loss.by_rank_ns, 0.9, method="higher"))
-        if not loss.steady:
-            # Many stalls that are each too small to list must together take a notable share of their time.
-            large = max(float(patch.lost_ns.sum(axis=1).max()) for patch in loss.patches) >= detection.least_ns
-            large |= loss.times > 1 and loss.total_ns >= max(
-                detection.least_ns, LEAST_SHARE * loss.slots * run.slots.width_ns
-            )
-            (listed if large and len(listed) < MOST_FINDINGS else unlisted).append(loss)
-        elif worst_ns >= steady_ns or (
-            loss.total_ns >= steady_ns and loss.signal.measured and replay.saving_ns([loss]) >= steady_ns
-        ):
-            listed.append(loss)
-    return listed, unlisted
+def find(run: Run) -> Findings:
+    phases, result = run.loop.phases if run.loop else [], Findings()
+    episodes = sorted((each for phase in phases for each in slow_steps(phase, run.least_ns)), key=lambda e: -e.lost_ns)
+    large = [each for each in episodes[:_MOST_EPISODES] if _is_worth_explaining(run, each)]
+    result.unlisted_ns = [each.lost_ns for each in episodes[len(large) :]]
+    result.unexplained_ns = sum(result.unlisted_ns)
+    found, edges = at_the_edges(run, [attribute(Contrast(run, each))[0] for each in large])
+    result.slow = joined(*(each.slow for each in large), *(each.spans for each in edges))
+
+    found += _measured(run, result.slow, outside=without(joined(*(each.spans for each in edges)), run.loop_time))
+    for group in same_faults(run, found):
+        for finding in attribute(Contrast(run, merged([each.seen.episode for each in group]))):
+            _file(finding, result)
+    result.expected = edges + result.expected + regular_steps(run, result.listed)
+    excess_ns = sum(each.lost_ns for each in episodes)
+    result.balance, result.listed = lasting_findings(run, result.slow, excess_ns, result.listed)
+    result.listed.sort(key=lambda finding: -finding.job_lost_ns)
+    result.minor = sorted(result.minor, key=lambda finding: -finding.job_lost_ns)[:_MOST_MINOR]
+    return result
 
 
-def explain(
-    run: Run, losses: list[Loss], unlisted: list[Loss], by_cluster: list[Columns], clusters: Clusters, replay: Replay
-) -> Findings:
-    found = [
-        Finding(loss, table, find_cause(run, loss, table, clusters))
-        for loss, table in zip(losses, by_cluster, strict=True)
-    ]
-    # A rank that is always behind its peers for no measured reason has more work, which the balance tells.
-    found = [
-        f
-        for f in found
-        if not (f.loss.steady and not f.loss.signal.measured and f.cause.name in ("unknown", "more_work"))
-    ]
-    for sharing in shared_gpus(run):
-        same = [
-            f
-            for f in found
-            if f.loss.steady and f.loss.signal.name == "accl_calc" and np.isin(f.loss.ranks, sharing.loss.ranks).all()
-        ]
-        sharing.by_cluster = same[0].by_cluster if same else NO_CLUSTERS
-        found = [sharing, *(f for f in found if f not in same)]
-    found += shared_cores(run, found)
-    add_labels(run, found)
-    listed = [finding for finding in found if not finding.label]
-    for finding in listed:
-        _weigh(run, finding, replay)
-
-    counted = [loss for finding in listed if finding.counts for loss in finding.costs]
-    counted += [loss for loss in unlisted if loss.signal.measured and len(losses) >= MOST_FINDINGS]
-    foreign = [loss for f in listed if not f.own_work and f.cause.name != "unknown" for loss in f.losses]
-    foreign += [loss for loss in unlisted if loss.signal.measured]
-    everything = [loss for finding in listed for loss in finding.losses] + unlisted
-    listed += _imbalance(run, balance(run, everything, replay.saving_ns(everything)))
-    for finding in listed:
-        rivals = [f for f in listed if f is not finding and 2 * shared_slots(f.loss, finding.loss) > finding.loss.slots]
-        if rivals and 2 * finding.job_lost_ns < finding.lost_ns and finding.cause.name != "imbalance":
-            others = [loss for rival in rivals if rival.cause.name != "imbalance" for loss in rival.losses]
-            together_ns = replay.saving_ns(finding.losses + others)
-            finding.hidden = (
-                bool(others)
-                and together_ns - replay.saving_ns(others) < finding.lost_ns
-                and together_ns > finding.lost_ns / 2
-            )
-    listed.sort(key=lambda finding: -(finding.job_lost_ns + finding.lost_ns * (0.5 if finding.hidden else 0.01)))
-    expected = [f for f in found if f.label and not any(f in other.parts for other in found)]
-    # The replay estimates the waiting within slots anew each time, but all losses together cost no less than one.
-    job_lost_ns = max([replay.saving_ns(counted), *(finding.job_lost_ns for finding in listed if finding.counts)])
-    return Findings(listed, expected, unlisted, job_lost_ns, balance(run, foreign, replay.saving_ns(foreign)))
+def _is_worth_explaining(run: Run, episode: Episode) -> bool:
+    return episode.lost_ns * _MOST_EPISODES > run.least_ns
 
 
-def _weigh(run: Run, finding: Finding, replay: Replay) -> None:
-    """Sets its cost, and its cause's share and confidence in the light of its parts and its cost."""
-    cause, loss = finding.cause, finding.loss
-    finding.job_lost_ns = replay.saving_ns(finding.losses)
-    felt = loss.signal.measured and not loss.steady and ALIKE * finding.job_lost_ns > loss.mean_ns
-    if felt and run.calc_search:
-        finding.aftermath = aftermath(loss, run.calc_search)
-        finding.job_lost_ns = replay.saving_ns(finding.costs)
-    total_ns = max(sum(each.total_ns for each in finding.losses), 1)
-    shares = {
-        name: share * loss.total_ns / total_ns for name, share in (cause.others | {cause.name: cause.share}).items()
-    }
-    for part in finding.parts:
-        name = part.cause.name if part.cause.observed else cause.name
-        shares[name] = shares.get(name, 0) + part.loss.total_ns / total_ns
-    cause.share, cause.others = min(shares.pop(cause.name), 1), shares
-    # A program that always sleeps on most ranks is written that way, and threads share an interpreter by design.
-    if cause.name in ("blocked", "gil") and not cause.wording:
-        span_ns = loss.slots * run.slots.width_ns
-        always = loss.steady and cause.name == "blocked" and len(loss.ranks) >= MOST * len(run.job.run.members)
-        slight = loss.mean_ns < 2 * STEADY_OF_RUN * span_ns and (
-            loss.steady or finding.job_lost_ns < LEAST_SHARE * span_ns
+def _measured(run: Run, slow: Spans, outside: Spans) -> list[Finding]:
+    """Measured losses on the path that no slow step accounts for: those that last, or lie outside the loop.
+
+    A start-up reads files and sleeps by its nature, so only what was done to the job counts there.
+    """
+    whole, found = edges_of(run.slots)[None, [0, -1]], []
+    step_ns = run.loop.main.usual_ns if run.loop else 0
+    for term in filter(run.path.terms_ns.__contains__, MEASURED):
+        for time in (without(run.judged, slow), outside):
+            episodes = measured_pauses(term, run.path.terms_ns[term], run.slots, without(whole, time), step_ns)
+            for episode in sorted(episodes, key=lambda each: -each.lost_ns)[:_MOST_EPISODES]:
+                seen = Contrast(run, episode)
+                episode.lost_ns = min(episode.lost_ns, _most_gain_ns(seen, term))
+                if _is_worth_explaining(run, episode):
+                    finding = attribute(seen)[0]
+                    if is_foreign(finding) if time is outside else finding.cause.name != "unknown":
+                        found.append(finding)
+    return found
+
+
+def _most_gain_ns(seen: Contrast, term: Term) -> float:
+    """Without the pause, the job would still wait for the rank with the most other work. And where the pause came and
+    went, its steps would have been no quicker than the quicker ones of the others."""
+    run, terms = seen.run, seen.run.terms.of_rank
+    gain_ns = seen.time_ns - float(np.max((run.path.busy_ns - terms[term] - terms[Term.TRANSFER]) @ seen.slow))
+    start_ns, end_ns = seen.episode.extent
+    for phase in run.loop.phases if run.loop else []:
+        rows = (phase.edges_ns[1:] > start_ns) & (phase.edges_ns[:-1] < end_ns)
+        if phase.edges_ns[0] <= start_ns and end_ns <= phase.edges_ns[-1] and 0 < rows.mean() < 0.5:
+            quick_ns = np.quantile((phase.time_ns / phase.weight)[~rows], 1 - MOST)
+            gain_ns = min(gain_ns, (phase.time_ns - quick_ns * phase.count)[rows].sum())
+    return gain_ns
+
+
+def _file(finding: Finding, result: Findings) -> None:
+    """Lists a finding, or labels it, or only counts it."""
+    run, episode = finding.seen.run, finding.seen.episode
+    least_ns, is_noise = run.least_ns, False
+    if episode.term:
+        by_slot = run.path.terms_ns[episode.term] * finding.seen.slow
+        is_regular, in_loop = (
+            2 * by_slot @ np.ceil(over(run, spans).slow) > by_slot.sum() for spans in (run.regular, run.loop_time)
         )
-        if always or (slight and (loss.steady or cause.name == "gil")):
-            cause.confidence = "low"
-
-
-def _imbalance(run: Run, left: Balance) -> list[Finding]:
-    """`left` is the balance of the run without any of its losses."""
-    ranks, terms = left.heaviest, run.terms
-    if not len(ranks):
-        return []
-    surplus_ns = np.nanmean(left.waiting_ns) - left.waiting_ns[ranks]
-    if min(left.gain_ns, surplus_ns.max()) < STEADY_OF_RUN * run.slots.duration_ns:
-        return []
-    on_device = run.book["device_busy"][ranks].sum() > terms.computing[ranks].sum()
-    layer, busy_ns = (Layer.ACCL_CALC, run.book["device_busy"]) if on_device else (Layer.CALC, terms.computing)
-    share = np.minimum(surplus_ns / np.maximum(busy_ns[ranks].sum(axis=1), 1), 1)
-    signal = Signal("imbalance", layer, busy_ns, terms.present, busy_ns)
-    loss = Loss(signal, [Patch(ranks, 0, busy_ns[ranks] * share[:, None])], Pattern.THROUGHOUT, steady=True)
-
-    others = np.setdiff1d(np.flatnonzero(~np.isnan(left.waiting_ns)), ranks)
-    waited = [float(np.mean(left.waiting_ns[rows])) / run.slots.duration_ns for rows in (ranks, others)]
-    these = "these" if len(ranks) > 1 else "this one"
-    text = f"The other ranks waited for {percent(waited[1])} of the run, and {these} for {percent(waited[0])}."
-    slowness = float(run.terms.reference(ranks) - run.terms.reference(others))
-    if run.metrics and not on_device:
-        cause = Cause("imbalance", "high", f"{text} By {run.metrics[0]}, the pace was the same.")
-    elif slowness < max(LEAST_SLOWDOWN, float(share.mean())) and not on_device:
-        cause = Cause("imbalance", "medium", f"{text} A fixed loop shows no slower core that would explain it.")
-    else:
-        cause = Cause(
-            "imbalance", "low", f"{text} Nothing shows whether the work or the speed differs.", observed=False
-        )
-    return [Finding(loss, NO_CLUSTERS, cause, job_lost_ns=left.gain_ns)]
+        if label := label_of_pause(finding, is_regular):
+            result.expected += [] if is_regular else [Expected(label, episode.slow, finding.job_lost_ns)]
+            return
+        if run.loop and in_loop and not is_regular:
+            is_noise = finding.job_lost_ns < STEADY * total_ns(run.loop_time)
+    elif finding.cause.name == "unknown":
+        result.unexplained_ns += finding.job_lost_ns
+        is_noise = episode.excess_ns < UNEXPLAINED * (total_ns(episode.slow) - episode.excess_ns)
+    if finding.job_lost_ns >= least_ns and not is_noise:
+        result.listed.append(finding)
+        return
+    result.unlisted_ns.append(finding.job_lost_ns)
+    if finding.job_lost_ns >= _MINOR_NS and finding.cause.name != "unknown" and finding.job_lost_ns < least_ns:
+        result.minor.append(finding)

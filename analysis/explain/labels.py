@@ -1,169 +1,99 @@
-"""Labels the losses that are no faults: those that belong to a healthy run, and those that follow from another."""
+"""What every healthy run has: a start-up, regular output and an end. Each is told once, with its cost."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from ..detect.loss import Loss, Pattern, shared_slots
-from ..detect.parameters import ALIKE, LEAST_SHARE, MOST, SAME_WINDOW, STEADY_OF_RUN
+from ..base.spans import NEVER, Spans, joined, total_ns, union, without
+from ..detect.episodes import Episode
+from ..detect.parameters import ALIKE, EARLY, FEWEST_STEPS, STEADY
+from ..detect.terms import Term
+from .contrast import Contrast, over
 from .finding import Finding
 from .run import Run
 
-WARM_UP, START_OR_END, OUTPUT, PHASE, SIDE_EFFECT, DEVICE_WAIT, THREADS, HELPERS, HARMLESS, USUAL = (
-    "warm-up",
-    "start-up or shut-down",
-    "regular output",
-    "a phase with more work",
-    "side effect",
-    "waiting for the GPU",
-    "waiting for its own threads",
-    "helper threads on its core",
-    "harmless",
-    "a little of every step",
-)
-_FIRST_STEPS, _WARM_UP_STEPS = (
-    2,
-    30,
-)  # the first ones set up connections and caches; allocators settle within the latter
-_FADING = 1.5  # times the slowness of its last third in its first
-_RARE_STEPS = 20  # output that comes less often than once in so many steps is a checkpoint
-_PAUSES = ("own_threads", "asleep", "files", "gc", "gil", "loader")
+
+class Expected(NamedTuple):
+    label: str
+    spans: Spans
+    cost_ns: float
 
 
-def add_labels(run: Run, findings: list[Finding]) -> None:
-    warm_until = max((f.loss.window[1] for f in findings if _warms_up(run, f)), default=0)
-    cold_until = warm_until + min(warm_until, run.slots.bins // 10)
-    for finding in findings:
-        loss = finding.loss
-        cold = not loss.signal.measured and (finding.cause.name == "memory" or not finding.cause.observed)
-        if _warms_up(run, finding) or (cold and loss.window[1] <= cold_until):
-            finding.label = WARM_UP
-        else:
-            own_doing = loss.signal.name in _PAUSES or finding.cause.wording == "children"
-            finding.label = _of_pause(run, finding, findings) if own_doing else _of_work(run, finding)
-    by_size = sorted((f for f in findings if f.label in ("", WARM_UP, PHASE)), key=lambda f: -f.loss.by_rank_ns.max())
-    for finding in by_size:
-        if not finding.label and not finding.parts and finding.cause.name != "shared_gpu":
-            _attach(
-                run,
-                finding,
-                [other for other in by_size if other is not finding and other.label in ("", WARM_UP, PHASE)],
-            )
-
-
-def _most_ranks(run: Run, loss: Loss) -> bool:
-    return len(loss.ranks) >= MOST * len(run.job.run.members)
-
-
-def _warms_up(run: Run, finding: Finding) -> bool:
-    """Work is slow in its first steps, or on most ranks from the start and soon over or fading."""
-    loss, (first, stop) = finding.loss, finding.loss.window
-    if loss.signal.measured or loss.steady or loss.pattern == Pattern.TREND:
-        return False
-    if finding.cause.observed and finding.cause.name in ("cpu_slow", "gpu_slow", "gpu_contention"):
-        return False
-    brief = LEAST_SHARE * run.slots.bins
-    begun = int(np.argmax(loss.signal.exposure_ns[loss.ranks].any(axis=0)))
-    started, settled = (run.steps.slot_of(step) + 1 if run.steps else 0 for step in (_FIRST_STEPS, _WARM_UP_STEPS))
-    if run.steps and _most_ranks(run, loss) and stop - run.steps.settled < (1 - MOST) * loss.slots:
-        return True
-    if stop <= min(max(started, begun + 1), begun + run.slots.bins * STEADY_OF_RUN * 2):
-        return True
-    if first > max(started, begun + brief):
-        return False
-    soon_over = stop <= min(settled, run.slots.bins // 10)
-    if not _most_ranks(run, loss):  # each rank touches its memory for the first time, but not each one's loss shows
-        return soon_over and finding.cause.name == "memory"
-    work, third = run.terms.work.get(loss.signal.layer), max(loss.slots // 3, 1)
-    if work is None:
-        return False
-    early, late = (
-        work.time_ns[loss.ranks, part].sum() / max(work.expected_ns[loss.ranks, part].sum(), 1) - 1
-        for part in (slice(first, first + third), slice(stop - third, stop))
+def is_foreign(finding: Finding) -> bool:
+    """Whether something outside the job did it, which no start-up or shut-down excuses."""
+    cause = finding.cause
+    return cause.name in ("cpu_quota", "gpu_contention", "network") or cause.wording in (
+        "named",
+        "stopped",
+        "hypervisor",
     )
-    return soon_over or (early > _FADING * late and loss.signal.name != "work" and 2 * stop < run.slots.bins)
 
 
-def _outside_loop(run: Run, loss: Loss) -> bool:
-    if not run.steps:
-        return False
-    first, stop = run.steps.settled, run.steps.slot_of(run.steps.count) + 1
-    parts = [patch.within(first, stop) for patch in loss.patches]
-    return sum(float(part.lost_ns.sum()) for part in parts if part) < (1 - MOST) * loss.total_ns
+def at_the_edges(run: Run, found: list[Finding]) -> tuple[list[Finding], list[Expected]]:
+    """The first steps of a loop compile, allocate and fill caches, and the last one may write the results.
+
+    Returns the other findings, and the labels of these together with the time before and after the loop.
+    """
+    if not run.loop:
+        return found, []
+    early = [finding for finding in found if _is_early(run, finding) and not is_foreign(finding)]
+    last = [finding for finding in found if _is_last(run, finding) and not is_foreign(finding) and finding not in early]
+    (start_ns, end_ns), loop = run.judged[0], run.loop_time
+    start_up = _with_steps("start-up", start_ns if not run.offset_ns else loop[0, 0], loop[0, 0], early)
+    shut_down = _with_steps("shut-down", loop[-1, 1], end_ns if run.finished else loop[-1, 1], last)
+    growth = run.profile.grown([run.loop.rank], start_up.spans, 1, NEVER, 0)
+    compiling_ns = min(growth.runtime.get("compilation", 0) * 1e9, start_up.cost_ns)
+    labels = [
+        start_up._replace(cost_ns=start_up.cost_ns - compiling_ns),
+        Expected("first compilation", start_up.spans, compiling_ns),
+        shut_down,
+    ]
+    return [finding for finding in found if finding not in early + last], labels
 
 
-def _of_pause(run: Run, finding: Finding, findings: list[Finding]) -> str:
-    loss, cause, steps = finding.loss, finding.cause, run.steps
-    if cause.wording in ("stopped", "in_calls") or cause.name == "cpu_quota":
-        return ""
-    if loss.signal.name == "asleep" and loss.inside(run.asleep_for_device) > MOST * loss.total_ns:
-        return DEVICE_WAIT
+def _with_steps(label: str, start_ns: int, end_ns: int, found: list[Finding]) -> Expected:
+    time, episodes = union(np.array([start_ns]), np.array([end_ns])), [finding.seen.episode for finding in found]
+    cost_ns = total_ns(time) + sum(each.lost_ns for each in episodes)
+    return Expected(label, joined(time, *(each.slow for each in episodes)), cost_ns)
+
+
+def _is_early(run: Run, finding: Finding) -> bool:
+    assert run.loop
+    extent = np.array(finding.seen.episode.extent)
+    phase = next(phase for phase in run.loop.phases if extent[1] <= phase.edges_ns[-1])
+    begun, done = phase.made_by(extent)
+    return not run.offset_ns and begun < FEWEST_STEPS and done <= max(EARLY * phase.count.sum(), 2)
+
+
+def _is_last(run: Run, finding: Finding) -> bool:
+    assert run.loop
+    episode, phase = finding.seen.episode, run.loop.phases[-1]
+    is_small = finding.cause.name == "io" or episode.lost_ns < EARLY * phase.time_ns.sum()
+    return run.finished and episode.extent[0] >= phase.edges_ns[-2] and is_small
+
+
+def label_of_pause(finding: Finding, is_regular: bool) -> str:
+    """For a measured pause that lasts. Output in every step is a finding only if it waits for storage."""
+    seen, cause = finding.seen, finding.cause
     if cause.wording == "helpers":
-        return HELPERS
-    if loss.inside(run.book["device_busy"]) > 0.9 * loss.mask.sum() * run.slots.width_ns:
-        return HARMLESS
-    if cause.wording == "threads" and loss.mean_ns < (1 - MOST) * loss.slots * run.slots.width_ns:
-        return THREADS
-    sleeps = loss.signal.name == "asleep" or loss.inside(run.terms.asleep_in_activities) > loss.total_ns / 2
-    if _outside_loop(run, loss):
-        alike = [f.loss.ranks for f in findings if f.loss.signal is loss.signal and _outside_loop(run, f.loss)]
-        if not sleeps or len(np.unique(np.concatenate(alike))) >= MOST * len(run.job.run.members):
-            return START_OR_END
-    if loss.signal.name == "files" and loss.mean_ns < 4 * STEADY_OF_RUN * run.slots.duration_ns:
-        rare = steps and loss.pattern == Pattern.PERIODIC and loss.slots > MOST * run.slots.bins
-        if not sleeps or (steps and rare and loss.times * _RARE_STEPS <= steps.count):
-            return OUTPUT
-    return USUAL if _little_of_every_step(run, loss) else ""
+        return "helper threads on its core"
+    writes = cause.name == "io" and cause.values.get("verb") != "reading"
+    waits = 2 * seen.inside(seen.run.terms.asleep_in_activities) > seen.inside(seen.run.terms.own(finding.term))
+    return "regular output" if writes and (is_regular or not waits) else ""
 
 
-def _little_of_every_step(run: Run, loss: Loss) -> bool:
-    """After a long start-up, what is steady in the main loop stands out as a window. It gets a steady loss's bar."""
-    if not run.steps or loss.times > 1:
-        return False
-    loop = run.steps.slot_of(run.steps.count) + 1 - run.steps.settled
-    return loss.slots >= MOST * loop and loss.mean_ns < STEADY_OF_RUN * loss.slots * run.slots.width_ns
+def regular_steps(run: Run, listed: list[Finding]) -> list[Expected]:
+    """What the regular longer steps take beyond ordinary ones, but for the pauses in them that are findings."""
+    if not run.loop or not len(run.regular):
+        return []
+    cost_ns = sum((phase.weight - phase.count).sum() * phase.usual_ns for phase in run.loop.phases)
+    for finding in (finding for finding in listed if finding.seen.episode.term):
+        cost_ns -= min(finding.job_lost_ns, run.path.terms_ns[finding.term] @ over(run, run.regular).slow)
+    return [Expected("regular output" if writes_regularly(run) else "regular longer steps", run.regular, cost_ns)]
 
 
-def _of_work(run: Run, finding: Finding) -> str:
-    loss = finding.loss
-    if loss.signal.name == "work" and _most_ranks(run, loss):
-        return PHASE
-    unseen_wait = loss.signal.name == "calc" and not finding.cause.observed
-    if unseen_wait and loss.inside(run.book["device_busy"]) > 0.9 * loss.mask.sum() * run.slots.width_ns:
-        return DEVICE_WAIT
-    return ""
-
-
-def _adjoin(one: Loss, other: Loss) -> bool:
-    return one.times == other.times == 1 and max(one.window[0], other.window[0]) <= min(one.window[1], other.window[1])
-
-
-def _attach(run: Run, finding: Finding, others: list[Finding]) -> None:
-    """Makes it a part of another finding with its ranks and window, or a side effect of one that it waited for."""
-    loss, unexplained = finding.loss, not finding.cause.observed and not finding.loss.signal.measured
-    for other in others:
-        outer, shared = other.loss, shared_slots(loss, other.loss)
-        on_top = outer.steady and not loss.steady
-        # Where a slowdown sets in or fades, the search may cut its edge off.
-        edge = not shared and outer.signal is loss.signal and _adjoin(loss, outer)
-        if not (shared or edge) or (on_top and not (outer.signal is loss.signal and loss.signal.measured)):
-            continue
-        within, same_window = (shared >= SAME_WINDOW * each.slots for each in (loss, outer))
-        same_ranks = loss.by_rank_ns[np.isin(loss.ranks, outer.ranks)].sum() >= MOST * loss.total_ns
-        ratio = loss.by_rank_ns.max() / max(outer.by_rank_ns.max(), 1)
-        if on_top:  # a steady loss that does not even double
-            is_part = ratio * outer.slots < loss.slots
-        elif edge:
-            is_part = 2 * ALIKE * ratio < 1
-        elif outer.signal is loss.signal:  # what the search left around a deeper loss
-            is_part = (2 * ALIKE * ratio < 1 and ALIKE * shared > loss.slots) or (within and same_window and ratio < 1)
-        elif unexplained:  # such as threads that spin for one without a core
-            is_part = within and ratio < (ALIKE if same_window and other.cause.observed else 1)
-        else:  # a second cause at the same time, which the finding then tells too
-            is_part = within and 2 * ratio < 1 and (same_window or (outer.signal.measured and 2 * shared > outer.slots))
-        if is_part and same_ranks and not other.label:
-            finding.label = SIDE_EFFECT
-            other.parts += [finding] * (loss.signal.layer == outer.signal.layer)
-            return
-        lesser = ALIKE * ratio < 1 or (ratio < 1 and finding.cause.confidence == "low")
-        if within and unexplained and lesser and not same_ranks and loss.inside(run.waiting) > loss.total_ns:
-            finding.label = SIDE_EFFECT
-            return
+def writes_regularly(run: Run) -> bool:
+    """Whether the regular longer steps spend far more of their time in file calls than the others."""
+    seen = Contrast(run, Episode(run.regular, without(run.loop_time, run.regular), 0, 0))
+    files_ns = run.terms.of_host[Term.FILES]
+    return seen.inside(files_ns) > max(ALIKE * seen.usually(files_ns), STEADY**2 * seen.time_ns)

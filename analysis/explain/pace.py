@@ -4,178 +4,153 @@ import re
 
 import numpy as np
 
-from ..base.tables import Grid
-from ..detect.core_speed import coupling
-from ..detect.faults import FAULT_NS
-from ..detect.loss import Loss, Pattern
-from ..detect.parameters import ALIKE, EXPLAINS, LEAST_SLOWDOWN, MOST
-from ..scores.expected import Layer
+from ..base.tables import combine, group, sums
+from ..detect.parameters import ALIKE, EXPLAINS, LEAST_SLOWDOWN
+from ..detect.terms import Term
+from ..segments.category import Category
+from .contrast import Contrast
 from .finding import Cause
-from .run import Run
-from .words import percent, pronouns, size
+from .loop_names import grown_loop
+from .words import percent, size, times
 
+_FAULT_NS = 2000  # a minor fault takes 0.5 us on bare metal, and up to 3 under a hypervisor
+_OUTPUT_BYTES = 1 << 20  # less is a log
 _MISS_NS = 80  # one access to DRAM
 _MISSES = re.compile(r"PAPI_(L3_\w+M|TLB_\w+)$|MISS", re.IGNORECASE)
-_SAMPLED_RANKS = 64
-# The loop does not see a neighbour's traffic in the caches and memory, which slows real programs by up to this much.
-_UNSEEN = 0.2
 
 
-class Comparison:
-    """A loss beside its ranks' undisturbed times, or beside the other ranks if it is steady."""
-
-    def __init__(self, run: Run, loss: Loss) -> None:
-        self._run, self._loss = run, loss
-        on_core_ns = run.terms.on_core
-        others = np.setdiff1d(np.flatnonzero(on_core_ns.any(axis=1)), loss.ranks) if loss.steady else loss.ranks
-        self.rows = others[:: -(-len(others) // _SAMPLED_RANKS) or 1]
-        # The search took every loss out of the signal, so it is unchanged just where there was none.
-        self.quiet = loss.signal.value_ns[self.rows] >= (1 - LEAST_SLOWDOWN) * on_core_ns[self.rows]
-        self.time_ns = max(loss.inside(on_core_ns), 1)
-        self.slowness = loss.total_ns / max(self.time_ns - loss.total_ns, 1)
-
-    def usual(self, grid: Grid) -> float:
-        return float((grid[self.rows] * self.quiet).sum(dtype=float))
-
-    def rates(self, term: str, per: Grid) -> tuple[float, float]:
-        """Inside the loss and otherwise; nan where unknown."""
-        grid = self._run.book[term]
-        return self._loss.inside(grid) / (self._loss.inside(per) or np.nan), self.usual(grid) / (
-            self.usual(per) or np.nan
-        )
-
-    def extra(self, term: str, per: Grid) -> float:
-        inside, usual = self.rates(term, per)
-        return float(np.nan_to_num((inside - usual) * self._loss.inside(per)))
-
-    def core_slowness(self) -> float:
-        """The logarithm of how much longer the reference loop took; nan if that is not known."""
-        run, loss = self._run, self._loss
-        if loss.steady:
-            usual = (
-                np.nanmedian(run.terms.reference(self.rows, self.quiet, axis=1))
-                if self.usual(run.book["reference"])
-                else np.nan
-            )
-            return float(run.terms.reference(loss.ranks, loss.mask) - usual)
-        mask = loss.mask[np.searchsorted(loss.ranks, self.rows)]
-        changes = run.terms.reference(self.rows, mask, axis=1) - run.terms.reference(self.rows, self.quiet, axis=1)
-        return float(np.nanmean(changes)) if not np.isnan(changes).all() else np.nan
-
-
-def on_core(run: Run, loss: Loss, proven: float) -> Cause:
-    """`proven` is the share of the loss in work that counters or the program vouch for."""
-    seen, it, book = Comparison(run, loss), pronouns(loss), run.book
-    counted = proven > 0.5 and bool(run.metrics)
-    total_ns, slowness = max(loss.total_ns, 1), float(np.log1p(seen.slowness))
-    shares, texts = {"cpu_slow": 0.0, "memory": 0.0}, {}
-
-    core = seen.core_slowness()
-    if core > LEAST_SLOWDOWN / 2:
-        shares["cpu_slow"] = float(
-            np.expm1(coupling(run.terms, loss.ranks, run.step_ns, loss.times_mask) * core) / np.expm1(slowness)
-        )
-        texts["cpu_slow"] = (
-            f"A fixed loop on {it['its']} core{it['s']} ran at {percent(np.exp(-core))} of its usual speed."
-        )
-    ghz, usual_ghz = seen.rates("PAPI_TOT_CYC", np.maximum(book["counted"] - run.terms.held - run.terms.asleep, 0))
-    if ghz < (1 - LEAST_SLOWDOWN) * usual_ghz:
-        shares["cpu_slow"] = max(shares["cpu_slow"], (usual_ghz / ghz - 1) / seen.slowness)
-        texts["cpu_slow"] = f"The clock ran at {ghz:.2f} GHz in place of {usual_ghz:.2f}."
-
-    # More work that allocates has more faults too, so without counters they are compared per time and not per work.
-    faults = seen.extra(
-        "minor_faults", book["PAPI_TOT_INS"] if counted and "PAPI_TOT_INS" in book else run.terms.on_core
-    )
-    shares["memory"] = max(faults, 0) * FAULT_NS / total_ns
-    texts["memory"] = (
-        f"{it['It']} had {loss.inside(book['minor_faults']):,.0f} page faults, {faults:,.0f} more than usual."
-    )
-    for name in filter(_MISSES.search, book.grids):
-        if (misses := seen.extra(name, book["PAPI_TOT_INS"]) * _MISS_NS / total_ns) > LEAST_SLOWDOWN:
-            rate, usual = seen.rates(name, book["PAPI_TOT_INS"])
-            shares["memory"] += misses
-            texts["memory"] += f" {name} per 1,000 instructions rose from {usual * 1e3:.3g} to {rate * 1e3:.3g}."
-
-    scale = max(sum(shares.values()), 1)
-    shares = {name: share / scale for name, share in shares.items()}
-    best = max(shares, key=shares.__getitem__)
-    rest = 1 - sum(shares.values())
-    more_work = not counted and not np.isnan(core) and rest * seen.slowness > _UNSEEN
-    if shares[best] >= EXPLAINS and not (more_work and best == "cpu_slow" and rest > shares[best]):
-        sure = (
-            counted
-            or shares[best] >= 0.5
-            or (best == "memory" and faults > (ALIKE - 1) * (loss.inside(book["minor_faults"]) - faults))
-        )
-        share = shares.pop(best)
-        return Cause(best, "high" if sure else "medium", texts[best], share, others=shares)
-    if counted:
-        text = (
-            f"{it['It']} took longer for the same count of {run.metrics[0]}, on {it['its']} core{it['s']} all the time."
-        )
-        return Cause("cpu_slow", "high", text, 1 - shares.pop("memory"))
-    if more_work:
-        return _more_work(run, loss, rest, shares)
-    return _unproven(run, loss, proven, core)
-
-
-def departs_from_peers(run: Run, loss: Loss) -> bool:
-    """What all ranks do together, or one does now and then, the program's own course explains as well."""
-    alone = len(loss.ranks) < MOST * len(run.job.run.members)
-    return alone and loss.pattern in (Pattern.WINDOW, Pattern.TREND)
-
-
-def _more_work(run: Run, loss: Loss, share: float, others: dict[str, float]) -> Cause:
-    it = pronouns(loss)
-    text = f"{it['It']} needed more CPU time, and a fixed loop shows no slower core that would explain it."
-    text += " Traffic in the caches and memory was not measured." + memory_growth(run, loss)
-    confidence = "medium" if departs_from_peers(run, loss) else "low"
-    return Cause("more_work", confidence, text, share, observed=False, others=others)
-
-
-def memory_growth(run: Run, loss: Loss) -> str:
-    levels = run.book["resident_bytes"][loss.ranks[np.argmax(loss.by_rank_ns)], slice(*loss.window)]
-    levels = levels[levels > 0]
-    grew = len(levels) > 1 and levels[-1] > 1.25 * levels[0]
-    return f" {pronouns(loss)['Its']} memory grew from {size(levels[0])} to {size(levels[-1])}." if grew else ""
-
-
-def _unproven(run: Run, loss: Loss, proven: float, core: float) -> Cause:
-    it = pronouns(loss)
-    confidence = "medium" if departs_from_peers(run, loss) else "low"
-    if not loss.inside(run.book["sampled"]):
-        return Cause("unknown", confidence, "The trace has no scheduler samples.", observed=False)
+def on_core(seen: Contrast) -> Cause:
+    """Each kind of evidence claims a share of the extra time, and the largest claim names the cause."""
+    computing = seen.run.terms.of_rank[Term.COMPUTING]
+    extra_ns = max(seen.grown(computing), 1)
+    more, proven = work_done(seen, Category.CALC)
+    claims = [
+        _slower_core(seen, seen.inside(computing), extra_ns),
+        _memory(seen, extra_ns),
+        _more_work(seen, more * len(seen.ranks) / extra_ns, proven),
+    ]
+    share, cause = max(claims, key=lambda claim: claim[0])
+    if share >= EXPLAINS:
+        cause.confidence = cause.confidence if 2 * share > 1 else "medium"
+        return cause
+    it, growth, some_grew = seen.it, seen.growth, some_functions_grew(seen)
+    if proven and (seen.run.metrics or not some_grew):
+        measure = f"count of {seen.run.metrics[0]}" if seen.run.metrics else "stated work"
+        return Cause("cpu_slow", "high", f"{it['It']} took longer for the same {measure}, with a core all the time.")
+    if (written := seen.grown(seen.run.book["written"])) > max(seen.usually(seen.run.book["written"]), _OUTPUT_BYTES):
+        text = f"{it['It']} wrote {size(written)} more to files than usual, and needed more CPU time meanwhile."
+        return Cause("more_work", "medium", text, "output", {"written": size(written)})
+    if some_grew:
+        return Cause("more_work", "high", f"Some functions took longer while the rest kept their pace.{_growth(seen)}")
+    if (sent := seen.ratio(seen.run.book["sent"])) - 1 > EXPLAINS * (seen.ratio(computing) - 1) > 0:
+        return Cause("more_work", "medium", f"{it['It']} sent {times(sent)} as much data in a step.{_growth(seen)}")
+    if not seen.inside(seen.run.book["sampled"]):
+        return Cause("unknown", "medium", "The trace has no samples of the scheduler.")
     text = f"{it['It']} needed more CPU time, with no more sleep, queueing or page faults than usual."
-    if not np.isnan(core):
-        text += " A fixed loop kept its speed, so it was a little more work, or traffic in the caches and memory."
-        return Cause("unknown", "low", text, observed=False, wording="on_core")
-    if proven > 0.5:
-        return Cause("cpu_slow", confidence, f"{text} The program stated the same work.", observed=False)
-    text += " This trace cannot tell a slower core from more work."
-    return Cause("unknown", confidence, text, observed=False, wording="on_core")
+    if not np.isnan(seen.slowness("reference")):
+        text += f" A fixed loop on {it['its']} core{it['s']} kept its speed."
+    if growth.uniform:
+        return Cause("unknown", "medium", f"{text} All functions slowed alike.", wording="alike")
+    return Cause("unknown", "medium", text, wording="on_core")
 
 
-def stated_work(run: Run, loss: Loss) -> Cause:
-    more = loss.total_ns / max(loss.inside(run.terms.work[Layer.CALC].expected_ns) - loss.total_ns, 1)
-    measure = f"By {run.metrics[0]}" if run.metrics else "By the size that the program stated"
-    text = f"{measure}, the same code had {percent(more)} more work than usual.{memory_growth(run, loss)}"
-    return Cause("more_work", "high" if departs_from_peers(run, loss) else "low", text)
+def some_functions_grew(seen: Contrast) -> bool:
+    """Whether the extra time lies in some functions, and is not spread over all as a slower machine would spread it."""
+    growth = seen.growth
+    if growth.uniform is not None or not growth.functions or not len(seen.episode.usual):
+        return growth.uniform is False
+    name = growth.functions[0]["function"]
+    times_s = np.array([(each["usual_s"], each["slow_s"]) for each in growth.flame])
+    own = np.array([any(place["function"] == name for place in each["stack"]) for each in growth.flame])
+    (usual_s, slow_s), (all_usual_s, all_slow_s) = times_s[own].sum(axis=0), times_s.sum(axis=0)
+    # It holds a good part of the extra time, and far more than its part of a usual step.
+    extra = (slow_s - usual_s) / max(all_slow_s - all_usual_s, 1e-12)
+    return bool(extra > max(EXPLAINS, ALIKE * usual_s / max(all_usual_s, 1e-12)))
 
 
-def slower_core(run: Run, loss: Loss) -> Cause:
-    """A loss that the reference loop predicts. It is sure where the program's repeated work took as much longer."""
-    it, calc = pronouns(loss), run.terms.work.get(Layer.CALC)
-    slowness = float(
-        np.nanmean(
-            run.terms.reference(loss.ranks, loss.mask, axis=1) - run.terms.reference(loss.ranks, ~loss.mask, axis=1)
-        )
+def work_done(seen: Contrast, category: Category) -> tuple[float, bool]:
+    """The time per rank that more segments, instructions or stated work account for; and whether most of the rest of
+    the extra time lay in segments whose work is proven."""
+    clusters, (slow, usual) = seen.run.sums.clusters, seen.clusters
+    rows = np.flatnonzero(clusters.table["category"] == category)
+    # A kernel of another geometry is other work, but a host's edge is the same code whatever its amount.
+    edge = (
+        combine(clusters.table["node"][rows], clusters.table["previous"][rows]) if category == Category.CALC else rows
     )
-    text = f"A fixed loop on {it['its']} core{it['s']} ran at {percent(np.exp(-slowness))} of its usual speed."
-    if not calc or 2 * loss.inside(run.terms.on_core) < loss.inside(loss.signal.value_ns):
-        text += " The work does not repeat, so its loss is taken to be the loop's."
-        return Cause("cpu_slow", "low", text, observed=False)
-    inside = np.array([loss.inside(grid) for grid in (run.terms.on_core, calc.expected_ns)])
-    outside = np.array([grid[loss.ranks].sum(dtype=float) for grid in (run.terms.on_core, calc.expected_ns)]) - inside
-    felt_ns = inside[0] - inside[1] * outside[0] / max(outside[1], 1)
-    return Cause("cpu_slow", "high" if 2 * felt_ns > loss.total_ns else "medium" if felt_ns > 0 else "low", text)
+    code, edges = group(edge)
+    (time_ns, amount), (usual_ns, usual_amount) = (
+        [sums(code, values[rows], len(edges)) for values in (side["time_ns"] - side["off_ns"], side["amount"])]
+        for side in (slow, usual)
+    )
+    pace = np.where(usual_amount > 0, usual_ns / np.maximum(usual_amount, 1e-30), time_ns / np.maximum(amount, 1e-30))
+    slower_ns = time_ns - amount * pace
+    is_proven = sums(code, clusters.proven[rows] * slow["time_ns"][rows], len(edges)) > time_ns / 2
+    return float(((amount - usual_amount) * pace).sum()), bool(2 * slower_ns[is_proven].sum() > slower_ns.sum() > 0)
+
+
+def _slower_core(seen: Contrast, time_ns: float, extra_ns: float) -> tuple[float, Cause]:
+    it, book, terms = seen.it, seen.run.book, seen.run.terms
+    speed = float(np.nan_to_num(1 / seen.slowness("reference"), nan=1))
+    text = f"A fixed loop on {it['its']} core{it['s']} ran at {percent(speed)} of its usual speed."
+    ghz, usual_ghz = seen.rates(book["PAPI_TOT_CYC"], np.maximum(book["counted"] - terms.held - terms.asleep, 0))
+    if ghz / usual_ghz < speed:
+        speed, text = ghz / usual_ghz, f"The clock ran at {ghz:.2f} GHz in place of {usual_ghz:.2f}."
+    # New code may slow the loop by itself, as wide vectors do, so a slower core is no cause for some functions alone.
+    counts = speed < 1 - LEAST_SLOWDOWN and not some_functions_grew(seen)
+    return counts * time_ns * (1 - speed) / extra_ns, Cause("cpu_slow", "high", text)
+
+
+def _memory(seen: Contrast, extra_ns: float) -> tuple[float, Cause]:
+    it, book = seen.it, seen.run.book
+    # More work that allocates has more faults too, so they are compared per instruction or per time.
+    per = book["PAPI_TOT_INS"] if "PAPI_TOT_INS" in book else seen.run.terms.of_rank[Term.COMPUTING]
+
+    def surplus(term: str) -> float:
+        rate, usual = np.nan_to_num(seen.rates(book[term], per))
+        return float(max(rate - usual, 0) * seen.inside(per))
+
+    faults = seen.inside(book["minor_faults"])
+    lost_ns, wording = surplus("minor_faults") * _FAULT_NS, ""
+    text = f"{it['It']} had {faults:,.0f} page faults, against {seen.usually(book['minor_faults']):,.0f} as a rule."
+    if lost_ns > EXPLAINS * extra_ns:
+        # Pages that are touched for the first time, while the process does not grow, were given back in between.
+        levels = _resident_bytes(seen)
+        kept = np.ptp(levels) if len(levels) else np.inf
+        wording = "allocator" if faults * 4096 / len(seen.ranks) > ALIKE * kept else ""
+    for name in filter(_MISSES.search, book.grids):
+        if (missed_ns := surplus(name) * _MISS_NS) > LEAST_SLOWDOWN * extra_ns and "PAPI_TOT_INS" in book:
+            rate, usual = seen.rates(book[name], per)
+            lost_ns += missed_ns
+            text += f" {name} per 1,000 instructions rose from {usual * 1e3:.3g} to {rate * 1e3:.3g}."
+    if (in_allocator_ns := seen.growth.runtime.get("allocator", 0) * 1e9 * len(seen.ranks)) > lost_ns:
+        lost_ns, wording = in_allocator_ns, "allocator"
+        text = (
+            f"By the sampled stacks, {percent(min(lost_ns / extra_ns, 1))} of the extra time went to malloc and free."
+        )
+    return lost_ns / extra_ns, Cause("memory", "high", text, wording)
+
+
+def _more_work(seen: Contrast, share: float, proven: bool) -> tuple[float, Cause]:
+    run, it = seen.run, seen.it
+    if share >= EXPLAINS and (loop := grown_loop(seen)):
+        values = {"loop": loop[0], "iterations": f"{loop[1]:,.0f}", "usual": f"{loop[2]:,.0f}"}
+        text = "The loop in {loop} made {iterations} iterations in a step, in place of {usual}.".format(**values)
+        return share, Cause("more_work", "high", text, "iterations", values)
+    if run.metrics:
+        text = f"{it['Its']} count of {run.metrics[0]} was {times(seen.ratio(run.book[run.metrics[0]]))} the usual."
+    elif seen.ratio(run.book["elements"]) > 1 + LEAST_SLOWDOWN:
+        text = f"{it['Its']} batches had {times(seen.ratio(run.book['elements']))} as many elements."
+    else:
+        text = f"{it['It']} ran other code than usual, ran it more often, or stated more work."
+    return share, Cause("more_work", "high" if run.metrics or proven else "medium", text + _growth(seen))
+
+
+def _resident_bytes(seen: Contrast) -> np.ndarray:
+    levels = seen.run.book["resident_bytes"][seen.ranks[0], seen.slow > 0]
+    return levels[levels > 0]
+
+
+def _growth(seen: Contrast) -> str:
+    levels = _resident_bytes(seen)
+    grew = len(levels) > 1 and levels[-1] > (1 + EXPLAINS) * levels[0]
+    return f" {seen.it['Its']} memory grew from {size(levels[0])} to {size(levels[-1])}." if grew else ""

@@ -1,4 +1,4 @@
-"""Ranks that share a GPU or a core for the whole run. No baseline shows that, but their placement does."""
+"""Ranks that share a GPU or a core for the whole run. No usual step shows that, but their placement does."""
 
 from collections import defaultdict
 
@@ -6,13 +6,12 @@ import numpy as np
 
 from ...trace.definitions import Device
 from ..base.words import number_list, rank_list
-from ..detect.loss import Loss, Patch, Pattern
-from ..detect.parameters import LEAST_SHARE
-from ..detect.terms import Signal
-from ..scores.expected import Layer
+from ..detect.parameters import STEADY
+from ..detect.terms import Term
+from ..segments.category import Category
+from .contrast import Contrast
 from .finding import Cause, Finding
 from .run import Run
-from .sites import NO_CLUSTERS
 
 
 def gpus(run: Run, fact: str) -> dict[tuple, Device]:
@@ -21,16 +20,16 @@ def gpus(run: Run, fact: str) -> dict[tuple, Device]:
     return dict(sorted((key[1:], gpu) for key, gpu in facts if isinstance(gpu, Device) and key[0] == fact))
 
 
-def _whole_run(signal: Signal, groups: list[list[int]], lost_ns: np.ndarray, cause: Cause) -> Finding:
-    ranks = np.unique(np.concatenate(groups))
+def _of_groups(seen: Contrast, groups: list[list[int]], term: Term, cause: Cause, lost_ns: float) -> Finding:
     if len(groups) > 1:
         more = "one more group" if len(groups) == 2 else f"{len(groups) - 1:,} more groups"
         cause.evidence += f" The same holds for {more} of ranks."
-    return Finding(Loss(signal, [Patch(ranks, 0, lost_ns[ranks])], Pattern.THROUGHOUT, steady=True), NO_CLUSTERS, cause)
+    return Finding(seen.on(np.unique(np.concatenate(groups))), term, cause, lost_ns)
 
 
-def shared_cores(run: Run, found: list[Finding]) -> list[Finding]:
-    """For traces without the scheduler's view, which would show what it cost."""
+def shared_cores(whole: Contrast, found: list[Finding]) -> list[Finding]:
+    """Names the cause of a measured wait for a core. Without such measurements, the cost is estimated."""
+    run = whole.run
     users: dict[tuple[str, tuple[int, ...]], list[int]] = defaultdict(list)
     for rank, member in sorted(run.job.run.members.items()):
         users[member.properties.host, tuple(member.properties.cpus)].append(rank)
@@ -39,47 +38,42 @@ def shared_cores(run: Run, found: list[Finding]) -> list[Finding]:
         return []
     (host, cpus), ranks = next(iter(pinned.items()))
     text = f"{rank_list(ranks).capitalize()} may run only on core{'s' * (len(cpus) > 1)} {number_list(cpus)} of {host}."
-    measured = [f for f in found if f.loss.signal.name == "no_core" and f.loss.steady and ranks[0] in f.loss.ranks]
-    for finding in measured:
-        if finding.cause.name == "oversubscribed" or finding.cause.wording == "unseen":
+    for finding in found:
+        fits = finding.cause.name == "oversubscribed" or finding.cause.wording == "unseen"
+        if fits and finding.seen.episode.term == Term.QUEUE and ranks[0] in finding.ranks:
             finding.cause = Cause("oversubscribed", "high", f"{finding.cause.evidence} {text}")
-    if measured or "sampled" in run.book:
+    if "sampled" in run.book:
         return []
-    signal = Signal("no_core", Layer.CALC, run.terms.held, run.terms.present)
-    return [_whole_run(signal, [*pinned.values()], run.terms.held, Cause("oversubscribed", "high", text))]
+    lost_ns = whole.on(np.array(ranks)).inside(run.terms.of_rank[Term.COMPUTING]) / len(ranks)
+    cause = Cause("oversubscribed", "high", text)
+    return [_of_groups(whole, [*pinned.values()], Term.QUEUE, cause, lost_ns * (1 - len(cpus) / len(ranks)))]
 
 
-def shared_gpus(run: Run) -> list[Finding]:
-    work, listed = run.terms.work.get(Layer.ACCL_CALC), gpus(run, "listed")
+def shared_gpus(whole: Contrast) -> list[Finding]:
+    run, listed = whole.run, gpus(whole.run, "listed")
     users: dict[tuple[str, str], list[int]] = defaultdict(list)
     for rank, uuid in gpus(run, "used"):
         if uuid:
             users[run.job.hosts[rank], uuid].append(rank)
     sharing = {place: ranks for place, ranks in users.items() if len(ranks) > 1}
-    if not sharing or not work:
+    if not sharing or Term.KERNELS not in run.terms.of_rank:
         return []
-    lost_ns = run.book["accl_calc_delay"].copy()
-    time_ns = np.maximum(work.time_ns.sum(axis=1, dtype=float), 1)
-    alone = np.setdiff1d(np.flatnonzero(work.peers_ns.any(axis=0)), np.concatenate([*sharing.values()]))
-    own_ns, peers_ns = work.own_ns.sum(axis=0), work.peers_ns.sum(axis=0)
-    pace = float(np.median(own_ns[alone] / peers_ns[alone])) if len(alone) else np.inf
-    groups: dict[bool, list[list[int]]] = defaultdict(list)  # by whether a GPU of the host is idle
-    texts: dict[bool, str] = {}
-    for (host, uuid), ranks in sharing.items():
-        idle = sorted(gpu.pci or gpu.uuid for place, gpu in listed.items() if place[0] == host and place not in users)
-        groups[bool(idle)].append(ranks)
-        spare = f"while no rank used {', '.join(idle)}" if idle else "which has no idle GPU"
-        texts.setdefault(bool(idle), f"{rank_list(ranks).capitalize()} ran kernels on {uuid} of {host}, {spare}.")
+    kernels_ns, delay_ns = (run.terms.of_rank[term] @ whole.slow for term in (Term.KERNELS, Term.GPU_QUEUE))
+    kernels_ns += delay_ns
+    peers_ns = run.shared_work_ns[1, Category.ACCL_CALC].sum(axis=0)
+    alone = np.setdiff1d(np.flatnonzero(peers_ns), np.concatenate([*sharing.values()]))
+    lost_ns = 0.0
+    for ranks in sharing.values():
         # Long kernels hold the others' turns inside their duration. Ranks with a GPU of their own show how much that
         # is, and in any case a GPU has only so much time in a slot.
-        beyond_ns = np.maximum(work.time_ns[ranks].sum(axis=0, dtype=float) - run.slots.width_ns, 0).sum() / len(ranks)
-        behind_ns = time_ns[ranks] - pace * peers_ns[ranks] if len(alone) else 0
-        total_ns = np.maximum(np.maximum(behind_ns, beyond_ns), lost_ns[ranks].sum(axis=1))
-        lost_ns[ranks] = work.time_ns[ranks] * np.minimum(total_ns / time_ns[ranks], 0.999)[:, None]
-    signal = Signal("accl_calc", Layer.ACCL_CALC, work.time_ns, work.expected_ns, work.variance_ns2)
-    found = {
-        idle: _whole_run(signal, ranks, lost_ns, Cause("shared_gpu", "high", texts[idle]))
-        for idle, ranks in groups.items()
-    }
-    # With no GPU idle, sharing one may be what the user wants.
-    return [f for idle, f in found.items() if idle or f.lost_ns > LEAST_SHARE * run.slots.duration_ns]
+        beyond_ns = np.maximum(run.book["device_busy"][ranks].sum(axis=0) - run.slots.width_ns, 0) @ whole.slow
+        lost_ns = max(lost_ns, beyond_ns / len(ranks), delay_ns[ranks].mean())
+        if len(alone):
+            lost_ns = max(lost_ns, kernels_ns[ranks].mean() - np.median(kernels_ns[alone]))
+    (host, uuid), ranks = next(iter(sharing.items()))
+    idle = sorted(gpu.pci or gpu.uuid for place, gpu in listed.items() if place[0] == host and place not in users)
+    if not idle and lost_ns < STEADY * whole.time_ns:
+        return []  # with no GPU idle, sharing one may be what the user wants
+    spare = f"while no rank used {', '.join(idle)}" if idle else "which has no idle GPU"
+    cause = Cause("shared_gpu", "high", f"{rank_list(ranks).capitalize()} ran kernels on {uuid} of {host}, {spare}.")
+    return [_of_groups(whole, [*sharing.values()], Term.KERNELS, cause, lost_ns)]

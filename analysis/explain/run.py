@@ -6,54 +6,67 @@ from functools import cached_property
 import numpy as np
 
 from ..base.bins import Axis
-from ..base.tables import Grid
-from ..detect.search import Search
-from ..detect.terms import Terms
+from ..base.spans import Spans, joined
+from ..base.tables import Floats
+from ..clusters.names import ClusterNames
+from ..detect.parameters import MATTERS, MATTERS_NS
+from ..detect.steps import Steps
+from ..detect.terms import Path, Terms
+from ..network.links import Links
 from ..read.job import Job
 from ..scores.ledger import Accounts
-from ..scores.steps import Steps
+from ..scores.questions import ClusterSums
+from ..stacks.profile import Profile
 
 
 @dataclass
 class Run:
     job: Job
     terms: Terms
+    path: Path
     steps: Steps | None
+    judged: Spans  # all of the run, or the time before its hang
+    names: ClusterNames
+    sums: ClusterSums
+    shared_work_ns: Floats
+    profile: Profile
+    links: Links
     metrics: list[str]  # the counters that measured the work
-    offset_ns: int = 0  # of the first slot from the job's start, from which sentences count
-    calc_search: Search | None = None  # of computation's time on the core
+    offset_ns: int  # of the first slot from the job's start, from which sentences count
+    finished: bool
 
     @property
     def book(self) -> Accounts:
-        return self.terms.accounts
+        return self.terms.book
 
     @property
     def slots(self) -> Axis:
         return self.book.slots
 
     @cached_property
-    def step_ns(self) -> float:
-        return self.steps.median_ns if self.steps else 0
+    def recorded(self) -> np.ndarray:
+        """The ranks that have any time in the ledger."""
+        return np.flatnonzero(self.terms.present.any(axis=1))
+
+    @property
+    def loop(self) -> Steps | None:
+        """The steps, unless they are only a guess."""
+        return self.steps if self.steps and self.steps.source != "guessed" else None
 
     @cached_property
-    def waiting(self) -> Grid:
-        """For other ranks: in messages and collectives, on the GPU, and in a setup call that some had not reached."""
-        book = self.book
-        waiting_ns = book["wait"] + self.terms.held_up + self.waiting_aside
-        if "setup" in book and book.ranks > 1:
-            ranks = book["present"].any(axis=1)
-            waiting_ns += np.maximum(
-                book["setup"] - (book["setup"] + self.slots.width_ns - book["present"])[ranks].min(axis=0), 0
-            )
-        return waiting_ns
+    def loop_time(self) -> Spans:
+        return self.loop.spans if self.loop else self.judged
 
     @cached_property
-    def asleep_for_device(self) -> Grid:
-        """The sleep that must have fallen while the rank's GPU was busy: a wait for it, in no traced call."""
-        busy_ns = np.minimum(self.book["device_busy"], self.slots.width_ns)
-        return np.maximum(self.terms.asleep + busy_ns - self.slots.width_ns, 0)
+    def regular(self) -> Spans:
+        """The steps that are longer than the others at regular intervals."""
+        return joined(*(phase.spans(phase.weight > phase.count) for phase in (self.loop.phases if self.loop else ())))
 
-    @cached_property
-    def waiting_aside(self) -> Grid:
-        """The main thread waited for another thread or for its GPU, and those for another rank."""
-        return np.minimum(self.book["side_wait"], self.book["device_wait"] + self.book["handed_over"])
+    @property
+    def least_ns(self) -> float:
+        """What a finding costs at the least."""
+        return min(MATTERS * self.slots.duration_ns, MATTERS_NS)
+
+    def seconds(self, time_ns: float) -> float:
+        """On the result's axis."""
+        return round((time_ns - self.slots.start_ns) / 1e9, 4)

@@ -5,19 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from ..scores.expected import Layer
+from ..scores.book_calls import REFERENCE_SCALE
+from ..segments.category import Category
 from .placement import gpus
 from .run import Run
 
 
-def _speeds(run: Run, layer: Layer, groups: list[list[int]]) -> list[dict[str, Any]]:
+def _speeds(run: Run, category: Category, groups: list[list[int]]) -> list[dict[str, Any]]:
     """The median over a group's ranks leaves out one with other duties."""
-    work = run.terms.work.get(layer)
-    if not work or len(groups) < 2:
+    own_ns, peers_ns = run.shared_work_ns[:, category]
+    if not own_ns.any() or len(groups) < 2:
         return [{"speed": None, "proven": False} for _ in groups]
-    proven = [bool(2 * work.own_ns[2, ranks].sum() > work.own_ns[:, ranks].sum()) for ranks in groups]
+    proven = [bool(2 * own_ns[1, ranks].sum() > own_ns[:, ranks].sum()) for ranks in groups]
     with np.errstate(invalid="ignore"):
-        by_rank = work.peers_ns.sum(axis=0) / work.own_ns.sum(axis=0), work.peers_ns[2] / work.own_ns[2]
+        by_rank = peers_ns.sum(axis=0) / own_ns.sum(axis=0), peers_ns[1] / own_ns[1]
     speeds = _relative([_median(by_rank[sure][ranks]) for ranks, sure in zip(groups, proven, strict=True)])
     return [{"speed": speed, "proven": sure} for speed, sure in zip(speeds, proven, strict=True)]
 
@@ -37,11 +38,12 @@ def host_speeds(run: Run) -> list[dict[str, Any]]:
     hosts = defaultdict(list)
     for rank in sorted(run.job.run.members):
         hosts[run.job.hosts[rank]].append(rank)
-    by_rank_ps = np.exp(run.terms.reference(np.arange(run.job.size), axis=1))
+    total, weight = (run.book[term].sum(axis=1, dtype=float) for term in ("reference", "reference_weight"))
+    by_rank_ps = np.exp(total / np.where(weight > 0, weight * REFERENCE_SCALE, np.nan))
     times_ps = [_median(by_rank_ps[ranks]) for ranks in hosts.values()]
     rows = zip(
         hosts.items(),
-        _speeds(run, Layer.CALC, [*hosts.values()]),
+        _speeds(run, Category.CALC, [*hosts.values()]),
         times_ps,
         _relative([1 / t for t in times_ps]),
         strict=True,
@@ -57,7 +59,7 @@ def gpu_speeds(run: Run) -> list[dict[str, Any]]:
     users = defaultdict(list)
     for (rank, uuid), gpu in gpus(run, "used").items():
         users[run.job.hosts[rank], uuid, gpu.name].append(rank)
-    rows = zip(users.items(), _speeds(run, Layer.ACCL_CALC, [*users.values()]), strict=True)
+    rows = zip(users.items(), _speeds(run, Category.ACCL_CALC, [*users.values()]), strict=True)
     return [
         {"host": host, "uuid": uuid, "name": name, "ranks": ranks, **speed}
         for ((host, uuid, name), ranks), speed in rows

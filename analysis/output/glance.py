@@ -8,11 +8,14 @@ import numpy as np
 from ..base.tables import Grid
 from ..clusters.cluster import make_clusters
 from ..clusters.names import ClusterNames
+from ..detect.terms import PAUSES
 from ..explain.conclusions import judge
 from ..explain.run import Run
 from ..hangs.overview import Outline
-from ..scores.expected import Layer
+from ..scores.baselines import find_baselines
+from ..scores.normalize import Scores, normalize
 from ..scores.summaries import Summaries
+from ..segments.category import Category
 from ..segments.sweep import Sweep
 
 _SPEED_BINS = 240  # a terminal's width, at the most
@@ -35,24 +38,25 @@ def glance(sweep: Sweep, summaries: Summaries, names: ClusterNames, outline: Out
     ending = outline.ending.as_json(names, from_ns) if outline and outline.ending else None
     clusters = make_clusters(team.add_up(summaries.cell_sums.workloads()), job.nodes, len(summaries.metrics))
     cells = summaries.on_slots(end_ns, outline.hang_ns if outline else None)
-    accounts = summaries.ledger.collect(team, job.size, end_ns)
-    judged = judge(cells, accounts, clusters, names, summaries.metrics, ending, job, team, from_ns - sweep.start_ns)
+    judged = judge(summaries, cells, clusters, names, ending, team, from_ns - sweep.start_ns, running=not outline)
     assert judged
     from_s, to_s = (from_ns - sweep.start_ns) / 1e9, (end_ns - sweep.start_ns) / 1e9
-    for finding in judged.summary["findings"]:
+    for finding in judged.summary["findings"] + judged.summary["minor_findings"]:
         for times, key in ((finding, "start_s"), (finding, "end_s"), (finding["terms"], "start_s")):
             times[key] = round(times[key] + from_s, 4)
-    return Glance(judged.summary | {"ending": ending}, from_s, to_s, accounts.slots.width_ns / 1e9, _speeds(judged.run))
+    scores = normalize(cells, find_baselines(cells, clusters, job, team), job, team)
+    slot_s, speeds = cells.axis.width_ns / 1e9, _speeds(judged.run, scores)
+    return Glance(judged.summary | {"ending": ending}, from_s, to_s, slot_s, speeds)
 
 
-def _speeds(run: Run) -> Grid:
-    """Against the rank's usual pace, or less where it was measured to be held up, as that may be its usual state."""
+def _speeds(run: Run, scores: dict[Category, Scores]) -> Grid:
+    """The heat of the ranks' main work, or less where they were measured to pause, as that may be their usual state."""
     edges, terms = np.arange(0, run.slots.bins, -(-run.slots.bins // _SPEED_BINS)), run.terms
 
-    def ratio(part_ns: Grid, whole_ns: Grid) -> Grid:
-        part_ns, whole_ns = (np.add.reduceat(grid, edges, axis=1) for grid in (part_ns, whole_ns))
-        return part_ns / np.where(whole_ns > 0, whole_ns, np.nan)
+    def ratio(part: Grid, whole: Grid) -> Grid:
+        part, whole = (np.add.reduceat(grid, edges, axis=1, dtype=float) for grid in (part, whole))
+        return part / np.where(whole > 0, whole, np.nan)
 
-    speeds = 1 - np.minimum(ratio(sum(terms.activities.values(), terms.held), terms.present), 1)
-    work = terms.work.get(Layer.ACCL_CALC) or terms.work.get(Layer.CALC)
-    return np.fmin(speeds, ratio(work.expected_ns, work.time_ns)) if work else speeds
+    speeds = 1 - ratio(sum(terms.of_host[term] for term in PAUSES if term in terms.of_host), terms.present).clip(max=1)
+    work = scores.get(Category.ACCL_CALC) or scores.get(Category.CALC)
+    return np.fmin(speeds, ratio(np.nan_to_num(work.heat), ~np.isnan(work.heat))) if work else speeds

@@ -7,16 +7,15 @@ A rank's first thread is its main one, and its time is divided among:
     handed_over     gaps in which other threads worked, or an untraced library communicated
     unrecorded      calls that were lost
 Its other threads and its communication kernels have `side_wait`, `side_transfer` and `side_asleep`.
-`wait_in_collectives` is a part of both waits. `late` links each slot to the rank that was waited for the longest.
+`wait_in_collectives` is a part of both waits.
 """
 
 import numpy as np
 
 from ...native import call, lib
 from ...trace.columns import Columns
-from ...trace.format import Kind
-from ..base.keyed import Keyed
-from ..base.tables import changes, combine, length, take
+from ...trace.format import Kind, Role
+from ..base.tables import changes, length, take
 from ..read.blocks import Block
 from ..read.job import Job
 from ..segments.category import Category, Segments
@@ -24,8 +23,7 @@ from ..segments.off_core import LAUNCH_NS
 from .ledger import LONG_NS, Ledger
 
 MAIN_THREAD = 0
-# NVML's reasons for a lower clock, without "idle" and the settings that hold for the whole run.
-THROTTLES = {0x4: "power cap", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
+_LARGE = 4096  # bytes. MPI libraries send smaller messages at once, without the help of a later call.
 REFERENCE_SCALE = 1000  # the logarithm of the reference loop's time is added up in whole thousandths
 
 
@@ -54,17 +52,29 @@ def book_calls(ledger: Ledger, block: Block, segments: Segments, job: Job) -> No
             ledger.book(term, rows["rank"], np.minimum(rows["enter_ns"] + own_ns, rows["exit_ns"]), rows["exit_ns"])
 
 
-def book_links(ledger: Ledger, block: Block, transfers: Columns, peers: Columns) -> None:
-    """Per slot, the latest message (`needed`) and collective (`met`) that a rank could not go on without, for the
-    replay; and the table `peers`, of who sent to whom."""
-    pairs = Keyed(0)
-    pairs.fill(lib.gv_book_links, *ledger.opened("link_terms"), transfers, peers, block.calls)
-    ledger.tally("peers", {"rank": pairs.keys & 0xFFFFFFFF, "peer": pairs.keys >> 32}, {})
+def book_messages(ledger: Ledger, block: Block, transfers: Columns, peers: Columns, comm: Columns) -> None:
+    """The bytes `sent`; the count of `overtaken` messages, which lay in the queue while later ones were received, and
+    the `matching` time of their receives; and the table `unattended`, of how long each rank kept a peer waiting by
+    staying outside MPI with a request open."""
+    if not length(transfers):
+        return
+    rank, post_ns, calls = transfers["rank"], transfers["post_ns"], block.calls
+    ledger.book("sent", rank, post_ns, post_ns, transfers["bytes"] * (transfers["role"] != Role.RECEIVE.value))
+    overtaken = np.empty(len(rank), bool)
+    call(lib.gv_find_overtaken, transfers, peers, overtaken)
+    if overtaken.any():
+        receives = take(calls, np.unique(transfers["call"][overtaken]), ("rank", "enter_ns", "exit_ns"))
+        ledger.book("matching", *receives.values())
+        ledger.book("overtaken", rank, post_ns, post_ns, overtaken)
+    rows = np.flatnonzero(comm["progressed"])
+    rows = rows[(comm["late_rank"][rows] >= 0) & (comm["comm_shape"][rows] == 0) & (comm["bytes"][rows] >= _LARGE)]
+    waits = take(comm, rows, ("late_rank", "waited_ns", "ready_ns"))
+    ledger.tally("unattended", {"rank": waits["late_rank"]}, {"time_ns": waits["waited_ns"]}, waits["ready_ns"])
 
 
 def book_absences(ledger: Ledger, block: Block, absences: Columns, job: Job) -> None:
     """The scheduler's terms: `queue` and `stolen` (all time without a core), `held` (the part that delayed the rank),
-    `asleep` outside calls, `asleep_in_calls` and its part `frozen`. `unplaced` is in no segment's `off_ns`.
+    `asleep` outside calls, `asleep_in_calls` and its part `frozen`.
 
     Where there are timed samples, they divide the main thread's `long_gaps` and `long_calls` instead.
     """
@@ -110,31 +120,3 @@ def book_reference(
     ledger.book("reference_weight", rank, start_ns, end_ns, weight)
     logarithm = np.rint(np.log(np.maximum(time_ps, 1)) * REFERENCE_SCALE).astype(np.int64)
     ledger.book("reference", rank, start_ns, end_ns, weight * logarithm)
-
-
-def book_device(ledger: Ledger, block: Block, segments: Segments, job: Job) -> None:
-    """`device_busy`, each category's delay, the GPU's clock and its reasons, and which GPUs each rank used."""
-    used = set()
-    for category in (Category.ACCL_CALC, Category.ACCL_MEMCPY):
-        table = segments[category]
-        if length(table):
-            rank, start_ns = table["rank"], table["start_ns"]
-            ledger.book("device_busy", rank, start_ns, table["end_ns"])
-            ledger.book(f"{category.label}_delay", rank, start_ns - table["delay_ns"], start_ns)
-            ledger.book("side_wait", rank, start_ns - table["stream_wait_ns"], start_ns)
-            first = changes(rank, table["device"]) & (category == Category.ACCL_CALC)
-            used |= set(zip(rank[first].tolist(), table["device"][first].tolist(), strict=True))
-    for rank, device in used:
-        devices = job.processes[rank].devices
-        if device in devices:
-            ledger.facts["used", rank, devices[device].uuid] = devices[device]
-            ledger.facts |= {("listed", job.hosts[rank], gpu.uuid): gpu for gpu in devices.values()}
-    samples = block.device_samples
-    if not length(samples):
-        return
-    samples = take(samples, np.isin(combine(samples["rank"], samples["device"]), [combine(*pair) for pair in used]))
-    amounts: Columns = {"clock_samples": samples["core_mhz"] > 0, "core_mhz": samples["core_mhz"]}
-    for bit, word in THROTTLES.items():
-        amounts[word] = amounts.get(word, False) | (samples["throttle_reasons"] & bit > 0)
-    for term, values in amounts.items():
-        ledger.book(term, samples["rank"], samples["time_ns"], samples["time_ns"], values)

@@ -15,6 +15,7 @@ ACTIVITY_TERMS = {
     Activity.GC: "gc",
     Activity.GIL: "gil",
     Activity.DATA_LOADER: "loader",
+    Activity.BLOCKED: "blocked",
 }
 _FILLED = 0.9
 _CROWDED_SHARE = 0.02  # of a sample in the run queue; an idle machine's daemons take less
@@ -87,7 +88,8 @@ def book_intruders(ledger: Ledger, intruders: Columns, job: Job) -> None:
 
 
 def book_activities(ledger: Ledger, activities: Columns, job: Job) -> None:
-    """The main thread's ACTIVITY_TERMS, the optimizer's `steps` in thousandths, and the table `activities`, whose
+    """The main thread's ACTIVITY_TERMS, the bytes `written`, the `elements` of each step's batch, and
+    the table `activities`, whose
     labels are the facts ("label", rank, id)."""
     if not length(activities):
         return
@@ -96,7 +98,8 @@ def book_activities(ledger: Ledger, activities: Columns, job: Job) -> None:
     end_ns = start_ns + table["duration_ns"]
     for activity, term in ACTIVITY_TERMS.items():
         ledger.book(term, rank, start_ns, end_ns, table["busy_ns"] * (kind == activity))
-    ledger.book("steps", rank, start_ns, end_ns, 1000 * (kind == Activity.STEP))
+    ledger.book("written", rank, start_ns, end_ns, table["bytes"] * (kind == Activity.FILE_WRITE))
+    ledger.book("elements", rank, start_ns, end_ns, table["bytes"] * (kind == Activity.STEP))
     rows = np.flatnonzero(kind != Activity.STEP)
     keys, totals = take(table, rows, ("rank", "kind", "node", "label")), take(table, rows, ("busy_ns", "bytes"))
     ledger.tally("activities", keys, totals, (start_ns[rows] + end_ns[rows]) // 2)

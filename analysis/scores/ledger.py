@@ -17,8 +17,6 @@ from ..base.bins import Axis
 from ..base.tables import Array, Grid, Tally, concat, length, take
 from ..base.team import Team
 
-LINK_BITS: int = lib.GV_LINK_BITS
-_LINKS = ("late", "needed", "met")
 LONG_NS = 300_000_000  # a gap or call of three timed samples, which tell where in it the time was lost
 
 
@@ -79,7 +77,7 @@ class Ledger:
         """The first arguments of a C routine that books the terms of this struct."""
         if struct not in self._structs:
             terms = [term for term, _ in ffi.typeof(f"struct {struct} *").item.fields]
-            grids = {term: self._grid(self.largest if term in _LINKS else self.sums, term) for term in terms}
+            grids = {term: self._grid(self.sums, term) for term in terms}
             self._structs[struct] = self._arguments.struct(struct, grids)
         return self._structs[struct], self.slots.native, self.ranks.start
 

@@ -3,6 +3,7 @@
 from ..base.bins import MS, Axis, bin_width_ns, most_bins, most_slots, slot_width_ns
 from ..base.options import Options
 from ..base.scratch import Scratch
+from ..base.team import Team
 from ..clusters.cells import Cells, CellSums
 from ..network.traffic import Traffic
 from ..read.job import Job
@@ -11,10 +12,13 @@ from ..segments.summed import scored_in_windows, summed_work
 from ..segments.sweep import Sweep, Tile
 from ..segments.workloads import with_workloads
 from ..stacks.samples import StackSamples
-from .book_calls import book_absences, book_calls, book_device, book_links, book_samples
+from .book_calls import book_absences, book_calls, book_messages, book_samples
+from .book_device import book_device
 from .book_machine import book_activities, book_intruders, book_process, book_threads
 from .book_thinned import book_slices
 from .ledger import Ledger
+from .passes import StepClock
+from .walk import Walk
 
 # The next tile's alignment may still move an event by this much, and by this share of the time so far.
 _SLACK_NS, _SLACK_SHARE = 100 * MS, 1000
@@ -34,7 +38,7 @@ class Summaries:
         self.stacks = StackSamples(job, from_ns)
         self._reached_ns = 0  # since `from_ns`
         slots = Axis(from_ns, from_ns + most_slots(job.size) * self._slot_ns, self._slot_ns)
-        self.ledger = Ledger(slots, job.own_ranks)
+        self.ledger, self.clock, self.walk = Ledger(slots, job.own_ranks), StepClock(job, from_ns), Walk(job, slots)
         self.reach(expected_ns - _SLACK_NS - (expected_ns - from_ns) // _SLACK_SHARE)
         width_ns = self._bin_ns
         # One grid serves both if the bins are slots that were merged in pairs, or the other way round.
@@ -53,10 +57,12 @@ class Summaries:
     def reach(self, time_ns: int) -> None:
         self._reached_ns = max(self._reached_ns, time_ns - self.from_ns)
         self.ledger.widen(self._slot_ns)
+        self.walk.ledger.widen(self._slot_ns)
 
     def add(self, tile: Tile) -> None:
         self.reach(tile.until_ns)
         self._book(tile)
+        self.clock.add(tile.block)
         self.traffic.add(tile)
         self.stacks.add(tile)
         widths_ns = [min(self._slot_ns, self._bin_ns)] if self._one_grid else [self._slot_ns, self._bin_ns]
@@ -70,14 +76,19 @@ class Summaries:
         for category, table in (pair for work in works for pair in work.items()):
             self.cell_sums.add(tile.group, category, table, grids)
 
+    def end_tile(self, team: Team, until_ns: int) -> None:
+        """All workers call this together, once they have added their groups' parts of a tile."""
+        self.reach(until_ns)
+        self.walk.end_tile(team, until_ns)
+
     def _book(self, tile: Tile) -> None:
         ledger, block, segments, job = self.ledger, tile.block, tile.segments, self.job
         book_calls(ledger, block, segments, job)
-        book_links(ledger, block, tile.transfers, tile.peers)
+        book_messages(ledger, block, tile.transfers, tile.peers, segments[Category.COMM])
         book_absences(ledger, block, tile.absences, job)
         book_samples(ledger, block, segments[Category.CALC])
         book_slices(ledger, block.slices, job)
-        book_device(ledger, block, segments, job)
+        self.walk.add(tile, book_device(ledger, tile, job))
         book_threads(ledger, block.thread_samples)
         book_process(ledger, block.process_samples)
         book_intruders(ledger, block.intruders, job)

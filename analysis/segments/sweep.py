@@ -74,6 +74,7 @@ class Sweep:
         self.to_ns = min(self.start_ns + round(min(self.span.to_s * 1e9, FOREVER)), FOREVER)
         self.reached_ns = self.from_ns
         self.on_read: Callable[[Block], object] = bool  # sees each block before its times are corrected
+        self.on_tile_end: Callable[[Team, int], object] = lambda team, until_ns: None  # called on all workers together
 
         self._feeds, self._linkers = opening.feeds(from_the_start=not opening.in_the_middle), opening.linkers
         # What --keep-last has kept of one rank may begin before what it has kept of another.
@@ -187,6 +188,7 @@ class Sweep:
             yield self._segment(group, until_ns, *self._read_again(group, *again.pop(group)), windows)
         self._arrivals.finish_tile()
         windows.release()
+        self.on_tile_end(self.team, until_ns)
         for feed in self._feeds.values():
             feed.finish_tile()
         self.reached_ns = cut_ns

@@ -1,5 +1,6 @@
 """The job's sampled stacks, and the questions that they answer."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -11,12 +12,14 @@ from ..base.tables import Floats, sums
 from .flames import flame, folded
 from .growth import Growth, Side, certain_growth, is_uniform
 from .labels import Flags, Labels
+from .origins import Origin
 from .places import Place
 from .reading import Stack
 
 Spans = Ints  # begins and ends on the job's axis, of shape (n, 2), sorted and disjoint
 
 _MOST_HOTSPOTS, _LEAST_SHARE, _MOST_FUNCTIONS = 20, 0.005, 10
+_OPENMP = re.compile(r"/lib(gomp|omp|iomp5|nvomp)[-.][^/]*$")
 _HINT = "{} has no symbols for this code. Install its debug symbols, or build it with -g and do not strip it."
 
 
@@ -83,6 +86,14 @@ class Profile:
             for function, time_s in _largest(seconds, _MOST_FUNCTIONS)
         ]
 
+    def idle_team_share(self, spans: Spans) -> float:
+        """The share of that time in which OpenMP's worker threads slept or spun; 0 without any."""
+        labels = self._labels
+        in_team, works = np.array([_in_openmp(reading.shown) for reading in labels.readings], bool).reshape(-1, 2).T
+        rows = self._side(labels.running & ~labels.leading & in_team[labels.stack], spans, 1).rows
+        threads, worked_s = len(np.unique(labels.thread[rows])), labels.seconds[rows] @ works[labels.stack[rows]]
+        return max(1 - worked_s * 1e9 / (threads * np.diff(spans).sum()), 0) if threads else 0
+
     def samples_of(self, rank: int) -> tuple[Ints, Ints]:
         """The times and stacks of the thread that runs the rank's loop. `frames` tells what such a stack is."""
         rows = np.flatnonzero((self._rows["rank"] == rank) & self._labels.leading)
@@ -129,3 +140,9 @@ def _largest(values: Floats, most: int) -> list[tuple[int, float]]:
     """The places and rounded values of the largest ones above 0."""
     order = np.argsort(-values, kind="stable")[:most].tolist()
     return [(index, round(float(values[index]), 4)) for index in order if values[index] > 0]
+
+
+def _in_openmp(stack: Stack) -> tuple[bool, bool]:
+    """Whether the stack is in OpenMP's library, and whether that has called a parallel region of the program."""
+    last = max((at for at, place in enumerate(stack) if _OPENMP.search(place.module)), default=None)
+    return last is not None, last is not None and any(place.origin != Origin.SYSTEM for place in stack[last:])

@@ -45,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--reference-metric-add", action="append", default=[], metavar="NAME", help="a further one; may be repeated")
     add("--run", metavar="ID", help="which of several runs or attempts to take (default: the newest job)")
+    add("--step", metavar="TEXT", help="the step is the loop through the function, call site or region of this name")
     add("--record-args", action="store_true", help="keep the values on an older trace's command line")
     add("--no-async-comm", action="store_true", help="leave non-blocking communication unscored")
     add("--no-heatmap", action="store_true", help="write no heat files or figures")
@@ -99,6 +100,7 @@ def _analyze(args: argparse.Namespace, team: "Team") -> int:
         not args.no_async_comm,
         span,
         record_args=args.record_args,
+        step=args.step,
     )
     with ExitStack() as cleanup:
         # The stage exists only while files are written: a launcher that kills the job leaves no time to remove it.

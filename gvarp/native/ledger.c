@@ -64,12 +64,6 @@ static inline void keep_largest(struct pen *pen, int64_t *grid, int64_t rank, in
     }
 }
 
-/* One positive number, which is larger for a longer time. */
-static inline int64_t link_of(int64_t time_ns, int64_t number)
-{
-    return (int64_t)((uint64_t)most(time_ns, 0) / 1000 + 1) << GV_LINK_BITS | (number & ((1 << GV_LINK_BITS) - 1));
-}
-
 void gv_book(int64_t *grid, const struct axis *axis, const struct bookings *given, int64_t first_rank)
 {
     const struct bookings rows = *given; /* a copy, which the compiler knows that no store changes */
@@ -111,35 +105,7 @@ void gv_book_calls(const struct call_terms *terms, const struct axis *axis, int6
             grid = terms->device_wait;
         if (grid)
             book(&pen, grid, rank, ready_ns, end_ns, end_ns - ready_ns);
-        if (calls.late_rank[i] >= 0 && calls.late_rank[i] != rank)
-            keep_largest(&pen, terms->late, rank, calls.ready_ns[i],
-                         link_of(calls.ready_ns[i] - calls.wait_from_ns[i], calls.late_rank[i]));
     }
-}
-
-/* The keys of `pairs` are a receiver above 32 bits of a sender. */
-int64_t gv_book_links(struct keyed *pairs, const struct link_terms *terms, const struct axis *axis, int64_t first_rank,
-                      const struct transfers *given, const struct peers *given_peers, const struct calls *calls,
-                      int64_t from)
-{
-    const struct transfers transfers = *given;
-    const struct peers peers = *given_peers;
-    struct pen pen = pen_for(axis, first_rank);
-    for (int64_t i = from; i < transfers.rows; i++) {
-        const int64_t role = transfers.role[i], rank = transfers.rank[i], call = transfers.call[i];
-        if (role == GV_ROLE_SEND && transfers.key[i] != UNMATCHED &&
-            row_of_key(pairs, (int64_t)transfers.peer[i] << 32 | rank) < 0)
-            return i;
-        const int64_t post_ns = peers.post_ns[i], since_ns = post_ns - axis->start_ns;
-        if (!transfers.completed[i] || peers.rank[i] < 0 || post_ns > calls->exit_ns[call])
-            continue;
-        if (role == GV_ROLE_COLLECTIVE)
-            keep_largest(&pen, terms->met, rank, most(post_ns, calls->enter_ns[call]),
-                         link_of(since_ns, transfers.comm[i]));
-        else if (role != GV_ROLE_SEND || post_ns > calls->enter_ns[call]) /* or the send may have been buffered */
-            keep_largest(&pen, terms->needed, rank, calls->exit_ns[call], link_of(since_ns, peers.rank[i]));
-    }
-    return -1;
 }
 
 /* `is_timed` says by rank, from `first_rank` on, whether timed samples divide what is longer than `long_ns`. */
@@ -154,11 +120,9 @@ void gv_book_absences(const struct absence_terms *terms, const struct axis *axis
         const int64_t rank = table.rank[i], from_ns = table.span_from_ns[i], start_ns = table.start_ns[i];
         const int64_t end_ns = table.end_ns[i], held_ns = table.held_ns[i], asleep_ns = table.asleep_ns[i];
         const bool is_main = table.thread[i] == MAIN_THREAD, in_call = table.in_call[i];
-        int64_t *const queued[] = {terms->queue, terms->held, terms->unplaced};
-        for (int term = 0; term < 3 && table.earlier_queue_ns[i]; term++)
-            book(&pen, queued[term], rank, from_ns, start_ns, table.earlier_queue_ns[i]);
+        book(&pen, terms->queue, rank, from_ns, start_ns, table.earlier_queue_ns[i]);
+        book(&pen, terms->held, rank, from_ns, start_ns, table.earlier_queue_ns[i]);
         book(&pen, terms->asleep, rank, from_ns, start_ns, table.earlier_asleep_ns[i] * is_main);
-        book(&pen, terms->unplaced, rank, from_ns, start_ns, table.earlier_asleep_ns[i] * is_main);
 
         const bool is_long = is_main && end_ns - start_ns > long_ns && is_timed[rank - first_rank];
         if (is_long)

@@ -230,34 +230,24 @@ struct bookings {
     int64_t *start_ns, *end_ns, *amount;
 };
 
-#define GV_LINK_BITS 21 /* a link holds a time in us above this many bits of a rank or a communicator */
-
 /* The grids of some terms. */
 struct call_terms {
     int64_t *wait, *wait_in_collectives, *transfer, *mpi_io, *setup, *polling, *device_wait, *side_wait, *side_transfer;
-    int64_t *late;
-};
-
-struct link_terms {
-    int64_t *needed, *met;
 };
 
 struct absence_terms {
-    int64_t *queue, *stolen, *held, *asleep, *side_asleep, *unplaced, *long_gaps;
+    int64_t *queue, *stolen, *held, *asleep, *side_asleep, *long_gaps;
     int64_t *held_in_calls, *asleep_in_calls, *frozen, *long_calls;
 };
 
 struct booked_calls {
     int64_t rows;
-    int32_t *rank, *thread, *comm_shape, *late_rank;
-    int64_t *node, *start_ns, *end_ns, *waited_ns, *wait_from_ns, *ready_ns;
+    int32_t *rank, *thread, *comm_shape;
+    int64_t *node, *start_ns, *end_ns, *waited_ns;
 };
 
 void gv_book_calls(const struct call_terms *terms, const struct axis *axis, int64_t first_rank,
                    const struct booked_calls *calls, const int8_t *kinds, const _Bool *calls_device);
-int64_t gv_book_links(struct keyed *pairs, const struct link_terms *terms, const struct axis *axis, int64_t first_rank,
-                      const struct transfers *transfers, const struct peers *peers, const struct calls *calls,
-                      int64_t from);
 void gv_book_absences(const struct absence_terms *terms, const struct axis *axis, int64_t first_rank,
                       const struct absences *table, const _Bool *is_timed, int64_t long_ns);
 void gv_book(int64_t *grid, const struct axis *axis, const struct bookings *bookings, int64_t first_rank);
@@ -330,17 +320,18 @@ int64_t gv_unpack_cells(const struct keyed *table, const struct cell *cells, int
 void gv_partition(const float *values, const float *exposures, int64_t rows, int64_t length, double bar, _Bool *cuts,
                   double *scratch);
 
-/* replay.c. Each array has a row of ranks for every slot. */
+/* path.c */
 
-struct replay {
-    int64_t ranks, slots;
-    float *spare_ns;                 /* time that the rank could have done without, had nobody been late */
-    int32_t *peer, *meeting;         /* whose message it needed, and a member of its collective; -1 for none */
-    float *sent_ago_ns, *met_ago_ns; /* from that message or the collective's last entry to the slot's end */
+/* From `from_ns` until `ready_ns`, `rank` waited for `late_rank`. */
+struct hops {
+    int64_t rows;
+    int32_t *rank, *late_rank;
+    int64_t *from_ns, *ready_ns;
 };
 
-void gv_replay_unchanged(const struct replay *run, double *gains_ns, double *scratch);
-double gv_replay(const struct replay *run, const float *lost_ns, int64_t first, int64_t stop, double *scratch);
+int64_t gv_walk_path(const struct hops *hops, const int64_t *first, int64_t *stop, int64_t rank, int64_t start_ns,
+                     int64_t end_ns, struct bookings *path);
+void gv_find_overtaken(const struct transfers *transfers, const struct peers *peers, _Bool *overtaken);
 
 /* secrets.c */
 

@@ -168,6 +168,7 @@ class Follower:
 
     def _add_tiles(self, until_ns: int | None) -> None:
         sweep = self._sweep
+        sweep.on_tile_end = lambda *end: [summaries.end_tile(*end) for summaries in (self._whole, *self._windows)]
         for tile in sweep.tiles() if until_ns is None else sweep.tiles(until_ns):
             self._overview.add(tile)
             for summaries in (self._whole, *self._windows):

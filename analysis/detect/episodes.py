@@ -1,0 +1,151 @@
+"""Finds when the job lost time: in steps that took longer than usual, and in pauses that were measured."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import find_objects, label
+
+from ..base.bins import USUAL_BIN_NS, Axis
+from ..base.spans import NEVER, Spans, edges_of, joined, shares_of_bins, total_ns, union, without
+from ..base.tables import Floats
+from .parameters import ALIKE, EARLY, FEWEST_STEPS, LEAST_SLOWDOWN, MOST, STEADY, UNEXPLAINED
+from .search import dispersion, levels_of
+from .steps import Phase
+from .terms import Term
+
+_FEWEST_BLOCKS = 128
+_STATED = 0.2  # the share of the steps for which the sensitivity is stated
+_SLOWDOWNS = (0.15, 0.2, 0.3, 0.5, 0.75, 1, 2, 4)  # that it is tried with
+
+
+@dataclass(eq=False)
+class Episode:
+    slow: Spans
+    usual: Spans  # what it is compared with
+    excess_ns: float  # of the slow time over the usual pace
+    lost_ns: float  # that, and its level's part in the episodes within it
+    parent: "Episode | None" = None
+    term: Term | None = None  # the pause that was measured, where no step shows the loss
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        return int(self.slow[0, 0]), int(self.slow[-1, 1])
+
+
+def slow_steps(phase: Phase, least_ns: float) -> list[Episode]:
+    """Also sets the phase's usual step. Losses under `least_ns` that follow each other closely are one episode."""
+    rows = np.flatnonzero(phase.known)
+    phase.usual_ns = phase.median_ns
+    if len(rows) < FEWEST_STEPS:
+        return []
+    time_ns, weight, found = phase.time_ns[rows], phase.weight[rows], []
+    level_ns = _levels_ns(time_ns, weight)
+
+    def split(part: slice, parent: Episode | None) -> tuple[float, np.ndarray]:
+        """Finds the episodes within these rows. Returns the usual level there, and the rows outside the episodes."""
+        slow = _slow_rows(time_ns[part], weight[part], level_ns[part], least_ns, parent is None)
+        base_ns = _base_ns(weight[part], level_ns[part], parent is None)
+        usual = np.zeros(len(rows), bool)
+        usual[part] = ~slow & (level_ns[part] * (1 + LEAST_SLOWDOWN) >= base_ns)
+        if not usual.any() or (parent and part.stop - part.start < 2 * FEWEST_STEPS):
+            usual[part], slow = True, slow & False
+        usual_ns = time_ns[usual].sum() / weight[usual].sum()
+        for (run,) in find_objects(label(slow)[0]):
+            run = slice(part.start + run.start, part.start + run.stop)
+            found.append(episode := Episode(NEVER, phase.spans(rows[usual]), 0, 0, parent))
+            own_ns, own = split(run, episode)
+            episode.slow = phase.spans(rows[own])
+            episode.excess_ns = time_ns[own].sum() - usual_ns * weight[own].sum()
+            episode.lost_ns = episode.excess_ns + (own_ns - usual_ns) * (weight[run].sum() - weight[own].sum())
+        return usual_ns, part.start + np.flatnonzero(~slow)
+
+    phase.usual_ns = split(slice(0, len(rows)), None)[0]
+    return [episode for episode in found if episode.lost_ns > 0]
+
+
+def _levels_ns(time_ns: Floats, weight: Floats) -> Floats:
+    """Steps that scatter widely, as a master's do, are searched in blocks."""
+    block = 1
+    while True:
+        times_ns, weights = (np.add.reduceat(values, np.arange(0, len(values), block)) for values in (time_ns, weight))
+        noise, usual_ns = dispersion(times_ns, weights), max(float(np.median(times_ns)), 1)
+        if noise < (1 - MOST) ** 2 * usual_ns or len(times_ns) < _FEWEST_BLOCKS:
+            break
+        block *= 2
+    # Where the steps have hardly any noise, changes far below the least slowdown must not cut the series to pieces.
+    level_ns = levels_of(times_ns, weights, max(noise, (LEAST_SLOWDOWN / ALIKE) ** 2 * usual_ns))
+    return np.repeat(level_ns, block)[: len(time_ns)]
+
+
+def _base_ns(weight: Floats, level_ns: Floats, is_phase: bool) -> float:
+    """The level of the quickest quarter of the steps; or of the first tenth, if all later ones are far slower."""
+    order = np.argsort(level_ns, kind="stable")
+    base_ns = level_ns[order[np.searchsorted(np.cumsum(weight[order]), (1 - MOST) * weight.sum())]]
+    early_ns = np.quantile(level_ns[: max(round(EARLY * len(weight)), FEWEST_STEPS)], MOST, method="higher")
+    return float(early_ns if is_phase and early_ns < MOST * base_ns else base_ns)
+
+
+def _slow_rows(time_ns: Floats, weight: Floats, level_ns: Floats, least_ns: float, is_phase: bool) -> np.ndarray:
+    base_ns = _base_ns(weight, level_ns, is_phase)
+    slow = level_ns > (1 + LEAST_SLOWDOWN) * base_ns
+    # A daemon, or an intruder that works in short turns, slows every few steps by a little.
+    runs = [run for (run,) in find_objects(label(slow)[0])]
+    excess_ns = [time_ns[run].sum() - base_ns * weight[run].sum() for run in runs]
+    for before, after, *both_ns in zip(runs, runs[1:], excess_ns, excess_ns[1:], strict=False):
+        between = slice(before.stop, after.start)
+        if is_phase and LEAST_SLOWDOWN * time_ns[between].sum() < min(both_ns) and max(both_ns) < least_ns:
+            slow[between] = True
+    return slow
+
+
+def sensitivity(phase: Phase, least_ns: float) -> tuple[float | None, float]:
+    """The least slowdown of a fifth of the steps that is found wherever it begins, and how long those steps take."""
+    time_ns, weight = phase.time_ns[phase.known], phase.weight[phase.known]
+    rows = int(np.ceil(_STATED * len(time_ns)))
+    length_ns = phase.usual_ns * weight.sum() * _STATED
+    if len(time_ns) < FEWEST_STEPS:
+        return None, length_ns
+    pace_ns = np.convolve(time_ns, np.ones(rows), "valid") / np.convolve(weight, np.ones(rows), "valid")
+    firsts = {int(np.argmin(pace_ns)), *np.linspace(0, len(pace_ns) - 1, FEWEST_STEPS).astype(int).tolist()}
+
+    def shows(slowdown: float, first: int) -> bool:
+        slowed_ns, window = time_ns.copy(), slice(first, first + rows)
+        slowed_ns[window] *= 1 + MOST * slowdown  # the margin is for the places that are not tried
+        level_ns = _levels_ns(slowed_ns, weight)
+        base_ns = _base_ns(weight, level_ns, True)
+        return bool(
+            ((level_ns - base_ns) * weight)[window][level_ns[window] > (1 + UNEXPLAINED) * base_ns].sum() > least_ns
+        )
+
+    return next((each for each in _SLOWDOWNS if all(shows(each, first) for first in firsts)), None), length_ns
+
+
+def measured_pauses(term: Term, paused_ns: Floats, slots: Axis, taken: Spans, step_ns: float) -> list[Episode]:
+    """The stretches in which the critical path paused. `taken` is time that is accounted for already."""
+    edges_ns, free = edges_of(slots), shares_of_bins(taken, slots) == 0
+    # A pause in every step is one long stretch, and not many short ones, so the blocks hold a few steps.
+    block_ns = min(max(USUAL_BIN_NS, 2 * step_ns), STEADY * slots.duration_ns)
+    firsts = np.arange(0, slots.bins, max(round(block_ns / slots.width_ns), 1))
+    lost_ns, time_ns = (np.add.reduceat(values * free, firsts) for values in (paused_ns, np.diff(edges_ns)))
+    bounds_ns, rows = np.append(edges_ns[firsts], slots.end_ns), np.flatnonzero(time_ns > 0)
+    if not (lost_ns > STEADY * time_ns).any():
+        return []
+    lost_ns, time_ns = lost_ns[rows], time_ns[rows].astype(float)
+    level = levels_of(lost_ns, time_ns, max(dispersion(lost_ns, time_ns), STEADY**2 * block_ns))
+    found = []
+    for (run,) in find_objects(label(level > STEADY)[0]):
+        whole = union(bounds_ns[rows[run][:1]], bounds_ns[rows[run][-1:] + 1])
+        own, paused = without(whole, taken), float(lost_ns[run].sum())
+        found.append(Episode(own, NEVER, paused, paused, term=term))
+    return [episode for episode in found if total_ns(episode.slow)]
+
+
+def merged(episodes: list[Episode]) -> Episode:
+    """One loss, against what was usual outside all of its parts."""
+    slow, lost_ns = joined(*(each.slow for each in episodes)), sum(each.lost_ns for each in episodes)
+    outermost = [each for each in episodes if each.parent not in episodes]
+    usual = without(joined(*(each.usual for each in outermost)), slow)
+    largest = max(episodes, key=lambda each: each.lost_ns)
+    # What a level lost beneath an episode that is not merged here lies outside these spans.
+    excess_ns = lost_ns if len(episodes) > 1 else largest.excess_ns
+    return Episode(slow, usual, excess_ns, lost_ns, outermost[0].parent, largest.term)

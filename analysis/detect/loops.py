@@ -1,0 +1,130 @@
+"""Finds the program's loops from the passes through its places, and the outermost one that is its step.
+
+Calls alone cannot tell a loop around a solver from a branch that writes output in every tenth step: in both, some
+places run once for many passes through the others. What tells them apart is how much code and time the rarer level has.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from ...trace.columns import Columns
+from ..scores.passes import Passes, node_of
+from ..segments.tiling import FOREVER
+from .parameters import ALIKE, FEWEST_STEPS, MOST
+
+_NEAR = 0.1  # counts that differ by less belong to one level of the nest
+_LEAST_PHASE = 0.1  # of the run; a shorter loop is part of the set-up
+_NEIGHBOURS = 9  # passes that one is compared with, to tell a burst
+_ONE_CALL = 3  # places: the call, and the edges into and out of it
+_ROUND = 5  # people write output after a multiple of this many steps
+_ITERATIONS = 30  # an inner loop with a varying count of this many passes is a solver
+_OWN_CODE = 0.2  # the share of places that a loop adds around a fixed number of stages, layers or tokens
+
+
+@dataclass
+class Level:
+    """A place that repeats, as a candidate for the step."""
+
+    passes: Passes
+
+    @cached_property
+    def usual_ns(self) -> float:
+        return float(np.median(self.passes.since_ns[1:]))
+
+    @cached_property
+    def covered_ns(self) -> float:
+        """The time that its usual passes take. Stalls and pauses between bursts do not count."""
+        return min(self.usual_ns * (self.passes.count - 1), float(np.ptp(self.passes.time_ns)))
+
+    @cached_property
+    def is_even(self) -> bool:
+        """Whether its passes come one by one, and not in short bursts as a halo's messages do."""
+        since_ns = self.passes.since_ns[1:].astype(float)
+        ratios = since_ns / np.maximum(uniform_filter1d(since_ns, _NEIGHBOURS), 1)
+        return bool(np.quantile(ratios, 1 - MOST) > 1 / ALIKE)
+
+
+@dataclass
+class Loop:
+    step: Level
+    places: list[Level]  # all that repeat while it runs
+    inner: list[Level] = field(default_factory=list)  # the loops within it, innermost first
+
+
+def find_loops(places: list[Passes], start_ns: int, end_ns: int, run_ns: int) -> list[Loop]:
+    """The main loop of each phase between these times, in order."""
+    levels = repeating(places, start_ns, end_ns)
+    if not (heavy := [level for level in levels if level.covered_ns > _LEAST_PHASE * run_ns]):
+        return []
+    nest = [max(heavy, key=lambda level: (level.is_even, level.passes.count))]
+    table = {"count": np.array([level.passes.count for level in levels])}
+    table["is_call"] = np.array([node_of(level.passes.place) == level.passes.place for level in levels])
+    by_count = {level.passes.count: level for level in sorted(heavy, key=lambda level: level.covered_ns)}
+    for _, level in sorted(by_count.items(), reverse=True):
+        if _encloses(level, nest[-1], table):
+            nest.append(level)
+    loop = Loop(best_marker(nest[-1], levels), levels, nest[:-1])
+    first_ns, last_ns = loop.step.passes.time_ns[[0, -1]].tolist()
+    # A step may begin a while before its last call, and the loop's other places may run a while after that.
+    before = find_loops(places, start_ns, first_ns - round(loop.step.usual_ns), run_ns)
+    return [*before, loop, *find_loops(places, last_ns + round(loop.step.usual_ns), end_ns, run_ns)]
+
+
+def repeating(places: list[Passes], start_ns: int, end_ns: int) -> list[Level]:
+    within = (passes.between(start_ns, end_ns) for passes in places if len(passes.ordinal) >= FEWEST_STEPS)
+    return [Level(passes) for passes in within if len(passes.ordinal) >= FEWEST_STEPS]
+
+
+def _encloses(outer: Level, inner: Level, places: Columns) -> bool:
+    """Whether `outer` is a loop around `inner`, and not a branch that runs in some of its passes."""
+    rare, frequent = outer.passes, inner.passes
+    if rare.count * (2 - _NEAR) > frequent.count or not outer.is_even:
+        return False
+    made = np.diff(frequent.made_by(rare.time_ns))
+    per_pass = made / np.diff(rare.ordinal)
+    usual = float(np.median(per_pass))
+    if ALIKE * np.quantile(per_pass, 1 - MOST) * rare.count < frequent.count or usual < 2 - _NEAR:
+        return False  # it belongs to another phase, or to an episode of this one
+    if np.quantile(made * inner.usual_ns / np.maximum(np.diff(rare.time_ns), 1), MOST) < 0.5:
+        return True  # most of the time passes outside the inner loop
+    is_fixed = np.mean(np.abs(per_pass - usual) <= _NEAR**2 * usual) >= MOST
+    if is_fixed and round(usual) % _ROUND == 0:
+        return False
+    if not is_fixed and usual >= _ITERATIONS:
+        return True
+
+    per_outer, counts = places["count"] / rare.count, places["count"]
+    if np.count_nonzero(counts == rare.count) < _ONE_CALL:
+        return False  # a place that several branches share has a count of its own, and stands for none of them
+    inside = per_outer**2 >= usual
+    runs = counts[(counts > MOST * frequent.count) & places["is_call"]] / (frequent.count - rare.count)
+    if usual > 2 and np.count_nonzero(np.abs(runs - runs.round()) < _NEAR**2) > _OWN_CODE * len(runs):
+        return False  # it replaces calls of the other passes, as a neighbour list's rebuild does
+    own = np.count_nonzero(~inside & (np.abs(per_outer - np.maximum(per_outer.round(), 1)) < _NEAR * per_outer))
+    return own >= np.count_nonzero(inside) * (_OWN_CODE if is_fixed else 0.5)
+
+
+def best_marker(step: Level, levels: list[Level]) -> Level:
+    """Of the places that run once in a usual step, the one that misses the fewest steps, and comes last in them."""
+    first_ns, last_ns = step.passes.time_ns[[0, -1]]
+    peers = [
+        level
+        for level in levels
+        if first_ns <= np.median(level.passes.time_ns) <= last_ns
+        and abs(level.usual_ns - step.usual_ns) <= (1 - MOST) * step.usual_ns
+        and level.is_even == step.is_even
+    ]
+    # Some of them also run in the set-up, so the loop begins where the most of them agree on.
+    count = Counter(level.passes.count for level in peers).most_common(1)[0][0]
+    typical = min((level for level in peers if level.passes.count == count), key=lambda level: level.passes.time_ns[0])
+    start_ns = int(typical.passes.time_ns[0]) - 1
+
+    def merit(level: Level) -> tuple[int, int]:
+        too_short = np.mean(level.passes.since_ns[1:] * ALIKE < typical.usual_ns)
+        return round(level.passes.count - ALIKE * too_short * (level.passes.count - 1)), level.passes.time_ns[0]
+
+    return max(repeating([level.passes for level in peers], start_ns, FOREVER), key=merit)

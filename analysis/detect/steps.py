@@ -1,0 +1,173 @@
+"""The run's steps: how long each took, and how long it should have taken."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.ndimage import rank_filter
+from scipy.stats import mode
+
+from ...errors import UsageError
+from ...trace.columns import Ints
+from ..base.spans import Spans, overlap_ns, total_ns, union
+from ..base.tables import Floats
+from ..read.names import Names
+from ..scores.passes import MARKS, Passes, node_of
+from .loops import Loop, best_marker, find_loops, repeating
+from .parameters import ALIKE, FEWEST_STEPS, MOST
+
+_LONGER = 1.5  # a step that is known only by its rhythm takes at least this many times the steps around it
+_LEAST_EXTRA = 0.1  # of a step; a kind of step that adds less is an ordinary one
+_MAIN_LOOP = 0.2  # a main loop takes at least this share of the time of the start-up before it
+
+
+@dataclass(eq=False)
+class Phase:
+    """The steps of one loop, in rows. In a long run, a row stands for several steps."""
+
+    loop: Loop
+    edges_ns: Ints  # one more than there are rows
+    count: Ints
+    known: np.ndarray  # false for a row in which calls were lost
+    first_step: int = 0
+    usual_ns: float = 0  # of an ordinary step
+
+    @cached_property
+    def time_ns(self) -> Floats:
+        return np.diff(self.edges_ns).astype(float)
+
+    @cached_property
+    def weight(self) -> Floats:
+        """How many ordinary steps each row is worth. Longer steps that come regularly, as with output, weigh more."""
+        each_ns, ends = self.time_ns / self.count, np.cumsum(self.count)
+        ratio = each_ns / np.maximum(rank_filter(each_ns, FEWEST_STEPS - 1, 2 * FEWEST_STEPS + 1, mode="mirror"), 1)
+        weight = np.ones(len(ratio))
+
+        def weigh(rows: Ints) -> None:
+            if len(rows) >= ALIKE and _is_regular(ends[rows], ends[-1]):
+                extra = np.quantile((ratio - weight)[rows], 0.5, method="lower")
+                weight[rows] += extra * (extra > _LEAST_EXTRA)
+
+        # Steps that pass a place which the others skip are of one kind. Without a call, only their rhythm tells.
+        rare = {each.passes.count: each.passes for each in self.loop.places if 2 * each.passes.count <= ends[-1] + 2}
+        for _, passes in sorted(rare.items(), reverse=True):
+            weigh(np.unique(np.searchsorted(self.edges_ns[1:-1], passes.time_ns)))
+        for least in _LONGER * 2.0 ** np.arange(int(np.log2(max(ratio.max() / _LONGER, 1))), -1, -1):
+            rows = np.flatnonzero(ratio > least * weight)
+            weigh(rows[_in_rhythm(ends[rows])])
+        return weight * self.count
+
+    @property
+    def median_ns(self) -> float:
+        return float(np.median(self.time_ns / self.count))
+
+    def spans(self, rows: np.ndarray) -> Spans:
+        return union(self.edges_ns[:-1][rows], self.edges_ns[1:][rows])
+
+    def made_by(self, time_ns: Ints) -> Floats:
+        """The steps made at these times, with fractions."""
+        start_ns = self.edges_ns[0]
+        return np.interp(time_ns - start_ns, self.edges_ns - start_ns, np.append(0, np.cumsum(self.count)))
+
+
+def _in_rhythm(steps: Ints) -> np.ndarray:
+    """Which of these steps have another one at the most common distance, give or take a tenth."""
+    if len(steps) < ALIKE:
+        return np.zeros(len(steps), bool)
+    gap = mode(np.diff(steps)).mode if len(steps) > 2 * FEWEST_STEPS else np.median(np.diff(steps))
+    low, high = (np.searchsorted(steps, steps + gap * factor) for factor in (1 - _LEAST_EXTRA, 1 + _LEAST_EXTRA))
+    return (high > low) | np.isin(np.arange(len(steps)), low[high > low])
+
+
+def _is_regular(steps: Ints, count: int) -> bool:
+    """Whether these steps come at even distances, from the start of the loop to its end."""
+    gaps = np.diff(steps)
+    usual = np.median(gaps)
+    return bool(
+        usual * (len(steps) + 1) > MOST * count and max(gaps.max(), steps[0], count - steps[-1]) < ALIKE * usual
+    )
+
+
+@dataclass
+class Steps:
+    phases: list[Phase]
+    source: str  # marked, loop, named or guessed
+    rank: int
+
+    @property
+    def main(self) -> Phase:
+        return max(self.phases, key=lambda phase: phase.time_ns.sum())
+
+    @property
+    def count(self) -> int:
+        return sum(int(phase.count.sum()) for phase in self.phases)
+
+    @property
+    def spans(self) -> Spans:
+        return union(*np.array([phase.edges_ns[[0, -1]] for phase in self.phases]).T)
+
+    def made_by(self, time_ns: Ints) -> Floats:
+        return np.sum([phase.made_by(time_ns) for phase in self.phases], axis=0)
+
+    def within(self, spans: Spans) -> float:
+        return float(np.diff(self.made_by(spans.ravel()))[::2].sum()) if len(spans) else 0
+
+
+def find_steps(
+    threads: dict[tuple[int, int], list[Passes]], run: Spans, lost: Spans, text: str | None, names: Names
+) -> Steps | None:
+    """`run` is the time to look at, and in `lost` some calls were not recorded. `text` names the step."""
+    start_ns, end_ns = run[0].tolist()
+    options = []
+    for rank, thread in sorted(threads, key=lambda key: (key[1] != MARKS, abs(key[1]), key[0])):
+        places = threads[rank, thread]
+        if thread == MARKS:
+            own = [passes for key, each in threads.items() if key[0] == rank and key[1] != MARKS for passes in each]
+            marked = [] if text else repeating(places, start_ns, end_ns)
+            loops, source = [Loop(step, repeating(own, start_ns, end_ns)) for step in marked], "marked"
+        elif text:
+            loops, source = _named_loop(places, start_ns, end_ns, text, names), "named"
+        else:
+            loops, source = find_loops(places, start_ns, end_ns, end_ns - start_ns), "loop"
+        if loops:
+            options.append(_steps_of(loops, source, rank, start_ns, lost))
+            spans = options[-1].spans
+            # A main loop may follow a long start-up. But what lies between its phases and after them must be short.
+            before_ns, rest_ns = spans[0, 0] - start_ns, end_ns - spans[0, 0]
+            if source != "loop" or total_ns(spans) > max(_MAIN_LOOP * before_ns, MOST * rest_ns):
+                return options[-1]
+    if text:
+        raise UsageError(
+            f"No function, call site or region with '{text}' in its name makes {FEWEST_STEPS} or more traced calls. "
+            "Take a name from clusters.csv, or trace with --backtrace to record the callers."
+        )
+    return Steps(options[0].phases, "guessed", options[0].rank) if options else None
+
+
+def _named_loop(places: list[Passes], start_ns: int, end_ns: int, text: str, names: Names) -> list[Loop]:
+    levels = repeating(places, start_ns, end_ns)
+    named = [
+        level
+        for level in levels
+        if (node := level.passes.place) == node_of(node) and text in f"{names.call(node)} {names.stack(node)}"
+    ]
+    if not named:
+        return []
+    # The function's own inner loops run more often than it does, and its branches less often.
+    counts = [level.passes.count for level in named if level.is_even] or [level.passes.count for level in named]
+    count = max(counts, key=lambda count: (counts.count(count), -count))
+    return [Loop(best_marker(next(level for level in named if level.passes.count == count), levels), levels)]
+
+
+def _steps_of(loops: list[Loop], source: str, rank: int, start_ns: int, lost: Spans) -> Steps:
+    phases: list[Phase] = []
+    for loop in loops:
+        passes = loop.step.passes
+        # Nothing marks where the set-up ends, so the first step gets a usual one's time, and the start-up the rest.
+        edges_ns = np.append(max(start_ns, passes.time_ns[0] - round(loop.step.usual_ns)), passes.time_ns)
+        count = np.diff(passes.ordinal, prepend=passes.ordinal[0] - 1)
+        known = overlap_ns(lost, edges_ns[:-1], edges_ns[1:]) == 0
+        count = np.where(known, count, np.maximum(np.diff(edges_ns) // max(loop.step.usual_ns, 1), count)).astype(int)
+        phases.append(Phase(loop, edges_ns, count, known, sum(int(phase.count.sum()) for phase in phases)))
+        start_ns = int(edges_ns[-1])
+    return Steps(phases, source, rank)

@@ -1,0 +1,51 @@
+"""Which episodes belong to one fault. It may come in several, as it grows, or stalls the job again and again."""
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from ..base.spans import total_ns
+from ..detect.episodes import Episode
+from ..detect.parameters import ALIKE, EXPLAINS, FEWEST_STEPS, STEADY
+from .finding import Finding
+from .run import Run
+
+
+def same_faults(run: Run, found: list[Finding]) -> list[list[Finding]]:
+    """`found` has the largest finding of each episode."""
+    if not found:
+        return []
+    brief = [_is_brief(run, finding.seen.episode) for finding in found]
+    together = [
+        [_belongs(finding, other, is_brief and also, run.least_ns) for other, also in zip(found, brief, strict=True)]
+        for finding, is_brief in zip(found, brief, strict=True)
+    ]
+    count, fault = connected_components(np.array(together), directed=False)
+    return [[found[index] for index in np.flatnonzero(fault == each)] for each in range(count)]
+
+
+def _is_brief(run: Run, episode: Episode) -> bool:
+    steps = run.loop.within(episode.slow) if run.loop else np.inf
+    return steps < FEWEST_STEPS or total_ns(episode.slow) < STEADY * run.slots.duration_ns
+
+
+def _belongs(finding: Finding, other: Finding, are_brief: bool, least_ns: float) -> bool:
+    own, theirs, is_known = finding.seen.episode, other.seen.episode, finding.cause.name != "unknown"
+    if own.parent is theirs and not is_known:
+        return True  # the ups and downs of a slowdown are too small to have evidence of their own
+    if finding.cause.name != other.cause.name:
+        return False
+    gap_ns = max(own.extent[0], theirs.extent[0]) - min(own.extent[1], theirs.extent[1])
+    lengths_ns = [each.extent[1] - each.extent[0] for each in (own, theirs)]
+    if bool(own.term) != bool(theirs.term):
+        # A slowdown may go on where there are no steps. But it may also lie on top of a milder loss that lasts.
+        depths = [each.excess_ns / total_ns(each.slow) for each in (own, theirs)]
+        if gap_ns < -min(lengths_ns) / 2 or max(depths) > 2 * min(depths):
+            return False
+    same_ranks = not set(finding.ranks).isdisjoint(other.ranks)
+    if same_ranks and gap_ns <= EXPLAINS * max(lengths_ns):
+        return True
+    least, most = sorted((own.lost_ns, theirs.lost_ns))
+    if not are_brief or most > ALIKE * ALIKE * least:
+        return False
+    # Stalls of one cause and size recur. Small ones may also go from rank to rank, as daemons do.
+    return (same_ranks and (is_known or least > least_ns)) or (is_known and most < ALIKE * least_ns)

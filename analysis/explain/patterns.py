@@ -1,0 +1,90 @@
+"""When a finding's loss fell, and in what shape."""
+
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import label
+
+from ..base.spans import edges_of, overlap_ns, total_ns
+from ..detect.parameters import ALIKE, EXPLAINS, FEWEST_STEPS, MOST
+from ..detect.terms import MEASURED
+from .finding import Finding
+
+_EDGE = 0.01  # of a loss may lie outside its window, on either side
+
+
+class Pattern(Enum):
+    WINDOW = "window"
+    THROUGHOUT = "throughout"
+    TREND = "trend"
+    STALL = "stall"
+    PERIODIC = "periodic"
+
+
+class Timing(NamedTuple):
+    pattern: Pattern
+    start_ns: int
+    end_ns: int
+    stalls: int
+
+
+def timing(finding: Finding) -> Timing:
+    seen = finding.seen
+    run, episode, edges_ns = seen.run, seen.episode, edges_of(seen.run.slots)
+    (start_ns, end_ns), spans = episode.extent, episode.slow
+    is_stall = bool(run.loop and len(episode.usual) and run.loop.within(spans) < (FEWEST_STEPS - 1) * len(spans))
+    if finding.term in MEASURED:
+        # The pause itself was measured, which places it more finely than long steps can.
+        paused_ns = run.terms.own(finding.term)[seen.ranks].sum(axis=0, dtype=float)
+        rate = seen.usual @ paused_ns / max(seen.usual @ np.diff(edges_ns), 1)
+        extra_ns = np.maximum(paused_ns - rate * np.diff(edges_ns), 0) * (seen.slow > 0)
+        if extra_ns.any():
+            first, last = _core(extra_ns)
+            start_ns, end_ns = max(start_ns, edges_ns[first]), min(end_ns, edges_ns[last + 1])
+        if episode.term:
+            spans, is_stall = _stalls(extra_ns / len(seen.ranks), edges_ns, spans)
+    gaps_ns = np.diff(spans[:, 0])
+    loop_ns = total_ns(run.loop.spans if run.loop else run.judged)
+    if is_stall and len(spans) > FEWEST_STEPS and np.ptp(gaps_ns) < np.median(gaps_ns):
+        pattern = Pattern.PERIODIC
+    elif is_stall and (len(spans) == 1 or ALIKE * total_ns(spans) < end_ns - start_ns or len(spans) < FEWEST_STEPS):
+        pattern = Pattern.STALL
+    elif not len(episode.usual) and end_ns - start_ns > MOST * loop_ns:
+        pattern = Pattern.THROUGHOUT
+    else:
+        pattern = Pattern.TREND if _grows(finding, start_ns, end_ns) else Pattern.WINDOW
+    return Timing(pattern, int(start_ns), int(max(end_ns, start_ns)), len(spans) if is_stall else 1)
+
+
+def _core(extra_ns: np.ndarray) -> tuple[int, int]:
+    """The first and the last slot of the loss, without the stray bits around it."""
+    made = np.cumsum(extra_ns) / extra_ns.sum()
+    first, last = np.searchsorted(made, (_EDGE, 1 - _EDGE)).tolist()
+    reach = int(np.ceil(2 * _EDGE * (last - first)))
+    near = np.flatnonzero(extra_ns[max(first - reach, 0) : last + reach + 1]) + max(first - reach, 0)
+    return near[0], near[-1]
+
+
+def _stalls(extra_ns: np.ndarray, edges_ns: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The separate stalls of a measured pause, if it consists of such."""
+    runs, count = label(2 * extra_ns > np.diff(edges_ns))
+    sizes_ns = np.bincount(runs, extra_ns)[1:]
+    large = np.flatnonzero(sizes_ns * ALIKE > sizes_ns.max(initial=0)) + 1
+    if not count or sizes_ns[large - 1].sum() < extra_ns.sum() / 2 or (len(spans) == 1 and count > 1):
+        return spans, False
+    return np.array([edges_ns[np.flatnonzero(runs == run)[[0, -1]] + (0, 1)] for run in large]), True
+
+
+def _grows(finding: Finding, start_ns: int, end_ns: int) -> bool:
+    """Whether each third of the stretch has clearly longer steps than the one before."""
+    loop, episode = finding.seen.run.loop, finding.seen.episode
+    if not loop or not len(episode.usual):
+        return False
+    thirds_ns = np.linspace(0, end_ns - start_ns, ALIKE + 1).astype(np.int64) + start_ns
+    each_ns = np.diff(thirds_ns) / np.maximum(np.diff(loop.made_by(thirds_ns)), 1e-9)
+    excess_ns = each_ns - total_ns(episode.usual) / max(loop.within(episode.usual), 1)
+    is_whole = overlap_ns(episode.slow, thirds_ns[:1], thirds_ns[-1:])[0] > MOST * (end_ns - start_ns)
+    return bool(
+        is_whole and (np.diff(excess_ns) > EXPLAINS * excess_ns.mean()).all() and excess_ns[-1] > 2 * excess_ns[0]
+    )
