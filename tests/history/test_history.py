@@ -171,3 +171,22 @@ def test_nothing_to_read(tmp_path, capsys):
 @given(st.lists(st.integers(1, 6).map(float), min_size=2, max_size=9))
 def test_medians_of_others(values):
     assert list(_medians_of_others(values)) == [median(values[:i] + values[i + 1 :]) for i in range(len(values))]
+
+
+def link(*hosts):
+    return finding(hosts[0], "network", hosts=list(hosts), direction="between")
+
+
+def test_a_link_between_two_hosts_goes_to_the_end_that_is_slow_with_every_partner(history, jobs):
+    results = jobs(12, lambda job: {"speeds": {"c": 1, "abd"[job % 3]: 1}, "findings": [link("c", "abd"[job % 3])]})
+    assert suspects(history(results)[2]) == {"c"}
+
+
+def test_two_hosts_that_only_ever_ran_together_are_not_told_apart(history, jobs):
+    assert suspects(history(jobs(12, lambda job: {"findings": [link("b", "c")]}))[2]) == set()
+
+
+def test_jobs_on_one_host_do_not_clear_its_link(history, jobs):
+    slow = {"findings": [finding("c", "network", direction="out")]}
+    results = jobs(20, lambda job: slow if job < 8 else {"speeds": {"c": 1}})
+    assert suspects(history(results)[2]) == {"c"}
