@@ -12,7 +12,7 @@ from .resuming import Resumed, resumed
 
 _UNTOLD = {
     **dict.fromkeys(("rank", "host", "gpu", "unix_s")),
-    **{"ranks": [], "stack": [], "kind": "unknown", "certain": False, "alike": 0},
+    **{"ranks": [], "stack": [], "kind": "unknown", "certain": False, "hardware": False, "alike": 0},
     "how": "an end that the trace does not show",
     "sentence": "The trace does not show which rank failed first.",
     "advice": "The job's log may tell why it was started again.",

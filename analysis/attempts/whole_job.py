@@ -22,7 +22,8 @@ def analyze_job(
     """The result on worker 0, and None on the others. With `options.run` or a span, it is of that one attempt."""
     job = trace if isinstance(trace, Job) else open_job(trace, options.run, team)
     restartable = options.run is None and len(job.files) > len(job.run.members)
-    earlier = attempts_of(job.run, find_runs(job.files.values()))[:-1] if restartable else []
+    runs = attempts_of(job.run, find_runs(job.files.values()))[:-1] if restartable else []
+    earlier = team.share([run.id for run in runs])[0]  # only worker 0 knows the other files
     notes = []
     if earlier and options.span != Span():
         notes.append(f"This is the last of {len(earlier) + 1} attempts, and its times count from that one's start.")
@@ -30,8 +31,8 @@ def analyze_job(
     if earlier and detail_dir:
         notes.append("The detail files are those of the last attempt, and their times count from its start.")
     found = []
-    for run in earlier:
-        over = open_job(job.directory, run.id, team)
+    for run_id in earlier:
+        over = open_job(job.directory, run_id, team)
         over.mark_as_restarted()
         found.append(_analyze(over, options, team, None, progress))
     found.append(_analyze(job, options, team, detail_dir, progress))

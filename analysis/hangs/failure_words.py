@@ -43,6 +43,7 @@ class Told(NamedTuple):
     advice: str
     more: str = ""  # a further sentence
     stack: Sequence[str] = ()
+    hardware: bool = False  # no program could have caused it
 
 
 def tell_failure(first: FirstFailure, job: Job, names: Names) -> Told:
@@ -50,7 +51,9 @@ def tell_failure(first: FirstFailure, job: Job, names: Names) -> Told:
     if first.blow == Blow.OUT_OF_MEMORY:
         return _out_of_memory(fall)
     if first.blow == Blow.HOST:
-        return Told("host", "a host that went silent", "Check that host's power, kernel log and network.")
+        return Told(
+            "host", "a host that went silent", "Check that host's power, kernel log and network.", hardware=True
+        )
     if first.blow == Blow.KILLED:
         advice = "A stack overflow and a dead host look the same. See the launcher's message, and `dmesg` on that host."
         return Told("killed", "a sudden end, as when a process is killed by SIGKILL", advice)
@@ -98,7 +101,7 @@ def _said(fall: Fall, failure: Failure, job: Job, names: Names) -> Told:
         what, hardware = _CUDA_ERRORS.get(failure.code, (f"CUDA error {failure.code}", False))
         advice = "The error shows at a later call than the kernel that caused it. CUDA_LAUNCH_BLOCKING=1 finds that."
         advice = "Check that GPU: `nvidia-smi -q`, and the Xid lines of `dmesg`." if hardware else advice
-        return Told("gpu", f"{what} on its GPU{f', noticed{place}' if place else ''}", advice, "", stack)
+        return Told("gpu", f"{what} on its GPU{f', noticed{place}' if place else ''}", advice, "", stack, hardware)
     if failure.name == "OutOfMemoryError" or (gpu_full and fall.way == Way.OWN):
         advice = "Use a smaller batch or model, and check that no other process holds memory on that GPU."
         error = f"{failure.name}{place}" if failure.kind == "exception" else f"it failed{place}"

@@ -77,6 +77,7 @@ class Sentences:
             "gpu": first.fall.gpu.uuid if first.fall.gpu and told.kind.startswith("gpu") else None,
             "kind": told.kind,
             "how": told.how,
+            "hardware": told.hardware,
             "certain": first.certain,
             "alike": first.alike,
             "unix_s": round(first.fall.time_ns / 1e9, 3),

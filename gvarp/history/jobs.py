@@ -33,6 +33,7 @@ class Visit:
     causes: set[str] = field(default_factory=set)  # of the findings that single it out
     lost_s: float = 0  # its part of what those cost the job
     throughout: bool = False  # whether one of them lasted the whole run
+    failures: list[str] = field(default_factory=list)  # the kinds of the first failures that struck it
 
 
 @dataclass
@@ -93,7 +94,22 @@ def read_job(summary: dict[str, Any], directory: Path) -> Job:
         elif _is_the_machines(finding, job):
             _charge(finding, job.hosts, finding["hosts"])
             _charge(finding, job.gpus, finding.get("gpus") or ())
+    for attempt in summary.get("attempts") or ():
+        _count_failure(attempt["first_failure"], job)
     return job
+
+
+def _count_failure(failure: dict[str, Any] | None, job: Job) -> None:
+    """One that other ranks had too says nothing about its host. Only the hardware's own make a suspect."""
+    if not failure or not failure["host"] or failure["alike"]:
+        return
+    host, rank = str(failure["host"]), int(min(failure["ranks"]))
+    # A requeued job may have gone on without that host.
+    for visits, name in ((job.hosts, host), (job.gpus, failure["gpu"])):
+        if name:
+            visit = visits.setdefault(str(name), Visit(job, host, 1, rank))
+            visit.failures.append(str(failure["kind"]))
+            visit.causes |= {"failure"} if failure["hardware"] else set()
 
 
 def _link(finding: dict[str, Any]) -> dict[str, Any]:

@@ -39,7 +39,15 @@ def make_history(jobs: list[Job], skipped: list[str]) -> History:
         if gpu.suspect and (host := by_name.get(gpu.visits[-1].host)) and not host.suspect:
             host.state, host.since = gpu.state, gpu.since
     for records in (hosts, gpus):
-        records.sort(key=lambda record: (not record.suspect, -record.lost_s, -len(record.slow), record.name))
+        records.sort(
+            key=lambda record: (
+                not record.suspect,
+                -record.lost_s,
+                -len(record.slow),
+                -record.failures.total(),
+                record.name,
+            )
+        )
     return History(jobs, hosts, gpus, skipped)
 
 
@@ -73,6 +81,7 @@ def facts(record: Record) -> dict[str, Any]:
         "speed": _median([visit.speed for visit in recent if visit.proven]) or _median([v.speed for v in recent]),
         "reference_speed": _median([visit.reference_speed for visit in recent]),
         "causes": dict(causes.most_common()),
+        "first_failures": dict(record.failures.most_common()),
         "slow_results": [visit.job.path for visit in record.slow],
     }
 

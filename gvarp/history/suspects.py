@@ -45,6 +45,11 @@ class Record:
         return [visit for visit in self.visits if sign(visit) and (self.since or sign(visit) != Sign.UNPROVEN)]
 
     @property
+    def failures(self) -> Counter[str]:
+        """How often it failed first, by kind."""
+        return Counter(kind for visit in self.visits for kind in visit.failures)
+
+    @property
     def lost_s(self) -> float:
         return sum(map(loss_s, self.slow))
 

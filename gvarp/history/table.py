@@ -43,9 +43,20 @@ def history_lines(history: History) -> list[str]:
             lines += ["", *table_lines([header, *(_row(record, heading) for record in rows)], left=(0, 1, 7, 8, 9))]
             if len(rows) < len(records):
                 lines.append(f"--json has the other {_counted(len(records) - len(rows), heading)}.")
+    lines += _failure_lines(history)
     if suspects:
         lines += ["", "Next: confirm with `gvarp probe` there. `gvarp history --exclude` lists them for sbatch."]
     return lines
+
+
+def _failure_lines(history: History) -> list[str]:
+    rows = []
+    for heading, records in (("host", history.hosts), ("GPU", history.gpus)):
+        for record in sorted(records, key=lambda record: -record.failures.total())[:_MOST_OTHERS]:
+            if failures := record.failures:
+                kinds = ", ".join(f"{kind} ({count})" for kind, count in failures.most_common())
+                rows.append([label(record, heading), f"{len(record.visits):,}", f"{failures.total():,}", kinds])
+    return ["", *table_lines([["host or GPU", "jobs", "failed first", "how"], *rows], left=(0, 3))] if rows else []
 
 
 def shown(records: list[Record]) -> list[Record]:
