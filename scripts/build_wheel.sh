@@ -11,7 +11,9 @@ trap 'rm -rf "$scratch"' EXIT
 ln -s "$("$python" -c 'import pathlib, ziglang; print(pathlib.Path(ziglang.__file__).with_name("zig"))')" "$scratch/zig"
 # Its linker would drop the tables that the tracer finds by their sections.
 export CC="$scratch/zig cc -target $machine-linux-gnu.2.28" CFLAGS="${CFLAGS:--O2} -fno-sanitize=undefined" LDFLAGS=-Wl,--build-id,--no-gc-sections
-export MAKEFLAGS="-j$(nproc)"
+# Zig has no unwinder of GCC's, which the tracer links statically.
+UNWINDER=$(gcc -print-file-name=libgcc_eh.a)
+export UNWINDER MAKEFLAGS="-j$(nproc)"
 # The wheel is built from a source archive, so nothing that another compiler has built gets into it.
 "$python" -m build --no-isolation --outdir "$scratch" "$(dirname "$0")/.." >"$scratch/log" 2>&1 || { cat "$scratch/log"; exit 1; }
 # This fails if the wheel needs a newer glibc, or a library that a cluster may lack.

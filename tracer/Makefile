@@ -3,6 +3,7 @@
 #   SANITIZE=address,undefined | thread  jsirun then preloads the sanitizer's runtime too (GCC)
 BUILD ?= build
 CFLAGS ?= -O2 -g
+UNWINDER ?= -lgcc_eh
 VERSION ?= $(or $(shell sed -n 's/^VERSION = "\(.*\)"/\1/p' ../gvarp/version.py 2>/dev/null),unknown)
 
 COMPILE := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -fPIC -fvisibility=hidden -fno-semantic-interposition -fasynchronous-unwind-tables -pthread \
@@ -26,10 +27,10 @@ PLUGINS := $(patsubst plugins/%.c,$(BUILD)/lib/libgvarp-%.so,$(wildcard plugins/
 
 all: $(BUILD)/bin/jsirun $(BUILD)/lib/libgvarp.so $(PLUGINS)
 
-# -z now: no symbol is looked up in the middle of a timed call or a signal handler. stacks/unwinding.c explains --wrap and libgcc_eh.
+# -z now: no symbol is looked up in the middle of a timed call or a signal handler. stacks/unwinding.c explains --wrap and the unwinder.
 $(BUILD)/lib/libgvarp.so: $(call objects,$(LIBRARY_SOURCES))
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,now,-z,nodelete,--wrap=abort -o $@ $^ -lgcc_eh $(LINK)
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,now,-z,nodelete,--wrap=abort -o $@ $^ $(UNWINDER) $(LINK)
 
 $(PLUGINS): $(BUILD)/lib/libgvarp-%.so: $(BUILD)/obj/plugins/%.o
 	@mkdir -p $(@D)

@@ -40,6 +40,9 @@ class Side(NamedTuple):
         """`wanted` goes by row of the profile."""
         return Side(self.rows[wanted[self.rows]], self.seconds[wanted[self.rows]])
 
+    def joined(self, other: "Side") -> "Side":
+        return Side(np.append(self.rows, other.rows), np.append(self.seconds, other.seconds))
+
     def sums(self, groups: Ints, count: int) -> Floats:
         """By group, where -1 is none."""
         return sums(groups[self.rows] + 1, self.seconds, count + 1)[1:]

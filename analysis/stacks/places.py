@@ -39,6 +39,7 @@ def places_of(tree: Tree) -> list[tuple[Place, ...]]:
     recorded = _recorded(tree, native)
     # Only the program's own lines are worth reading its binaries for, unless the trace lacks a name.
     wanted = [frame for frame in native if _needs_binary(origin_of_module(frame.path), frame in recorded)]
+    located: dict[Frame, tuple[Location, ...]]
     located = {frame: (at._replace(function=demangle(at.function)),) for frame, at in recorded.items()}
     located |= resolve_inlined(wanted, recorded)
     return [

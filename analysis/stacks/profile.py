@@ -54,7 +54,7 @@ class Profile:
         leading, helping = (sides[0].where(labels.leading), sides[1].where(labels.leading)), self._helpers(*sides)
         if not len(leading[0].rows) or (len(usual) and usual_steps and not len(leading[1].rows)):
             return Growth()
-        both = [Side(*map(np.concatenate, zip(*pair, strict=True))) for pair in zip(leading, helping, strict=True)]
+        both = leading[0].joined(helping[0]), leading[1].joined(helping[1])
 
         # Other threads cost a step no more than the time by which the loop's thread was held up.
         def held_up_s(wanted: Flags) -> float:

@@ -33,7 +33,7 @@ def find_entries(stacks: Iterable[tuple[Stack, float]]) -> set[Place]:
 
     The framework calls the user's code back from there, or the line holds nearly all the time of the given stacks.
     """
-    entries, times_ns, total_ns = set(), Counter[Place](), 0
+    entries, times_ns, total_ns = set[Place](), Counter[Place](), 0
     for stack, time_ns in stacks:
         total_ns += int(time_ns) if stack and stack[0].is_python else 0
         own, in_framework = None, False
@@ -74,7 +74,7 @@ def _innermost(stack: Stack, places: Sequence[int], *origins: Origin) -> int | N
     """Of these frames. A comprehension is part of the function around it."""
     fitting = [at for at in places if stack[at].origin in origins]
     named = [at for at in fitting if not stack[at].function.endswith(("<genexpr>", "comp>"))]
-    return (named or fitting or [None])[-1]
+    return max(named or fitting, default=None)
 
 
 def _lead(stack: Stack, entries: set[Place]) -> int:

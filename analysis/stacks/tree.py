@@ -56,7 +56,7 @@ class Tree:
 
     def frames_of(self, stack: int) -> list[int]:
         """Their numbers in `frames`, outermost first."""
-        frames = []
+        frames: list[int] = []
         while stack and len(frames) < _MAX_DEPTH:
             stack, frame = self._links[stack]
             frames.append(frame)
