@@ -47,7 +47,7 @@ def describe(
     touched = timing.clues.touched(suspect) if suspect else timing.is_remote
     slowed, sentences = timing.count * (timing.excess_ns > 0), []
     for what, weights in (
-        (f"Transfers {where if suspect else 'between hosts'}", slowed * touched),
+        (f"Transfers {where if suspect else 'between hosts'}", slowed * touched * timing.has_links),
         ("Collectives of all hosts", slowed * ~timing.has_links),
     ):
         if weights.any() and not sentences:

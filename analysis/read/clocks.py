@@ -283,15 +283,17 @@ def _usual(doubts_ns: Floats) -> float:
 def _without_strays(points: Floats) -> Floats:
     """Behind a slow link, a host leaves every collective late, which looks like a clock that jumps and jumps back.
 
-    A point far from the line through the others is kept only if its collective was too short to be that far off.
+    A point far from the line through the quicker half is kept only if its collective was too short to be that far off.
     """
-    (x, y, doubts_ns), half = points, points.shape[1] // 2
-    if half < _FEWEST_SLOPES:
+    x, y, doubts_ns = points
+    sure = np.flatnonzero(doubts_ns <= np.sort(doubts_ns)[len(x) // 2])
+    if (half := len(sure) // 2) < _FEWEST_SLOPES:
         return points
-    slopes = np.sort((y[-half:] - y[:half]) / np.maximum(x[-half:] - x[:half], 1))
+    early, late = sure[:half], sure[-half:]
+    slopes = np.sort((y[late] - y[early]) / np.maximum(x[late] - x[early], 1))
     levels_ns = y - slopes[half // 2] * (x - x[0])
-    off_ns = np.abs(levels_ns - np.sort(levels_ns)[half])
-    usual_ns = _STRAY * np.sort(off_ns)[half] + lib.GV_CLOCK_ERROR_NS + _WANDER * (x[-1] - x[0])
+    off_ns = np.abs(levels_ns - np.sort(levels_ns[sure])[half])
+    usual_ns = _STRAY * np.sort(off_ns[sure])[half] + lib.GV_CLOCK_ERROR_NS + _WANDER * (x[-1] - x[0])
     return points[:, (off_ns <= usual_ns) | (off_ns > doubts_ns)]
 
 
