@@ -5,7 +5,7 @@ import io
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import UsageError
@@ -26,7 +26,8 @@ class Segment:
     """The rows of one signature."""
 
     category: str
-    name: str
+    site: str
+    workload: str
     callers: str
     count: float
     total_ns: float
@@ -34,6 +35,10 @@ class Segment:
     pace: Reading
     slowest_pace: Reading
     slowest_rank: float
+
+    @property
+    def name(self) -> str:
+        return f"{self.site} [{self.workload}]" if self.workload else self.site
 
 
 def read_segments(path: Path, written_rows: float = 0) -> dict[str, Segment]:
@@ -50,15 +55,26 @@ def read_segments(path: Path, written_rows: float = 0) -> dict[str, Segment]:
         if not signature or math.isnan(count + total_ns):
             raise UsageError(f"{path}, line {line} lacks its signature, count or total_ns; analyse the trace again")
         if signature not in segments:
-            name = f"{site} [{workload}]" if workload else site
             # One rank's few windows can look calm by luck.
             slowest = Reading(slowest_ns, noise if noise > slowest_noise else slowest_noise)
             segments[signature] = Segment(
-                category, name, cells.get("callers", ""), 0, 0, ranks, Reading(pace_ns, noise), slowest, rank
+                category, site, workload, cells.get("callers", ""), 0, 0, ranks, Reading(pace_ns, noise), slowest, rank
             )
         segments[signature].count += count
         segments[signature].total_ns += total_ns
     return segments
+
+
+def pooled(segments: dict[str, Segment]) -> dict[str, Segment]:
+    """What a thinned run has in common with any other: all computation of a site as one segment, at its mean pace."""
+    pools: dict[str, Segment] = {}
+    for segment in segments.values():
+        if segment.category == "calc":
+            empty = replace(segment, workload="", count=0, total_ns=0, slowest_rank=math.nan)
+            pool = pools.setdefault(f"{segment.site} < {segment.callers}", empty)
+            pool.count, pool.total_ns = pool.count + segment.count, pool.total_ns + segment.total_ns
+            pool.pace = Reading(pool.total_ns / max(pool.count, 1), pool.pace.noise)
+    return pools
 
 
 def _number(cell: str, column: str, where: str) -> float:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ..noise import SIGMAS
 
 REGRESSION, IMPROVEMENT, SAME = "regression", "improvement", "same"
-NOISE, DISTURBED, MINOR, UNKNOWN = "within noise", "disturbed", "minor", "unknown"
+NOISE, DISTURBED, MINOR, OUTWEIGHED, UNKNOWN = "within noise", "disturbed", "minor", "outweighed", "unknown"
 # Of the old run's duration. Calls of a few microseconds differ from run to run by more than any one run's noise.
 MIN_IMPACT_PERCENT = 1
 
@@ -44,6 +44,7 @@ class Metric:
     slowest: str = ""  # for the slowest of several ranks or groups, which it is in the new run
     impact_percent: float | None = None  # for a segment, the time that its change adds, over the old run's duration
     sigmas: float = SIGMAS
+    outweighed_by: "Metric | None" = None  # for a segment, the step: fewer and longer iterations may be a gain
 
     @property
     def label(self) -> str:
@@ -71,7 +72,10 @@ class Metric:
             return UNKNOWN
         if abs(change) <= self.noise_percent:
             return NOISE
-        return IMPROVEMENT if (change > 0) == self.higher_is_better else REGRESSION
+        if (change > 0) == self.higher_is_better:
+            return IMPROVEMENT
+        whole = self.outweighed_by
+        return OUTWEIGHED if whole and whole.verdict(threshold_percent) == IMPROVEMENT else REGRESSION
 
     def as_json(self, threshold_percent: float) -> dict[str, Any]:
         numbers = {"old": self.old.value, "new": self.new.value, "change_percent": self.change_percent}
@@ -88,6 +92,17 @@ class Metric:
 
 
 @dataclass
+class Changes:
+    """What differs within a step of two results. Each is empty where a result cannot tell."""
+
+    inner: list[dict[str, Any]] = field(default_factory=list)  # site, and iterations per step: old and new
+    step_terms_s: dict[str, dict[str, float]] = field(default_factory=dict)  # the old as `usual`, the new as `slow`
+    functions: list[dict[str, Any]] = field(default_factory=list)
+    flame: list[dict[str, Any]] = field(default_factory=list)
+    finding: str = ""  # the sentence of the slower run's finding that accounts for most of the change
+
+
+@dataclass
 class Comparison:
     of: str  # "probes" or "results"
     metrics: list[Metric]
@@ -95,6 +110,7 @@ class Comparison:
     only_new: list[str]
     environment: dict[str, tuple[str, str]]  # what differs
     notes: list[str] = field(default_factory=list)
+    changes: Changes = field(default_factory=Changes)
 
 
 def differences(old: dict[str, str], new: dict[str, str]) -> dict[str, tuple[str, str]]:

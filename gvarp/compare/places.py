@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable
 from itertools import takewhile
 
 from ..analysis.base.words import size_range
+from ..trace.short_names import short_site
 from .clusters import Segment
 
 # The frames that start a program or a thread. They have names only where libc's debug symbols are installed.
@@ -42,13 +43,20 @@ def _grouped(
 
 
 def _place(segment: Segment) -> str:
-    name = _BYTES_OF_FORMAT_1.sub(lambda sizes: size_range(int(sizes[1]), int(sizes[2]) + 1), segment.name)
-    callers = takewhile(lambda frame: not _START_UP.match(frame), segment.callers.split(" < "))
-    return "\n".join([segment.category, name, *callers])
+    workload = _BYTES_OF_FORMAT_1.sub(lambda sizes: size_range(int(sizes[1]), int(sizes[2]) + 1), segment.workload)
+    # Older results have long names in their sites. A kernel's long name is now its only caller.
+    callers = [] if segment.category.startswith("accl") else segment.callers.split(" < ")
+    own = takewhile(lambda frame: not _START_UP.match(frame), callers)
+    return "\n".join([segment.category, short_site(segment.site), workload, *own])
+
+
+def without_positions(place: str) -> str:
+    """A rebuild moves lines and offsets."""
+    return _POSITION.sub("", place)
 
 
 def _functions(segment: Segment) -> str:
-    return _POSITION.sub("", _place(segment))
+    return without_positions(_place(segment))
 
 
 def _in_order(signatures: list[str], segments: dict[str, Segment]) -> list[str]:

@@ -29,6 +29,10 @@ def as_json(comparison: Comparison, old: Path, new: Path, threshold_percent: flo
         "threshold_percent": threshold_percent,
         "verdict": verdict(comparison, threshold_percent),
         "explanation": explanation(step) if step else [],
+        "inner": comparison.changes.inner,
+        "step_terms_s": comparison.changes.step_terms_s or None,
+        "functions": comparison.changes.functions,
+        "flame": comparison.changes.flame,
         "regressions": sum(metric["verdict"] == REGRESSION for metric in metrics),
         "environment": {name: {"old": a, "new": b} for name, (a, b) in comparison.environment.items()},
         "only_old": comparison.only_old,
@@ -51,7 +55,7 @@ def report_lines(comparison: Comparison, threshold_percent: float) -> list[str]:
     ]
     lines = [verdict(comparison, threshold_percent)]
     if step := step_time_of(comparison):
-        lines += explanation_lines(step)
+        lines += explanation_lines(step, comparison.changes)
     lines += ["", *comparison.notes] if comparison.notes else []
     header = ["verdict", "old", "new", "unit", "change", "noise", *["of run"] * weighted, "metric"]
     lines += ["", *table_lines([header, *(_row(*pair) for pair in shown)], left=(0, 3, len(header) - 1))]

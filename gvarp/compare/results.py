@@ -1,17 +1,21 @@
-"""Compares two analysis results, segment by segment."""
+"""Compares two analysis results: their steps, and then segment by segment."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ..errors import UsageError
+from .changes import changes_within
 from .clusters import Segment
 from .metrics import MIN_IMPACT_PERCENT, Comparison, Metric, Reading, differences, total
 from .places import matched_by_place
 from .runs import Run
-from .steps import step_time
+from .scale import scale_of
+from .steps import MOST_NOISE_RATIO, outside_steps, step_time
 
+_WIDE_SPREAD = 0.3
 _WELL_MATCHED = 0.9  # of a run's time in segments; below it, a note says so
 
 
@@ -21,6 +25,8 @@ def compare_results(old: Run, new: Run) -> Comparison:
             f"the runs have {old.ranks} and {new.ranks} ranks, so their segments did different work; "
             "compare runs of one size"
         )
+    if old.thinned or new.thinned:
+        old, new = old.as_if_thinned(), new.as_if_thinned()
     new = new._replace(segments=matched_by_place(old.segments, new.segments))
     pairs = [(segment, new.segments[key]) for key, segment in old.segments.items() if key in new.segments]
     if not pairs:
@@ -30,11 +36,16 @@ def compare_results(old: Run, new: Run) -> Comparison:
         )
     metrics = [metric for pair in pairs for metric in _segment_metrics(*pair, old, new)]
     metrics.sort(key=lambda metric: -abs(np.nan_to_num(metric.impact_percent or 0)))
-    step = step_time(old, new)
+    if old.loop and new.loop:
+        warm_up = max(old.loop.warm_up, new.loop.warm_up)
+        old, new = old._replace(loop=old.loop.after(warm_up)), new._replace(loop=new.loop.after(warm_up))
+    scale = scale_of(old, new)
+    step = step_time(old, new, scale)
     notes = [f"The runs took {old.duration_ns / 1e9:.2f} s and {new.duration_ns / 1e9:.2f} s."]
-    if step and step.ratio != 1:
-        counts = f"{step.steps:,.0f} and {step.steps * step.ratio:,.0f} steps"
-        notes.append(f"They have {counts}." if step.steps else f"The new one has {step.ratio:.3g} times the steps.")
+    if scale.steps:
+        notes.append(f"They have {scale.steps:,.0f} and {scale.steps * scale.ratio:,.0f} steps.")
+    else:
+        notes.append("Their steps are not known. Analyse both traces with this gvarp, if need be with --step.")
     for side, (label, run) in enumerate((("old", old), ("new", new))):
         if run.hung:
             notes.append(f"The {label} run hung; its report says where.")
@@ -46,25 +57,30 @@ def compare_results(old: Run, new: Run) -> Comparison:
     if any(math.isnan(metric.noise_percent) and abs(metric.impact_percent or 0) > 1 for metric in metrics):
         notes.append("A segment in fewer than three bins has no known noise; analyse with a smaller --resolution.")
     environment = differences(old.environment, new.environment)
-    metrics = [*([step] if step else []), *_totals(pairs, old), *metrics]
-    return Comparison("results", metrics, _only(old, new), _only(new, old), environment, notes)
+    metrics = [replace(metric, outweighed_by=step) for metric in (*_totals(pairs, old), *metrics)]
+    overall: list[Metric] = [step] if step else []
+    overall += [outside_steps(old, new)] if scale.same_loop else []
+    comparison = Comparison("results", overall + metrics, _only(old, new), _only(new, old), environment, notes)
+    if step:
+        comparison.changes = changes_within(step, old, new)
+    return comparison
 
 
-def _in_us(pace: Reading) -> Reading:
-    return Reading(pace.value / 1e3, pace.noise)
+def _in_us(before: Reading, after: Reading) -> tuple[Reading, Reading]:
+    """A wide spread that only one of the runs has is a change within that run, and no noise."""
+    most = max(MOST_NOISE_RATIO * min(before.noise, after.noise), _WIDE_SPREAD)
+    return Reading(before.value / 1e3, min(before.noise, most)), Reading(after.value / 1e3, min(after.noise, most))
 
 
 def _segment_metrics(before: Segment, after: Segment, old: Run, new: Run) -> list[Metric]:
     """The average rank's, and the slowest rank's, which the others usually wait for."""
     name, weight = f"{after.category} {after.name}", after.count / old.duration_ns * 100
     impact = (after.pace.value - before.pace.value) * weight / new.ranks
-    metrics = [Metric(name, "us", _in_us(before.pace), _in_us(after.pace), impact_percent=impact)]
+    metrics = [Metric(name, "us", *_in_us(before.pace, after.pace), impact_percent=impact)]
     if new.ranks > 1 and after.ranks >= 1 and after.slowest_rank >= 0:
         rank, paces = int(after.slowest_rank), (before.slowest_pace, after.slowest_pace)
         impact = (paces[1].value - paces[0].value) * weight / after.ranks
-        metrics.append(
-            Metric(name, "us", _in_us(paces[0]), _in_us(paces[1]), slowest=new.who(rank), impact_percent=impact)
-        )
+        metrics.append(Metric(name, "us", *_in_us(*paces), slowest=new.who(rank), impact_percent=impact))
     return metrics
 
 

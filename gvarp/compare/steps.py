@@ -1,6 +1,7 @@
-"""The change in time per step, as a sum: how often segments ran, their pace, waiting, and what does not repeat.
+"""The change in time per step, as a sum: how often segments ran, their pace, waiting, and the rest.
 
-Times are a rank's mean, over as many steps as the old run had.
+Where both results have the times of real steps, those are the change, and the segments only explain it. Otherwise the
+segments add up to it. Times are a rank's mean, over as many steps as the old run had.
 """
 
 import math
@@ -12,16 +13,19 @@ import numpy as np
 
 from ..noise import SIGMAS
 from .clusters import Segment
-from .metrics import DISTURBED, IMPROVEMENT, MINOR, REGRESSION, SAME, Metric, Reading, total
+from .loop import Loop, noise_between
+from .metrics import DISTURBED, IMPROVEMENT, MINOR, REGRESSION, SAME, UNKNOWN, Metric, Reading, change_percent, total
 from .runs import Run
+from .scale import SAME_RATIO, Scale
 
 COUNT, PACE, WAITING, DEVICE, REST = "count", "pace", "waiting", "device", "rest"
 _HOST = ("calc", "comm")  # the devices work beside the host, and count only as far as it waits for them
-_SAME_RATIO = 0.03  # a loop's first and last rounds are irregular, so counts that go together differ a little
 # This is one test and not one of many, so a 1% chance of a false alarm needs less margin than a segment does.
 _STEP_SIGMAS = NormalDist().inv_cdf(0.99)
-_LEAST_MATCHED = 0.1  # of the time in segments
+MOST_NOISE_RATIO = 3  # between two runs on one machine
+_MOST_DRIFT = 0.03  # a wider spread of the paces is the pattern of the program
 _COST_MARGIN = 1.25  # a finding's cost is an estimate
+_ONCE_NOISE = math.log(2) / SIGMAS / math.sqrt(2)  # what is measured only once may double by chance
 
 
 class Shift(NamedTuple):
@@ -47,13 +51,22 @@ class Shift(NamedTuple):
         return abs(math.log(self.new_pace.value / self.old_pace.value)) > SIGMAS * noise
 
 
+class OutsideSteps(Metric):
+    """The time before and after the steps, which counts only if it changes the whole run by the threshold."""
+
+    def verdict(self, threshold_percent: float) -> str:
+        verdict = super().verdict(threshold_percent)
+        return MINOR if verdict != SAME and abs(self.impact_percent or 0) <= threshold_percent else verdict
+
+
 @dataclass(frozen=True, kw_only=True)
 class StepTime(Metric):
-    """The time of a step, or of the whole run where the steps are not known."""
+    """The time of a step, or of the same work where the steps are not known."""
 
-    steps: float  # the old run's; 0 if unknown
-    ratio: float  # the new run's steps over the old one's
+    scale: Scale
+    steps: float  # that `old_ns` is the time of; 0 if unknown
     old_ns: float
+    run_percent: float  # the change of the whole run's time, had it as many real steps as the old one
     parts_ns: dict[str, float]  # they add up to the change
     shifts: list[Shift]
     once_ns: float  # what does not repeat is measured only once, so it may differ by this much by chance
@@ -65,6 +78,16 @@ class StepTime(Metric):
         return super().noise_percent + self.once_ns / self.old_ns * 100
 
     def verdict(self, threshold_percent: float) -> str:
+        verdict = self._own_verdict(threshold_percent)
+        if self.scale.is_certain:
+            return verdict
+        # The work that repeats more often may be steps, or iterations within them. Only the wall clock can confirm.
+        by_clock = (
+            SAME if abs(self.run_percent) <= threshold_percent else REGRESSION if self.run_percent > 0 else IMPROVEMENT
+        )
+        return verdict if verdict == by_clock else UNKNOWN
+
+    def _own_verdict(self, threshold_percent: float) -> str:
         verdict = super().verdict(threshold_percent)
         if verdict in (SAME, MINOR):
             return verdict
@@ -89,66 +112,81 @@ def on_host(shift: Shift) -> bool:
     return shift.segment.category in _HOST
 
 
-def step_time(old: Run, new: Run) -> StepTime | None:
+def step_time(old: Run, new: Run, scale: Scale) -> StepTime | None:
     """None if the host did nothing that repeats."""
-    ratio, steps = _step_ratio(old, new)
+    ratio, steps = scale.ratio, scale.steps
     shifts = _shifts(old, new, ratio)
     host = [shift for shift in shifts if on_host(shift)]
     work_ns = [sum(s.old_count * s.old_pace.value for s in host), sum(s.new_count * s.new_pace.value for s in host)]
-    if not min(work_ns) > 0:
-        return None
     budgets = "peers" in old.waits_ns and "peers" in new.waits_ns
-    terms_ns = []
-    for run, scale, own_ns in zip((old, new), (1, ratio), work_ns, strict=True):
-        waiting_ns = run.waits_ns["peers" if budgets else "scored"] / scale
-        device_ns = run.waits_ns["device"] / scale if budgets else 0
+    waits_ns = [
+        {
+            WAITING: run.waits_ns["peers" if budgets else "scored"] / times,
+            DEVICE: run.waits_ns["device"] / times if budgets else 0,
+        }
+        for run, times in ((old, 1), (new, ratio))
+    ]
+    repeated_ns = [own_ns + sum(waits.values()) for own_ns, waits in zip(work_ns, waits_ns, strict=True)]
+    noises = [
+        total([(s.old_count, s.old_pace) for s in shifts]).noise,
+        total([(s.new_count, s.new_pace) for s in shifts]).noise,
+    ]
+    once_ns = 0.0
+    if scale.same_loop and old.loop and new.loop:
+        steps, (old_ns, new_ns) = float(old.loop.counts.sum()), _times_of_steps_ns(old.loop, new.loop)
+        # A machine whose pace wanders within both runs also differs between them, however even their steps are.
+        drift = min(*np.nan_to_num(noises), _MOST_DRIFT)
+        noises = [max(noise_between(old.loop, new.loop) / math.sqrt(2), drift)] * 2
+        run_ns = new_ns + _outside_ns(new)
+    elif min(work_ns) > 0:
         # Set-up does not grow with the steps, so it is left out unless they are equal.
-        rest_ns = run.duration_ns - own_ns - waiting_ns - device_ns if ratio == 1 else 0
-        terms_ns.append({WAITING: waiting_ns, DEVICE: device_ns, REST: rest_ns})
-    old_ns, new_ns = (own_ns + sum(terms.values()) for own_ns, terms in zip(work_ns, terms_ns, strict=True))
-    if not min(old_ns, new_ns) > 0:
+        old_ns, new_ns = (old.duration_ns, new.duration_ns) if ratio == 1 else repeated_ns
+        # A change that lasts spreads the times of one run alone, whereas a noisy machine spreads those of both.
+        noises = np.minimum(noises, MOST_NOISE_RATIO * np.min(noises)).tolist()
+        once_ns = min(abs(old_ns - repeated_ns[0]), abs(new_ns - repeated_ns[1]))
+        run_ns = new.duration_ns - (ratio - 1) * new_ns * scale.is_certain
+    else:
         return None
+    parts_ns = {COUNT: sum(s.count_ns for s in host), PACE: sum(s.pace_ns for s in host)}
+    parts_ns |= {name: waits_ns[1][name] - waits_ns[0][name] for name in (WAITING, DEVICE)}
     unit_ns = steps * 1e6 if steps else 1e9
     return StepTime(
-        name="time per step" if steps else "time for the same steps",
+        name="time per step" if steps else "time for the same work",
         unit="ms" if steps else "s",
-        old=Reading(old_ns / unit_ns, total([(s.old_count, s.old_pace) for s in shifts]).noise),
-        new=Reading(new_ns / unit_ns, total([(s.new_count, s.new_pace) for s in shifts]).noise),
+        old=Reading(old_ns / unit_ns, noises[0]),
+        new=Reading(new_ns / unit_ns, noises[1]),
         impact_percent=(new_ns - old_ns) / old.duration_ns * 100,
+        scale=scale,
         steps=steps,
-        ratio=ratio,
         old_ns=old_ns,
-        parts_ns={COUNT: sum(s.count_ns for s in host), PACE: sum(s.pace_ns for s in host)}
-        | {name: terms_ns[1][name] - terms_ns[0][name] for name in (WAITING, DEVICE, REST)},
+        run_percent=change_percent(old.duration_ns, run_ns),
+        parts_ns=parts_ns | {REST: new_ns - old_ns - sum(parts_ns.values())},
         shifts=shifts,
-        once_ns=min(abs(terms[REST]) for terms in terms_ns),
+        once_ns=once_ns,
         passing_ns=new.passing_ns / ratio if new_ns > old_ns else old.passing_ns,
         sigmas=_STEP_SIGMAS,
         waited_for="" if new.waited_for is None else new.who(new.waited_for),
     )
 
 
-def _step_ratio(old: Run, new: Run) -> tuple[float, float]:
-    """The new run's steps over the old one's, and the old one's number of them, or 0.
+def _times_of_steps_ns(old: Loop, new: Loop) -> tuple[float, float]:
+    """Of the old run's steps, and of as many of the new run's in each phase."""
+    (old_counts, old_s), (new_counts, new_s) = old.phase_sums(), new.phase_sums()
+    if len(old_counts) != len(new_counts):
+        old_counts, new_counts, new_s = (values.sum(keepdims=True) for values in (old_counts, new_counts, new_s))
+    return float(old_s.sum() * 1e9), float((new_s / new_counts * old_counts).sum() * 1e9)
 
-    The results may have counted different loops. Then, or without their counts, the ratio is that of the segments
-    which take most of the time.
-    """
-    pairs = [(a, b) for key, a in old.segments.items() if (b := new.segments.get(key)) and a.count and b.count]
-    ratios = np.array([b.count / a.count for a, b in pairs])
-    # A few segments of the set-up say nothing about the loop.
-    matched = sum(a.total_ns for a, _ in pairs) > _LEAST_MATCHED * sum(a.total_ns for a in old.segments.values())
-    if old.steps and new.steps:
-        in_loop = np.array([a.count >= old.steps / 2 for a, _ in pairs], bool)
-        borne_out = np.isclose(ratios[in_loop], new.steps / old.steps, _SAME_RATIO, 0).any()
-        if borne_out or old.steps == new.steps or not matched:
-            return new.steps / old.steps, old.steps
-    if not matched:
-        return 1, 0
-    order = np.argsort(ratios)
-    times_ns = np.cumsum(np.array([min(a.total_ns, b.total_ns) for a, b in pairs])[order])
-    ratio = float(ratios[order][np.searchsorted(times_ns, times_ns[-1] / 2)])
-    return 1 if abs(ratio - 1) <= _SAME_RATIO else ratio, 0
+
+def _outside_ns(run: Run) -> float:
+    assert run.loop
+    return max(run.duration_ns - float(run.loop.times_s.sum()) * 1e9, 1)
+
+
+def outside_steps(old: Run, new: Run) -> OutsideSteps:
+    before_ns, after_ns = _outside_ns(old), _outside_ns(new)
+    readings = Reading(before_ns / 1e9, _ONCE_NOISE), Reading(after_ns / 1e9, _ONCE_NOISE)
+    impact_percent = (after_ns - before_ns) / old.duration_ns * 100
+    return OutsideSteps("time before and after the steps", "s", *readings, impact_percent=impact_percent)
 
 
 def _shifts(old: Run, new: Run, ratio: float) -> list[Shift]:
@@ -157,7 +195,7 @@ def _shifts(old: Run, new: Run, ratio: float) -> list[Shift]:
         before, after = old.segments.get(key), new.segments.get(key)
         counts = (before.count if before else 0), (after.count if after else 0)
         paces = _pace(before or segment), _pace(after or segment)
-        set_up = abs(ratio - 1) > _SAME_RATIO and counts[0] == counts[1]
+        set_up = abs(ratio - 1) > SAME_RATIO and counts[0] == counts[1]
         if paces[0].usable and paces[1].usable and not set_up:
             shifts.append(Shift(segment, counts[0] / old.ranks, counts[1] / new.ranks / ratio, *paces))
     return shifts

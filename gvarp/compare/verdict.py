@@ -1,9 +1,22 @@
 """A comparison's first lines: the verdict, and for results what explains it."""
 
 import math
+import os
 from typing import Any
 
-from .metrics import DISTURBED, IMPROVEMENT, MIN_IMPACT_PERCENT, NOISE, REGRESSION, SAME, UNKNOWN, Comparison, Metric
+from .metrics import (
+    DISTURBED,
+    IMPROVEMENT,
+    MIN_IMPACT_PERCENT,
+    NOISE,
+    REGRESSION,
+    SAME,
+    UNKNOWN,
+    Changes,
+    Comparison,
+    Metric,
+    change_percent,
+)
 from .steps import COUNT, DEVICE, PACE, REST, WAITING, Shift, StepTime, on_host
 
 _MOST_SEGMENTS = 3  # under each part
@@ -12,7 +25,7 @@ _MEANINGS = {
     PACE: "how long each took",
     WAITING: "waiting for other ranks",
     DEVICE: "waiting for the GPU",
-    REST: "work that does not repeat, and passing disturbances",
+    REST: "work that seldom repeats, and disturbances",
 }
 
 
@@ -29,11 +42,19 @@ def verdict(comparison: Comparison, threshold_percent: float) -> str:
             return f"Worse: {_largest(worse, REGRESSION)}" if worse else f"Better: {_largest(better, IMPROVEMENT)}"
         return f"No change: nothing differs beyond {threshold_percent:g}% and the noise."
     overall, change = step.verdict(threshold_percent), step.change_percent
-    what = "a step takes" if step.steps else "the same steps take"
-    by = f"{abs(change):.0f}% {'longer' if change > 0 else 'less time'}" if abs(change) >= 0.5 else "as long"
-    text = f"{what} {by} ({_time(step.old_ns, step)} before, {_time(step.old_ns * (1 + change / 100), step)} now)"
-    if overall in (REGRESSION, IMPROVEMENT):
-        text = f"{'Slower' if overall == REGRESSION else 'Faster'}: {text}. {_reason(step)}"
+    what = "a step takes" if step.steps else "the same work takes"
+    text = (
+        f"{what} {_by(change)} ({_time(step.old_ns, step)} before, {_time(step.old_ns * (1 + change / 100), step)} now)"
+    )
+    if overall == UNKNOWN and not step.scale.is_certain:
+        text = (
+            f"Not known: the run takes {_by(step.run_percent)}, and its heaviest work runs {step.scale.ratio:.3g} "
+            "times as often. These results do not tell whether the steps differ in number, or in their iterations."
+        )
+    elif overall == IMPROVEMENT and step.run_percent >= 0:
+        text = f"Not faster overall: {text}, but the time before and after the steps has grown by as much or more."
+    elif overall in (REGRESSION, IMPROVEMENT):
+        text = f"{'Slower' if overall == REGRESSION else 'Faster'}: {text}. {_reason(step, comparison.changes)}"
     else:
         doubt = {
             SAME: f"within the threshold of {threshold_percent:g}%",
@@ -49,16 +70,32 @@ def verdict(comparison: Comparison, threshold_percent: float) -> str:
     return text
 
 
+def _by(percent: float) -> str:
+    return f"{abs(percent):.0f}% {'longer' if percent > 0 else 'less time'}" if abs(percent) >= 0.5 else "as long"
+
+
 def _largest(metrics: list[Metric], kind: str) -> str:
     first = max(metrics, key=lambda metric: abs(metric.impact_percent or metric.change_percent))
     count = f"one {kind}," if len(metrics) == 1 else f"{len(metrics)} {kind}s, the largest"
     return f"{count} {first.change_percent:+.0f}% in {first.label}."
 
 
-def _reason(step: StepTime) -> str:
+def _reason(step: StepTime, changes: Changes) -> str:
     slower = step.change_percent > 0
     part = (max if slower else min)(step.parts_ns, key=step.parts_ns.__getitem__)
     more = "more" if slower else "less"
+    # The outermost loop that changed, as those within it follow.
+    loops = sorted(
+        (loop for loop in changes.inner if (loop["new"] > loop["old"]) == slower), key=lambda loop: loop["old"]
+    )
+    if part == COUNT and loops:
+        site, before, after = loops[0]["site"], _often(loops[0]["old"]), _often(loops[0]["new"])
+        return f"The loop through {site} makes {after} iterations a step in place of {before}."
+    if changes.finding:
+        return f"In the {'new' if slower else 'old'} run: {changes.finding}"
+    change_s = step.change_percent / 100 * step.old_ns / 1e9
+    if leading := next((function for function in changes.functions if function["lost_s"] / change_s > 0.5), None):
+        return f"Above all, {_function(leading)} takes {more} time."
     return {
         COUNT: f"Above all, the program does some work {more} often.",
         PACE: f"Above all, the same segments take {more} time.",
@@ -83,16 +120,46 @@ def explanation(step: StepTime) -> list[dict[str, Any]]:
     return parts
 
 
-def explanation_lines(step: StepTime) -> list[str]:
+def explanation_lines(step: StepTime, changes: Changes) -> list[str]:
     lines = []
-    for part in explanation(step):
+    for part in explanation(step) if step.scale.is_certain else ():
         name, change = part["part"], part["change_percent"]
         if name in (DEVICE, REST) and abs(change) < MIN_IMPACT_PERCENT:
             continue
         lines.append(f"  {name:<8}{_signed(change)}  {_MEANINGS[name]}")
         for entry in part["segments"][:_MOST_SEGMENTS]:
             lines.append(f"{'':12}{_signed(entry['change_percent'])}  {entry['what']}: {entry['name']}")
+    old_s, terms = step.old_ns / 1e9, changes.step_terms_s
+    grown_s = (
+        {term: terms["slow"].get(term, 0) - terms["usual"].get(term, 0) for term in terms["usual"] | terms["slow"]}
+        if terms
+        else {}
+    )
+    sections = {
+        "Iterations in a step": [
+            (
+                change_percent(loop["old"], loop["new"]),
+                f"{_often(loop['old'])} -> {_often(loop['new'])}: {loop['site']}",
+            )
+            for loop in changes.inner
+        ],
+        "On the critical path": [(time_s * step.steps / old_s * 100, term) for term, time_s in grown_s.items()],
+        "In functions": [(function["lost_s"] / old_s * 100, _function(function)) for function in changes.functions],
+    }
+    for title, rows in sections.items():
+        notable = sorted((row for row in rows if abs(row[0]) >= MIN_IMPACT_PERCENT), key=lambda row: -abs(row[0]))
+        lines += [f"{title}:"] * bool(notable)
+        lines += [f"{'':10}{_signed(percent)}  {text}" for percent, text in notable[:_MOST_SEGMENTS]]
     return lines
+
+
+def _function(function: dict[str, Any]) -> str:
+    place = ":".join(map(str, filter(None, (os.path.basename(function["file"] or ""), function["line"]))))
+    return f"{function['function']} ({place})" if place else str(function["function"])
+
+
+def _often(count: float) -> str:
+    return f"{count:,.0f}" if count >= 100 else f"{count:.3g}"
 
 
 def _signed(percent: float) -> str:
@@ -101,8 +168,7 @@ def _signed(percent: float) -> str:
 
 def _counts(shifts: list[Shift], step: StepTime) -> list[dict[str, Any]]:
     def often(count: float) -> str:
-        count /= step.steps or 1
-        return f"{count:,.0f}" if count >= 100 else f"{count:.3g}"
+        return _often(count / (step.scale.steps or 1))
 
     per = " a step" if step.steps else ""
     return [

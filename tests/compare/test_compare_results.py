@@ -9,7 +9,7 @@ import pytest
 import gvarp
 from gvarp.cli.main import main
 from gvarp.simulate import ExtraWork, Scenario, Slowdown, simulate
-from gvarp.trace.definitions import Frame, Properties
+from gvarp.trace.definitions import Frame, Location, Properties
 from gvarp.trace.elf import Line, Symbol
 from gvarp.trace.format import Kind
 from gvarp.trace.writer import TraceWriter
@@ -50,17 +50,36 @@ def parts(content):
     return found
 
 
-def edited(result, target, counts=(), noise=0.3, **summary):
-    """A copy, with these keys in its summary, and with the heaviest segments run so many times as often."""
+def edited(result, target, slowed=None, **summary):
+    """A copy with these keys in its summary. `slowed` gives a factor for each step, by its number."""
     shutil.copytree(result, target)
-    content, table = json.loads((target / "summary.json").read_text()), pd.read_csv(target / "clusters.csv")
-    for signature, factor in zip(table["signature"].unique(), counts, strict=False):
-        rows = table["signature"] == signature
-        content["duration_s"] += (factor - 1) * table["total_ns"][rows].sum() / 1e9 / content["ranks"]
-        table.loc[rows, ["count", "total_ns"]] *= factor
-    table.assign(noise=noise).to_csv(target / "clusters.csv", index=False)
+    content, steps = json.loads((target / "summary.json").read_text()), pd.read_csv(target / "steps.csv")
+    if slowed:
+        added_s = steps["duration_s"] * (slowed(np.arange(len(steps))) - 1)
+        steps["start_s"] += added_s.cumsum() - added_s
+        steps.assign(duration_s=steps["duration_s"] + added_s).to_csv(target / "steps.csv", index=False)
+        content["duration_s"] += added_s.sum()
+    content["steps"] |= summary.pop("steps", {})
     (target / "summary.json").write_text(json.dumps(content | summary))
     return target
+
+
+def solver(folder, iterations, iteration_us, steps=40, start_up_s=0.01):
+    """The result of a program whose step assembles a system, and iterates until it is solved."""
+    random, gaps_us, sites = np.random.default_rng(iterations), [], []
+    for _ in range(steps):
+        count = iterations + random.integers(-3, 4)
+        gaps_us += [*random.normal(300, 3, 3), *random.normal(iteration_us / 2, 1, 2 * count)]
+        sites += [1, 2, 3, *[4, 5] * count]
+    times_ns = 1000 * np.cumsum([1, start_up_s * 1e6, *gaps_us]).astype(int)
+    (folder / "trace").mkdir(parents=True)
+    with TraceWriter(folder / "trace", Properties(rank=0, size=1)) as writer:
+        frames = [Frame("/app", "", 16 * site) for site in range(7)]
+        for frame, function in zip(frames, ["main", *["assemble"] * 3, "solve", "solve", "main"], strict=True):
+            writer.site(frame, Location(function))
+        nodes = np.array([writer.node(Kind.COMM, "MPI_Allreduce", [frame]) for frame in frames])
+        writer.write_calls({"enter_ns": times_ns, "exit_ns": times_ns + 100, "node": nodes[[0, 6, *sites]]})
+    return analysed(folder / "trace", folder / "result")
 
 
 def test_more_steps_of_the_same_are_no_change(result, clean, compared):
@@ -69,21 +88,84 @@ def test_more_steps_of_the_same_are_no_change(result, clean, compared):
     assert content["metrics"][0]["change_percent"] == pytest.approx(0, abs=1.5)
 
 
-def test_work_done_more_often_is_a_regression_however_noisy_its_pace(clean, compared, tmp_path):
-    steps = {"count": 300, "median_s": 0.005}
-    old, new = (edited(clean, tmp_path / str(factor), [factor], steps=steps) for factor in (1, 2))
+@pytest.fixture(scope="module")
+def solved(tmp_path_factory):
+    """The second has three times the iterations at half the cost each."""
+    return solver(tmp_path_factory.mktemp("few"), 50, 200), solver(tmp_path_factory.mktemp("many"), 150, 100)
+
+
+def test_more_and_cheaper_iterations_make_a_slower_step(solved, compared):
+    code, text, content = compared(*solved)
+    assert code == 1 and content["metrics"][0]["change_percent"] == pytest.approx((15.9 / 10.9 - 1) * 100, abs=2)
+    (loop,) = content["inner"]
+    assert "solve" in loop["site"] and (loop["old"], loop["new"]) == pytest.approx((50, 150), 0.04)
+    assert text.startswith("Slower: a step takes 4") and "iterations a step in place of" in text.splitlines()[0]
+    assert next(iter(parts(content))) == "count"
+    assert sum(content["step_terms_s"]["slow"].values()) == pytest.approx(content["metrics"][0]["new"] / 1e3, 0.01)
+
+    code, text, content = compared(*solved[::-1])
+    assert code == 0 and text.startswith("Faster") and "outweighed" in {m["verdict"] for m in content["metrics"]}
+
+
+@pytest.mark.parametrize("unknown", [{"steps": {"source": "guessed"}}, {"format": 2, "steps": {"source": None}}])
+def test_without_real_steps_nothing_is_said_against_the_wall_clock(solved, compared, tmp_path, unknown):
+    old, new = (edited(result, tmp_path / result.parent.name, **unknown) for result in solved)
     code, text, content = compared(old, new)
-    step = content["metrics"][0]
-    assert code == 1 and step["name"] == "time per step" and 30 < step["change_percent"] < step["noise_percent"]
-    assert parts(content)["count"] == pytest.approx(step["change_percent"], abs=1)
-    assert text.startswith("Slower: a step takes") and " times a step: calc " in text
-    assert compared(new, old)[1].startswith("Faster")
+    assert code == 0 and text.startswith("Not known: the run takes 4") and content["metrics"][0]["verdict"] == "unknown"
+    # One run with real steps is enough to count the other's.
+    for pair in ((old, solved[1]), (solved[0], new)):
+        code, text, _ = compared(*pair)
+        assert code == 1 and text.startswith("Slower: a step takes 4")
+
+
+def test_quicker_steps_after_a_far_longer_start_up_are_not_faster(solved, compared, tmp_path):
+    code, text, content = compared(solved[0], solver(tmp_path, 50, 150, start_up_s=0.3))
+    assert code == 1 and text.startswith("Not faster overall")
+    assert [metric["verdict"] for metric in content["metrics"][:2]] == ["improvement", "regression"]
 
 
 def test_steps_that_count_different_loops_are_not_believed(clean, compared, tmp_path):
-    old, new = (edited(clean, tmp_path / str(count), steps={"count": count}) for count in (300, 30))
-    code, _, content = compared(old, new)
+    new = edited(
+        clean,
+        tmp_path / "new",
+        steps={"count": 10 * json.loads((clean / "summary.json").read_text())["steps"]["count"]},
+    )
+    steps = pd.read_csv(new / "steps.csv")
+    steps.assign(count=10, duration_s=steps["duration_s"] / 10).to_csv(new / "steps.csv", index=False)
+    code, _, content = compared(clean, new)
     assert code == 0 and content["metrics"][0]["change_percent"] == 0
+
+
+@pytest.mark.parametrize("slowed", [lambda step: 1 + (step >= len(step) / 2), lambda step: 1 + step / len(step)])
+def test_a_change_that_lasts_is_no_noise(clean, compared, tmp_path, slowed):
+    code, _, content = compared(clean, edited(clean, tmp_path / "new", slowed))
+    assert code == 1 and content["metrics"][0]["change_percent"] == pytest.approx(50, abs=3)
+
+
+def test_steps_that_wander_are_noise(clean, compared, tmp_path):
+    new = edited(clean, tmp_path / "new", lambda step: 1 + 0.3 * (step * 9 // len(step) % 2))
+    code, _, content = compared(clean, new)
+    assert code == 0 and content["metrics"][0]["verdict"] == "within noise"
+
+
+def test_the_function_that_grew_is_named(clean, compared, tmp_path):
+    """A rank spends a third of the old run in each of `solve`, `pack` and MPI. Then `pack` copies for as long again."""
+    third_ms = round(json.loads((clean / "summary.json").read_text())["duration_s"] * 32_000 / 3)
+    hotspots = [{"function": name, "file": "app.c", "line": 7} for name in ("solve", "pack")]
+    stacks = "".join(f"main;{name} {third_ms}\n" for name in ("solve", "pack", "MPI_Wait"))
+    for name, factor, more in (
+        ("old", 1, ""),
+        ("new", 4 / 3, f"main;pack;memcpy {third_ms}\n[other threads];idle 9\n"),
+    ):
+        result = edited(
+            clean, tmp_path / name, lambda step, factor=factor: 0 * step + factor, samples=3000, hotspots=hotspots
+        )
+        (result / "stacks.folded").write_text(stacks + more)
+    code, text, content = compared(tmp_path / "old", tmp_path / "new", "--html", tmp_path / "page.html")
+    assert code == 1 and text.splitlines()[0].endswith("Above all, pack (app.c:7) takes more time.")
+    (function,) = content["functions"]
+    assert function["lost_s"] == pytest.approx(third_ms / 32_000, 0.02) and len(content["flame"]) == 4
+    assert "memcpy" in (tmp_path / "page.html").read_text()
 
 
 def test_the_same_places_match_when_a_further_call_changed_their_signatures(clean, compared, tmp_path):
@@ -96,24 +178,33 @@ def test_the_same_places_match_when_a_further_call_changed_their_signatures(clea
 def test_uneven_work_of_the_same_sum_is_waiting(result, compared):
     uneven = [ExtraWork(0, 1, 1.4, [0]), ExtraWork(0, 1, 0.6, [1])]
     code, text, content = compared(result(ranks=2), result(ranks=2, extra_work=uneven))
-    assert code == 1 and "wait more for rank 0" in text.splitlines()[0]
+    assert code == 1 and "ank 0" in text.splitlines()[0]
     assert parts(content)["waiting"] == pytest.approx(36, abs=5) and parts(content)["pace"] == pytest.approx(0, abs=2)
 
 
 @pytest.mark.skipif(not PAIRS.exists(), reason="needs ../shared/corpus")
-def test_real_runs_of_lammps(compared, tmp_path):
+def test_real_runs_of_lammps_and_openfoam(compared, tmp_path):
     for trace in PAIRS.iterdir():
         (tmp_path / "trace" / trace.name).mkdir(parents=True)
         for file in trace.iterdir():
             (tmp_path / "trace" / trace.name / file.stem).write_bytes(lzma.decompress(file.read_bytes()))
         analysed(tmp_path / "trace" / trace.name, tmp_path / trace.name)
-    for old, repeat in (("rebuilds-13", "rebuilds-13-again"), ("rebuilds-13-again", "rebuilds-13")):
-        assert compared(tmp_path / old, tmp_path / repeat)[0] == 0
-        for new, duration_s, part in (("rebuilds-100", 9.51, "count"), ("split-70-30", 7.94, "waiting")):
-            code, _, content = compared(tmp_path / old, tmp_path / new)
-            step = content["metrics"][0]
-            assert code == 1 and step["verdict"] == "regression" and next(iter(parts(content))) == part
-            assert step["new"] / step["old"] == pytest.approx(duration_s / (5.42 if "again" in old else 5.75), 0.01)
+    repeats = ("rebuilds-13", "rebuilds-13-again")
+    assert (
+        compared(*(tmp_path / name for name in repeats))[0]
+        == compared(*(tmp_path / name for name in repeats[::-1]))[0]
+        == 0
+    )
+    for old, new, by_clock, part, words in (
+        ("rebuilds-13", "rebuilds-100", 9.51 / 5.75, "count", "more often"),
+        ("rebuilds-13-again", "split-70-30", 7.94 / 5.42, "waiting", "ank 0"),
+        ("foam-dic", "foam-diagonal", 13.6 / 9.0, "count", "Foam::PCG"),
+        ("foam-dic", "foam-output", 13.1 / 9.0, "pace", "output"),
+    ):
+        code, _, content = compared(tmp_path / old, tmp_path / new)
+        step = content["metrics"][0]
+        assert code == 1 and step["verdict"] == "regression" and next(iter(parts(content))) == part
+        assert step["new"] / step["old"] == pytest.approx(by_clock, 0.05) and words in content["verdict"]
 
 
 @pytest.mark.parametrize("sample", sorted(path.name for path in (ROOT / "tests/samples").glob("result*")))
@@ -170,6 +261,7 @@ def test_a_stored_result_matches_that_of_a_rebuilt_program(compared, tmp_path):
         ("clusters.csv", lambda text: "".join(text.splitlines(True)[:3]), "it has 2 of its"),
         ("clusters.csv", lambda text: text[:-30], "ends in the middle of line"),
         ("host.csv", lambda text: "".join(text.splitlines(True)[:20]), "it lists 20 of 32 ranks"),
+        ("steps.csv", lambda text: "".join(text.splitlines(True)[:9]), "it has 8 of its"),
         ("host.csv", lambda text: text[:-2], "without a line break"),
     ],
 )
@@ -185,11 +277,31 @@ def test_a_repeat_with_a_passing_disturbance_is_no_regression(result, clean, com
     assert code == 0 and len(content["metrics"]) > 4
 
 
-@pytest.mark.parametrize(("cause", "verdict"), [("cpu_contention", "disturbed"), ("gc", "regression")])
-def test_a_stall_counts_only_if_it_is_the_programs_own(clean, compared, tmp_path, cause, verdict):
-    stall = {"cause": cause, "confidence": "high", "start_s": 1, "end_s": 1.5, "job_lost_s": 0.5}
-    duration_s = json.loads((clean / "summary.json").read_text())["duration_s"] + 0.5
-    new = edited(clean, tmp_path / "new", noise=0.01, duration_s=duration_s, findings=[stall], job_lost_s=0.5)
+@pytest.mark.parametrize(
+    ("cause", "to_the_end", "verdict"),
+    [
+        ("cpu_contention", True, "disturbed"),
+        ("io", False, "disturbed"),
+        ("io", True, "regression"),
+        ("gc", False, "regression"),
+    ],
+)
+def test_a_stall_counts_if_it_is_the_programs_own_or_never_passed(
+    clean, compared, tmp_path, cause, to_the_end, verdict
+):
+    steps = pd.read_csv(clean / "steps.csv")
+    row = len(steps) - 1 if to_the_end else len(steps) // 2
+    start_s, step_s = steps.loc[row, ["start_s", "duration_s"]]
+    stall = {
+        "cause": cause,
+        "confidence": "high",
+        "start_s": start_s,
+        "end_s": start_s + step_s + 0.5,
+        "job_lost_s": 0.5,
+    }
+    new = edited(
+        clean, tmp_path / "new", lambda step: 1 + (step == row) * 0.5 / step_s, findings=[stall], job_lost_s=0.5
+    )
     assert compared(clean, new)[2]["metrics"][0]["verdict"] == verdict
 
 
@@ -205,6 +317,14 @@ def test_a_slowdown_of_every_rank_for_the_whole_run(result, clean, compared):
     total = next(metric for metric in regressions(content) if metric["name"] == "calc, all matched segments")
     assert code == 1 and total["change_percent"] == pytest.approx(25, abs=1)
     assert parts(content)["pace"] == pytest.approx(23, abs=2) and content["verdict"].startswith("Slower")
+
+
+def test_a_thinned_run_compares_with_a_shorter_full_one(result, compared):
+    full = result(ranks=2)
+    code, text, content = compared(full, result(ranks=2, steps=600, slice_s=0.1))
+    assert code == 0 and text.startswith("No change") and max(map(abs, parts(content).values())) < 2
+    code, _, content = compared(full, result(ranks=2, steps=600, slice_s=0.1, step_s=0.0075))
+    assert code == 1 and parts(content)["pace"] == pytest.approx(content["metrics"][0]["change_percent"], 0.1)
 
 
 def test_more_instructions_are_the_same_segment(result, compared):

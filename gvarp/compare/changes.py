@@ -1,0 +1,47 @@
+"""What differs within a step of two runs: inner iterations, the critical path's terms, functions and findings."""
+
+from typing import Any
+
+from .code import changed_functions, flame
+from .loop import Loop
+from .metrics import Changes
+from .places import without_positions
+from .runs import Run
+from .scale import SAME_RATIO
+from .steps import StepTime
+
+
+def changes_within(step: StepTime, old: Run, new: Run) -> Changes:
+    changes, scale = Changes(finding=_finding(step, old, new)), step.scale
+    if scale.same_loop and old.loop and new.loop:
+        changes.inner = _inner_loops(old.loop, new.loop)
+        if old.step_terms_s and new.step_terms_s:
+            changes.step_terms_s = {"usual": old.step_terms_s, "slow": new.step_terms_s}
+    if old.samples and new.samples:
+        changes.functions = changed_functions(old.samples, new.samples, scale.ratio)
+        if scale.steps:
+            changes.flame = flame(old.samples, new.samples, scale.steps, scale.steps * scale.ratio)
+    return changes
+
+
+def _inner_loops(old: Loop, new: Loop) -> list[dict[str, Any]]:
+    """Those that both runs have, and whose iterations differ."""
+    before = {without_positions(site): count for site, count in old.inner.items()}
+    loops = [
+        {"site": site, "old": before.get(without_positions(site), 0), "new": count} for site, count in new.inner.items()
+    ]
+    return [loop for loop in loops if loop["old"] and abs(loop["new"] / loop["old"] - 1) > SAME_RATIO]
+
+
+def _finding(step: StepTime, old: Run, new: Run) -> str:
+    """The slower run's costliest finding, if its cause cost that run more than the other by half of the change."""
+    runs = [(old, 1.0), (new, step.scale.ratio)]
+    (faster, faster_times), (slower, slower_times) = runs if step.change_percent > 0 else runs[::-1]
+    for finding in slower.findings:
+        slower_s, faster_s = (
+            sum(float(other["job_lost_s"]) for other in run.findings if other["cause"] == finding["cause"])
+            for run in (slower, faster)
+        )
+        if slower_s / slower_times - faster_s / faster_times > abs(step.change_percent) / 100 * step.old_ns / 1e9 / 2:
+            return str(finding.get("sentence", ""))
+    return ""
