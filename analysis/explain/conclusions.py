@@ -15,6 +15,7 @@ from ..clusters.names import ClusterNames
 from ..detect.episodes import sensitivity
 from ..detect.steps import Steps, find_steps
 from ..detect.terms import Path, Term, Terms
+from ..detect.thinned import completed, split_at_rest
 from ..scores.peers import shared_work_ns
 from ..scores.questions import ClusterSums
 from ..scores.summaries import Summaries
@@ -60,7 +61,7 @@ def judge(
         sums.answer_until_done()
         return None
     with sums.asking():
-        terms, edges_ns = Terms(book), edges_of(book.slots)
+        edges_ns = edges_of(book.slots)
         # What the ranks do while they are stuck costs nothing more.
         last_ns = edges_ns[0] + round(ending["last_progress_s"] * 1e9) if ending and ending["hung"] else end_ns
         judged = np.array([[edges_ns[0], np.clip(last_ns, edges_ns[0] + 1, max(end_ns, edges_ns[0] + 1))]])
@@ -68,6 +69,8 @@ def judge(
         steps = find_steps(
             passes, judged, union(edges_ns[:-1][lost], edges_ns[1:][lost]), summaries.options.step, names
         )
+        steps = steps and split_at_rest(steps, book)
+        terms = Terms(completed(book, steps))
         path, finished = Path(terms, summaries.walk.on_ranks(end_ns)), not ending and not running
         evidence = names, sums, shared_ns, profile, links, summaries.metrics
         return _conclude(Run(job, terms, path, steps, judged, *evidence, offset_ns, finished), ending)

@@ -10,7 +10,9 @@ from ..base.spans import NEVER, Spans, edges_of, shares_of_bins, total_ns
 from ..base.tables import Floats, Grid, take
 from ..detect.episodes import Episode
 from ..detect.parameters import ALIKE
+from ..detect.thinned import window_scale
 from ..scores.book_calls import REFERENCE_SCALE
+from ..segments.category import Category
 from ..stacks.growth import Growth
 from .run import Run
 from .words import pronouns
@@ -87,7 +89,18 @@ class Contrast:
     def clusters(self) -> tuple[Columns, Columns]:
         """The slow and the usual sums of each cluster, per rank."""
         usual = (self.ranks, self.usual) if self.peers is None else (self.peers, self.slow)
-        return self.run.sums.ask(self.ranks, self.slow), self.run.sums.ask(*usual)
+        return self._clusters(self.ranks, self.slow), self._clusters(*usual)
+
+    def _clusters(self, ranks: Ints, weights: Floats) -> Columns:
+        """In a thinned span, a GPU's single operations are known only in windows, which stand for the time around them."""
+        sums, book = self.run.sums.ask(ranks, weights), self.run.book
+        if "window_device" not in book:
+            return sums
+        clusters = self.run.sums.clusters
+        sampled = clusters.table["category"] == Category.ACCL_MEMCPY
+        sampled |= (clusters.table["category"] == Category.ACCL_CALC) & ("rested" in book)
+        scale = np.where(sampled, window_scale(book, "window_device", ranks, weights), 1)
+        return {name: values * scale for name, values in sums.items()}
 
     @cached_property
     def growth(self) -> Growth:

@@ -23,7 +23,7 @@ from .ledger import Ledger
 # NVML's reasons for a lower clock, without "idle" and the settings that hold for the whole run.
 THROTTLES = {0x4: "power cap", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
 # The GPU runtime's calls that take the host's time by themselves, by the term that they are booked to.
-_RUNTIME_CALLS = {
+RUNTIME_CALLS = {
     "gpu_memory_calls": r"(cu|hip)\w*(Alloc|Malloc|Free|Mem(Create|Release|Map|Unmap|SetAccess)|Host(Unr|R)egister)",
     "gpu_load_calls": r"(cu|hip)\w*((Module|Library)Load|Link|GraphInstantiate)",
     "gpu_copy_calls": r"(cu|hip)Memcpy",
@@ -78,7 +78,7 @@ def book_device(ledger: Ledger, tile: Tile, job: Job) -> dict[int, Spans]:
     times = [calls[name] for name in _TIMES]
     ledger.book("device_calls_covered", *times, covered_ns * (calls["thread"] == MAIN_THREAD))
     exposed_ns = calls["end_ns"] - calls["start_ns"] - covered_ns
-    for term, pattern in _RUNTIME_CALLS.items():
+    for term, pattern in RUNTIME_CALLS.items():
         wanted = np.array([bool(re.match(pattern, node.name)) for node in job.nodes.all])[calls["node"]]
         ledger.book(term, *times, exposed_ns * (wanted & blocking if term == "gpu_copy_calls" else wanted))
     ledger.book("syncs", times[0], times[2], times[2], is_sync)
@@ -124,6 +124,9 @@ def _book_gpus(ledger: Ledger, block: Block, used: set[tuple[int, int]], job: Jo
     samples = block.device_samples
     if not length(samples):
         return
+    # A thinned rank has no operations here. Its source samples only the GPUs that it uses.
+    pairs = set(zip(samples["rank"].tolist(), samples["device"].tolist(), strict=True))
+    used = used | {pair for pair in pairs if job.processes[pair[0]].properties.thinned_ns}
     samples = take(samples, np.isin(combine(samples["rank"], samples["device"]), [combine(*pair) for pair in used]))
     amounts: Columns = {"clock_samples": samples["core_mhz"] > 0, "core_mhz": samples["core_mhz"]}
     for bit, word in THROTTLES.items():

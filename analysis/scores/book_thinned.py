@@ -1,15 +1,20 @@
 """Books the slices of thinned ranks in the ledger, under the terms of book_calls.py.
 
 Sums cannot tell waiting for a peer from the transfer, so both are `wait`, like any call whose peer is not known.
-`thinned` is the part of `present` that comes from slices, and `unsplit` that part of `wait`.
+`thinned` is the part of `present` that comes from slices, `unsplit` that part of `wait`, and a term after `summed_` the
+same of that term. `rested` is the time in which the GPU was traced only in windows. detect/thinned.py goes on from there.
 """
+
+import re
 
 import numpy as np
 
 from ...trace.columns import Columns
-from ..base.tables import length
+from ..base.tables import length, take
+from ..read.blocks import DEVICE_THREAD, Block
 from ..read.job import Job
 from .book_calls import MAIN_THREAD, book_reference
+from .book_device import RUNTIME_CALLS
 from .ledger import LONG_NS, Ledger
 
 _MAIN_TERMS = {
@@ -18,6 +23,8 @@ _MAIN_TERMS = {
     "wait": "comm_ns",
     "unsplit": "comm_ns",
     "device_wait": "device_wait_ns",
+    "summed_device_wait": "device_wait_ns",
+    "summed_queue_in_calls": "queue_in_calls_ns",
     "mpi_io": "io_ns",
     "setup": "setup_ns",
     "unrecorded": "lost_ns",
@@ -25,14 +32,46 @@ _MAIN_TERMS = {
 }
 
 
-def book_slices(ledger: Ledger, slices: Columns, job: Job) -> None:
-    if not length(slices):
-        return
+def book_sums(ledger: Ledger, block: Block, job: Job) -> None:
+    if length(block.slices):
+        _book_slices(ledger, block.slices, job)
+    threads = block.thread_samples
+    threads = take(threads, threads["thread"] > MAIN_THREAD, ("rank", "time_ns", "span_ns", "cpu_ns"))
+    thinned = [own for own in np.unique(threads["rank"]).tolist() if job.processes[own].properties.thinned_ns]
+    threads = take(threads, np.isin(threads["rank"], thinned))
+    ledger.book(
+        "side_cpu", threads["rank"], threads["time_ns"] - threads["span_ns"], threads["time_ns"], threads["cpu_ns"]
+    )
+    if length(block.passes) and job.nodes.calls_device.any():
+        _book_runtime_calls(ledger, take(block.passes, block.passes["thread"] != DEVICE_THREAD), job)
+
+
+def _book_runtime_calls(ledger: Ledger, passes: Columns, job: Job) -> None:
+    """As book_device.py does. A lone call is booked where it lay, and several over their span."""
+    end_ns, names = passes["time_ns"], [node.name for node in job.nodes.all]
+    spans = passes["rank"], end_ns - np.where(passes["count"] > 1, passes["span_ns"], passes["last_ns"]), end_ns
+    for term in ("gpu_memory_calls", "gpu_load_calls"):
+        wanted = np.array([bool(re.match(RUNTIME_CALLS[term], name)) for name in names])[passes["node"]]
+        ledger.book(term, *spans, passes["duration_ns"] * wanted)
+        # Freeing is a call that waits for the device, but its time is the runtime's own.
+        frees = wanted & job.nodes.calls_device[passes["node"]] & (passes["thread"] == MAIN_THREAD)
+        ledger.book("summed_device_frees", *spans, passes["duration_ns"] * frees)
+    is_sync = np.array(["Synchronize" in name for name in names]) & job.nodes.calls_device
+    ledger.book("syncs", *spans, passes["count"] * is_sync[passes["node"]])
+
+
+def _book_slices(ledger: Ledger, slices: Columns, job: Job) -> None:
     rank, end_ns, span_ns = slices["rank"], slices["time_ns"], slices["span_ns"]
     spans, main = (rank, end_ns - span_ns, end_ns), slices["thread"] == MAIN_THREAD
     for term, name in _MAIN_TERMS.items():
         ledger.book(term, *spans, slices[name] * main)
     ledger.book("side_transfer", *spans, slices["comm_ns"] * ~main)
+    ledger.book("sent", *spans, slices["sent_bytes"])
+    for own in np.unique(rank).tolist() if job.nodes.calls_device.any() else ():
+        if rested_ns := (given := job.processes[own].properties).rested_ns:
+            ledger.book(
+                "rested", *spans, span_ns * (main & (rank == own) & (end_ns > rested_ns + given.unix_offset_ns))
+            )
     ledger.book("sampled", *spans, span_ns * (main & (slices["cpu"] >= 0)))
     for term in ("minor_faults", "major_faults"):
         ledger.book(term, *spans, slices[term])
@@ -58,4 +97,5 @@ def _book_absences(ledger: Ledger, slices: Columns, job: Job) -> None:
     ledger.book("queue", *spans, (slices["queue_ns"] + slices["queue_in_calls_ns"]) * ~is_long)
     ledger.book("stolen", *spans, slices["stolen_ns"] * ~is_long)
     ledger.book("held", *spans, (slices["queue_ns"] + slices["stolen_ns"]) * ~is_long)
-    ledger.book("asleep", *spans, slices["asleep_ns"] * (main & ~is_long))
+    for term in ("asleep", "summed_asleep"):
+        ledger.book(term, *spans, slices["asleep_ns"] * (main & ~is_long))

@@ -1,5 +1,6 @@
 """When a few threads passed each place in their code. The program's loops and steps are found from these times."""
 
+import copy
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from ..base.tables import changes, concat, group, length, lookup, take
 from ..base.team import Team
 from ..read.blocks import DEVICE_THREAD, Block
 from ..read.job import NO_NODE, Job
+from .summed_passes import SummedPasses
 
 MOST_PASSES = 8192  # of one place. Beyond that, only every second, fourth or eighth pass is kept.
 MARKS = -2  # in place of a thread: the steps that the tracer recorded, such as an optimizer's
@@ -112,6 +114,7 @@ class StepClock:
         recorded = sorted(rank for rank, member in job.run.members.items() if member.rows) or [0]
         self.ranks, self._from_ns = sorted({recorded[0], recorded[(len(recorded) - 1) // 2]}), from_ns
         self._threads: dict[tuple[int, int], _Thread] = defaultdict(_Thread)
+        self._summed = {rank: SummedPasses(MOST_PASSES) for rank in self.ranks}
 
     def add(self, block: Block) -> None:
         for rank in filter(block.ranks.__contains__, self.ranks):
@@ -123,8 +126,16 @@ class StepClock:
             if not len(own):  # a profile may hold a GPU's work and no call of its host
                 device = take(block.device, block.device["rank"] == rank, ("node", "start_ns", "duration_ns"))
                 self._note_ends(rank, DEVICE_THREAD, device)
+            if length(block.passes):
+                self._summed[rank].add(take(block.passes, block.passes["rank"] == rank))
+                self._note_summed(rank, self._summed[rank].settled())
             marks = block.activities
             self._note_ends(rank, MARKS, take(marks, (marks["rank"] == rank) & (marks["kind"] == Activity.STEP)))
+
+    def _note_summed(self, rank: int, passes: Columns) -> None:
+        for thread in np.unique(passes["thread"]).tolist() if passes else ():
+            own = take(passes, passes["thread"] == thread, ("previous", "node", "time_ns", "passes"))
+            self.note(rank, thread, *own.values())
 
     def _note_ends(self, rank: int, thread: int, table: Columns) -> None:
         end_ns = table["start_ns"] + table["duration_ns"]
@@ -145,5 +156,10 @@ class StepClock:
 
     def collect(self, team: Team) -> dict[tuple[int, int], list[Passes]]:
         """On worker 0, by rank and thread."""
-        own = {key: thread.passes() for key, thread in self._threads.items()}
+        clock = copy.copy(self)  # more tiles may follow
+        for rank, summed in self._summed.items():
+            if rest := summed.rest():
+                clock._threads = copy.deepcopy(clock._threads)
+                clock._note_summed(rank, rest)
+        own = {key: thread.passes() for key, thread in clock._threads.items()}
         return {key: passes for share in team.collect(own) for key, passes in share.items()}

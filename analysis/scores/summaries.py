@@ -15,7 +15,8 @@ from ..stacks.samples import StackSamples
 from .book_calls import book_absences, book_calls, book_messages, book_samples
 from .book_device import book_device
 from .book_machine import book_activities, book_intruders, book_process, book_threads
-from .book_thinned import book_slices
+from .book_thinned import book_sums
+from .book_windows import book_window
 from .ledger import Ledger
 from .passes import StepClock
 from .walk import Walk
@@ -87,7 +88,9 @@ class Summaries:
         book_messages(ledger, block, tile.transfers, tile.peers, segments[Category.COMM])
         book_absences(ledger, block, tile.absences, job)
         book_samples(ledger, block, segments[Category.CALC])
-        book_slices(ledger, block.slices, job)
+        book_sums(ledger, block, job)
+        if tile.window:
+            book_window(ledger, tile.window, job)
         self.walk.add(tile, book_device(ledger, tile, job))
         book_threads(ledger, block.thread_samples)
         book_process(ledger, block.process_samples)

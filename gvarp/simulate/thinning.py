@@ -37,6 +37,9 @@ class Thinner:
         calls |= {"duration_ns": calls["exit_ns"] - calls["enter_ns"], "off_ns": 0 * before_ns}
         operations = operations | {"ordinal": self._ordinals(operations)}
         slices = self._slices(calls, kinds, samples)
+        sent = (operations["role"] <= Role.POST_OTHER) & (operations["role"] % 4 != Role.RECEIVE)
+        row = slices["time_ns"].searchsorted(calls["exit_ns"][operations["call"]])
+        slices["sent_bytes"] = np.bincount(row, operations["bytes"] * sent, len(slices["time_ns"]))
         self._writer.write_sums(slices, self._passes(calls), self._totals(calls, operations))
         self._write_windows(calls, operations)
         self._exit_ns, self._node = int(calls["exit_ns"][-1]), int(calls["node"][-1])

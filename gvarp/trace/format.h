@@ -370,6 +370,7 @@ struct gv_slices {
     int64_t cpu;          /* of the last sample, or -1 without any */
     int64_t reference_ps; /* the geometric mean, or 0 */
     int64_t memory_ps;    /* the same */
+    int64_t sent_bytes;   /* of all transfers that began in the span, but receives */
     int64_t counted_ns;   /* the gaps that the counters counted in */
     int64_t value[GV_MAX_COUNTERS];
 };

@@ -125,11 +125,12 @@ def main() -> None:
         player = build(Path(work))
         for run in args.runs:
             copy = Path(shutil.copytree(run, args.output / run.name))
-            for packed in list(copy.rglob("*.gvt.xz")):
-                packed.with_suffix("").write_bytes(lzma.decompress(packed.read_bytes()))
-                packed.unlink()
-            for path in copy.rglob("*.gvt"):
+            for path in list(copy.rglob("*.gvt")):
                 thin(path, player)
+            for packed in copy.rglob("*.gvt.xz"):
+                (path := Path(work, packed.stem)).write_bytes(lzma.decompress(packed.read_bytes()))
+                thin(path, player)
+                packed.write_bytes(lzma.compress(path.read_bytes(), preset=0))
 
 
 if __name__ == "__main__":

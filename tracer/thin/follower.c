@@ -60,6 +60,7 @@ GV_INLINE void begin_transfer(struct gv_follower *follower, const struct gv_slot
     bool posted = role >= GV_ROLE_POST_SEND;
     role = ((role - 1) & 3) + 1;
     *ordinal = gv_number_transfers(role, slot->small, peer, tag, 1);
+    if (summed && role != GV_ROLE_RECEIVE) follower->slicer.row.sent_bytes += slot->values[2];
     if (!posted) {
         if (summed) gv_count(GV_TOTAL_TRANSFERS, 0, call->small, 1, slot->values[2]);
         return;

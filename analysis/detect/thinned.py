@@ -1,0 +1,144 @@
+"""Completes the ledger of a thinned run. What only single events tell is taken from the windows, for the time around them."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
+
+from ..base.spans import edges_of
+from ..base.tables import Floats, Grid
+from ..scores.book_windows import DEVICE_TERMS, HOST_TERMS
+from ..scores.ledger import LONG_NS, Accounts
+from .parameters import FEWEST_STEPS, LEAST_SLOWDOWN
+from .steps import Phase, Steps
+
+_PACE_NS = 500_000_000  # the tracer judges the pace of the steps over this time
+_BLUR_NS = 100_000_000  # a slice places its sums only this well
+
+
+def split_at_rest(steps: Steps, book: Accounts) -> Steps:
+    """Steps get quicker when the GPU's tracing begins to rest, so those before that are a phase of their own."""
+    if "rested" not in book:
+        return steps
+    rests, edges_ns = book["rested"] > 0, edges_of(book.slots)
+    firsts = rests[rests.any(axis=1)].argmax(axis=1)
+    phases: list[Phase] = []
+    for phase in steps.phases:
+        # While only some ranks rest, the others set the pace.
+        cut = int(np.searchsorted(phase.edges_ns[:-1], edges_ns[firsts.max() + 1]))
+        if cut < FEWEST_STEPS or len(phase.count) - cut < FEWEST_STEPS:
+            phases.append(phase)
+            continue
+        later_step = phase.first_step + int(phase.count[:cut].sum())
+        phases.append(
+            Phase(phase.loop, phase.edges_ns[: cut + 1], phase.count[:cut], phase.known[:cut], phase.first_step)
+        )
+        phases.append(Phase(phase.loop, phase.edges_ns[cut:], phase.count[cut:], phase.known[cut:], later_step))
+    return replace(steps, phases=phases)
+
+
+def completed(book: Accounts, steps: Steps | None) -> Accounts:
+    if "thinned" not in book:
+        return book
+    grids, pace_ns = {}, _pace_ns(book, steps)
+    if "window_host" in book:
+        nearest = _Nearest(book, "window_host", pace_ns)
+        grids |= {term: book[term] + nearest.amount(term) for term in HOST_TERMS if f"window_{term}" in book}
+    grids |= _split_communication(book, pace_ns) | _handed_over(book)
+    if "window_device" in book:
+        nearest = _Nearest(book, "window_device", pace_ns)
+        seen = {term: np.minimum(nearest.amount(term), book["thinned"]) for term in DEVICE_TERMS}
+        # The host's waits for its GPU are known at all times.
+        waited_ns = np.clip(book["summed_device_wait"] - book["summed_device_frees"], 0, book["thinned"])
+        seen["device_calls_covered"] += np.maximum(waited_ns - seen["on_device"], 0)
+        seen["on_device"] = np.maximum(seen["on_device"], waited_ns)
+        grids |= {term: book[term] + grid for term, grid in seen.items()}
+    elif "on_device" in book:
+        grids["on_device"] = book["on_device"] + book["summed_device_wait"]
+    return replace(book, grids=book.grids | grids)
+
+
+def _pace_ns(book: Accounts, steps: Steps | None) -> Floats:
+    """By slot, the time of a step; nan outside the loop."""
+    if not steps:
+        return np.full(book.slots.bins, np.nan)
+    edges_ns, width = edges_of(book.slots), max(_PACE_NS // book.slots.width_ns, 1)
+    made = np.diff(steps.made_by(edges_ns))
+    time_ns, made = (uniform_filter1d(values, width) for values in (np.diff(edges_ns) * (made > 0.0) * 1.0, made))
+    return np.where(time_ns > book.slots.width_ns / 2, time_ns / np.maximum(made, 1e-12), np.nan)
+
+
+class _Nearest:
+    """For each rank and slot, the window that stands for it: the one before or after, whichever had steps more like its own."""
+
+    def __init__(self, book: Accounts, measured: str, pace_ns: Floats) -> None:
+        self._book, self._measured, slots = book, book[measured], np.arange(book.slots.bins, dtype=np.int32)
+        has_window = self._measured > 0
+        before = np.maximum.accumulate(np.where(has_window, slots, -1), axis=1)
+        after = np.minimum.accumulate(np.where(has_window, slots, len(slots))[:, ::-1], axis=1)[:, ::-1]
+        before, after = np.where(before < 0, after, before), np.where(after == len(slots), before, after)
+        before, after = (side.clip(0, len(slots) - 1) for side in (before, after))
+        # A window is booked at its end, and the pace that counts is the one just before that.
+        level, back = np.log(pace_ns).astype(np.float32), _PACE_NS // 2 // book.slots.width_ns
+        own_level = level[np.maximum(slots - back, 0)]
+        lead = np.nan_to_num(np.abs(own_level[before] - level) - np.abs(own_level[after] - level))
+        later = np.where(np.abs(lead) > LEAST_SLOWDOWN, lead > 0, after - slots < slots - before)
+        self._slot = np.where(later, after, before)
+        self._steps_ratio = np.nan_to_num(np.exp(own_level[self._slot] - level), nan=1)
+
+    def of(self, grid: Grid) -> Grid:
+        return np.take_along_axis(grid, self._slot, axis=1)
+
+    def amount(self, term: str) -> Grid:
+        """A step is taken to have as much of the term as one in the window had."""
+        if f"window_{term}" not in self._book:
+            return np.zeros_like(self._measured)
+        rate = self.of(self._book[f"window_{term}"]) / np.maximum(self.of(self._measured), 1)
+        return rate * self._steps_ratio * self._book["thinned"]
+
+
+def _split_communication(book: Accounts, pace_ns: Floats) -> dict[str, Grid]:
+    """Moves a part of `wait` to `transfer`. The rank that spent the least time in communication bounds it for all."""
+    if "unsplit" not in book:
+        return {}
+    unsplit_ns, width = book["unsplit"], 2 * (_BLUR_NS // book.slots.width_ns) + 1
+    in_calls_ns = book["wait"] + book["transfer"] + book["polling"]
+    least_ns = np.min(in_calls_ns, axis=0, where=book["present"] > 0, initial=book.slots.width_ns)
+    # A rank that stood still inside a call held the others up, as far as all of them were inside calls.
+    stopped = maximum_filter1d(book["stopped"], max(width, 2 * (LONG_NS // book.slots.width_ns) + 1), axis=1) > 0
+    held_ns = np.minimum(book["summed_queue_in_calls"], least_ns)
+    still_ns = np.minimum(held_ns + book["asleep_in_calls"] * stopped, least_ns)
+    share: Grid | float = 1.0
+    if "window_known" in book:
+        nearest = _Nearest(book, "window_known", pace_ns)
+        share = nearest.of(book["window_transfer"]) / np.maximum(nearest.of(book["window_known"]), 1)
+    moved_ns = np.minimum(still_ns + np.minimum(share * unsplit_ns, least_ns - still_ns.max(axis=0)), unsplit_ns)
+    return {
+        "wait": np.maximum(book["wait"] - moved_ns, 0),
+        "transfer": book["transfer"] + moved_ns,
+        "held_in_calls": book["held_in_calls"] + held_ns,
+    }
+
+
+def _handed_over(book: Accounts) -> dict[str, Grid]:
+    """A main thread that sleeps while another thread with traced calls runs, as in a backward pass, waits for that."""
+    if "side_cpu" not in book:
+        return {}
+    side_ns = np.minimum(book["side_cpu"], book["thinned"])
+    width = 2 * (LONG_NS // book.slots.width_ns) + 1
+    needed_ns, there_ns = (uniform_filter1d(grid, width) for grid in (book["summed_asleep"], side_ns))
+    short_ns = book["summed_asleep"] * np.clip(there_ns / np.maximum(needed_ns, 1), 0, 1)
+    long_ns = np.minimum(book["long_gaps"], side_ns)
+    grids = {
+        "asleep": np.maximum(book["asleep"] - short_ns, 0),
+        "handed_over": book["handed_over"] + short_ns + long_ns,
+    }
+    return grids | ({"long_gaps": book["long_gaps"] - long_ns} if "long_gaps" in book else {})
+
+
+def window_scale(book: Accounts, measured: str, ranks: np.ndarray, weights: Floats) -> float:
+    """What turns sums of single events into those of all the time, for these ranks and weights of the slots."""
+    present_ns, thinned_ns, seen_ns = (
+        book[term][ranks].sum(axis=0) @ weights for term in ("present", "thinned", measured)
+    )
+    return float(present_ns / max(present_ns - thinned_ns + seen_ns, 1)) if thinned_ns else 1.0

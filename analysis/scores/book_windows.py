@@ -1,0 +1,92 @@
+"""Books what only single events tell, from the windows of a thinned trace. detect/thinned.py lets it stand for the rest.
+
+Each term is the usual one's name after `window_`. A window's amounts all go into the slot of its end, and
+`window_host` and `window_device` are the times that they were measured over.
+"""
+
+import numpy as np
+
+from ...trace.columns import Columns, Ints
+from ...trace.format import Kind
+from ..base.tables import Array, changes, length, take
+from ..read.job import NO_NODE, Job
+from ..segments.category import Category
+from ..segments.sweep import Tile
+from .book_calls import MAIN_THREAD, book_messages
+from .book_device import book_device
+from .ledger import Ledger
+
+HOST_TERMS = ("overtaken", "matching")
+DEVICE_TERMS = (
+    *("on_device", "path_kernels", "path_copies", "unstarted", "device_busy", "device_calls_covered"),
+    *("accl_calc_delay", "accl_memcpy_delay", "side_wait", "side_transfer"),
+)
+
+
+class _InWindows(Ledger):
+    """Takes the bookings of some terms as far as they lie in the spans, and passes them on to the ledger."""
+
+    def __init__(self, ledger: Ledger, spans: Columns, terms: tuple[str, ...]) -> None:
+        """The spans have rank, start_ns and end_ns, and are in that order."""
+        super().__init__(ledger.slots, ledger.ranks)
+        self._ledger, self._spans, self._terms, self.facts = ledger, spans, terms, ledger.facts
+
+    def book(self, term: str, ranks: Array, start_ns: Ints, end_ns: Ints, amounts: Array | None = None) -> None:
+        if term not in self._terms or not len(ranks):
+            return
+        spans = self._spans
+        row = span_of(spans, ranks, start_ns)
+        inside_ns = np.minimum(end_ns, spans["end_ns"][row]) - np.maximum(start_ns, spans["start_ns"][row])
+        share = np.where(end_ns > start_ns, inside_ns / np.maximum(end_ns - start_ns, 1), inside_ns == 0).clip(0)
+        amounts = (end_ns - start_ns if amounts is None else amounts) * share * (spans["rank"][row] == ranks)
+        self._ledger.book(f"window_{term}", ranks, spans["end_ns"][row], spans["end_ns"][row], amounts.astype(np.int64))
+
+
+def span_of(spans: Columns, ranks: Array, time_ns: Ints) -> Ints:
+    """The first span of each rank that ends after that time. Where there is none, it is another rank's."""
+    count = length(spans)
+    order = np.lexsort((np.append(spans["end_ns"], time_ns), np.append(spans["rank"], ranks)))
+    before = np.empty(len(order), np.int64)
+    before[order] = np.cumsum(order < count)
+    return np.minimum(before[count:], count - 1)
+
+
+def book_window(ledger: Ledger, window: Tile, job: Job) -> None:
+    calls, comm = window.block.calls, window.segments[Category.COMM]
+    main = take(calls, calls["thread"] == MAIN_THREAD, ("rank", "previous", "enter_ns", "exit_ns"))
+    if not length(main):
+        return
+    firsts = np.flatnonzero((main["previous"] == NO_NODE) | changes(main["rank"]))
+    spans = {"rank": main["rank"][firsts], "start_ns": main["enter_ns"][firsts]}
+    spans["end_ns"] = np.maximum.reduceat(main["exit_ns"], firsts)
+    host = _InWindows(ledger, spans, ("host", "known", "transfer", *HOST_TERMS))
+    host.book("host", *spans.values())
+    book_messages(host, window.block, window.transfers, window.peers, comm)
+    known = (comm["thread"] == MAIN_THREAD) & ~comm["unknown_wait"]
+    own = take(
+        comm,
+        known & np.isin(job.nodes.kind, (Kind.COMM, Kind.POLL))[comm["node"]],
+        ("rank", "start_ns", "end_ns", "waited_ns"),
+    )
+    host.book("known", own["rank"], own["start_ns"], own["end_ns"])
+    host.book("transfer", own["rank"], own["start_ns"] + own["waited_ns"], own["end_ns"])
+    if length(window.block.device):
+        _book_device(ledger, window, spans, job)
+
+
+def _book_device(ledger: Ledger, window: Tile, spans: Columns, job: Job) -> None:
+    """From the start of a window's first operation, as earlier ones are unknown, to the end of the host's calls."""
+    device = window.block.device
+    row, start_ns = span_of(spans, device["rank"], device["start_ns"]), spans["end_ns"].copy()
+    inside = (spans["rank"][row] == device["rank"]) & (device["start_ns"] >= spans["start_ns"][row])
+    np.minimum.at(start_ns, row[inside], device["start_ns"][inside])
+    if not length(spans := take(spans | {"start_ns": start_ns}, start_ns < spans["end_ns"])):
+        return
+    seen = _InWindows(ledger, spans, ("device", *DEVICE_TERMS))
+    seen.book("device", *spans.values())
+    book_device(seen, window, job)
+    comm = window.segments[Category.COMM]
+    kernels = take(comm, job.nodes.kind[comm["node"]] == Kind.COMM_KERNEL, ("rank", "start_ns", "end_ns", "waited_ns"))
+    ready_ns = kernels["start_ns"] + kernels["waited_ns"]
+    seen.book("side_wait", kernels["rank"], kernels["start_ns"], ready_ns)
+    seen.book("side_transfer", kernels["rank"], ready_ns, kernels["end_ns"])
