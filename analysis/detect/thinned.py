@@ -1,4 +1,4 @@
-"""Completes the ledger of a thinned run. What only single events tell is taken from the windows, for the time around them."""
+"""Completes the ledger of a thinned run. What only single events tell is taken from the nearest windows."""
 
 from dataclasses import replace
 
@@ -69,7 +69,7 @@ def _pace_ns(book: Accounts, steps: Steps | None) -> Floats:
 
 
 class _Nearest:
-    """For each rank and slot, the window that stands for it: the one before or after, whichever had steps more like its own."""
+    """For each rank and slot, the window before or after it, whichever had steps more like its own."""
 
     def __init__(self, book: Accounts, measured: str, pace_ns: Floats) -> None:
         self._book, self._measured, slots = book, book[measured], np.arange(book.slots.bins, dtype=np.int32)

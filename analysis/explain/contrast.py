@@ -92,7 +92,7 @@ class Contrast:
         return self._clusters(self.ranks, self.slow), self._clusters(*usual)
 
     def _clusters(self, ranks: Ints, weights: Floats) -> Columns:
-        """In a thinned span, a GPU's single operations are known only in windows, which stand for the time around them."""
+        """In a thinned span, a GPU's single operations are known only in windows, which stand for all of it."""
         sums, book = self.run.sums.ask(ranks, weights), self.run.book
         if "window_device" not in book:
             return sums

@@ -2,7 +2,8 @@
 
 Sums cannot tell waiting for a peer from the transfer, so both are `wait`, like any call whose peer is not known.
 `thinned` is the part of `present` that comes from slices, `unsplit` that part of `wait`, and a term after `summed_` the
-same of that term. `rested` is the time in which the GPU was traced only in windows. detect/thinned.py goes on from there.
+same of that term. `rested` is the time in which the GPU was traced only in windows.
+detect/thinned.py goes on from there.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""Books what only single events tell, from the windows of a thinned trace. detect/thinned.py lets it stand for the rest.
+"""Books what only single events tell, from the windows of a thinned trace. detect/thinned.py extends it.
 
 Each term is the usual one's name after `window_`. A window's amounts all go into the slot of its end, and
 `window_host` and `window_device` are the times that they were measured over.

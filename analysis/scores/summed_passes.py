@@ -52,7 +52,7 @@ class SummedPasses:
 
 
 def _beats(rows: Columns) -> list[Columns]:
-    """For each edge that was a beat at some time: its rows' time_ns, the passes `made` by then, and whether each is one."""
+    """For each edge that was a beat at some time, its rows' time_ns, `beat`, and the passes `made` by then."""
     firsts = np.flatnonzero(changes(rows["thread"], rows["previous"], rows["node"]))
     edges = (take(rows, slice(*ends)) for ends in zip(firsts, [*firsts[1:], None], strict=False))
     return [
