@@ -27,7 +27,7 @@ build thread thread
 status=0
 check address tests/mpi -k 'not scalapack and not hpcc and not test_mpi_abi' >"$reports/mpi.txt" 2>&1 &
 check thread tests/safety/test_hand_over.py tests/tracer/test_threads.py tests/tracer/test_observer.py || status=1
-check address tests/tracer tests/safety/test_hand_over.py tests/safety/test_program_unharmed.py -k 'not mpich and not aarch64' || status=1
+check address tests/stacks/test_sampling.py tests/tracer tests/safety/test_hand_over.py tests/safety/test_program_unharmed.py -k 'not mpich and not aarch64' || status=1
 wait $! || status=1
 cat "$reports/mpi.txt"
 for report in "$reports"/*san.*; do

@@ -2,6 +2,7 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "core/clock.h"
@@ -22,8 +23,13 @@
 #define OTHERS_PER_TICK 2 /* besides the main thread. More threads take turns, which bounds the trace's growth. */
 #define BUSY_TICKS 2      /* from one look at such a thread to the next, at least */
 #define IDLE_TICKS 8
-/* Ticks are skipped to keep the sampler's time below this share of one core's, or of all that the program uses. */
-#define COST_SHARE 0.0035
+/* Ticks are skipped to keep their cost below this share of one core's time, or of all that the program uses. */
+#define COST_SHARE 0.004
+/* Besides the sampler's own time, a tick costs the interrupt that wakes it and the one that takes the snapshot. In a virtual
+ * machine that is as much again. It counts fully only after a while, since a short run needs every sample. */
+#define INTERRUPTS 2
+#define LONGEST_INTERRUPT_NS 100000 /* a later wake has waited for the core */
+#define SHORT_RUN_NS 30e9
 #define LEAST_SHARE (GV_STACK_SPEEDUP > 1 ? 1 : 0.2) /* of the ticks */
 #define COSTING_TICKS 4
 #define MEMORY_TICKS 128
@@ -62,14 +68,35 @@ static void ask_for_short_slices(void) {
     if (sched_getscheduler(0) == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
+struct pace {
+    double share;                /* of the ticks that are taken */
+    double own_ns, interrupt_ns; /* the costs of such a tick */
+    double used_ns;              /* by the program, from any tick to the next */
+    int64_t start_ns, clock_ns, tick;
+};
+
 /* Ticks fall at the same time of day on all ranks, so that a job does not wait for each rank's sampler in turn. Multiples
- * of the golden ratio spread evenly, and those that one `share` takes are among those of any larger one. Returns the tick. */
-static int64_t sleep_until_tick(int64_t last, double share) {
+ * of the golden ratio spread evenly, and those that one share takes are among those of any larger one. */
+static void sleep_until_tick(struct pace *pace) {
     int64_t unix_ns = gv_clock_ns(CLOCK_REALTIME), offset_ns = unix_ns - gv_clock_ns(CLOCK_MONOTONIC), tick = unix_ns / PERIOD_NS + 1;
-    while (tick == last || (uint64_t)tick * GOLDEN_RATIO * 0x1p-64 > share) tick++;
+    while (tick == pace->tick || (uint64_t)tick * GOLDEN_RATIO * 0x1p-64 > pace->share) tick++;
     int64_t due_ns = tick * PERIOD_NS + (gv_hash(0, tick) >> 32) % (PERIOD_NS / 2) - offset_ns;
-    while (!stop_asked && gv_clock_ns(CLOCK_MONOTONIC) < due_ns) gv_futex_wait(&stop_asked, 0, due_ns);
-    return tick;
+    int64_t late_ns;
+    while ((late_ns = gv_clock_ns(CLOCK_MONOTONIC) - due_ns) < 0 && !stop_asked) gv_futex_wait(&stop_asked, 0, due_ns);
+    if (late_ns >= 0 && late_ns < LONGEST_INTERRUPT_NS) pace->interrupt_ns += (late_ns - pace->interrupt_ns) / MEMORY_TICKS;
+    pace->tick = tick;
+}
+
+static void choose_share(struct pace *pace) {
+    int64_t before_ns = pace->clock_ns;
+    pace->clock_ns = gv_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    /* A rare costly round, such as one that meets many new functions, must not thin out the next ones for long. */
+    double allowed_ns = COST_SHARE * gv_most(pace->used_ns, PERIOD_NS);
+    double own_ns = gv_least((pace->clock_ns - before_ns) / COSTING_TICKS, allowed_ns / LEAST_SHARE);
+    pace->own_ns += (own_ns - pace->own_ns) * COSTING_TICKS / MEMORY_TICKS;
+    double age = gv_least(gv_clock_ns(CLOCK_MONOTONIC) - pace->start_ns, SHORT_RUN_NS) / SHORT_RUN_NS;
+    double cost_ns = pace->own_ns + age * INTERRUPTS * pace->interrupt_ns;
+    pace->share = cost_ns <= allowed_ns ? 1 : allowed_ns > LEAST_SHARE * cost_ns ? allowed_ns / cost_ns : LEAST_SHARE;
 }
 
 /* Returns the CPU time that the threads have used. */
@@ -95,20 +122,13 @@ static int64_t look_at_those_due(struct gv_targets *targets, int64_t round) {
 }
 
 static void sample_until_stopped(struct gv_targets *targets) {
-    double share = 1, cost_ns = 0, used_ns = 0; /* of the ticks that are taken; for each of those; and for each tick */
-    for (int64_t round = 0, tick = 0, clock_ns = 0; !stop_asked && gv_tracing(); round++, tick = sleep_until_tick(tick, share)) {
+    struct pace pace = {.share = 1, .start_ns = gv_clock_ns(CLOCK_MONOTONIC)};
+    for (int64_t round = 0; !stop_asked && gv_tracing(); round++, sleep_until_tick(&pace)) {
         pthread_mutex_lock(&lock);
         if (round % LISTING_TICKS == 0 || round == 1 || round == 4) gv_update_targets(targets, gv_clock_ns(CLOCK_MONOTONIC));
-        if (round) used_ns += (look_at_those_due(targets, round) * share - used_ns) / MEMORY_TICKS;
+        if (round) pace.used_ns += (look_at_those_due(targets, round) * pace.share - pace.used_ns) / MEMORY_TICKS;
         pthread_mutex_unlock(&lock);
-        if (round % COSTING_TICKS) continue;
-        int64_t before_ns = clock_ns;
-        clock_ns = gv_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-        /* A rare costly round, such as one that meets many new functions, must not thin out the next ones for long. */
-        double allowed_ns = COST_SHARE * gv_most(used_ns, PERIOD_NS);
-        cost_ns += (gv_least((clock_ns - before_ns) / COSTING_TICKS, allowed_ns / LEAST_SHARE) - cost_ns) * COSTING_TICKS / MEMORY_TICKS;
-        share = cost_ns > allowed_ns ? allowed_ns / cost_ns : 1;
-        if (share < LEAST_SHARE) share = LEAST_SHARE;
+        if (round % COSTING_TICKS == 0) choose_share(&pace);
     }
 }
 
@@ -118,6 +138,7 @@ static void sample(void *unused) {
     if (__lsan_disable) __lsan_disable();
     pthread_setname_np(pthread_self(), THREAD_NAME);
     ask_for_short_slices();
+    prctl(PR_SET_TIMERSLACK, 1);
     sample_until_stopped(&targets);
     while (targets.count) gv_remove_target(&targets, targets.all);
     free(targets.all);
@@ -146,7 +167,7 @@ void gv_sampler_stop(bool wait) {
     stop_asked = 1;
     gv_futex_wake(&stop_asked);
     struct timespec deadline = {gv_clock_ns(CLOCK_REALTIME) / 1000000000 + STOP_TIMEOUT_S, 0};
-    if (wait) runs = pthread_timedjoin_np(thread, NULL, &deadline);
+    runs = wait ? pthread_timedjoin_np(thread, NULL, &deadline) : pthread_detach(thread);
 }
 
 bool gv_sampler_runs(void) { return runs; }
