@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from ..base.tables import combine, group, sums
-from ..detect.parameters import ALIKE, EXPLAINS, LEAST_SLOWDOWN
+from ..detect.parameters import ALIKE, EXPLAINS, LEAST_SLOWDOWN, UNEXPLAINED
 from ..detect.terms import Term
 from ..segments.category import Category
 from .contrast import Contrast
@@ -27,6 +27,7 @@ def on_core(seen: Contrast) -> Cause:
     claims = [
         _slower_core(seen, seen.inside(computing), extra_ns),
         _memory(seen, extra_ns),
+        _memory_traffic(seen, seen.inside(computing), extra_ns),
         _more_work(seen, more * len(seen.ranks) / extra_ns, proven),
     ]
     share, cause = max(claims, key=lambda claim: claim[0])
@@ -98,6 +99,16 @@ def _slower_core(seen: Contrast, time_ns: float, extra_ns: float) -> tuple[float
     # New code may slow the loop by itself, as wide vectors do, so a slower core is no cause for some functions alone.
     counts = speed < 1 - LEAST_SLOWDOWN and not some_functions_grew(seen)
     return counts * time_ns * (1 - speed) / extra_ns, Cause("cpu_slow", "high", text)
+
+
+def _memory_traffic(seen: Contrast, time_ns: float, extra_ns: float) -> tuple[float, Cause]:
+    """The job's own traffic slows the probe too, so it counts only where no function grew by itself."""
+    hosts = seen.run.job.host_index
+    neighbours = np.flatnonzero(np.isin(hosts, hosts[seen.ranks])) if seen.peers is None else seen.ranks
+    slowness = float(np.nan_to_num(seen.on(neighbours, seen.peers).slowness("memory_latency"), nan=1))
+    counts = slowness > 1 + UNEXPLAINED and not some_functions_grew(seen)
+    text = f"A load from memory took {times(slowness)} as long as usual."
+    return counts * time_ns * (1 - 1 / slowness) / extra_ns, Cause("memory", "medium", text, "traffic")
 
 
 def _memory(seen: Contrast, extra_ns: float) -> tuple[float, Cause]:

@@ -16,13 +16,13 @@ _STOPS = {
     "size": "recording stopped at the size cap, and the program went on. Raise jsirun's --max-size.",
     "disk": "recording stopped to leave room on the trace's file system, and the program went on. "
     "Trace to one with more free space, or use jsirun's --keep-last.",
-    "failure": "recording stopped, as the tracer could not write on, and the program went on. "
+    "failure": "recording stopped, as the tracer could no longer write its file, and the program went on. "
     "The job's standard error says why.",
 }
 _UNFINISHED = {
     Life.RUNNING: "still running; the trace is analysed as far as it goes.",
     Life.UNKNOWN: "the trace ends early: the process has stopped, or its file lags behind or could not be written.",
-    Life.GONE: "the trace ends early: the process was killed, or could not write on.",
+    Life.GONE: "the trace ends early: the process was killed, or could no longer write its file.",
 }
 
 

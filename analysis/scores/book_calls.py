@@ -99,6 +99,7 @@ def book_samples(ledger: Ledger, block: Block, calc: Columns) -> None:
         ledger.book(term, *spans, samples[term])
     ledger.keep_largest("core", rank, end_ns, (samples["cpu"] + 1) * main)
     book_reference(ledger, *spans, samples["reference_ps"] * main)
+    book_reference(ledger, *spans, samples["memory_ps"], "memory_latency")
 
     if length(block.counters):
         busy = np.ones(length(calls), bool)
@@ -110,13 +111,13 @@ def book_samples(ledger: Ledger, block: Block, calc: Columns) -> None:
 
 
 def book_reference(
-    ledger: Ledger, rank: np.ndarray, start_ns: np.ndarray, end_ns: np.ndarray, time_ps: np.ndarray
+    ledger: Ledger, rank: np.ndarray, start_ns: np.ndarray, end_ns: np.ndarray, time_ps: np.ndarray, probe: str = "reference"
 ) -> None:
     """A reading stands for the time just before it. Logarithms keep one interrupted loop from moving the mean."""
     if not time_ps.any():
         return
     start_ns = np.maximum(start_ns, end_ns - LONG_NS)
     weight = ((end_ns - start_ns) // 1000) * (time_ps > 0)
-    ledger.book("reference_weight", rank, start_ns, end_ns, weight)
+    ledger.book(f"{probe}_weight", rank, start_ns, end_ns, weight)
     logarithm = np.rint(np.log(np.maximum(time_ps, 1)) * REFERENCE_SCALE).astype(np.int64)
-    ledger.book("reference", rank, start_ns, end_ns, weight * logarithm)
+    ledger.book(probe, rank, start_ns, end_ns, weight * logarithm)

@@ -78,6 +78,7 @@ def _book_slices(ledger: Ledger, slices: Columns, job: Job) -> None:
         ledger.book(term, *spans, slices[term])
     ledger.keep_largest("core", rank, end_ns, (slices["cpu"] + 1) * main)
     book_reference(ledger, *spans, slices["reference_ps"] * main)
+    book_reference(ledger, *spans, slices["memory_ps"], "memory_latency")
     _book_absences(ledger, slices, job)
     for own in np.unique(rank[slices["counted_ns"] > 0]).tolist():
         rows = rank == own

@@ -6,7 +6,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gvarp
-from gvarp.analysis.explain.sites import plain
 from gvarp.simulate import Scenario, Slowdown, simulate
 from gvarp.trace.definitions import Properties, PythonFrame
 from gvarp.trace.format import Kind, Role

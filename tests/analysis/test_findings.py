@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gvarp
-from gvarp.analysis.explain.blame import charge_waits
 from gvarp.simulate import Scenario, Slowdown, simulate
 from gvarp.trace.format import Role
 from tests.analysis.helpers import write_rank
