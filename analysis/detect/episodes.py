@@ -1,10 +1,11 @@
 """Finds when the job lost time: in steps that took longer than usual, and in pauses that were measured."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.ndimage import find_objects, label
 
+from ...trace.columns import Ints
 from ..base.bins import USUAL_BIN_NS, Axis
 from ..base.spans import NEVER, Spans, edges_of, joined, shares_of_bins, total_ns, union, without
 from ..base.tables import Floats
@@ -26,6 +27,12 @@ class Episode:
     lost_ns: float  # that, and its level's part in the episodes within it
     parent: "Episode | None" = None
     term: Term | None = None  # the pause that was measured, where no step shows the loss
+    reach: Spans = field(default_factory=NEVER.copy)  # with the episodes within it
+
+    @property
+    def slowdown(self) -> float:
+        """By how much of a usual step's time its steps were longer."""
+        return self.excess_ns / max(total_ns(self.slow) - self.excess_ns, 1)
 
     @property
     def extent(self) -> tuple[int, int]:
@@ -34,33 +41,42 @@ class Episode:
 
 def slow_steps(phase: Phase, least_ns: float) -> list[Episode]:
     """Also sets the phase's usual step. Losses under `least_ns` that follow each other closely are one episode."""
-    rows = np.flatnonzero(phase.known)
-    phase.usual_ns = phase.median_ns
-    if len(rows) < FEWEST_STEPS:
+    phase.usual_ns, found = phase.median_ns, []
+    bounds_ns, time_ns, weight = _blocks(phase)
+    if len(time_ns) < FEWEST_STEPS:
         return []
-    time_ns, weight, found = phase.time_ns[rows], phase.weight[rows], []
     level_ns = _levels_ns(time_ns, weight)
 
     def split(part: slice, parent: Episode | None) -> tuple[float, np.ndarray]:
         """Finds the episodes within these rows. Returns the usual level there, and the rows outside the episodes."""
         slow = _slow_rows(time_ns[part], weight[part], level_ns[part], least_ns, parent is None)
         base_ns = _base_ns(weight[part], level_ns[part], parent is None)
-        usual = np.zeros(len(rows), bool)
+        usual = np.zeros(len(time_ns), bool)
         usual[part] = ~slow & (level_ns[part] * (1 + LEAST_SLOWDOWN) >= base_ns)
         if not usual.any() or (parent and part.stop - part.start < 2 * FEWEST_STEPS):
             usual[part], slow = True, slow & False
         usual_ns = time_ns[usual].sum() / weight[usual].sum()
         for (run,) in find_objects(label(slow)[0]):
             run = slice(part.start + run.start, part.start + run.stop)
-            found.append(episode := Episode(NEVER, phase.spans(rows[usual]), 0, 0, parent))
+            found.append(episode := Episode(NEVER, union(*bounds_ns[usual].T), 0, 0, parent))
+            episode.reach = union(bounds_ns[run][:1, 0], bounds_ns[run][-1:, 1])
             own_ns, own = split(run, episode)
-            episode.slow = phase.spans(rows[own])
+            episode.slow = union(*bounds_ns[own].T)
             episode.excess_ns = time_ns[own].sum() - usual_ns * weight[own].sum()
             episode.lost_ns = episode.excess_ns + (own_ns - usual_ns) * (weight[run].sum() - weight[own].sum())
         return usual_ns, part.start + np.flatnonzero(~slow)
 
-    phase.usual_ns = split(slice(0, len(rows)), None)[0]
+    phase.usual_ns = split(slice(0, len(time_ns)), None)[0]
     return [episode for episode in found if episode.lost_ns > 0]
+
+
+def _blocks(phase: Phase) -> tuple[Ints, Floats, Floats]:
+    """The start and end, the time and the weight of the steps from one meeting of the ranks to the next."""
+    stops = np.flatnonzero(phase.meets) + 1
+    firsts = np.append(0, stops[:-1])
+    known = np.logical_and.reduceat(phase.known, firsts)
+    time_ns, weight = (np.add.reduceat(values, firsts)[known] for values in (phase.time_ns, phase.weight))
+    return np.column_stack((phase.edges_ns[firsts], phase.edges_ns[stops]))[known], time_ns, weight
 
 
 def _levels_ns(time_ns: Floats, weight: Floats) -> Floats:
@@ -100,7 +116,7 @@ def _slow_rows(time_ns: Floats, weight: Floats, level_ns: Floats, least_ns: floa
 
 def sensitivity(phase: Phase, least_ns: float) -> tuple[float | None, float]:
     """The least slowdown of a fifth of the steps that is found wherever it begins, and how long those steps take."""
-    time_ns, weight = phase.time_ns[phase.known], phase.weight[phase.known]
+    _, time_ns, weight = _blocks(phase)
     rows = int(np.ceil(_STATED * len(time_ns)))
     length_ns = phase.usual_ns * weight.sum() * _STATED
     if len(time_ns) < FEWEST_STEPS:

@@ -17,7 +17,7 @@ from ..segments.tiling import FOREVER
 from .parameters import ALIKE, FEWEST_STEPS, MOST
 
 _NEAR = 0.1  # counts that differ by less belong to one level of the nest
-_LEAST_PHASE = 0.1  # of the run; a shorter loop is part of the set-up
+_LEAST_PHASE = 0.05  # of the run; a shorter loop is part of the set-up
 _NEIGHBOURS = 9  # passes that one is compared with, to tell a burst
 _ONE_CALL = 3  # places: the call, and the edges into and out of it
 _ROUND = 5  # people write output after a multiple of this many steps

@@ -11,6 +11,7 @@ from ...errors import UsageError
 from ...trace.columns import Ints
 from ..base.spans import Spans, overlap_ns, total_ns, union
 from ..base.tables import Floats
+from ..read.job import Job
 from ..read.names import Names
 from ..scores.passes import MARKS, Passes, node_of
 from .loops import Loop, best_marker, find_loops, repeating
@@ -29,6 +30,7 @@ class Phase:
     edges_ns: Ints  # one more than there are rows
     count: Ints
     known: np.ndarray  # false for a row in which calls were lost
+    meets: np.ndarray  # true for a row at whose end all ranks are known to be in step
     first_step: int = 0
     usual_ns: float = 0  # of an ordinary step
 
@@ -44,7 +46,7 @@ class Phase:
         weight = np.ones(len(ratio))
 
         def weigh(rows: Ints) -> None:
-            if len(rows) >= ALIKE and _is_regular(ends[rows], ends[-1]):
+            if len(rows) > 1 and _is_regular(ends[rows], ends[-1]):
                 extra = np.quantile((ratio - weight)[rows], 0.5, method="lower")
                 weight[rows] += extra * (extra > _LEAST_EXTRA)
 
@@ -64,15 +66,15 @@ class Phase:
     def spans(self, rows: np.ndarray) -> Spans:
         return union(self.edges_ns[:-1][rows], self.edges_ns[1:][rows])
 
-    def made_by(self, time_ns: Ints) -> Floats:
-        """The steps made at these times, with fractions."""
-        start_ns = self.edges_ns[0]
-        return np.interp(time_ns - start_ns, self.edges_ns - start_ns, np.append(0, np.cumsum(self.count)))
+    def made_by(self, time_ns: Ints, weighed: bool = False) -> Floats:
+        """The steps made at these times, with fractions; or how many ordinary steps those are worth."""
+        made, start_ns = np.append(0, np.cumsum(self.weight if weighed else self.count)), self.edges_ns[0]
+        return np.interp(time_ns - start_ns, self.edges_ns - start_ns, made)
 
 
 def _in_rhythm(steps: Ints) -> np.ndarray:
     """Which of these steps have another one at the most common distance, give or take a tenth."""
-    if len(steps) < ALIKE:
+    if len(steps) < 2:
         return np.zeros(len(steps), bool)
     gap = mode(np.diff(steps)).mode if len(steps) > 2 * FEWEST_STEPS else np.median(np.diff(steps))
     low, high = (np.searchsorted(steps, steps + gap * factor) for factor in (1 - _LEAST_EXTRA, 1 + _LEAST_EXTRA))
@@ -83,6 +85,8 @@ def _is_regular(steps: Ints, count: int) -> bool:
     """Whether these steps come at even distances, from the start of the loop to its end."""
     gaps = np.diff(steps)
     usual = np.median(gaps)
+    if len(gaps) == 1:  # two prove a rhythm only if the first is as far from the start
+        return bool(abs(steps[0] - usual) <= 2 < usual and count - steps[-1] <= usual)
     return bool(
         usual * (len(steps) + 1) > MOST * count and max(gaps.max(), steps[0], count - steps[-1]) < ALIKE * usual
     )
@@ -106,15 +110,15 @@ class Steps:
     def spans(self) -> Spans:
         return union(*np.array([phase.edges_ns[[0, -1]] for phase in self.phases]).T)
 
-    def made_by(self, time_ns: Ints) -> Floats:
-        return np.sum([phase.made_by(time_ns) for phase in self.phases], axis=0)
+    def made_by(self, time_ns: Ints, weighed: bool = False) -> Floats:
+        return np.sum([phase.made_by(time_ns, weighed) for phase in self.phases], axis=0)
 
-    def within(self, spans: Spans) -> float:
-        return float(np.diff(self.made_by(spans.ravel()))[::2].sum()) if len(spans) else 0
+    def within(self, spans: Spans, weighed: bool = False) -> float:
+        return float(np.diff(self.made_by(spans.ravel(), weighed))[::2].sum()) if len(spans) else 0
 
 
 def find_steps(
-    threads: dict[tuple[int, int], list[Passes]], run: Spans, lost: Spans, text: str | None, names: Names
+    threads: dict[tuple[int, int], list[Passes]], run: Spans, lost: Spans, text: str | None, names: Names, job: Job
 ) -> Steps | None:
     """`run` is the time to look at, and in `lost` some calls were not recorded. `text` names the step."""
     start_ns, end_ns = run[0].tolist()
@@ -130,7 +134,7 @@ def find_steps(
         else:
             loops, source = find_loops(places, start_ns, end_ns, end_ns - start_ns), "loop"
         if loops:
-            options.append(_steps_of(loops, source, rank, start_ns, lost))
+            options.append(_steps_of(loops, source, rank, start_ns, lost, job))
             spans = options[-1].spans
             # A main loop may follow a long start-up. But what lies between its phases and after them must be short.
             before_ns, rest_ns = spans[0, 0] - start_ns, end_ns - spans[0, 0]
@@ -159,15 +163,30 @@ def _named_loop(places: list[Passes], start_ns: int, end_ns: int, text: str, nam
     return [Loop(best_marker(next(level for level in named if level.passes.count == count), levels), levels)]
 
 
-def _steps_of(loops: list[Loop], source: str, rank: int, start_ns: int, lost: Spans) -> Steps:
+def _steps_of(loops: list[Loop], source: str, rank: int, start_ns: int, lost: Spans, job: Job) -> Steps:
     phases: list[Phase] = []
-    for loop in loops:
+    # A short loop before or after the main one belongs to the start-up or the shut-down.
+    spans_ns = np.array([np.ptp(loop.step.passes.time_ns) for loop in loops])
+    first, last = np.flatnonzero(spans_ns >= _MAIN_LOOP * spans_ns.max())[[0, -1]]
+    for loop in loops[first : last + 1]:
         passes = loop.step.passes
         # Nothing marks where the set-up ends, so the first step gets a usual one's time, and the start-up the rest.
         edges_ns = np.append(max(start_ns, passes.time_ns[0] - round(loop.step.usual_ns)), passes.time_ns)
         count = np.diff(passes.ordinal, prepend=passes.ordinal[0] - 1)
         known = overlap_ns(lost, edges_ns[:-1], edges_ns[1:]) == 0
         count = np.where(known, count, np.maximum(np.diff(edges_ns) // max(loop.step.usual_ns, 1), count)).astype(int)
-        phases.append(Phase(loop, edges_ns, count, known, sum(int(phase.count.sum()) for phase in phases)))
+        meets = _meetings(loop, edges_ns, count, job)
+        phases.append(Phase(loop, edges_ns, count, known, meets, sum(int(phase.count.sum()) for phase in phases)))
         start_ns = int(edges_ns[-1])
     return Steps(phases, source, rank)
+
+
+def _meetings(loop: Loop, edges_ns: Ints, count: Ints, job: Job) -> np.ndarray:
+    """A delay travels from neighbour to neighbour, a rank in a step, unless a collective passes it on at once. So where
+    only every few steps have one, the followed rank feels another's slowness in those, and they end the search's blocks.
+    """
+    met_ns = [each.passes.time_ns for each in loop.places if job.nodes.meets[each.passes.node]]
+    meets = np.zeros(len(count), bool)
+    meets[np.searchsorted(edges_ns[1:-1], np.concatenate([edges_ns[-1:], *met_ns]))] = True
+    is_useful = 2 < job.size and FEWEST_STEPS**2 <= meets.sum() >= count.sum() / job.size and (count == 1).all()
+    return meets if is_useful else meets | True

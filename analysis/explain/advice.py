@@ -101,7 +101,7 @@ WORDS = {
     ("network", "out"): ("The network link of {hosts} sent slowly.", ""),
     ("network", "in"): ("The network link of {hosts} received slowly.", ""),
     ("network", "both"): ("The network link of {hosts} was slow in both directions.", ""),
-    ("network", "between"): ("The network between {hosts} was slow.", ""),
+    ("network", "between"): ("The network link of {hosts}, or the way between them, was slow.", ""),
     ("mpi_matching", ""): (
         "{who} searched a long queue of unexpected messages{at}.",
         "Receive the messages in the order in which they are sent, post the receives first, or send fewer and larger.",
@@ -227,6 +227,7 @@ EXPECTED = {
     "start-up": "The start-up, up to the first steps of usual length, took {cost}.",
     "first compilation": "Compiling for the first steps took {cost}.",
     "shut-down": "After its steps, the job took {cost} more to end.",
+    "output": "Output that the other steps do not write took {cost}.",
     "regular output": "Regular output took {cost}.",
     "regular longer steps": "Some steps are longer at regular intervals, by {cost} in all.",
     "helper threads on its core": "A library's helper threads took the ranks' cores for {cost}.",

@@ -60,7 +60,7 @@ def attribute(seen: Contrast) -> list[Finding]:
     found = []
     for term in sorted(grown_ns, key=lambda term: -grown_ns[term]):
         if not found or grown_ns[term] >= EXPLAINS * excess_ns:
-            found.append(_finding(seen, term, grown_ns[term] / excess_ns))
+            found += _by_host(_finding(seen, term, grown_ns[term] / excess_ns))
     if all(finding.cause.name in ("unknown", "more_work") for finding in found):
         found = _off_the_path(seen) or found
     found = _distinct(_of_runtime(found))
@@ -86,6 +86,11 @@ def _with_standstills(seen: Contrast, grown_ns: dict[Term, float]) -> dict[Term,
     grown_ns[Term.TRANSFER] += grown_ns.pop(Term.WAITING)
     missed_ns = seen.by_rank(still_ns).max() - seen.run.path.of(still_ns) @ (seen.slow - seen.usual)
     moved_ns = max(min(missed_ns, grown_ns[Term.TRANSFER]), 0)
+    # On cores that are always shared, a longer transfer brings its usual share of waiting for a core with it.
+    off_ns, on_ns = seen.run.path.of(still_ns), seen.run.path.terms_ns[Term.TRANSFER]
+    brought_ns = grown_ns[Term.TRANSFER] * (off_ns @ seen.usual) / max(on_ns @ seen.usual, 1)
+    if (brought_ns := min(brought_ns, off_ns @ (seen.slow - seen.usual))) > moved_ns:
+        moved_ns = -brought_ns
     return grown_ns | {Term.QUEUE: grown_ns[Term.QUEUE] + moved_ns, Term.TRANSFER: grown_ns[Term.TRANSFER] - moved_ns}
 
 
@@ -98,6 +103,24 @@ def _finding(seen: Contrast, term: Term, share: float) -> Finding:
         if 2 * in_all_ns < share * seen.episode.excess_ns and (found := messages.in_turns(seen, share)):
             return found
     return Finding(own, term, cause_of(term, own), share=share)
+
+
+def _by_host(finding: Finding) -> list[Finding]:
+    """A few hosts that lost time together may each have a cause of their own."""
+    seen, grid = finding.seen, finding.seen.run.terms.own(finding.term)
+    hosts = seen.run.job.host_index[seen.ranks]
+    if finding.term in _EFFECTS or finding.cause.name in OWN_WORK or not 1 < len(np.unique(hosts)) <= ALIKE:
+        return [finding]
+    parts = [seen.on(seen.ranks[hosts == host]) for host in np.unique(hosts)]
+    causes = [cause_of(finding.term, part) for part in parts]
+    if len({cause.name for cause in causes}) < len(causes) or any(cause.confidence != "high" for cause in causes):
+        return [finding]
+    on_path_ns = np.array([part.inside(seen.run.path.share * grid) for part in parts]) + 1
+    shares = finding.share * on_path_ns / on_path_ns.sum()
+    return [
+        Finding(part, finding.term, cause, share=share)
+        for part, cause, share in zip(parts, causes, shares, strict=True)
+    ]
 
 
 def _off_the_path(seen: Contrast) -> list[Finding]:

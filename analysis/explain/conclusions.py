@@ -31,7 +31,7 @@ from .run import Run
 from .sentences import describe
 from .speeds import gpu_speeds, host_speeds
 from .verdict import job_lost_ns, verdict
-from .words import seconds
+from .words import in_seconds, seconds
 
 
 @dataclass
@@ -67,7 +67,7 @@ def judge(
         judged = np.array([[edges_ns[0], np.clip(last_ns, edges_ns[0] + 1, max(end_ns, edges_ns[0] + 1))]])
         lost = book["unrecorded"][summaries.clock.ranks].any(axis=0)
         steps = find_steps(
-            passes, judged, union(edges_ns[:-1][lost], edges_ns[1:][lost]), summaries.options.step, names
+            passes, judged, union(edges_ns[:-1][lost], edges_ns[1:][lost]), summaries.options.step, names, job
         )
         steps = steps and split_at_rest(steps, book)
         terms = Terms(completed(book, steps))
@@ -97,20 +97,20 @@ def _conclude(run: Run, ending: dict[str, Any] | None) -> Conclusions:
     summary = {
         "verdict": said,
         "status": status,
-        "job_lost_s": round(job_lost_ns(findings) / 1e9, 6),
-        "unexplained_s": round(findings.unexplained_ns / 1e9, 6),
+        "job_lost_s": in_seconds(job_lost_ns(findings)),
+        "unexplained_s": in_seconds(findings.unexplained_ns),
         "steps": _describe_steps(run, run.steps) if run.steps else None,
         "findings": described,
         "minor_findings": minor,
         "expected": [_describe_expected(run, *each) for each in findings.expected if each.cost_ns >= run.least_ns],
-        "unlisted": {"count": len(findings.unlisted_ns), "lost_s": round(sum(findings.unlisted_ns) / 1e9, 6)},
+        "unlisted": {"count": len(findings.unlisted_ns), "lost_s": in_seconds(sum(findings.unlisted_ns))},
         "sensitivity": {category.label: shown[0] if category in present else None for category in Category},
-        "sensitivity_s": round(shown[1] / 1e9, 6),
+        "sensitivity_s": in_seconds(shown[1]),
         "efficiency": efficiency(loop),
         "first_fixes": first_fixes(loop, findings, profiled["hotspots"]),
         "path": describe_path(over(run, run.judged), over(run, without(run.loop_time, findings.slow))),
         "budget": {name: round(float(values[ranks].mean()), 6) for name, values in budget.items()}
-        | {"balance_gain_s": round(findings.balance.gain_ns / 1e9, 6), "heaviest_ranks": [*findings.balance.heaviest]},
+        | {"balance_gain_s": in_seconds(findings.balance.gain_ns), "heaviest_ranks": [*findings.balance.heaviest]},
         "terms_s": {
             term.value: round(float(values[ranks].mean()), 6)
             for term, values in terms_s.items()
@@ -124,7 +124,7 @@ def _conclude(run: Run, ending: dict[str, Any] | None) -> Conclusions:
 
 
 def _describe_expected(run: Run, label: str, spans: Spans, cost_ns: float) -> dict[str, Any]:
-    cost_s = round(cost_ns / 1e9, 6)
+    cost_s = in_seconds(cost_ns)
     sentence = EXPECTED[label].format(cost=seconds(cost_ns))
     times = {"start_s": run.seconds(spans[0, 0]), "end_s": run.seconds(spans[-1, 1])}
     return {"label": label, **times, "lost_s": cost_s, "job_lost_s": cost_s, "sentence": sentence}

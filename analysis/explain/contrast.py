@@ -35,7 +35,8 @@ class Contrast:
             self.slow = np.ceil(self.slow)  # a slot's sums do not tell where in it a short stall fell
         usual = np.floor(usual) if (usual == 1).any() else usual
         self.time_ns = float(self.slow @ widths_ns)
-        self.usual = usual * max(self.time_ns - episode.excess_ns, 0) / max(usual @ widths_ns, 1)
+        steps = run.steps_by_slot
+        self.usual = usual * (self.slow @ steps) / max(usual @ steps, 1e-9)
 
     def on(self, ranks: Ints, peers: Ints | None = None) -> "Contrast":
         other = copy.copy(self)
@@ -104,12 +105,10 @@ class Contrast:
 
     @cached_property
     def growth(self) -> Growth:
-        """What the sampled stacks show. A step that is longer by its nature counts as several."""
-        episode, loop = self.episode, self.run.loop
-        usual_ns = loop.main.usual_ns if loop else 1e9
-        slow_ns = total_ns(episode.slow) - (episode.excess_ns if len(episode.usual) else 0)
-        steps = max(slow_ns, 1) / usual_ns, total_ns(episode.usual) / usual_ns
-        return self.run.profile.grown(self.ranks.tolist(), episode.slow, steps[0], episode.usual, steps[1])
+        """What the sampled stacks show."""
+        slow, usual, loop = self.episode.slow, self.episode.usual, self.run.loop
+        steps, usual_steps = (loop.within(spans, weighed=True) if loop else len(spans) for spans in (slow, usual))
+        return self.run.profile.grown(self.ranks.tolist(), slow, steps or 1, usual, usual_steps)
 
 
 def over(run: Run, spans: Spans) -> Contrast:

@@ -13,7 +13,7 @@ from .causes import attribute
 from .contrast import Contrast, over
 from .finding import Finding
 from .grouping import same_faults
-from .labels import Expected, at_the_edges, is_foreign, label_of_pause, regular_steps
+from .labels import Expected, at_the_edges, is_foreign, is_output, label_of_pause, regular_steps
 from .lasting import lasting_findings
 from .run import Run
 
@@ -105,9 +105,12 @@ def _file(finding: Finding, result: Findings) -> None:
             return
         if run.loop and in_loop and not is_regular:
             is_noise = finding.job_lost_ns < STEADY * total_ns(run.loop_time)
+    elif is_output(finding):
+        result.expected.append(Expected("output", episode.slow, finding.job_lost_ns))
+        return
     elif finding.cause.name == "unknown":
         result.unexplained_ns += finding.job_lost_ns
-        is_noise = episode.excess_ns < UNEXPLAINED * (total_ns(episode.slow) - episode.excess_ns)
+        is_noise = episode.slowdown < UNEXPLAINED
     if finding.job_lost_ns >= least_ns and not is_noise:
         result.listed.append(finding)
         return

@@ -8,14 +8,14 @@ from ..detect.parameters import STEADY
 from ..detect.terms import Term
 from .contrast import Contrast
 from .findings import Findings
-from .words import function_at, percent, seconds
+from .words import function_at, in_seconds, percent, seconds
 
 
 def first_fixes(loop: Contrast, findings: Findings, hotspots: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """`gain_s` is the most that mending each could save. What is a finding already is not repeated."""
     fixes = sorted(_candidates(loop, findings, hotspots), key=lambda fix: -fix[1])
     return [
-        {"what": what, "gain_s": round(gain_ns / 1e9, 6), "sentence": sentence}
+        {"what": what, "gain_s": in_seconds(gain_ns), "sentence": sentence}
         for what, gain_ns, sentence in fixes
         if gain_ns > STEADY * loop.time_ns
     ]

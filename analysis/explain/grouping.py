@@ -25,12 +25,13 @@ def same_faults(run: Run, found: list[Finding]) -> list[list[Finding]]:
 
 def _is_brief(run: Run, episode: Episode) -> bool:
     steps = run.loop.within(episode.slow) if run.loop else np.inf
-    return steps < FEWEST_STEPS or total_ns(episode.slow) < STEADY * run.slots.duration_ns
+    is_deep = episode.slowdown > 1 and total_ns(episode.slow) < EXPLAINS * run.slots.duration_ns
+    return is_deep or steps < FEWEST_STEPS or total_ns(episode.slow) < STEADY * run.slots.duration_ns
 
 
 def _belongs(finding: Finding, other: Finding, are_brief: bool, least_ns: float) -> bool:
     own, theirs, is_known = finding.seen.episode, other.seen.episode, finding.cause.name != "unknown"
-    if own.parent is theirs and not is_known:
+    if own.parent is theirs and not is_known and 2 * own.slowdown < 1:
         return True  # the ups and downs of a slowdown are too small to have evidence of their own
     if finding.cause.name != other.cause.name:
         return False

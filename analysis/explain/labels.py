@@ -59,10 +59,10 @@ def _with_steps(label: str, start_ns: int, end_ns: int, found: list[Finding]) ->
 
 def _is_early(run: Run, finding: Finding) -> bool:
     assert run.loop
-    extent = np.array(finding.seen.episode.extent)
+    extent = finding.seen.episode.reach[0]
     phase = next(phase for phase in run.loop.phases if extent[1] <= phase.edges_ns[-1])
     begun, done = phase.made_by(extent)
-    return not run.offset_ns and begun < FEWEST_STEPS and done <= max(EARLY * phase.count.sum(), 2)
+    return not run.offset_ns and begun < FEWEST_STEPS and done <= EARLY * phase.count.sum() + 2
 
 
 def _is_last(run: Run, finding: Finding) -> bool:
@@ -70,6 +70,15 @@ def _is_last(run: Run, finding: Finding) -> bool:
     episode, phase = finding.seen.episode, run.loop.phases[-1]
     is_small = finding.cause.name == "io" or episode.lost_ns < EARLY * phase.time_ns.sum()
     return run.finished and episode.extent[0] >= phase.edges_ns[-2] and is_small
+
+
+def is_output(finding: Finding) -> bool:
+    """Whether a step or two wrote a checkpoint or the like, in a small part of the loop's time."""
+    seen, run, written = finding.seen, finding.seen.run, finding.seen.run.book["written"]
+    is_rare = len(seen.episode.slow) <= 2 and run.loop is not None and run.loop.within(seen.episode.slow) < FEWEST_STEPS
+    writes = finding.cause.name == "io" or finding.cause.wording == "output"
+    is_new = seen.inside(written) > seen.usually(written) * run.slots.duration_ns / seen.time_ns
+    return is_rare and writes and is_new and finding.job_lost_ns < EARLY * total_ns(run.loop_time)
 
 
 def label_of_pause(finding: Finding, is_regular: bool) -> str:

@@ -14,8 +14,14 @@ _QUEUE = 100  # unexpected messages in a step. MPI searches a shorter queue in l
 
 
 def of_link(fault: LinkFault) -> Cause:
-    values = {"hosts": " and ".join(fault.hosts) if len(fault.hosts) <= 2 else f"{len(fault.hosts):,} hosts"}
-    keys = {"direction": fault.direction, "links": fault.matrix, "advice": fault.advice}
+    word = " or " if fault.direction == "between" else " and "
+    values = {"hosts": word.join(fault.hosts) if len(fault.hosts) <= 2 else f"{len(fault.hosts):,} hosts"}
+    keys = {
+        "direction": fault.direction,
+        "link_fault": fault.kind or None,
+        "links": fault.matrix,
+        "advice": fault.advice,
+    }
     return Cause("network", fault.confidence, " ".join(fault.evidence), fault.direction, values, keys, fault.ranks)
 
 
@@ -30,7 +36,6 @@ def transfers(seen: Contrast) -> Cause:
     if faults := [fault for fault in run.links.blame(episode.slow, episode.usual) if fault.share >= EXPLAINS]:
         cause = of_link(faults[0])
         cause.confidence = "medium" if cause.confidence == "low" else cause.confidence  # the steps show the slowdown
-        cause.values["further"] = faults[1:]
         return cause
     if (sent := seen.on(run.recorded).ratio(run.book["sent"])) - 1 > (seen.ratio(transfer_ns) - 1) / ALIKE > 0:
         return Cause("more_work", "high", f"The ranks sent {times(sent)} as much data in a step.")

@@ -43,7 +43,8 @@ def timing(finding: Finding) -> Timing:
             first, last = _core(extra_ns)
             start_ns, end_ns = max(start_ns, edges_ns[first]), min(end_ns, edges_ns[last + 1])
         if episode.term:
-            spans, is_stall = _stalls(extra_ns / len(seen.ranks), edges_ns, spans)
+            steps = run.loop.within(np.array([[start_ns, end_ns]])) if run.loop else len(spans)
+            spans, is_stall = _stalls(extra_ns / len(seen.ranks), edges_ns, spans, steps / ALIKE)
     gaps_ns = np.diff(spans[:, 0])
     loop_ns = total_ns(run.loop.spans if run.loop else run.judged)
     if is_stall and len(spans) > FEWEST_STEPS and np.ptp(gaps_ns) < np.median(gaps_ns):
@@ -66,12 +67,14 @@ def _core(extra_ns: np.ndarray) -> tuple[int, int]:
     return near[0], near[-1]
 
 
-def _stalls(extra_ns: np.ndarray, edges_ns: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, bool]:
+def _stalls(
+    extra_ns: np.ndarray, edges_ns: np.ndarray, spans: np.ndarray, most_stalls: float
+) -> tuple[np.ndarray, bool]:
     """The separate stalls of a measured pause, if it consists of such."""
     runs, count = label(2 * extra_ns > np.diff(edges_ns))
     sizes_ns = np.bincount(runs, extra_ns)[1:]
     large = np.flatnonzero(sizes_ns * ALIKE > sizes_ns.max(initial=0)) + 1
-    if not count or sizes_ns[large - 1].sum() < extra_ns.sum() / 2 or (len(spans) == 1 and count > 1):
+    if not count or sizes_ns[large - 1].sum() < extra_ns.sum() / 2 or len(large) > max(most_stalls, len(spans)):
         return spans, False
     return np.array([edges_ns[np.flatnonzero(runs == run)[[0, -1]] + (0, 1)] for run in large]), True
 

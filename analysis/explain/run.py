@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..base.bins import Axis
-from ..base.spans import Spans, joined
+from ..base.spans import Spans, edges_of, joined
 from ..base.tables import Floats
 from ..clusters.names import ClusterNames
 from ..detect.parameters import MATTERS, MATTERS_NS
@@ -58,6 +58,11 @@ class Run:
         return self.loop.spans if self.loop else self.judged
 
     @cached_property
+    def steps_by_slot(self) -> Floats:
+        """How many ordinary steps the work of each slot is worth."""
+        return np.diff(self.loop.made_by(edges_of(self.slots), weighed=True)) if self.loop else np.ones(self.slots.bins)
+
+    @cached_property
     def regular(self) -> Spans:
         """The steps that are longer than the others at regular intervals."""
         return joined(*(phase.spans(phase.weight > phase.count) for phase in (self.loop.phases if self.loop else ())))
@@ -69,4 +74,4 @@ class Run:
 
     def seconds(self, time_ns: float) -> float:
         """On the result's axis."""
-        return round((time_ns - self.slots.start_ns) / 1e9, 4)
+        return round(float(time_ns - self.slots.start_ns) / 1e9, 4)

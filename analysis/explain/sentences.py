@@ -15,7 +15,7 @@ from .patterns import Pattern, Timing, timing
 from .placement import gpus
 from .run import Run
 from .sites import category_of, describe_sites
-from .words import function_at, percent, pronouns, seconds, times
+from .words import function_at, in_seconds, percent, pronouns, seconds, times
 
 _POINTS, _SAMPLED_RANKS = 200, 64
 _OF_MACHINE = ("cpu_contention", "cpu_quota", "oversubscribed", "cpu_slow", "network", "gpu_contention", "gpu_slow")
@@ -117,8 +117,8 @@ def _terms_over_time(run: Run, time: Timing, ranks: np.ndarray) -> dict[str, Any
         for term, grid in run.terms.of_host.items()
     }
     return {
-        "start_s": first * width_ns / 1e9,
-        "step_s": step * width_ns / 1e9,
+        "start_s": int(first) * width_ns / 1e9,
+        "step_s": int(step) * width_ns / 1e9,
         "shares": {name: values.round(3).tolist() for name, values in shares.items() if values.round(2).any()},
     }
 
@@ -126,7 +126,8 @@ def _terms_over_time(run: Run, time: Timing, ranks: np.ndarray) -> dict[str, Any
 def _loss(finding: Finding) -> tuple[float, float]:
     """What the ranks themselves lost, on average, and their speed at the work that was slowed."""
     seen = finding.seen
-    grid = seen.run.terms.own(finding.term)
+    on_gpu = finding.term in (Term.KERNELS, Term.GPU_QUEUE)
+    grid = sum(map(seen.run.terms.own, (Term.KERNELS, Term.GPU_QUEUE) if on_gpu else (finding.term,)), np.float32(0))
     lost_ns = seen.grown(grid)
     if not len(seen.episode.usual) and seen.peers is None and not seen.episode.term:
         lost_ns = finding.job_lost_ns * len(seen.ranks)
@@ -162,12 +163,12 @@ def describe(finding: Finding) -> dict[str, Any]:
         "steps": steps,
         "pattern": time.pattern.value,
         "performance": round(performance, 3),
-        "lost_s": round(lost_ns / 1e9, 6),
-        "job_lost_s": round(finding.job_lost_ns / 1e9, 6),
-        "waiting_s": round(max(others.grown(run.terms.of_host[Term.WAITING]), 0) / 1e9, 6),
+        "lost_s": in_seconds(lost_ns),
+        "job_lost_s": in_seconds(finding.job_lost_ns),
+        "waiting_s": in_seconds(max(others.grown(run.terms.of_host[Term.WAITING]), 0)),
         "cause": cause.name,
         "share": round(finding.share, 2),
-        "other_causes": [{"cause": name, "share": round(share, 2)} for name, share in finding.others.items()],
+        "other_causes": [{"cause": name, "share": round(float(share), 2)} for name, share in finding.others.items()],
         "own_work": finding.own_work,
         "confidence": cause.confidence,
         "sentence": " ".join(filter(None, (_when(finding, time, steps), what, *also, cost))),

@@ -16,12 +16,12 @@ def verdict(run: Run, findings: Findings, sentences: list[str], shown: tuple[flo
     if counted := sum(finding.counts for finding in findings.listed):
         count, lost_ns = "One slowdown" if counted == 1 else f"{counted} slowdowns", job_lost_ns(findings)
         text = f"{count} cost the job {seconds(lost_ns)} of {seconds(duration_ns)} ({percent(lost_ns / duration_ns)})."
-        parts.append((lost_ns, "slowed", text))
-    own = ((f.job_lost_ns, "program", text) for f, text in zip(findings.listed, sentences, strict=True) if not f.counts)
+        parts.append((lost_ns, text))
+    own = ((f.job_lost_ns, text) for f, text in zip(findings.listed, sentences, strict=True) if not f.counts)
     parts = sorted([*parts, *list(own)[:1]], reverse=True)
     guess = "" if run.loop else " The run has no clear main loop, so only measured losses were judged."
     if parts:
-        return parts[0][1], " ".join(text for *_, text in parts) + guess
+        return "slowed" if counted else "program", " ".join(text for _, text in parts) + guess
     if not run.loop:
         why = "its loops cover too little of it" if run.steps else "it repeats too little"
         return "unjudged", (

@@ -13,7 +13,12 @@ def pronouns(ranks: int) -> dict[str, str]:
 
 
 def seconds(time_ns: float) -> str:
-    return duration(round(time_ns / 1e9, 6))
+    return duration(in_seconds(time_ns))
+
+
+def in_seconds(time_ns: float) -> float:
+    """As summary.json holds a time."""
+    return round(float(time_ns) / 1e9, 6)
 
 
 def percent(share: float) -> str:

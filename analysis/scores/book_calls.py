@@ -111,7 +111,12 @@ def book_samples(ledger: Ledger, block: Block, calc: Columns) -> None:
 
 
 def book_reference(
-    ledger: Ledger, rank: np.ndarray, start_ns: np.ndarray, end_ns: np.ndarray, time_ps: np.ndarray, probe: str = "reference"
+    ledger: Ledger,
+    rank: np.ndarray,
+    start_ns: np.ndarray,
+    end_ns: np.ndarray,
+    time_ps: np.ndarray,
+    probe: str = "reference",
 ) -> None:
     """A reading stands for the time just before it. Logarithms keep one interrupted loop from moving the mean."""
     if not time_ps.any():

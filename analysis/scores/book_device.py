@@ -9,7 +9,7 @@ import re
 import numpy as np
 
 from ...trace.columns import Columns, Ints
-from ...trace.format import Kind
+from ...trace.format import Kind, StreamState
 from ..base.spans import Spans, joined, overlap_ns, union, without
 from ..base.tables import changes, combine, concat, length, take
 from ..read.blocks import DEVICE_THREAD, Block
@@ -33,7 +33,7 @@ _TIMES = ("rank", "start_ns", "end_ns")
 
 def book_device(ledger: Ledger, tile: Tile, job: Job) -> dict[int, Spans]:
     """Returns by rank the times that it books as `on_device`. Within them lie `path_kernels`, `path_copies`,
-    `unstarted` (waits in which none of its work ran) and the main thread's `device_calls_covered`.
+    `unstarted` (waits for a graph to start) and the main thread's `device_calls_covered`.
     Outside them lie the runtime's own calls. `syncs` counts the host's waits."""
     block, segments = tile.block, tile.segments
     if not length(block.device) and not job.nodes.calls_device.any():
@@ -68,7 +68,12 @@ def book_device(ledger: Ledger, tile: Tile, job: Job) -> dict[int, Spans]:
         else:
             ledger.facts["hostless", rank] = True
         on_device[rank], unstarted = spans, without(spans, working)
-        ledger.book("unstarted", np.full(len(unstarted), rank), *unstarted.T)
+        # The GPU idled before an operation that had been launched. A graph was then free to start, and any other
+        # operation has its delay already, or waited for something that was not recorded.
+        own = take(block.device, (block.device["rank"] == rank) & (block.device["stream_state"] == StreamState.GRAPH))
+        is_graph = np.isin(unstarted[:, 1], own["start_ns"])
+        for term, rows in (("unstarted", unstarted[is_graph]), ("side_wait", unstarted[~is_graph])):
+            ledger.book(term, np.full(len(rows), rank), *rows.T)
         ledger.book("on_device", np.full(len(spans), rank), *spans.T)
         for term, table in zip(("path_kernels", "path_copies"), work, strict=True):
             own = union(*_of(table, rank))

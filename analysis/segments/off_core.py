@@ -10,7 +10,7 @@ from ...native import call, lib, new_table
 from ...trace.columns import Columns
 from ...trace.format import Kind, Role
 from ..base.tables import changes, length, lookup, take
-from ..read.blocks import Block
+from ..read.blocks import DEVICE_THREAD, Block
 from ..read.job import Job
 from .category import Category, Segments
 
@@ -20,7 +20,9 @@ LAUNCH_NS: int = lib.GV_LAUNCH_NS
 def add_waited(comm: Columns, transfers: Columns, peers: Columns, job: Job) -> None:
     """Adds `waited_ns`: the first part of each call, in which it could not have ended for want of another rank."""
     start_ns, end_ns, ready_ns = comm["start_ns"], comm["end_ns"], comm["ready_ns"]
-    unknown = np.flatnonzero(comm["unknown_wait"] | (comm["late_rank"] == comm["rank"]))
+    # A communication kernel that names no peer spins until one comes, which takes far longer than its transfer.
+    spins = (comm["thread"] == DEVICE_THREAD) & (comm["transfers"] == 0)
+    unknown = np.flatnonzero(comm["unknown_wait"] | (comm["late_rank"] == comm["rank"]) | spins)
     if len(unknown):
         ready_ns, late = ready_ns.copy(), comm["late_rank"][unknown]
         ready_ns[unknown[late < 0]] = end_ns[unknown[late < 0]]

@@ -1,4 +1,4 @@
-"""The time budget, the main loop, and costs by replay."""
+"""The time budget, the main loop, and costs along the critical path."""
 
 import numpy as np
 import pytest
@@ -26,7 +26,7 @@ def test_every_second_of_every_rank_is_accounted_for(analysed, pattern):
     rounds = 100 if pattern == "halo" else 400
     assert summary["budget"]["io_s"] == pytest.approx(rounds * 1.15e-3, rel=0.1)
     assert (summary["budget"]["device_wait_s"] > 1) == (pattern == "gpu")
-    assert summary["steps"]["count"] == 400
+    assert summary["steps"]["count"] == rounds
 
 
 @settings(max_examples=10, deadline=None, derandomize=True)
@@ -55,9 +55,9 @@ def test_work_that_moves_from_rank_to_rank_has_no_heaviest_one(tmp_path):
     cpu_ms[np.arange(400), np.random.default_rng(0).integers(4, size=400)] = 20
     summary = summary_of(tmp_path, cpu_ms)
     assert summary["budget"]["balance_gain_s"] == pytest.approx(400 * 0.0075, rel=0.05)
-    assert (summary["budget"]["heaviest_ranks"], summary["findings"]) == ([], [])
-    assert summary["steps"] == {"count": 400, "median_s": pytest.approx(0.02, rel=0.1)}
-    assert "Balancing each step would save about 3.0 s" in summary["verdict"]
+    assert (summary["budget"]["heaviest_ranks"], summary["status"]) == ([], "program")
+    assert (summary["steps"]["count"], summary["steps"]["median_s"]) == (400, pytest.approx(0.02, rel=0.1))
+    assert "the slowest changed all the time. Balancing would save about 3.0" in summary["verdict"]
 
 
 def test_ranks_that_take_turns_gain_nothing_by_balancing(tmp_path):
@@ -73,20 +73,9 @@ def test_ranks_that_take_turns_gain_nothing_by_balancing(tmp_path):
     summary = gvarp.open_trace(tmp_path).analyze().summary
     assert summary["budget"]["wait_s"] == pytest.approx(2, rel=0.05)
     assert summary["budget"]["balance_gain_s"] < 0.2
-
-
-@pytest.mark.parametrize(
-    ("function", "expected"),
-    [
-        ("void ddSendrecv<gmx::BasicVector<float> >(gmx_domdec_t const*, int, gmx::ArrayRef<float>)", "ddSendrecv"),
-        ("LAMMPS_NS::Verlet::run(int)", "LAMMPS_NS::Verlet::run"),
-        ("(anonymous namespace)::Grid<3>::sweep(double) const [clone .cold]", "Grid::sweep"),
-        ("Solver::operator()(int)", "Solver::operator()"),
-        ("main", "main"),
-    ],
-)
-def test_functions_are_named_as_their_authors_would(function, expected):
-    assert plain(function) == expected
+    assert [finding["cause"] for finding in summary["findings"]] == ["dependency"]
+    assert [each["path_s"] for each in summary["path"]["ranks"]] == pytest.approx([2, 2], rel=0.05)
+    assert summary["efficiency"]["serialization"] == pytest.approx(0.5, abs=0.03)
 
 
 def test_computation_is_named_by_the_function_that_holds_it(tmp_path):

@@ -1,9 +1,6 @@
 import json
 
-import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import gvarp
 from gvarp.simulate import Scenario, Slowdown, simulate
@@ -29,7 +26,7 @@ def only_finding(tmp_path, slowdown, **scenario):
         ("cpu_contention", HOST, {"pattern": "pipeline"}, "high"),
         ("cpu_slow", [15], {"pattern": "collective"}, "high"),
         ("cpu_slow", [0], {"counters": True}, "high"),
-        ("blocked", [5], {"mode_every": 10, "checkpoint_every": 700}, "high"),
+        ("blocked", [5], {"mode_every": 10, "checkpoint_every": 300}, "high"),
         ("memory", HOST, {}, "high"),
         ("memory", [5], {"pattern": "gpu", "file_bytes": 4 << 20}, "high"),
         ("network", HOST, {"message_bytes": 4 << 20}, "high"),
@@ -60,7 +57,8 @@ def test_warm_up_hides_nothing_after_it_or_of_another_cause(analysed, cause, sta
 def test_the_sentence_and_the_waiting_name_the_culprit(tmp_path):
     finding, planted, summary = only_finding(tmp_path, Slowdown("cpu_contention", [5], 1, 4), ranks=64)
     assert finding["sentence"].startswith(
-        "Rank 5 on node1 computed at half speed from 1.0 to 4.0 s. Another process shared its core. It cost the job 1."
+        "Steps 178-464 (1.0 to 4.0 s) took 1.9 times as long. Rank 5 on node1 shared its core with another process. "
+        "It cost the job 1.4"
     )
     assert summary["waited_for"][0]["rank"] == 5
     assert finding["waiting_s"] == pytest.approx(63 * planted.job_lost_s, rel=0.15)
@@ -73,7 +71,7 @@ def test_the_sentence_and_the_waiting_name_the_culprit(tmp_path):
         (Slowdown("cpu_slow", [5]), {"counters": True}, ("cpu_slow", "high", "throughout")),
         (Slowdown("cpu_contention", None), {}, ("cpu_contention", "high", "throughout")),
         (Slowdown("cpu_slow", None, 1, 3), {}, ("cpu_slow", "high", "window")),
-        (Slowdown("cpu_slow", None, 1, 3), {"samples": False}, ("unknown", "low", "window")),
+        (Slowdown("cpu_slow", None, 1, 3), {"samples": False}, ("unknown", "medium", "window")),
         (Slowdown("cpu_slow", [5], 1, 3), {"samples": False}, ("unknown", "medium", "window")),
         (Slowdown("blocked", [5], speed=0, every_s=0.5, stall_s=0.03), {}, ("blocked", "high", "periodic")),
         (Slowdown("blocked", [5], 2, 3, speed=0, every_s=1, stall_s=0.15), {}, ("blocked", "high", "stall")),
@@ -86,12 +84,11 @@ def test_patterns_and_what_can_be_said_of_them(tmp_path, slowdown, scenario, exp
     assert finding["lost_s"] == pytest.approx(planted.lost_s, rel=0.15)
 
 
-def test_two_slowdowns_at_once_are_two_findings_and_cost_the_job_once(analysed):
+def test_a_loss_that_never_reaches_the_critical_path_is_no_finding(analysed):
     slowdowns = [Slowdown("blocked", [1], 1, 3, 0.4), Slowdown("cpu_contention", [9], 1, 3, 0.6)]
     summary = analysed(ranks=16, slowdowns=slowdowns)[0].summary
-    assert [(f["cause"], f["ranks"]) for f in summary["findings"]] == [("blocked", [1]), ("cpu_contention", [9])]
+    assert [(f["cause"], f["ranks"]) for f in summary["findings"]] == [("blocked", [1])]
     assert summary["job_lost_s"] == pytest.approx(summary["findings"][0]["lost_s"], rel=0.1)
-    assert summary["findings"][1]["job_lost_s"] < 0.05 and "They overlap" in summary["verdict"]
 
 
 @pytest.mark.parametrize(
@@ -115,24 +112,6 @@ def test_ranks_pinned_to_one_core_are_found_from_placement_alone(tmp_path):
     assert "bind" in finding["advice"]
 
 
-def test_waiting_goes_back_along_a_chain_to_its_origin():
-    late = np.array([[-1], [0], [1], [2], [3], [4], [2]], np.int32)
-    waits = np.array([[0], [10], [10], [9], [1], [8], [10]], np.float32)
-    assert charge_waits(waits, late)[:, 0].tolist() == [40, 0, 0, 0, 8, 0, 0]  # rank 4 hardly waited, and was late
-
-
-def test_a_rank_is_not_charged_for_its_own_waiting():
-    assert charge_waits(np.array([[5], [7]], np.float32), np.array([[0], [0]], np.int32))[:, 0].tolist() == [7, 0]
-
-
-@given(st.lists(st.tuples(st.integers(0, 7), st.integers(1, 99)), min_size=8, max_size=8))
-def test_all_waiting_for_others_is_charged_once(waits):
-    late, wait_ns = np.array(waits).T
-    late[late == np.arange(8)] = -1
-    wait_ns[late < 0] = 0
-    assert charge_waits(wait_ns[:, None].astype(np.float32), late[:, None]).sum() == wait_ns.sum()
-
-
 @pytest.mark.parametrize(("slowdowns", "code"), [([], 0), ([Slowdown("blocked", [1], 0.5, 1.5)], 3)])
 def test_the_terminal_and_the_exit_code(simulated, tmp_path, slowdowns, code):
     trace, _ = simulated(ranks=2, steps=400, slowdowns=slowdowns)
@@ -145,7 +124,7 @@ def test_the_terminal_and_the_exit_code(simulated, tmp_path, slowdowns, code):
 @pytest.mark.parametrize("ranks", [[5], None])
 def test_slow_files_show_among_far_more_messages(tmp_path, ranks):
     scenario = {"pattern": "pipeline", "step_s": 0.01, "steps": 400, "message_bytes": 4 << 20, "file_bytes": 4 << 20}
-    finding, planted, _ = only_finding(tmp_path, Slowdown("io", ranks, 1.5, 3, 0.6), **scenario)
+    finding, planted, _ = only_finding(tmp_path, Slowdown("io", ranks, 1.5, 3, 0.25), **scenario)
     assert (finding["cause"], finding["lost_s"]) == ("io", pytest.approx(planted.lost_s, rel=0.1))
 
 

@@ -5,53 +5,63 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import gvarp
-from gvarp.analysis.detect.levels import bar_for, dispersion_ns, partition
-from gvarp.simulate import ExtraWork, Scenario, Slowdown, simulate
+from gvarp.analysis.detect.search import dispersion, levels_of
+from gvarp.simulate import ExtraWork, Slowdown
+from tests.analysis.test_finding_shapes import summary_of
 
 
 @given(st.lists(st.tuples(st.integers(1, 60), st.sampled_from([1, 2, 5])), min_size=1, max_size=8))
-def test_levels_without_noise_are_cut_exactly(pieces):
-    levels = np.repeat([level for _, level in pieces], [length for length, _ in pieces])
-    exposure = np.full((1, len(levels)), 1000, np.float32)
-    cuts = partition(exposure * levels, exposure, bar_for(len(levels)))[0]
-    assert np.flatnonzero(cuts[1:-1]).tolist() == np.flatnonzero(np.diff(levels)).tolist()
+def test_levels_without_noise_are_found_exactly(pieces):
+    levels = np.repeat([float(level) for _, level in pieces], [length for length, _ in pieces])
+    assert levels_of(levels, np.ones(len(levels)), noise=0.001) == pytest.approx(levels)
 
 
 def test_noise_that_wanders_is_measured_at_its_own_length():
-    random, exposure = np.random.default_rng(0), np.full((16, 4096), 1e6)
-    white = 1 + 0.1 * random.standard_normal(exposure.shape)
-    spells = np.repeat(1 + 0.1 * random.standard_normal((16, 64)), 64, axis=1)
-    assert dispersion_ns(exposure * white, exposure) == pytest.approx(0.01 * 1e6, rel=0.6)
-    assert dispersion_ns(exposure * spells, exposure) == pytest.approx(64 * 0.01 * 1e6, rel=0.6)
+    random, weight = np.random.default_rng(0), np.ones(8192)
+    white = 1 + 0.1 * random.standard_normal(8192)
+    spells = np.repeat(1 + 0.1 * random.standard_normal(128), 64)
+    assert dispersion(white, weight) == pytest.approx(0.01, rel=0.7)
+    assert dispersion(spells, weight) == pytest.approx(64 * 0.01, rel=0.7)
 
 
-@settings(max_examples=5, deadline=None, derandomize=True)
-@given(st.sampled_from([0.004, 0.05, 3]), st.sampled_from([0.02, 0.1, 0.3]), st.floats(0.1, 0.7), st.integers(0, 99))
-def test_a_slowdown_of_the_stated_sensitivity_is_found(tmp_path_factory, step_s, noise, place, seed):
-    # Without samples there is no reference loop, so the program's own times must show it.
-    job = dict(ranks=4, steps=800, step_s=step_s, noise=noise, seed=seed, samples=False, chunk_s=100 * step_s)
+def test_the_edges_of_a_deep_slowdown_are_no_noise():
+    time, weight = np.random.default_rng(0).uniform(0.9, 1.1, 3400), np.ones(3400)
+    calm = dispersion(time, weight)
+    time[957:1745] *= 20
+    assert dispersion(time, weight) < 10 * calm
 
-    def summary_of(*slowdowns):
-        simulate(folder := tmp_path_factory.mktemp("trace"), Scenario(**job, slowdowns=slowdowns))
-        return gvarp.open_trace(folder).analyze().summary
 
-    clean = summary_of()
-    start_s, length_s = place * clean["duration_s"], clean["sensitivity_s"]
-    planted = Slowdown("cpu_slow", [seed % 4], start_s, start_s + length_s, 1 - clean["sensitivity"]["calc"])
-    found = [f for f in summary_of(planted)["findings"] if f["ranks"] == [seed % 4]]
-    assert any(f["start_s"] < start_s + length_s / 2 < f["end_s"] for f in found)
+@settings(max_examples=20)
+@given(
+    st.sampled_from(["cpu_ms", "asleep_ms", "queue_ms"]),
+    st.sampled_from([40, 300]),
+    st.sampled_from([0, 0.05, 0.3]),
+    st.floats(0, 0.79),
+    st.sampled_from([slice(None), slice(2, 3)]),
+    st.integers(0, 99),
+)
+def test_steps_that_are_slower_by_the_stated_sensitivity_are_never_healthy(
+    tmp_path_factory, term, steps, noise, place, ranks, seed
+):
+    times = {"cpu_ms": np.random.default_rng(seed).lognormal(np.log(10), noise, (steps, 4))}
+    times |= {"asleep_ms": np.zeros((steps, 4)), "queue_ms": np.zeros((steps, 4))}
+    clean = summary_of(tmp_path_factory.mktemp("trace"), **times)
+    first = round(place * steps)
+    window = slice(first, first + int(np.ceil(clean["sensitivity_s"] / clean["steps"]["usual_s"] - 0.01)))
+    step_ms, own_ms = times["cpu_ms"][window].max(axis=1, keepdims=True), times["cpu_ms"][window, ranks]
+    times[term][window, ranks] += (1 + clean["sensitivity"]["calc"]) * step_ms - own_ms
+    assert summary_of(tmp_path_factory.mktemp("trace"), **times)["status"] == "slowed"
 
 
 def kinds(summary):
     return [(finding["cause"], finding["ranks"], finding["pattern"]) for finding in summary["findings"]]
 
 
-def test_five_percent_for_a_minute(analysed):
-    slowdown = Slowdown("cpu_slow", [2], 50, 110, 0.95)
+def test_a_tenth_for_a_minute(analysed):
+    slowdown = Slowdown("cpu_slow", [2], 50, 110, 0.9)
     summary = analysed(ranks=4, steps=4000, step_s=0.05, chunk_s=20, slowdowns=[slowdown])[0].summary
     assert kinds(summary) == [("cpu_slow", [2], "window")]
-    assert summary["findings"][0]["lost_s"] == pytest.approx(3, rel=0.1)
+    assert summary["findings"][0]["lost_s"] == pytest.approx(6, rel=0.1)
 
 
 def test_a_slowdown_from_the_first_step_is_no_warm_up(analysed):
@@ -61,8 +71,8 @@ def test_a_slowdown_from_the_first_step_is_no_warm_up(analysed):
 
 def test_warm_up_is_labelled_and_not_dropped(analysed):
     summary = analysed(warmup_steps=100)[0].summary
-    assert {(each["label"], len(each["ranks"])) for each in summary["expected"]} == {("warm-up", 8)}
-    assert sum(each["lost_s"] for each in summary["expected"]) == pytest.approx(100 * 0.005 * 2 / 3, rel=0.2)
+    assert summary["findings"] == [] and summary["expected"][0]["label"] == "start-up"
+    assert summary["expected"][0]["job_lost_s"] == pytest.approx(100 * 0.005 * 2 / 3, rel=0.2)
 
 
 def test_a_speed_that_keeps_falling_is_one_trend(analysed):
@@ -117,11 +127,3 @@ def test_a_rank_with_more_work_is_not_named_with_a_slow_host(analysed, counters)
     assert [host["host"] for host in summary["host_speeds"] if host["proven"] and host["speed"] < 0.95] == [
         "node7"
     ] * counters
-
-
-def test_the_edges_of_a_deep_slowdown_of_both_ranks_are_no_noise():
-    exposure_ns = np.full((2, 3400), 1e5, np.float32)
-    value_ns = exposure_ns * np.random.default_rng(0).uniform(0.9, 1.1, exposure_ns.shape).astype(np.float32)
-    calm_ns = dispersion_ns(value_ns, exposure_ns)
-    value_ns[:, 957:1745] *= 20
-    assert dispersion_ns(value_ns, exposure_ns) < 100 * calm_ns

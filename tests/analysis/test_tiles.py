@@ -78,6 +78,7 @@ def test_a_trace_that_is_read_while_it_grows_gives_the_same_result(drifting, sma
     going = sweep.Sweep(opened, Team(), room)
     overview, reached = Overview(going), set()
     summaries = Summaries(opened, Options(), room, going.from_ns)
+    going.on_tile_end = summaries.end_tile
     for share in (0.3, 0.31, 0.55, 0.8, 1):
         grow_to(share)
         assert going.refresh()

@@ -46,7 +46,8 @@ def test_only_the_late_return_is_lost(tmp_path):
     ids=["back in time", "late for another reason", "no wait for the GPU"],
 )
 def test_nothing_else_is(tmp_path, wait, late_ms, queue_ms):
-    assert summary_of(tmp_path, wait, late_ms, queue_ms)["findings"] == []
+    findings = summary_of(tmp_path, wait, late_ms, queue_ms)["findings"]
+    assert [finding["cause"] for finding in findings] == ["unknown"] * (late_ms > 0)
 
 
 def test_mild_contention_shows_in_a_job_that_mostly_waits_for_its_gpu(analysed):
