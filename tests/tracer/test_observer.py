@@ -79,6 +79,14 @@ def test_threads_that_share_a_core_are_no_intruders(job):
     assert rank.pid not in rank.tables["intruders"]["pid"].tolist()
 
 
+def test_a_second_threads_samples_hold_its_waits_for_a_core_without_a_descriptor(job):
+    need_waits()
+    with job("caller") as rank:
+        time.sleep(1.2)
+    own, seen = (rank.tables[name].query("thread == 1")["queue_ns"] for name in ("samples", "thread_samples"))
+    assert own.clip(0).sum() == pytest.approx(seen.sum(), rel=0.25, abs=100e6) != 0
+
+
 def test_an_intruder_on_a_workers_core_is_named_without_its_arguments(job, intruder):
     need_waits()
     with job("worker", LAST) as rank, intruder(LAST, SPIN) as hog:

@@ -30,6 +30,17 @@ static void *compute_on(void *core) {
     return sched_setaffinity(0, sizeof one, &one) ? NULL : compute("worker");
 }
 
+/* Half of its samples hold a sleep. */
+static void *call_and_nap(void *unused) {
+    for (int round = 0;; round++) {
+        BEGIN("round");
+        spin_until(CLOCK_THREAD_CPUTIME_ID, seconds(CLOCK_THREAD_CPUTIME_ID) + 4e-3);
+        END();
+        if (round % 2) usleep(20000);
+    }
+    return unused;
+}
+
 int main(int argc, char **argv) {
     pthread_t worker, idle;
     BEGIN("observed");
@@ -38,6 +49,7 @@ int main(int argc, char **argv) {
         pthread_create(&worker, NULL, compute_on, argv[2]);
         pthread_detach(worker);
     }
+    if (argc > 1 && !strcmp(argv[1], "caller")) pthread_create(&worker, NULL, call_and_nap, NULL), pthread_detach(worker);
     if (argc > 1 && !strcmp(argv[1], "grow")) {
         usleep(200000);
         if (mmap(NULL, 64 << 20, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) == MAP_FAILED) return 1;
