@@ -69,7 +69,8 @@ def conclude(overview: Overview, summaries: Summaries, detail_dir: Path | None =
 
     # Steps that took longer than usual are the losses. The critical path through them gives their ranks and causes.
     ending = outline.ending_as_json(names, on_bins.axis)
-    judged = judge(summaries, on_slots, clusters, names, ending, team, summaries.from_ns - sweep.start_ns)
+    offset_ns, stuck_ns = summaries.from_ns - sweep.start_ns, outline.stuck_ns(job.size)
+    judged = judge(summaries, on_slots, clusters, names, ending, team, offset_ns, stuck_ns=stuck_ns)
     if not judged or not names:
         return None
     return Result(

@@ -137,6 +137,8 @@ def restart_finding(restart: Restart, start_s: float) -> dict[str, Any]:
         "waiting_s": 0.0,
         "sites": [],
         "functions": [],
+        "step_terms_s": None,
+        "flame": [],
         "sentence": f"{failure['sentence']} The restart cost {least}{duration(cost_s)}.",
         "terms": None,
         "parts_s": {part: round(time_s, 6) for part, time_s in parts_s.items()},

@@ -19,6 +19,7 @@ from .goodput import Restart, restart_finding
 
 Json = dict[str, Any]
 
+_LEAST_KEPT = 0.05  # of a loss; with less of it outside the restarts, it is only a part of those
 _ADDED = ("kernels", "copies", "calls", "terms_s", "unexplained_s", "unlisted")
 _TIMES = ("start_s", "end_s", "since_s", "last_seen_s", "last_progress_s")
 
@@ -102,31 +103,30 @@ def _is_about_the_end(warning: str, summary: Json) -> bool:
 
 
 def _findings(attempts: Sequence[Attempt], restarts: Sequence[Restart], start_s: float) -> Json:
-    findings, expected = [restart_finding(restart, start_s) for restart in restarts], []
-    lost_s, steps_before = sum(finding["job_lost_s"] for finding in findings), 0
+    """What was lost in steps that were thrown away, or in a second start-up, is part of a restart's cost already."""
+    listed: dict[str, list[Json]] = {key: [] for key in ("findings", "minor_findings", "expected")}
+    listed["findings"] = [restart_finding(restart, start_s) for restart in restarts]
+    edges_s = [start_s, *(time_s for restart in restarts for time_s in (restart.from_s, restart.to_s)), math.inf]
+    steps_before = 0
     for number, attempt in enumerate(attempts):
-        summary, by_s = attempt.result.summary, attempt.axis_s - start_s
-        when = f"In attempt {number + 1}, which counts from {duration(by_s)}: "
-        # What a slowdown cost in steps that were thrown away is part of the restart's cost already.
-        kept_s = restarts[number].from_s - start_s if number < len(restarts) else math.inf
-        lost_s += summary["job_lost_s"]
-        for finding in _shifted(summary["findings"], by_s):
-            length_s = max(finding["end_s"] - finding["start_s"], 1e-9)
-            thrown_s = finding["job_lost_s"] * min(max((finding["end_s"] - kept_s) / length_s, 0), 1)
-            lost_s -= thrown_s if finding["confidence"] != "low" and not finding["own_work"] else 0
-            if finding["start_s"] < kept_s:
-                steps = finding["steps"] and [step + steps_before for step in finding["steps"]]
-                cost_s = round(finding["job_lost_s"] - thrown_s, 6)
-                findings.append(
-                    finding | {"sentence": when + finding["sentence"], "steps": steps, "job_lost_s": cost_s}
+        by_s, from_s, to_s = attempt.axis_s - start_s, edges_s[2 * number] - start_s, edges_s[2 * number + 1] - start_s
+        when = f"In attempt {number + 1} (its times count from {duration(by_s)}): "
+        for key, losses in listed.items():
+            for loss in _shifted(attempt.result.summary[key], by_s):
+                share = (min(loss["end_s"], to_s) - max(loss["start_s"], from_s)) / max(
+                    loss["end_s"] - loss["start_s"], 1e-9
                 )
-        for loss in _shifted(summary["expected"], by_s):
-            counted = number > 0 and loss["end_s"] <= restarts[number - 1].to_s - start_s + 1e-3
-            if loss["start_s"] < kept_s and not counted:
-                expected.append(loss | {"sentence": when + loss.get("sentence", "")})
+                if share > _LEAST_KEPT:
+                    cost_s = round(loss["job_lost_s"] * share, 6)
+                    rest = f" Beside the restart, that is {duration(cost_s)}." if share < 1 - _LEAST_KEPT else ""
+                    loss |= {"sentence": when + loss["sentence"] + rest, "job_lost_s": cost_s}
+                    losses.append(
+                        loss | ({"steps": [n + steps_before for n in loss["steps"]]} if loss.get("steps") else {})
+                    )
         steps_before += attempt.step_count
-    findings.sort(key=lambda finding: -finding["job_lost_s"])
-    return {"findings": findings, "expected": expected, "job_lost_s": round(max(lost_s, 0), 6)}
+    listed["findings"].sort(key=lambda finding: -finding["job_lost_s"])
+    lost_s = sum(f["job_lost_s"] for f in listed["findings"] if f["confidence"] != "low" and not f["own_work"])
+    return {**listed, "job_lost_s": round(lost_s, 6)}
 
 
 def _verdict(attempts: Sequence[Attempt], restarts: Sequence[Restart], joined: Json) -> Json:
@@ -138,10 +138,10 @@ def _verdict(attempts: Sequence[Attempt], restarts: Sequence[Restart], joined: J
         said = [f"{len(restarts)} restarts {cost} The dearest followed attempt {restarts.index(dearest) + 1}:", said[0]]
     if not known:
         said.append("How many steps were done again, the trace does not show.")
-    others = [f for f in joined["findings"] if f["cause"] != "restart" and f["confidence"] != "low"]
+    others = [f for f in joined["findings"] if f["cause"] != "restart" and not f["own_work"]]
     if others:
-        count = "One further finding" if len(others) == 1 else f"{len(others)} further findings"
-        said.append(f"{count} cost {duration(sum(finding['job_lost_s'] for finding in others))}.")
+        count = "One slowdown" if len(others) == 1 else f"{len(others)} slowdowns"
+        said.append(f"{count} cost {duration(sum(finding['job_lost_s'] for finding in others))} more.")
     if last["ending"]:
         return {
             "verdict": f"{last['ending']['headline']} Before this attempt: {' '.join(said)}",

@@ -52,12 +52,16 @@ def _leading(values: Floats) -> list[int]:
     return [rank for rank in np.argsort(-values, kind="stable")[:_MOST_LISTED].tolist() if values[rank] > 0]
 
 
-def waited_for(run: Run) -> list[dict[str, Any]]:
-    """While the critical path lay on a rank, the waiting of all others was for that rank."""
+def waited_for(run: Run, stuck_s: Floats, culprits: list[int]) -> list[dict[str, Any]]:
+    """While the critical path lay on a rank, the waiting of all others was for that rank.
+
+    Their time in calls that never returned, `stuck_s`, was for the culprits.
+    """
     on_path_ns = run.path.share * run.path.busy_ns
     waiting_ns = run.terms.of_host[Term.WAITING]
     others_ns = (waiting_ns.sum(axis=0) - waiting_ns) * on_path_ns
     charged_s = (others_ns / np.maximum(on_path_ns.sum(axis=0), 1)).sum(axis=1, dtype=float) / 1e9
+    charged_s[culprits] += (stuck_s.sum() - stuck_s[culprits]) / max(len(culprits), 1)
     return [{"rank": rank, "waiting_s": round(float(charged_s[rank]), 6)} for rank in _leading(charged_s)]
 
 

@@ -51,8 +51,12 @@ def judge(
     team: Team,
     offset_ns: int = 0,
     running: bool = False,
+    stuck_ns: Floats | None = None,
 ) -> Conclusions | None:
-    """The cells are on the ledger's slots. Worker 0 gives the names and how the job ended, and gets the result."""
+    """The cells are on the ledger's slots. Worker 0 gives the names and how the job ended, and gets the result.
+
+    `stuck_ns` is each rank's time in a call that never returned.
+    """
     job, end_ns = summaries.job, cells.axis.end_ns
     book, passes = summaries.ledger.collect(team, job.size, end_ns), summaries.clock.collect(team)
     profile, links = summaries.stacks.collect(team), summaries.traffic.collect(team)
@@ -73,10 +77,10 @@ def judge(
         terms = Terms(completed(book, steps))
         path, finished = Path(terms, summaries.walk.on_ranks(end_ns)), not ending and not running
         evidence = names, sums, shared_ns, profile, links, summaries.metrics
-        return _conclude(Run(job, terms, path, steps, judged, *evidence, offset_ns, finished), ending)
+        return _conclude(Run(job, terms, path, steps, judged, *evidence, offset_ns, finished), ending, stuck_ns)
 
 
-def _conclude(run: Run, ending: dict[str, Any] | None) -> Conclusions:
+def _conclude(run: Run, ending: dict[str, Any] | None, stuck_ns: Floats | None) -> Conclusions:
     findings = find(run)
     described = [describe(finding) for finding in findings.listed]
     minor = [describe(finding) for finding in findings.minor]
@@ -88,6 +92,9 @@ def _conclude(run: Run, ending: dict[str, Any] | None) -> Conclusions:
         then = "So far" if ending["running"] and not ending["hung"] else "Before that"
         said = ending["headline"] + f" {then}, {said[0].lower()}{said[1:]}" * bool(len(run.recorded))
     terms_s, ranks = terms_by_rank_s(run), sorted(run.job.run.members)
+    free_s = np.maximum(run.slots.duration_ns / 1e9 - sum(terms_s.values()), 0)
+    stuck_s = np.minimum(0 if stuck_ns is None else stuck_ns / 1e9, free_s)
+    terms_s[Term.WAITING] = terms_s[Term.WAITING] + stuck_s
     budget, loop, profiled = (
         by_rank(terms_s, run.slots.duration_ns / 1e9),
         over(run, run.loop_time),
@@ -116,11 +123,16 @@ def _conclude(run: Run, ending: dict[str, Any] | None) -> Conclusions:
             for term, values in terms_s.items()
             if term not in (Term.SETUP, Term.UNRECORDED)
         },
-        "waited_for": waited_for(run),
+        "waited_for": waited_for(run, stuck_s, _held_up_by(ending)),
         "host_speeds": host_speeds(run),
         "gpu_speeds": gpu_speeds(run),
     }
     return Conclusions(summary | profiled, budget, _step_rows(run, run.steps) if run.steps else {}, run)
+
+
+def _held_up_by(ending: dict[str, Any] | None) -> list[int]:
+    ranks: list[int] = ending and (ending["culprits"] or (ending["first_failure"] or {}).get("ranks")) or []
+    return ranks
 
 
 def _describe_expected(run: Run, label: str, spans: Spans, cost_ns: float) -> dict[str, Any]:

@@ -34,7 +34,7 @@ _CUDA_ERRORS = {
     715: ("an illegal instruction", False),
     716: ("a misaligned address", False),
 }
-_IN_THE_LOG = "Its message is in the job's log."
+_IN_THE_LOG = "Read that rank's error message in the job's log; those of the other ranks only follow from it."
 
 
 class Told(NamedTuple):
@@ -55,8 +55,8 @@ def tell_failure(first: FirstFailure, job: Job, names: Names) -> Told:
             "host", "a host that went silent", "Check that host's power, kernel log and network.", hardware=True
         )
     if first.blow == Blow.KILLED:
-        advice = "A stack overflow and a dead host look the same. See the launcher's message, and `dmesg` on that host."
-        return Told("killed", "a sudden end, as when a process is killed by SIGKILL", advice)
+        advice = "See the launcher's message, and `dmesg` on that host. A stack overflow or a dead host looks the same."
+        return Told("killed", "SIGKILL or another end that leaves no last word", advice)
     if first.blow == Blow.TIME_LIMIT:
         return Told("time_limit", "its time limit", "Ask for more time, or write a checkpoint before the limit.")
     if not fall.failure:

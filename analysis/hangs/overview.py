@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...trace.format import Kind
 from ..base.bins import Axis
 from ..base.tables import Floats
 from ..base.words import rank_list
@@ -34,12 +35,13 @@ class Outline:
     def hang_ns(self) -> int | None:
         return self.ending.progress_ns if self.ending and self.ending.hung else None
 
-    def hang_wait_ns(self, ranks: int) -> Floats:
-        """By rank, the time on the axis that it spent in a call which never returned."""
-        waits_ns = np.zeros(ranks)
-        for rank, position in self.ending.positions.items() if self.ending else ():
-            if position.call_ns:
-                waits_ns[rank] = max(min(position.alive_ns, self.end_ns) - position.call_ns, 0)
+    def stuck_ns(self, ranks: int) -> Floats:
+        """By rank, the time on the axis that it waited in a call which never returned, in a hang or a failure."""
+        waits_ns, ending = np.zeros(ranks), self.ending
+        if ending and (ending.hung or ending.failure) and not ending.dumped:
+            for rank, position in ending.positions.items():
+                if position.call_ns and ending.job.nodes.kind[position.node] != Kind.IO:
+                    waits_ns[rank] = max(min(position.alive_ns, self.end_ns) - position.call_ns, 0)
         return waits_ns
 
     def ending_as_json(self, names: Names | None, axis: Axis) -> dict[str, Any] | None:

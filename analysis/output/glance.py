@@ -30,7 +30,9 @@ class Glance:
     speeds: Grid  # of computation, by rank and time; nan without evidence
 
 
-def glance(sweep: Sweep, summaries: Summaries, names: ClusterNames, outline: Outline | None = None) -> Glance:
+def glance(
+    sweep: Sweep, summaries: Summaries, names: ClusterNames, outline: Outline | None = None, with_speeds: bool = False
+) -> Glance:
     """For a worker that is alone. With the outline, which takes longer, the findings are those of an analysis."""
     job, team, from_ns = sweep.job, sweep.team, summaries.from_ns
     summaries.reach(min(sweep.reached_ns, sweep.lifetimes.last_event_ns))
@@ -38,14 +40,16 @@ def glance(sweep: Sweep, summaries: Summaries, names: ClusterNames, outline: Out
     ending = outline.ending.as_json(names, from_ns) if outline and outline.ending else None
     clusters = make_clusters(team.add_up(summaries.cell_sums.workloads()), job.nodes, len(summaries.metrics))
     cells = summaries.on_slots(end_ns, outline.hang_ns if outline else None)
-    judged = judge(summaries, cells, clusters, names, ending, team, from_ns - sweep.start_ns, running=not outline)
+    stuck_ns = outline.stuck_ns(job.size) if outline else None
+    judged = judge(summaries, cells, clusters, names, ending, team, from_ns - sweep.start_ns, not outline, stuck_ns)
     assert judged
     from_s, to_s = (from_ns - sweep.start_ns) / 1e9, (end_ns - sweep.start_ns) / 1e9
     for finding in judged.summary["findings"] + judged.summary["minor_findings"]:
         for times, key in ((finding, "start_s"), (finding, "end_s"), (finding["terms"], "start_s")):
             times[key] = round(times[key] + from_s, 4)
-    scores = normalize(cells, find_baselines(cells, clusters, job, team), job, team)
-    slot_s, speeds = cells.axis.width_ns / 1e9, _speeds(judged.run, scores)
+    slot_s, speeds = cells.axis.width_ns / 1e9, np.empty((0, 0))
+    if with_speeds:
+        speeds = _speeds(judged.run, normalize(cells, find_baselines(cells, clusters, job, team), job, team))
     return Glance(judged.summary | {"ending": ending}, from_s, to_s, slot_s, speeds)
 
 

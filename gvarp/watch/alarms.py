@@ -52,6 +52,8 @@ class Alarms:
             return
         if ending["hung"] and not job.hung:
             hangs = ending["deadlock"] or ending["last_seen_s"] - ending["last_progress_s"] >= self._hang_after_s
+            # A script must not end the attempt that has taken this one's place.
+            hangs &= not any(process.replaced for process in follower.job.processes.values())
             if hangs or not (job.stall or ending["first_failure"]):
                 job.stall, job.hung = ending, hangs
                 yield event("hang" if hangs else "stalled", ending=ending)

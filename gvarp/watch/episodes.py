@@ -3,7 +3,6 @@
 The detector starts afresh at every look, so the window of one slowdown changes, and so may its ranks and its cause.
 """
 
-import os
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from .look import Json, Look
 # Nobody wants to be called for less. A core that is shared with a busy process loses this in a second.
 LEAST_LOST_S = 0.5
 _LEAST_OF_SHORT_RUN = 0.05
+_SEVERE = 0.7  # of the usual speed
 # A slowdown is over after this long without it: while the job runs, and at its end, when it cannot come back.
 QUIET_S, _LAST_QUIET_S = 3.0, 0.5
 # One that has come back this often, each time within so long, is awaited for twice its longest pause.
@@ -88,11 +88,13 @@ class Episodes:
                 yield "recovered", episode.finding
 
     def _counts(self, finding: Json, look: Look) -> bool:
-        """It has a cause on evidence, which is not the program's own work or start, this watcher, or a known hang."""
-        if finding["confidence"] == "low" or finding["cause"] in ("unknown", "imbalance", "more_work"):
+        """It is not the program's own work or start, nor a known hang. Without a cause, it must be severe."""
+        if finding["confidence"] == "low" or finding["own_work"]:
             return False
-        if [intruder["pid"] for intruder in finding.get("intruders", [])] == [os.getpid()]:
+        if finding["cause"] == "unknown" and finding["performance"] > _SEVERE:
             return False
+        if finding["cause"] == "blocked" and finding["pattern"] == "throughout" and look.from_s == 0:
+            return False  # a program that has always slept does so by design
         start_s, end_s = finding["start_s"], finding["end_s"]
         if finding["cause"] in _OF_A_START and start_s + end_s <= 2 * look.loop_s:
             return False

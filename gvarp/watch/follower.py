@@ -100,16 +100,17 @@ class Follower:
             elif sweep.reached_ns - reached_ns == self._stride_ns:
                 self._stride_ns *= 2
 
-    def look(self, whole: bool = False) -> Look:
+    def look(self, whole: bool = False, with_speeds: bool = False) -> Look:
         """At the last minutes, or at the whole run."""
-        return self._as_look(glance(self._sweep, self._whole if whole else self._recent, self._names()), final=False)
+        summaries = self._whole if whole else self._recent
+        return self._as_look(glance(self._sweep, summaries, self._names(), with_speeds=with_speeds), final=False)
 
     def last_look(self) -> tuple[Look, Json]:
         """Reads the rest of a job that is over. The summary has what an analysis would find."""
         self._drop_windows(keep=0)
         self._add_tiles(None)
         outline = self._overview.outline()
-        seen = glance(self._sweep, self._whole, self._names(), outline)
+        seen = glance(self._sweep, self._whole, self._names(), outline, with_speeds=True)
         return self._as_look(seen, final=True), seen.summary | {"warnings": outline.warnings}
 
     def still_s(self) -> float:
@@ -132,7 +133,9 @@ class Follower:
         return described | {"headline": headline} if stalled else described
 
     def _as_look(self, seen: Glance, final: bool) -> Look:
-        findings, budget, steps = (seen.summary[key] for key in ("findings", "budget", "steps"))
+        # What is too brief to matter for a long run is still worth an alarm while it happens.
+        findings = seen.summary["findings"] + seen.summary["minor_findings"]
+        budget, steps = seen.summary["budget"], seen.summary["steps"]
         loop_ns = self._overview.loop_ns()
         loop_s = math.inf if loop_ns is None else self._seconds(loop_ns)
         step_s = steps and steps["median_s"]

@@ -28,6 +28,7 @@ class Lookout:
         if directory.exists() and not directory.is_dir():
             raise GvarpError(f"The trace {directory} is not a directory. Give the one that jsirun's -o names.")
         self._directory, self._wanted = directory, wanted
+        self._earlier = {str(path) for path in directory.glob(f"*{SUFFIX}")}  # than the watcher
         self._members: dict[Path, tuple[int, list[Member]]] = {}  # with the file's size
 
     def newest(self, rather: str | None = None) -> Run | None:
@@ -35,8 +36,16 @@ class Lookout:
 
         A watcher that has to open its run again takes that one `rather`, as long as it is there.
         """
-        runs = [run for run in reversed(self._runs()) if self._wanted in (None, run.id)]
-        return next((run for run in runs if run.id == rather), runs[0] if runs else None)
+        runs = [run for run in self._runs() if self._wanted in (None, run.id)]
+        if not runs:
+            return None
+        # A watcher that has had no core for a while must not miss the attempts of that time.
+        first_new = next((run for run in attempts_of(runs[-1], runs) if self.is_new(run)), runs[-1])
+        return next((run for run in runs if run.id == rather), first_new)
+
+    def is_new(self, run: Run) -> bool:
+        """Whether it began after the watcher."""
+        return self._earlier.isdisjoint(member.path for member in run.members.values())
 
     def after(self, run_id: str) -> Run | None:
         """The next attempt of that run's job, once it has made a call."""

@@ -169,6 +169,7 @@ class Watcher:
             return
         if self.standing.start_unix_s and abs(self._follower.start_unix_s - self.standing.start_unix_s) > _LAGGING_S:
             self._begin_run()  # it is another run
+        self._seen_alive |= self._lookout.is_new(run)
         size, processes = self._follower.job.size, self._follower.job.processes.values()
         # With --keep-last, what is not read soon is gone.
         self._read_every_s = 0.0 if any(process.properties.keep_last_bytes for process in processes) else _READ_EVERY_S
@@ -192,7 +193,8 @@ class Watcher:
         looks: list[Look] = []
         with self._allowance.spent():
             try:
-                looks = [follower.look(), *([follower.look(whole=True)] if due and follower.has_window else [])]
+                looks = [follower.look(with_speeds=self._on_terminal)]
+                looks += [follower.look(whole=True)] if due and follower.has_window else []
                 self.standing.look, self._troubles["looking"] = looks[0], ""
             except Exception as error:  # hangs and failures are still seen, and the next look may work
                 self._troubles["looking"] = _reason(error)

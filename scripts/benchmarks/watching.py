@@ -130,7 +130,10 @@ def disturbed_run(program: str, work: Path) -> tuple[list[float], list[float], b
     )
     return (
         [event["unix_s"] - busy_s for event in slowdowns if 1 in event["finding"]["ranks"]],
-        [event["unix_s"] - still_s if event["ending"]["culprits"] == [1] else np.inf for event in watch.events("hang")],
+        [
+            event["unix_s"] - still_s if event["ending"]["culprits"] == [1] else np.inf
+            for event in watch.events("stalled")
+        ],
         ours == theirs,
     )
 
@@ -157,7 +160,7 @@ def quiet(options: argparse.Namespace, work: Path) -> None:
         before_s, _ = watch.usage()
         time.sleep(60 * options.minutes)
         cpu_s, resident_mib = watch.usage()
-        told = watch.events("slowdown") + watch.events("hang")
+        told = watch.events("slowdown") + watch.events("stalled") + watch.events("hang")
     share = (cpu_s - before_s) / (60 * options.minutes)
     print(f"{options.programs[0]} for {options.minutes:g} min: {len(told)} alerts")
     print(f"The watcher took {before_s:.1f} s to start, then {share:.1%} of a core and {resident_mib:.0f} MiB")

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import gvarp
 from gvarp.analysis.base.scratch import Scratch
 from gvarp.analysis.base.team import Team, run_forked
 from gvarp.analysis.hangs.overview import Overview
@@ -144,6 +145,15 @@ def test_a_failure_is_the_verdict_and_fails_the_check(tmp_path, capsys):
     arguments = ["-i", str(tmp_path), "-o", str(tmp_path / "out"), "--no-heatmap", "--workers", "1"]
     assert run_command("analyze", [*arguments, "--fail-on-variance"], "variance_analysis") == 3
     assert "Rank 1 on node0 failed first, with ValueError at train.py:68." in capsys.readouterr().out
+
+
+def test_the_time_in_a_hang_is_waiting_for_its_culprit(tmp_path):
+    Rank(tmp_path, 0, 2).enters().stops(20 * S)
+    Rank(tmp_path, 1, 2).stops(20 * S)
+    result = gvarp.open_trace(tmp_path).analyze()
+    assert result.budget["wait_s"] == pytest.approx([20, 0], abs=0.01)
+    assert result.summary["terms_s"]["waiting"] == pytest.approx(10, abs=0.01)
+    assert result.summary["waited_for"][0] == {"rank": 1, "waiting_s": pytest.approx(20, abs=0.01)}
 
 
 def test_ranks_that_the_launcher_killed_at_once_are_not_blamed(tmp_path):

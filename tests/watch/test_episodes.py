@@ -1,7 +1,5 @@
 """Each slowdown is announced once, and once more when it is over, however its finding changes from look to look."""
 
-import os
-
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -11,6 +9,7 @@ from gvarp.watch.look import Look
 
 def finding(start_s, end_s, ranks=(1,), **keys):
     usual = {"cause": "cpu_contention", "confidence": "high", "pattern": "window", "lost_s": (end_s - start_s) / 2}
+    usual |= {"own_work": False, "performance": 0.5}
     return usual | {"start_s": start_s, "end_s": end_s, "ranks": list(ranks)} | keys
 
 
@@ -83,11 +82,15 @@ def test_what_raises_no_alarm():
     episodes.note_hang(100, 120)
     quiet = [
         finding(0, 10, [0], confidence="low"),
-        finding(0, 10, [1], cause="unknown"),
-        finding(0, 10, [2], cause="more_work"),
+        finding(0, 10, [1], cause="unknown", performance=0.8),
+        finding(0, 10, [2], cause="more_work", own_work=True),
         finding(0, 10, [3], lost_s=0.1),
-        finding(0, 10, [4], intruders=[{"pid": os.getpid()}]),
+        finding(0, 10, [4], cause="blocked", pattern="throughout"),
         finding(2, 12, [7], cause="gc"),
         finding(100, 121, [5], cause="blocked"),
     ]
     assert events([Look(0, 122, [*quiet, finding(118, 122.5, [6])], loop_s=10)], episodes) == [(122, "slowdown", [6])]
+
+
+def test_steps_that_got_far_slower_raise_an_alarm_without_a_cause():
+    assert events([Look(0, 30, [finding(20, 30, cause="unknown")])]) == [(30, "slowdown", [1])]
