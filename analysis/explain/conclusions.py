@@ -59,7 +59,7 @@ def judge(
     """
     job, end_ns = summaries.job, cells.axis.end_ns
     book, passes = summaries.ledger.collect(team, job.size, end_ns), summaries.clock.collect(team)
-    profile, links = summaries.stacks.collect(team), summaries.traffic.collect(team)
+    profile, links = summaries.stacks.collect(team, with_lines=not running), summaries.traffic.collect(team)
     shared_ns, sums = shared_work_ns(cells, clusters, job, team), ClusterSums(cells, clusters, job, team)
     if not names or not profile or not links:
         sums.answer_until_done()
@@ -77,7 +77,20 @@ def judge(
         terms = Terms(completed(book, steps))
         path, finished = Path(terms, summaries.walk.on_ranks(end_ns)), not ending and not running
         evidence = names, sums, shared_ns, profile, links, summaries.metrics
-        return _conclude(Run(job, terms, path, steps, judged, *evidence, offset_ns, finished), ending, stuck_ns)
+        run = Run(job, terms, path, steps, judged, *evidence, offset_ns, finished)
+        return _for_the_watcher(run) if running else _conclude(run, ending, stuck_ns)
+
+
+def _for_the_watcher(run: Run) -> Conclusions:
+    """Only what a watcher shows, since it looks often, and may have little of a core."""
+    findings, budget = find(run), by_rank(terms_by_rank_s(run), run.slots.duration_ns / 1e9)
+    summary = {
+        "findings": [describe(finding) for finding in findings.listed],
+        "minor_findings": [describe(finding) for finding in findings.minor],
+        "steps": {"median_s": run.steps.main.median_ns / 1e9} if run.steps else None,
+        "budget": {name: float(values[sorted(run.job.run.members)].mean()) for name, values in budget.items()},
+    }
+    return Conclusions(summary, budget, {}, run)
 
 
 def _conclude(run: Run, ending: dict[str, Any] | None, stuck_ns: Floats | None) -> Conclusions:

@@ -77,7 +77,7 @@ class Diagnosis:
 
     def _may_mismatch(self) -> bool:
         """Whether the trouble began in communication: a call failed, or ranks are stuck and nobody else is to blame."""
-        if self.failure and self.failure.fall.way != Way.TOLD:
+        if self.failure and self.failure.fall.way not in (Way.TOLD, Way.FINISHED):
             return self.failure.fall.way == Way.IN_CALL or bool(self.failure.fall.node)
         return any(end.shape != Shape.BLIND and self.positions[end.ranks[0]].stuck for end in self.ends)
 

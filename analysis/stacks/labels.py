@@ -29,9 +29,9 @@ _IDLE_SHARE = 0.02
 class Labels:
     """The arrays go by row, and rows by rank and time. Names are looked up only once a question needs them."""
 
-    def __init__(self, rows: Columns, tree: Tree, nodes: Nodes) -> None:
+    def __init__(self, rows: Columns, tree: Tree, nodes: Nodes, with_lines: bool = True) -> None:
         self.rows = rows or {name: np.empty(0, np.int64) for name in COLUMNS}
-        self._tree, self._nodes = tree, nodes
+        self._tree, self._nodes, self._with_lines = tree, nodes, with_lines
         self.seconds: Floats = self.rows["span_ns"] / 1e9
         self.running: Flags = self.rows["blocked"] == 0
         self.of_worker: Flags = self.rows["whose"] == Whose.WORKER
@@ -40,7 +40,7 @@ class Labels:
     @cached_property
     def readings(self) -> list[Reading]:
         """By `stack`."""
-        places, stacks = places_of(self._tree), []
+        places, stacks = places_of(self._tree, self._with_lines), []
         for key in self._keys.tolist():
             stack = tuple(place for frame in self._tree.frames_of(key // 2) for place in places[frame])
             stacks.append(of_worker(stack) if key % 2 else stack)

@@ -33,7 +33,7 @@ class Place(NamedTuple):
         return {"function": self.function, "file": os.path.basename(self.file) or None, "line": self.line or None}
 
 
-def places_of(tree: Tree) -> list[tuple[Place, ...]]:
+def places_of(tree: Tree, with_lines: bool = True) -> list[tuple[Place, ...]]:
     """By frame: its function, and then those that were inlined into it."""
     native = [frame for frame in tree.frames if isinstance(frame, Frame)]
     recorded = _recorded(tree, native)
@@ -41,7 +41,7 @@ def places_of(tree: Tree) -> list[tuple[Place, ...]]:
     wanted = [frame for frame in native if _needs_binary(origin_of_module(frame.path), frame in recorded)]
     located: dict[Frame, tuple[Location, ...]]
     located = {frame: (at._replace(function=demangle(at.function)),) for frame, at in recorded.items()}
-    located |= resolve_inlined(wanted, recorded)
+    located |= resolve_inlined(wanted if with_lines else [], recorded)
     return [
         (Place(frame.function, frame.file, frame.line, origin_of_script(frame.file), is_python=True),)
         if isinstance(frame, PythonFrame)

@@ -56,8 +56,8 @@ class StackSamples:
                 return rows
             self._halved += too_many
 
-    def collect(self, team: Team) -> Profile | None:
-        """The profile on worker 0, and None on the others."""
+    def collect(self, team: Team, with_lines: bool = True) -> Profile | None:
+        """The profile on worker 0, and None on the others. Finding lines means reading binaries, which is slow."""
         shares = team.collect(self._share())
         if not shares:
             return None
@@ -65,7 +65,7 @@ class StackSamples:
         for rows, own_tree in shares:
             ids = tree.merge(own_tree)
             tables += [rows | {"stack": ids[rows["stack"]]}] if rows else []
-        return Profile(Labels(concat(tables), tree, self._job.nodes))
+        return Profile(Labels(concat(tables), tree, self._job.nodes, with_lines))
 
     def _share(self) -> tuple[Columns, Tree]:
         tree = Tree()
