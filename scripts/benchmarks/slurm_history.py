@@ -1,0 +1,43 @@
+"""python -m scripts.benchmarks.slurm_history RESULTS: does `gvarp history` find the one node with a slow link?
+
+It runs 20 plain batch jobs on the tests' Slurm cluster, with gvarp turned on for the whole site. They have two to four
+nodes, by lot, and node3 can send only 400 Mbit/s. RESULTS is a new directory, which is kept.
+"""
+
+import random
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.mpi_family import find_mpi
+from tests.slurm.cluster import NODES, slurm_cluster
+from tests.support import GVARP, ROOT, gvarp_cli
+
+JOBS, SECONDS, FAULTY = 20, 2, "node3"
+MESSAGE_BYTES = (16_000, 32_000, 48_000)
+
+
+def main(results: Path) -> int:
+    chance = random.Random(1)
+    with tempfile.TemporaryDirectory() as name:
+        work, mpi = Path(name), find_mpi("openmpi", Path(name))
+        assert mpi, "Open MPI is not installed"
+        program = mpi.compile(ROOT / "tests/slurm/ring.c")
+        with slurm_cluster(gvarp_cli("site", "-o", work / "hooks", "--results", results).stdout) as cluster:
+            cluster.run("on", FAULTY, *"tc qdisc add dev wire root tbf rate 400mbit burst 16kb limit 4mb".split())
+            for _ in range(JOBS):
+                nodes = ",".join(sorted(chance.sample(NODES, chance.choice([2, 3, 3, 4]))))
+                script = f"srun --mpi=pmix {program} {SECONDS} {chance.choice(MESSAGE_BYTES)}"
+                job = cluster.submit(f"--nodelist={nodes}", f"-N{nodes.count(',') + 1}", f"--wrap={script}", cwd=work)
+                cluster.wait_for()
+                print(f"job {job} on {nodes}", flush=True)
+            print(cluster.run(*GVARP, "history", results).stdout)
+            excluded = cluster.run(*GVARP, "history", results, "--exclude").stdout.strip()
+            job = cluster.submit(f"--exclude={excluded}", "-N3", "--wrap=echo $SLURM_JOB_NODELIST", cwd=work)
+            cluster.wait_for()
+            print(f"--exclude={excluded} gave the next job {(work / f'slurm-{job}.out').read_text()}", end="")
+    return int(excluded != FAULTY)
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1]).absolute()))
