@@ -107,6 +107,8 @@ def _finding(seen: Contrast, term: Term, share: float) -> Finding:
 
 def _by_host(finding: Finding) -> list[Finding]:
     """A few hosts that lost time together may each have a cause of their own."""
+    if finding.cause.name == "network":
+        return messages.by_link(finding)
     seen, grid = finding.seen, finding.seen.run.terms.own(finding.term)
     hosts = seen.run.job.host_index[seen.ranks]
     if finding.term in _EFFECTS or finding.cause.name in OWN_WORK or not 1 < len(np.unique(hosts)) <= ALIKE:
@@ -158,6 +160,8 @@ def _distinct(found: list[Finding]) -> list[Finding]:
     kept = (kept + known) or found[:1]
     for finding in kept[:0:-1]:
         first = kept[0]
+        if finding.cause.name == "network" and finding.ranks != first.ranks:
+            continue
         shared = len(set(finding.ranks) & set(first.ranks)) > 0 and first.cause.name not in ("unknown", *OWN_WORK)
         if finding.cause.name == first.cause.name or (
             shared and "network" not in (first.cause.name, finding.cause.name)

@@ -1,5 +1,7 @@
 """Why communication took longer: a slow link, a queue of unexpected messages, or a transfer that nobody drove."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..base.tables import sums
@@ -25,6 +27,21 @@ def of_link(fault: LinkFault) -> Cause:
     return Cause("network", fault.confidence, " ".join(fault.evidence), fault.direction, values, keys, fault.ranks)
 
 
+def _slow_links(seen: Contrast) -> list[LinkFault]:
+    """The largest first. The steps show the slowdown, so none has low confidence."""
+    faults = seen.run.links.blame(seen.episode.slow, seen.episode.usual)
+    if sum(fault.share for fault in faults) < EXPLAINS:
+        return []
+    return [replace(fault, confidence="medium") if fault.confidence == "low" else fault for fault in faults]
+
+
+def by_link(finding: Finding) -> list[Finding]:
+    """Links that were slow at the same time, but in different ways, each get their part of a `network` finding."""
+    faults = _slow_links(finding.seen)
+    whole = sum(fault.share for fault in faults)
+    return [replace(finding, cause=of_link(fault), share=finding.share * fault.share / whole) for fault in faults]
+
+
 def transfers(seen: Contrast) -> Cause:
     run, it, episode = seen.run, seen.it, seen.episode
     transfer_ns = run.terms.of_rank[Term.TRANSFER]
@@ -33,10 +50,8 @@ def transfers(seen: Contrast) -> Cause:
     if queued > _QUEUE and 2 * seen.grown(run.book["matching"]) > seen.grown(transfer_ns):
         text = f"In a step, {queued:,.0f} messages lay in the queue while {it['it']} received later ones."
         return Cause("mpi_matching", "high", text)
-    if faults := [fault for fault in run.links.blame(episode.slow, episode.usual) if fault.share >= EXPLAINS]:
-        cause = of_link(faults[0])
-        cause.confidence = "medium" if cause.confidence == "low" else cause.confidence  # the steps show the slowdown
-        return cause
+    if faults := _slow_links(seen):
+        return of_link(faults[0])
     if (sent := seen.on(run.recorded).ratio(run.book["sent"])) - 1 > (seen.ratio(transfer_ns) - 1) / ALIKE > 0:
         return Cause("more_work", "high", f"The ranks sent {times(sent)} as much data in a step.")
     text = "Transfers of the same size took longer, after both sides were ready. No link between hosts explains it."

@@ -53,14 +53,18 @@ class Links:
     def __post_init__(self) -> None:
         names, self._host_index = np.unique(self.hosts, return_inverse=True)
         self._names: list[str] = names.tolist()
+        self._blamed: dict[tuple[bytes, bytes], list[LinkFault]] = {}
 
     def blame(self, slow: Spans, usual: Spans) -> list[LinkFault]:
         """The largest first. Without usual spans, hosts are held against their peers.
 
         The list is empty if transfers between hosts were not slow, whatever the counters say.
         """
-        if not length(self.calls) or not len(slow):
-            return []
+        if (key := (slow.tobytes(), usual.tobytes())) not in self._blamed:
+            self._blamed[key] = self._blame(slow, usual) if length(self.calls) and len(slow) else []
+        return self._blamed[key]
+
+    def _blame(self, slow: Spans, usual: Spans) -> list[LinkFault]:
         timing = time_patterns(self.calls, self.links, slow, usual)
         connections = sum_connections(self.connections, slow, usual)
         signs = find_signs(sum_ports(self.ports, self.port_names, slow, usual), connections, timing.has_usual)
@@ -84,7 +88,7 @@ class Links:
                 break
             excess_ns, left = excess_ns * ~explained, [each.without(choice.suspect) for each in left]
             left_signs = [sign for sign in left_signs if sign.host not in (*choice.suspect.hosts, *choice.rivals)]
-        faults = [self._fault(choice, share, timing, clues, signs) for choice, share in _joined(found)]
+        faults = [self._fault(choice, share, timing, clues, signs) for choice, share in _joined(found, signs)]
         return sorted(faults, key=lambda fault: -fault.share)
 
     def _fault(self, choice: Choice, share: float, timing: Timing, clues: list[Clues], signs: list[Sign]) -> LinkFault:
@@ -153,12 +157,13 @@ def _lasting_loss_ns(excess_ns: float, choice: Choice, timing: Timing, clues: li
     return float(excess_ns + in_collectives_ns * (1 - 1 / slowdown))
 
 
-def _joined(found: list[tuple[Choice, float]]) -> list[tuple[Choice, float]]:
+def _joined(found: list[tuple[Choice, float]], signs: list[Sign]) -> list[tuple[Choice, float]]:
     """Links that are slow in the same way at the same time most likely share a cause, such as their switch."""
     joined: dict[object, tuple[Choice, float]] = {}
     for choice, share in found:
         suspect = choice.suspect
-        key = suspect.direction if suspect and not choice.rivals else choice
+        kind = _kind([sign for sign in signs if suspect and sign.host in suspect.hosts], [])
+        key = (suspect.direction, kind) if suspect and not choice.rivals else choice
         if key in joined and suspect and (first := joined[key][0]).suspect:
             together = Suspect((*first.suspect.hosts, *suspect.hosts), suspect.direction)
             choice, share = (

@@ -33,8 +33,9 @@ def everyone(host, hosts):
 def write_job(directory, hosts, is_slow, peers=ring, style="waitall", throughout=False, tcp=None, port=None):
     """In each step every host hears from its peers, `DELAY_NS` later where `is_slow(sender, receiver)`.
 
-    `style` is waitall, poll or allreduce. `tcp(sender, receiver)` and `port(host)` give the columns that differ from a
-    sound network's in the slow time; without them, nothing is measured.
+    `style` is waitall, poll, allreduce or barrier. That is a waitall and then a barrier, so the delay slows the steps.
+    `tcp(sender, receiver)` and `port(host)` give the columns that differ from a sound network's in the slow time;
+    without them, nothing is measured.
     """
     for host in range(hosts):
         names = dict(host=f"h{host}", clock="c", run="r", rank_source="mpi")
@@ -57,9 +58,10 @@ def _write_calls(writer, hosts, others, slowed, style, throughout, random):
         nodes[kind, name] = calls[-1][2]
         operations.extend((len(calls) - 1, world, role, peer, 1000, back) for role, peer, back in rows)
 
-    nodes = {}
-    for at_ns in range(MS, STEPS * STEP_NS, STEP_NS):
+    nodes, next_ns = {}, MS
+    while (at_ns := next_ns) < STEPS * STEP_NS:
         late = throughout or SECOND <= at_ns < 2 * SECOND
+        next_ns += STEP_NS + DELAY_NS * (late and style == "barrier")
         arrivals_ns = [at_ns + int(LATENCY_NS * random.uniform(1, 1.5)) + DELAY_NS * (late and slow) for slow in slowed]
         if style == "allreduce":
             call("MPI_Allreduce", at_ns, max(arrivals_ns), [(Role.COLLECTIVE, -1, 0)])
@@ -67,8 +69,10 @@ def _write_calls(writer, hosts, others, slowed, style, throughout, random):
         first = len(operations)
         call("MPI_Startall", at_ns - 300, at_ns - 200, [(Role.POST_RECEIVE, other, 0) for other in others])
         call("MPI_Send", at_ns - 100, at_ns, [(Role.SEND, other, 0) for other in others])
-        if style == "waitall":
+        if style != "poll":
             call("MPI_Waitall", at_ns, max(arrivals_ns), [(Role.COMPLETE, other, 2 * len(others)) for other in others])
+            if style == "barrier":
+                call("MPI_Barrier", max(arrivals_ns), next_ns - STEP_NS + 2 * LATENCY_NS, [(Role.COLLECTIVE, -1, 0)])
             continue
         waiting = dict(enumerate(arrivals_ns))
         while waiting:  # between two looks, it computes for 0.3 ms

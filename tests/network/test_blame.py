@@ -5,12 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import gvarp
 from gvarp.analysis.base.team import Team, run_forked
 from gvarp.analysis.network.timed import TimedSums, divide
 from gvarp.analysis.read import job
 from gvarp.simulate import Scenario, Slowdown, simulate
 from gvarp.trace.format import PortKind
-from tests.network.fabric import ALL, DELAY_NS, NEVER, SLOW, USUAL, everyone, links_of, write_job
+from tests.network.fabric import ALL, DELAY_NS, NEVER, SECOND, SLOW, STEP_NS, USUAL, everyone, links_of, write_job
 
 SLOW_LINKS = {"out": lambda s, r: s == 2, "in": lambda s, r: r == 2, "both": lambda s, r: 2 in (s, r)}
 
@@ -65,6 +66,15 @@ def test_hosts_behind_one_uplink_are_one_fault(tmp_path):
     fault = only_fault(tmp_path, 10, lambda s, r: (s in behind) != (r in behind))
     assert (fault.ranks, fault.direction) == (sorted(behind), "both")
     assert "uplink" in fault.advice
+
+
+def test_links_that_are_slow_at_once_in_different_ways_are_findings_of_their_own(tmp_path):
+    trace = write_job(tmp_path, 12, lambda s, r: s == 2 or r == 8, style="barrier")
+    findings = gvarp.open_trace(trace).analyze().summary["findings"]
+    told = sorted((finding["cause"], finding["hosts"], finding["direction"]) for finding in findings)
+    assert told == [("network", ["h2"], "out"), ("network", ["h8"], "in")]
+    slow_steps = SECOND / (STEP_NS + DELAY_NS)
+    assert sum(finding["job_lost_s"] for finding in findings) == pytest.approx(slow_steps * DELAY_NS / 1e9, rel=0.1)
 
 
 def test_a_network_that_is_slow_everywhere_names_no_single_host(tmp_path):
