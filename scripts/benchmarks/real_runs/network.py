@@ -79,9 +79,9 @@ class Hosts:
         return 8 * (count() - before) / 0.8
 
     def traffic(self, host: int, *words: object) -> subprocess.Popen[bytes]:
-        """Returns once it is ready. It may run on any core, so that it takes an idle one and not a rank's."""
-        anywhere = ["taskset", "-c", f"0-{os.sysconf('SC_NPROCESSORS_CONF') - 1}", "nice", "-n", "-10"]
-        command = [*self.inside(host), *anywhere, sys.executable, "-IS", str(TRAFFIC), *map(str, words)]
+        """Returns once it is ready. It runs on spare cores, so that it takes none from a rank."""
+        binding = ["taskset", "-c", ",".join(map(str, self.job.spare_cores))]
+        command = [*self.inside(host), *binding, sys.executable, "-IS", str(TRAFFIC), *map(str, words)]
         process = subprocess.Popen(command, stdout=subprocess.PIPE)
         if not (process.stdout and process.stdout.readline()):
             raise Failed(f"{TRAFFIC.name} {words[0]} ended with status {process.wait()}")
@@ -172,7 +172,7 @@ NETWORK_FAULTS = [
     Fault("hosts", on_hosts(None)),
     Fault("slow_sender", on_hosts(slow_link("out")), ("network",)),
     Fault("slow_receiver", on_hosts(slow_link("in")), ("network",)),
-    Fault("packet_loss", on_hosts(relayed(loses=True)), ("network",)),
-    Fault("added_delay", on_hosts(relayed(loses=False)), ("network",)),
-    Fault("neighbour", on_hosts(neighbour), ("network",)),
+    Fault("packet_loss", on_hosts(relayed(loses=True)), ("network",), spare_cores=2),
+    Fault("added_delay", on_hosts(relayed(loses=False)), ("network",), spare_cores=2),
+    Fault("neighbour", on_hosts(neighbour), ("network",), spare_cores=2),
 ]
