@@ -57,7 +57,7 @@ def attribute(seen: Contrast) -> list[Finding]:
         return [Finding(own, episode.term, cause_of(episode.term, own), episode.lost_ns)]
 
     grown_ns = _with_standstills(seen, growth_by_term(seen))
-    found = []
+    found: list[Finding] = []
     for term in sorted(grown_ns, key=lambda term: -grown_ns[term]):
         if not found or grown_ns[term] >= EXPLAINS * excess_ns:
             found += _by_host(_finding(seen, term, grown_ns[term] / excess_ns))

@@ -36,7 +36,7 @@ class Contrast:
         usual = np.floor(usual) if (usual == 1).any() else usual
         self.time_ns = float(self.slow @ widths_ns)
         steps = run.steps_by_slot
-        self.usual = usual * (self.slow @ steps) / max(usual @ steps, 1e-9)
+        self.usual = usual * (self.slow @ steps) / max(float(usual @ steps), 1e-9)
 
     def on(self, ranks: Ints, peers: Ints | None = None) -> "Contrast":
         other = copy.copy(self)

@@ -97,7 +97,7 @@ def regular_steps(run: Run, listed: list[Finding]) -> list[Expected]:
         return []
     cost_ns = sum((phase.weight - phase.count).sum() * phase.usual_ns for phase in run.loop.phases)
     for finding in (finding for finding in listed if finding.seen.episode.term):
-        cost_ns -= min(finding.job_lost_ns, run.path.terms_ns[finding.term] @ over(run, run.regular).slow)
+        cost_ns -= min(finding.job_lost_ns, float(run.path.terms_ns[finding.term] @ over(run, run.regular).slow))
     return [Expected("regular output" if writes_regularly(run) else "regular longer steps", run.regular, cost_ns)]
 
 

@@ -31,7 +31,7 @@ def lasting_findings(run: Run, slow: Spans, excess_ns: float, listed: list[Findi
         listed = [f for f in listed if not (f.seen.episode.term == Term.GPU_QUEUE and sharing.issuperset(f.ranks))]
     shares = Balance() if found else balance(usual, scale)
     found += [*shared_cores(whole, listed), *filter(None, (shares.finding, shares.in_turns))]
-    transfer_ns = (run.path.terms_ns[Term.TRANSFER] @ usual.slow) * scale
+    transfer_ns = float(run.path.terms_ns[Term.TRANSFER] @ usual.slow) * scale
     for fault in run.links.blame(usual.episode.slow, NEVER):
         if (lost_ns := fault.share * transfer_ns) > STEADY * whole.time_ns:
             found.append(Finding(usual.on(np.array(fault.ranks)), Term.TRANSFER, of_link(fault), lost_ns))

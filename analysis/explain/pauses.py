@@ -98,7 +98,8 @@ def in_activity(seen: Contrast, term: Term) -> Cause:
             return _loader(seen, f"{it['It']} waited for the next batch {share}.")
     if 2 * seen.grown(seen.run.book["mpi_io"]) > seen.grown(seen.run.terms.of_host[term]):
         return Cause("io", "high", f"{it['It']} {it['was']} in MPI's file calls {share}.")
-    verb = _FILE_VERBS[Activity(np.bincount(table["kind"], table["busy_ns"]).argmax())] if length(table) else "using"
+    kind = int(np.bincount(table["kind"], table["busy_ns"]).argmax()) if length(table) else 0
+    verb = _FILE_VERBS[Activity(kind)] if length(table) else "using"
     if 2 * labels_ns[label] < labels_ns.total() and all(name.startswith("/") for name in labels_ns):
         label = os.path.join(os.path.commonpath(labels_ns), "*")
     file = f"files in {label[:-2] or '/'}" if label.endswith("/*") else label or "files"

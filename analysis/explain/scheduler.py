@@ -65,8 +65,8 @@ def without_core(seen: Contrast) -> Cause:
     if best == "stolen":
         steal, interrupts = (seen.inside(book[term]) for term in ("steal", "interrupts"))
         wording = "interrupts" if interrupts > steal else "hypervisor" if steal else "taken"
-        seen = {"interrupts": ", and the core served interrupts", "hypervisor": ", and the core had steal time"}
-        text = f"{it['It']} neither ran nor slept nor queued {waited}{seen.get(wording, '')}."
+        sign = {"interrupts": ", and the core served interrupts", "hypervisor": ", and the core had steal time"}
+        text = f"{it['It']} neither ran nor slept nor queued {waited}{sign.get(wording, '')}."
         return Cause("cpu_contention", "high", text, wording, keys={"intruders": []})
     watched = "intruders" in run.job.run.members[int(seen.ranks[0])].properties.evidence
     return _contention(intruders, queued, where, watched, steady=not len(seen.episode.usual))

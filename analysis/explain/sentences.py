@@ -127,14 +127,12 @@ def _loss(finding: Finding) -> tuple[float, float]:
     """What the ranks themselves lost, on average, and their speed at the work that was slowed."""
     seen = finding.seen
     on_gpu = finding.term in (Term.KERNELS, Term.GPU_QUEUE)
-    grid = sum(map(seen.run.terms.own, (Term.KERNELS, Term.GPU_QUEUE) if on_gpu else (finding.term,)), np.float32(0))
-    lost_ns = seen.grown(grid)
+    terms = {Term.KERNELS, Term.GPU_QUEUE} if on_gpu else {finding.term}
+    lost_ns = sum(seen.grown(seen.run.terms.own(term)) for term in terms)
     if not len(seen.episode.usual) and seen.peers is None and not seen.episode.term:
         lost_ns = finding.job_lost_ns * len(seen.ranks)
-    on_host = category_of(seen, finding.term).label == "calc"
-    time_ns = sum(
-        map(seen.inside, [seen.run.terms.own(t) for t in {Term.COMPUTING, finding.term}] if on_host else [grid])
-    )
+    terms |= {Term.COMPUTING} if category_of(seen, finding.term).label == "calc" else set()
+    time_ns = sum(seen.inside(seen.run.terms.own(term)) for term in terms)
     return max(lost_ns, 0) / len(seen.ranks), float(np.clip(1 - lost_ns / max(time_ns, 1), 0.001, 1))
 
 

@@ -72,12 +72,15 @@ def book_device(ledger: Ledger, tile: Tile, job: Job) -> dict[int, Spans]:
         # operation has its delay already, or waited for something that was not recorded.
         own = take(block.device, (block.device["rank"] == rank) & (block.device["stream_state"] == StreamState.GRAPH))
         is_graph = np.isin(unstarted[:, 1], own["start_ns"])
-        for term, rows in (("unstarted", unstarted[is_graph]), ("side_wait", unstarted[~is_graph])):
+        for term, rows in (
+            ("unstarted", unstarted[is_graph]),
+            ("side_wait", unstarted[~is_graph]),
+            ("on_device", spans),
+        ):
             ledger.book(term, np.full(len(rows), rank), *rows.T)
-        ledger.book("on_device", np.full(len(spans), rank), *spans.T)
         for term, table in zip(("path_kernels", "path_copies"), work, strict=True):
-            own = union(*_of(table, rank))
-            ledger.book(term, np.full(len(own), rank), *own.T, overlap_ns(spans, *own.T))
+            start_ns, end_ns = union(*_of(table, rank)).T
+            ledger.book(term, np.full(len(end_ns), rank), start_ns, end_ns, overlap_ns(spans, start_ns, end_ns))
         covered_ns[calls["rank"] == rank] = overlap_ns(spans, *_of(calls, rank))
 
     times = [calls[name] for name in _TIMES]
