@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 
 import pytest
 from hypothesis import given
@@ -117,6 +118,18 @@ def test_the_tracer_writes_no_secret(jsirun, build, tmp_path, recorded, asked):
     process = only_process(tmp_path)
     assert b"hunter2" not in process.path.read_bytes()
     assert process.properties.command == (masked if asked else without_values)(command)
+
+
+def test_the_folder_of_a_program_and_of_its_source_loses_its_values(jsirun, tmp_path):
+    folder = tmp_path / "wandb.key=hunter2"
+    for name in ("safety/programs/habits.c", "tracer/programs/marks.h"):
+        (folder / name).parent.mkdir(parents=True)
+        shutil.copy(ROOT / "tests" / name, folder / name)
+    run("cc", "-g", "-fPIC", "-pthread", folder / "safety/programs/habits.c", "-o", folder / "habits")
+    run(jsirun, "-o", tmp_path / "trace", folder / "habits", "")
+    process = only_process(tmp_path / "trace")
+    assert b"hunter2" not in process.path.read_bytes()
+    assert {site.file.rpartition("/")[2] for site in process.sites.values()} == {"habits.c"}
 
 
 def test_an_older_trace_is_masked_as_it_is_read():

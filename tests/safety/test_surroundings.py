@@ -1,7 +1,13 @@
 """Sanitizers, namespaces, limits and shared disks."""
 
+import subprocess
+import time
+
 import pytest
 
+from gvarp.analysis.read.liveness import Life, is_local, life_of
+from gvarp.trace.files import read_process
+from tests.safety.jobs import running, wait_until
 from tests.safety.test_program_unharmed import OWN_MOUNTS
 from tests.support import need, run
 from tests.tracer.recorded import only_process
@@ -75,3 +81,19 @@ def test_a_trace_that_meets_a_quota_gives_room_back(on_bad_machine, tmp_path):
 
 def test_a_write_error_that_shows_only_at_close_is_told(on_bad_machine):
     assert "Input/output error" in on_bad_machine("late error", 50)
+
+
+def test_a_job_with_process_ids_of_its_own_is_not_looked_up_among_ours(jsirun, build, tmp_path, monkeypatch):
+    """Apptainer keeps the host's name. The job's id inside is 1, which here is that of an older, living process."""
+    own_ids = "unshare", "--user", "--map-root-user", "--pid", "--fork", "--kill-child", "--mount-proc"
+    need(not run(*own_ids, "true", check=False).returncode, "cannot make a namespace of process ids")
+    with running([*own_ids, jsirun, "-o", tmp_path, build("ticking"), 1000], stdout=subprocess.PIPE) as job:
+        job.stdout.readline()
+        wait_until(lambda: [read_process(path).extent.rows > 0 for path in tmp_path.glob("*.gvt")] == [True])
+        process = only_process(tmp_path)
+        assert process.properties.pid == 1 and not is_local(process) and life_of(process) == Life.RUNNING
+        job.kill()
+        job.stdout.read()  # it ends once the traced process has gone
+    hour_later_ns = time.time_ns() + 3600 * 10**9
+    monkeypatch.setattr(time, "time_ns", lambda: hour_later_ns)
+    assert life_of(only_process(tmp_path)) == Life.GONE

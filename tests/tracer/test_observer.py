@@ -188,3 +188,13 @@ def test_an_ancestors_quota_is_measured_from_when_it_applies(limited, job):
     counted_ns = int(counts.get("throttled_time", 0)) + 1000 * int(counts.get("throttled_usec", 0))
     assert 0.5 < after["throttled_ns"].sum() / counted_ns <= 1.05
     assert not rows["stopped_ns"].any()
+
+
+def test_a_quota_that_stops_two_cores_counts_its_time_once(limited, job):
+    need(FIRST != LAST, "needs two cores")
+    with job("worker", LAST) as rank:
+        (limited / "cgroup.procs").write_text(str(rank.pid))
+        time.sleep(1)
+    rows = rank.tables["process_samples"].query("quota_millicores == 100 and throttled_ns >= 0")
+    # The kernel counts about 1.9 s here.
+    assert 0.3 < rows["throttled_ns"].sum() / rows["span_ns"].sum() <= 1

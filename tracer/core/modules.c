@@ -103,7 +103,7 @@ uint32_t gv_module_id(struct gv_module *module) {
     if (!module->id) {
         struct gv_text line = {0};
         gv_text_printf(&line, "{\"type\":\"module\",\"id\":%u", ++count);
-        gv_text_field(&line, "path", module->path);
+        gv_text_path(&line, "path", module->path);
         gv_text_field(&line, "build_id", module->build_id);
         gv_define(&line);
         module->id = count;

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/secrets.h"
+
 static bool reserve(struct gv_text *text, size_t more) {
     if (text->failed) return false;
     if (text->length + more < text->capacity) return true;
@@ -52,6 +54,16 @@ void gv_text_field(struct gv_text *text, const char *key, const char *value) {
     if (!value) return;
     gv_text_printf(text, ",\"%s\":", key);
     gv_text_string(text, value);
+}
+
+void gv_text_path(struct gv_text *text, const char *key, const char *path) {
+    if (!path) return;
+    size_t size = 2 * strlen(path) + 8;
+    char *masked = malloc(size);
+    text->failed |= !masked;
+    if (masked) gv_mask_file_name(strcpy(masked, path), size);
+    gv_text_field(text, key, masked);
+    free(masked);
 }
 
 size_t gv_encode_utf8(char *bytes, uint32_t character) {

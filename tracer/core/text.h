@@ -14,6 +14,8 @@ void gv_text_printf(struct gv_text *text, const char *format, ...) __attribute__
 void gv_text_string(struct gv_text *text, const char *value);
 /* Appends `,"key":"value"`, unless the value is NULL. */
 void gv_text_field(struct gv_text *text, const char *key, const char *value);
+/* The same for a file's name, whose values are masked. */
+void gv_text_path(struct gv_text *text, const char *key, const char *path);
 #define GV_MAX_UTF8_BYTES 4
 /* Returns the number of bytes. What is no character becomes a question mark. */
 size_t gv_encode_utf8(char *bytes, uint32_t character);

@@ -136,7 +136,7 @@ static void define_line(const struct gv_place *place) {
     if (!place->line) return;
     struct gv_text line = {0};
     gv_text_printf(&line, "{\"type\":\"line\",\"module\":%u,\"address\":%" PRIu64 ",\"line\":%u", batch.module->id, place->address + 1, place->line);
-    gv_text_field(&line, "file", place->file);
+    gv_text_path(&line, "file", place->file);
     gv_define(&line);
 }
 
@@ -147,7 +147,7 @@ static void define_site(const struct gv_place *place) {
     gv_text_printf(&line, "{\"type\":\"site\",\"module\":%u,\"address\":%" PRIu64 ",\"function_offset\":%" PRIu64 ",\"line\":%u",
                    batch.module->id, place->address + 1, *name ? place->address + 1 - place->function_address : 0, place->line);
     gv_text_field(&line, "function", name);
-    gv_text_field(&line, "file", place->file);
+    gv_text_path(&line, "file", place->file);
     gv_define(&line);
 }
 
