@@ -15,6 +15,7 @@ WORDS = {
     ),
     ("cpu_contention", "named"): (_SHARED, "Stop {named}, or move it off {where}."),
     ("cpu_contention", "children"): (_SHARED, "The job itself started {named}. Give it a core other than {where}."),
+    ("cpu_contention", "watcher"): (_SHARED, "Start the watcher before the job, or on another host."),
     ("cpu_contention", "unseen"): (
         "{who} had to wait for a core.",
         "Look for another process there (`top`), a container's CPU quota, and more threads than cores.",

@@ -15,7 +15,7 @@ from .words import percent
 
 _MOST_INTRUDERS = 5
 _MINOR = 0.1  # of the largest intruder's time; the rest is the machine's daemons
-_WATCHER = "gvarp-watch"  # it runs only when a core is idle, so it holds nobody up
+_WATCHER = "gvarp-watch"  # it takes the lowest priority once it has loaded, and is never the process to stop
 
 
 def without_core(seen: Contrast) -> Cause:
@@ -80,6 +80,9 @@ def _contention(intruders: Counter[Task], queued: str, where: str, watched: bool
     for task, time_ns in intruders.items():
         by_name[task.name] += time_ns
     largest = {task.name: task for task, _ in sorted(intruders.items(), key=lambda item: (item[0].pid > 0, item[1]))}
+    if 2 * by_name.pop(_WATCHER, 0) > intruders.total():
+        text = f"{queued} That time went to gvarp's watcher, which gives way once it has started."
+        return Cause("cpu_contention", "medium", text, "watcher", keys={"intruders": [], "by_watcher": True})
     listed = by_name.most_common(_MOST_INTRUDERS)
     tasks = [largest[name] for name, time_ns in listed if time_ns >= _MINOR * listed[0][1] and name]
     named = ", ".join(f"{task.name} (pid {task.pid})" if task.pid else task.name for task in tasks)
@@ -126,7 +129,7 @@ def _intruders(seen: Contrast, crowded: Columns) -> tuple[Counter[Task], float]:
     largest: dict[tuple[int, int, Task], int] = {}  # several ranks of a host may have seen the same
     for (rank, core, number), time_ns in reported.items():
         task = run.book.facts.get(("task", rank, number))
-        if (hosts[rank], core) in waited and getattr(task, "name", "") != _WATCHER:
+        if (hosts[rank], core) in waited:
             place = hosts[rank], core, task if isinstance(task, Task) else Task(0, "", False)
             largest[place] = max(largest.get(place, 0), time_ns)
     near = np.flatnonzero(np.isin(hosts, hosts[seen.ranks])).tolist()

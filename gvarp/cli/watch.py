@@ -35,15 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--on-alert", metavar="COMMAND", help="run this shell command for each event, with its JSON on standard input")
 
 
-def _yield_to_the_job() -> None:
-    """Takes the lowest priority, and a name by which the analysis knows that this is no process to stop."""
-    import_module("networkx")  # now, as a hang needs it, and its ranks may then spin on every core
-    os.nice(_LOWEST_PRIORITY)
-    with suppress(OSError):
-        Path("/proc/self/comm").write_text(WATCHER_NAME)
-
-
 def run(args: argparse.Namespace) -> int:
+    with suppress(OSError):  # by this name the analysis knows that this is no process to stop
+        Path("/proc/self/comm").write_text(WATCHER_NAME)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin on the job's cores
     from ..watch.look import HANG_AFTER_S  # after parsing, so that --help is quick
     from ..watch.outputs import Outputs
@@ -52,7 +46,9 @@ def run(args: argparse.Namespace) -> int:
     hang_after_s = HANG_AFTER_S if args.hang_after is None else args.hang_after
     if not hang_after_s > 0:
         raise UsageError("--hang-after takes a number of seconds above 0, such as 600.")
-    _yield_to_the_job()
+    # At the lowest priority, loading a library takes minutes beside ranks that spin on every core.
+    import_module("networkx")
+    os.nice(_LOWEST_PRIORITY)
     last_s: list[float] = []  # until when to go on after SIGTERM
     with ExitStack() as cleanup:
         before = signal.signal(signal.SIGTERM, lambda *_: last_s.append(time.monotonic() + _LINGER_S))

@@ -90,6 +90,7 @@ class Status(NamedTuple):
     memory_limit_bytes: int = 0  # of its cgroup or its host
     oom_kill_ns: int = 0  # when it last saw that the out-of-memory killer had struck on its host
     step_numbers: tuple[StepNumber, ...] = ()
+    summed_calls: int = 0  # since the process was thinned, without polls
     open: tuple[OpenRequest, ...] = ()  # of a thinned process that stalls
     unconfirmed: tuple[
         Unfinished, ...
@@ -311,7 +312,12 @@ def _parse_status(payload: bytes, time_ns: int, process: Process) -> Status:
     status = Status(state, time_ns, tuple(pending), lost, python_stack_of(record), *queues, still_running, in_file, why)
     unconfirmed = _parse_unfinished(record, process, "unconfirmed")
     status = status._replace(open=_parse_open(record, process), unconfirmed=unconfirmed)
-    limit_bytes, kill_ns = (checked(record.get(key, 0), int) for key in ("memory_limit_bytes", "oom_kill_ns"))
+    limit_bytes, kill_ns, calls = (
+        checked(record.get(key, 0), int) for key in ("memory_limit_bytes", "oom_kill_ns", "summed_calls")
+    )
     return status._replace(
-        memory_limit_bytes=limit_bytes, oom_kill_ns=kill_ns, step_numbers=_parse_step_numbers(record)
+        memory_limit_bytes=limit_bytes,
+        oom_kill_ns=kill_ns,
+        summed_calls=calls,
+        step_numbers=_parse_step_numbers(record),
     )

@@ -88,8 +88,8 @@ class Episodes:
                 yield "recovered", episode.finding
 
     def _counts(self, finding: Json, look: Look) -> bool:
-        """It is not the program's own work or start, nor a known hang. Without a cause, it must be severe."""
-        if finding["confidence"] == "low" or finding["own_work"]:
+        """It is neither the program's work or start, our own start, nor a known hang. An unknown one must be severe."""
+        if finding["confidence"] == "low" or finding["own_work"] or finding.get("by_watcher"):
             return False
         if finding["cause"] == "unknown" and finding["performance"] > _SEVERE:
             return False

@@ -1,5 +1,6 @@
 """When the detector runs. A look costs as much as following a small job for a minute, and may take the job's core."""
 
+import math
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,15 +16,17 @@ _SAVED_S = 1.5  # of CPU time, which is kept for the looks after a change of pac
 _CHANGE_S = 0.45
 _SLACK = 0.05  # of the pace, by which it may drift unnoticed
 _MEMORY_S, _LEAST_BEAT_S = 15.0, 0.5
+_LOST_GROUND_S = 60.0
 
 
 class Pulse:
-    """Notices a change in the job's calls per second, which chunk headers tell for free. It only says when to look."""
+    """Notices a change in the job's calls per second, which the files tell for free. It only says when to look."""
 
     def __init__(self, ranks: int) -> None:
         self._rows, self._time_s = np.zeros(ranks), np.full(ranks, np.nan)  # at each rank's last beat
         self._usual, self._latest = np.zeros(ranks), np.zeros(ranks)  # calls per second
         self._lost_s, self._gained_s = np.zeros(ranks), np.zeros(ranks)
+        self._thinned = np.zeros(ranks, bool)
         self.quickened = False  # until the watcher resets it
         self._in_vain = False  # the last look found nothing
 
@@ -34,7 +37,12 @@ class Pulse:
     def feel(self, processes: Mapping[int, Process]) -> None:
         rows, time_s = self._rows.copy(), self._time_s.copy()
         for rank, process in processes.items():
-            rows[rank], time_s[rank] = process.extent.rows, (process.end_ns - process.properties.start_ns) / 1e9
+            thinned = bool(process.properties.thinned_ns)
+            if thinned != self._thinned[rank]:  # its calls are counted anew
+                self._thinned[rank], self._time_s[rank], self._usual[rank] = thinned, np.nan, 0
+            rows[rank] = process.status.summed_calls if thinned else process.extent.rows
+            last_ns = process.status.time_ns if thinned else process.end_ns
+            time_s[rank] = (last_ns - process.properties.start_ns) / 1e9
         first, beat = np.isnan(self._time_s), time_s - self._time_s >= _LEAST_BEAT_S
         length_s, usual = (time_s - self._time_s)[beat], self._usual[beat]
         pace = self._latest[beat] = (rows - self._rows)[beat] / length_s
@@ -81,3 +89,17 @@ class Allowance:
         yield
         self._cost_s, self._looked_s = time.process_time() - began_s, time.monotonic()
         self._left_s -= self._cost_s
+
+
+class Lag:
+    """Tells a watcher that loses ground from one that started late and is catching up."""
+
+    def __init__(self) -> None:
+        self._least_s, self._since_s = math.inf, time.monotonic()
+
+    def blindness(self, behind_s: float) -> str:
+        if behind_s <= self._least_s:
+            self._least_s, self._since_s = behind_s, time.monotonic()
+        if behind_s < self._least_s + _LOST_GROUND_S or time.monotonic() - self._since_s < _LOST_GROUND_S:
+            return ""
+        return "The watcher cannot keep up with the job. Run it on a host with a free core, such as a login node."

@@ -12,7 +12,7 @@ from .alarms import Alarms
 from .episodes import QUIET_S, Episodes
 from .follower import PATIENCE_NS, Follower
 from .look import HANG_AFTER_S, Event, Json, Look, Standing, event
-from .pacing import Allowance, Pulse
+from .pacing import Allowance, Lag, Pulse
 from .restarts import Comeback, has_restarted
 from .runs import Lookout, Vigil, came_to_nothing
 
@@ -116,6 +116,7 @@ class Watcher:
             follower.read()
         job.run, job.hosts, job.start_unix_s = follower.job.run.id, follower.job.hosts, follower.start_unix_s
         job.now_s, job.behind_s = follower.now_s, follower.behind_s if reading else 0
+        self._troubles["lagging"] = self._lag.blindness(job.behind_s)
         if job.behind_s:
             self.busy = True
         elif over and self._gives_way(follower):
@@ -173,7 +174,7 @@ class Watcher:
         size, processes = self._follower.job.size, self._follower.job.processes.values()
         # With --keep-last, what is not read soon is gone.
         self._read_every_s = 0.0 if any(process.properties.keep_last_bytes for process in processes) else _READ_EVERY_S
-        self._pulse, self._allowance = Pulse(size), Allowance(size, self._on_terminal)
+        self._pulse, self._allowance, self._lag = Pulse(size), Allowance(size, self._on_terminal), Lag()
         self._looked_s = self._whole_s = 0.0  # how far the run had got at the last look of each kind
 
     def _is_look_due(self, follower: Follower) -> bool:

@@ -122,7 +122,7 @@ def test_files_that_cannot_be_read_make_it_blind_until_a_job_comes(tmp_path, mon
 @pytest.mark.parametrize(("broken", "sees"), [("glance", ["stalled"]), ("Overview", [])])
 def test_an_error_of_its_own_does_not_end_it(tmp_path, monkeypatch, broken, sees):
     monkeypatch.setattr(watching, "FIRST_RETRY_S", 0)
-    monkeypatch.setattr(follower, broken, lambda *_: 1 / 0)
+    monkeypatch.setattr(follower, broken, lambda *_, **__: 1 / 0)
     job, watcher = Pair(tmp_path), Watcher(tmp_path, grace_s=0)
     job.work(5)
     (blind,) = steps(watcher)

@@ -133,7 +133,7 @@ GV_INLINE void sum_call(struct gv_follower *follower, const struct gv_slot *call
         }
         gv_end_pass(edge, follower->thread ? round->other_share_ns : GV_MAIN_SHARE_NS);
     }
-    if (!(follower->polls = class == GV_CLASS_POLL)) follower->progress_edge = key;
+    if (!(follower->polls = class == GV_CLASS_POLL)) follower->progress_edge = key, follower->summed_calls++;
     follower->node = call->small;
     follower->exit_ns = exit_ns;
 }

@@ -133,8 +133,17 @@ void gv_thin_write(void) {
     gv_write_sums();
 }
 
+/* A watcher tells from this count, without reading any sums, when the job's pace changes. */
+static void describe_pace(struct gv_text *status) {
+    struct gv_follower *follower;
+    int64_t calls = 0;
+    for (size_t i = 0; (follower = gv_follower_at(i)); i++) calls += follower->summed_calls;
+    if (calls) gv_text_printf(status, ",\"summed_calls\":%" PRId64, calls);
+}
+
 /* The requests that a hung thread waits for were posted before its last window, for all that we know. */
 void gv_thin_describe(struct gv_text *status) {
+    describe_pace(status);
     int64_t stalled_tick = gv_ticks() - gv_ticks_in(STALL_NS), stalled_ns = gv_clock_ns(CLOCK_MONOTONIC) - STALL_NS;
     struct gv_follower *follower;
     for (size_t i = 0; gv_thinned() && (follower = gv_follower_at(i)); i++) {
