@@ -10,7 +10,8 @@ from .attempt import Attempt
 from .files import is_checkpoint, merged
 from .resuming import Resumed, resumed
 
-_UNTOLD = {
+AGAIN_UNKNOWN = "The trace does not show how many steps were done again."
+_UNTOLD: dict[str, Any] = {
     **dict.fromkeys(("rank", "host", "gpu", "unix_s")),
     **{"ranks": [], "stack": [], "kind": "unknown", "certain": False, "hardware": False, "alike": 0},
     "how": "an end that the trace does not show",
@@ -96,6 +97,19 @@ def account(attempts: Sequence[Attempt], restarts: Sequence[Restart]) -> dict[st
     }
 
 
+def describe_goodput(accounted: dict[str, Any]) -> str:
+    """`accounted` is what `account` returned."""
+    words = {
+        "steps_again": "steps done again",
+        "checkpoints": "checkpoints",
+        "start_up": "start-up",
+        "no_job": "no job",
+    }
+    parts_s, known = accounted["job_time_s"], all(each["steps_again"] is not None for each in accounted["attempts"])
+    rest = [f"{word} {duration(parts_s[part])}" for part, word in (words | {"other": "other"}).items() if parts_s[part]]
+    return f"The goodput was {'' if known else 'at most '}{accounted['goodput']:.0%}. The rest: {', '.join(rest)}."
+
+
 def _checkpoints_s(attempt: Attempt) -> np.ndarray:
     saves = [family.saves for name, family in attempt.files.items() if is_checkpoint(name)]
     return merged(np.concatenate([np.empty((0, 2), np.int64), *saves])) / 1e9
@@ -108,12 +122,12 @@ def restart_finding(restart: Restart, start_s: float) -> dict[str, Any]:
     ranks = failure["ranks"] or list(range(len(hosts)))
     words = {
         "steps_again": f"for {again or 0:,} steps that were done again",
-        "ending": "from its last step until it was over",
+        "ending": "from the attempt's last step to its end",
         "no_job": "without a job",
         "start_up": "to start up again",
     }
     split = ", ".join(f"{duration(time_s)} {words[part]}" for part, time_s in parts_s.items() if time_s > 0)
-    known = restart.resumed.evidence if restart.resumed else "How many steps were done again, the trace does not show."
+    known = restart.resumed.evidence if restart.resumed else AGAIN_UNKNOWN
     least = "" if restart.resumed else "at least "
     saves = " Write checkpoints more often." if 2 * parts_s["steps_again"] > cost_s else ""
     return {
@@ -130,7 +144,7 @@ def restart_finding(restart: Restart, start_s: float) -> dict[str, Any]:
         "other_causes": [],
         "own_work": False,
         "confidence": "high",
-        "evidence": f"{split[:1].upper()}{split[1:]}. {known}".lstrip(". "),
+        "evidence": f"The restart took {split}. {known}" if split else known,
         "advice": failure["advice"] + saves,
         "pattern": "stall",
         "job_lost_s": round(cost_s, 6),

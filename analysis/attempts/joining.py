@@ -15,7 +15,7 @@ from ..base.bins import MS, bin_width_ns
 from ..base.words import duration
 from ..output.result import Result
 from .attempt import Attempt
-from .goodput import Restart, restart_finding
+from .goodput import AGAIN_UNKNOWN, Restart, restart_finding
 
 Json = dict[str, Any]
 
@@ -90,11 +90,7 @@ def _sums(attempts: Sequence[Attempt], joined: Json) -> Json:
         for text in summary["warnings"]
         if text not in everywhere and (number == len(summaries) or not _is_about_the_end(text, summary))
     ]
-    sums["notes"] = [
-        *summaries[-1]["notes"],
-        f"These are {len(attempts)} attempts of one job. --run takes one alone; the first is {attempts[0].run.id}",
-    ]
-    return sums
+    return sums | {"notes": summaries[-1]["notes"]}
 
 
 def _is_about_the_end(warning: str, summary: Json) -> bool:
@@ -117,28 +113,36 @@ def _findings(attempts: Sequence[Attempt], restarts: Sequence[Restart], start_s:
                     loss["end_s"] - loss["start_s"], 1e-9
                 )
                 if share > _LEAST_KEPT:
-                    cost_s = round(loss["job_lost_s"] * share, 6)
-                    rest = f" Beside the restart, that is {duration(cost_s)}." if share < 1 - _LEAST_KEPT else ""
+                    in_part = share < 1 - _LEAST_KEPT
+                    cost_s = round(loss["job_lost_s"] * (share if in_part else 1), 6)
+                    rest = f" Beside the restart, that is {duration(cost_s)}." if in_part else ""
                     loss |= {"sentence": when + loss["sentence"] + rest, "job_lost_s": cost_s}
                     losses.append(
                         loss | ({"steps": [n + steps_before for n in loss["steps"]]} if loss.get("steps") else {})
                     )
         steps_before += attempt.step_count
     listed["findings"].sort(key=lambda finding: -finding["job_lost_s"])
-    lost_s = sum(f["job_lost_s"] for f in listed["findings"] if f["confidence"] != "low" and not f["own_work"])
+    lost_s = sum(f["job_lost_s"] for f in listed["findings"] if _counts(f))
     return {**listed, "job_lost_s": round(lost_s, 6)}
 
 
+def _counts(finding: Json) -> bool:
+    return finding["confidence"] != "low" and not finding["own_work"]
+
+
 def _verdict(attempts: Sequence[Attempt], restarts: Sequence[Restart], joined: Json) -> Json:
-    last, dearest = attempts[-1].result.summary, max(restarts, key=lambda restart: restart.to_s - restart.from_s)
+    last, costliest = attempts[-1].result.summary, max(restarts, key=lambda restart: restart.to_s - restart.from_s)
     cost_s, known = sum(sum(restart.parts_s.values()) for restart in restarts), all(r.resumed for r in restarts)
     cost = f"cost {'' if known else 'at least '}{duration(cost_s)} of {duration(joined['duration_s'])}."
-    said = [dearest.failure["sentence"], f"The restart {cost}"]
+    said = [costliest.failure["sentence"], f"The restart {cost}"]
     if len(restarts) > 1:
-        said = [f"{len(restarts)} restarts {cost} The dearest followed attempt {restarts.index(dearest) + 1}:", said[0]]
+        said = [
+            f"{len(restarts)} restarts {cost} The costliest followed attempt {restarts.index(costliest) + 1}:",
+            said[0],
+        ]
     if not known:
-        said.append("How many steps were done again, the trace does not show.")
-    others = [f for f in joined["findings"] if f["cause"] != "restart" and not f["own_work"]]
+        said.append(AGAIN_UNKNOWN)
+    others = [f for f in joined["findings"] if f["cause"] != "restart" and _counts(f)]
     if others:
         count = "One slowdown" if len(others) == 1 else f"{len(others)} slowdowns"
         said.append(f"{count} cost {duration(sum(finding['job_lost_s'] for finding in others))} more.")

@@ -12,7 +12,7 @@ from ..output.result import Result
 from ..read.job import Job, open_job
 from .attempt import Attempt
 from .files import Files
-from .goodput import account, restarts_of
+from .goodput import account, describe_goodput, restarts_of
 from .joining import join
 
 
@@ -41,6 +41,9 @@ def analyze_job(
     restarts = restarts_of(attempts)
     result = join(attempts, restarts, options.resolution_ms) if restarts else attempts[0].result
     summary = result.summary | account(attempts, restarts)
+    if restarts:
+        notes += [describe_goodput(summary)] if summary["job_time_s"] else []
+        notes += [f"These are {len(attempts)} attempts of one job. --run takes one alone; the first is {earlier[0]}"]
     return replace(result, summary=summary | {"notes": summary["notes"] + notes})
 
 

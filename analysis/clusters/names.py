@@ -14,8 +14,8 @@ from .signatures import cluster_signatures
 
 
 class ClusterNames(Names):
-    def __init__(self, nodes: Nodes, metrics: Sequence[str] = ()) -> None:
-        super().__init__(nodes)
+    def __init__(self, nodes: Nodes, metrics: Sequence[str] = (), quick: bool = False) -> None:
+        super().__init__(nodes, quick)
         self._metrics, self._job_nodes = metrics, nodes
 
     def signatures(self, clusters: Clusters) -> list[str]:

@@ -56,7 +56,7 @@ def tell_failure(first: FirstFailure, job: Job, names: Names) -> Told:
         )
     if first.blow == Blow.KILLED:
         advice = "See the launcher's message, and `dmesg` on that host. A stack overflow or a dead host looks the same."
-        return Told("killed", "SIGKILL or another end that leaves no last word", advice)
+        return Told("killed", "SIGKILL, or another end that it could not record", advice)
     if first.blow == Blow.TIME_LIMIT:
         return Told("time_limit", "its time limit", "Ask for more time, or write a checkpoint before the limit.")
     if not fall.failure:

@@ -14,9 +14,12 @@ _CUDA_RUNTIME = re.compile(r"libcudart_static_|__device_stub_|(__)?cuda(Launch|M
 
 
 class Names:
-    def __init__(self, nodes: Nodes) -> None:
-        self._nodes = nodes.all
-        self._locations = resolve({frame for node in nodes.all for frame in node.stack}, nodes.sites)
+    def __init__(self, nodes: Nodes, quick: bool = False) -> None:
+        """With `quick`, no binary is read for a site that the trace names. Inlined functions then go unnamed."""
+        self._nodes, frames = nodes.all, {frame for node in nodes.all for frame in node.stack}
+        named = {frame: at for frame, at in nodes.sites.items() if quick and frame in frames}
+        self._locations = {frame: at._replace(function=demangle(at.function)) for frame, at in named.items()}
+        self._locations |= resolve(frames - named.keys(), nodes.sites)
         self._recorded = nodes.sites
         self._frames = {frame: describe(frame, location) for frame, location in self._locations.items()}
 

@@ -103,7 +103,7 @@ class Episodes:
 
     def _is_new(self, finding: Json, look: Look) -> bool:
         least_s = min(LEAST_LOST_S, _LEAST_OF_SHORT_RUN * look.to_s) if look.final else LEAST_LOST_S
-        if finding["lost_s"] < least_s:
+        if max(finding["lost_s"], finding["job_lost_s"]) < least_s:
             return False
         if finding["end_s"] <= self._forgotten_s or any(episode.is_seen_in(finding, look) for episode in self.open):
             return False

@@ -42,7 +42,7 @@ class Follower:
         self._whole = Summaries(job, self._options, self._scratch, from_ns, expected_ns)
         self._windows: deque[Summaries] = deque()  # the oldest first
         self._stride_ns = _LEAST_STRIDE_NS
-        self._named: tuple[int, ClusterNames] | None = None  # with the number of nodes that it knows
+        self._named: dict[bool, tuple[int, ClusterNames]] = {}  # quick and exact ones, with their number of nodes
 
     def close(self) -> None:
         self._scratch.close()
@@ -103,7 +103,8 @@ class Follower:
     def look(self, whole: bool = False, with_speeds: bool = False) -> Look:
         """At the last minutes, or at the whole run."""
         summaries = self._whole if whole else self._recent
-        return self._as_look(glance(self._sweep, summaries, self._names(), with_speeds=with_speeds), final=False)
+        seen = glance(self._sweep, summaries, self._names(quick=True), with_speeds=with_speeds)
+        return self._as_look(seen, final=False)
 
     def last_look(self) -> tuple[Look, Json]:
         """Reads the rest of a job that is over. The summary has what an analysis would find."""
@@ -141,11 +142,12 @@ class Follower:
         step_s = steps and steps["median_s"]
         return Look(seen.from_s, seen.to_s, findings, seen.slot_s, loop_s, final, budget, step_s, seen.speeds)
 
-    def _names(self) -> ClusterNames:
+    def _names(self, quick: bool = False) -> ClusterNames:
         """Finding the lines of call sites takes long, and a job soon stops adding any."""
-        if not self._named or self._named[0] != len(self.job.nodes):
-            self._named = len(self.job.nodes), ClusterNames(self.job.nodes, self._whole.metrics)
-        return self._named[1]
+        nodes = self.job.nodes
+        if quick not in self._named or self._named[quick][0] != len(nodes):
+            self._named[quick] = len(nodes), ClusterNames(nodes, self._whole.metrics, quick)
+        return self._named[quick][1]
 
     def _seconds(self, time_ns: int) -> float:
         return (time_ns - self._sweep.start_ns) / 1e9

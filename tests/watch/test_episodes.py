@@ -9,7 +9,7 @@ from gvarp.watch.look import Look
 
 def finding(start_s, end_s, ranks=(1,), **keys):
     usual = {"cause": "cpu_contention", "confidence": "high", "pattern": "window", "lost_s": (end_s - start_s) / 2}
-    usual |= {"own_work": False, "performance": 0.5}
+    usual |= {"own_work": False, "performance": 0.5, "job_lost_s": 0}
     return usual | {"start_s": start_s, "end_s": end_s, "ranks": list(ranks)} | keys
 
 
