@@ -1,6 +1,7 @@
 """Follow a job through its trace directory, and tell of slowdowns and hangs as they happen. Ends when the job does."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -15,7 +16,7 @@ from .main import EXIT_SIGNAL_BASE
 
 WATCHER_NAME = "gvarp-watch"
 _LOWEST_PRIORITY = 39  # from any niceness to 19
-_POLL_S = 0.3
+_POLL_S = 0.5
 _LINGER_S = 2.5  # a script that ends the watcher right after its job was killed still gets `ended`
 _REFRESH_S = 2.0  # of the terminal and the metrics
 
@@ -38,16 +39,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     with suppress(OSError):  # by this name the analysis knows that this is no process to stop
         Path("/proc/self/comm").write_text(WATCHER_NAME)
+    if args.hang_after is not None and not args.hang_after > 0:
+        raise UsageError("--hang-after takes a number of seconds above 0, such as 600.")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin on the job's cores
     from ..watch.look import HANG_AFTER_S  # after parsing, so that --help is quick
     from ..watch.outputs import Outputs
     from ..watch.watcher import Watcher
 
-    hang_after_s = HANG_AFTER_S if args.hang_after is None else args.hang_after
-    if not hang_after_s > 0:
-        raise UsageError("--hang-after takes a number of seconds above 0, such as 600.")
     # At the lowest priority, loading a library takes minutes beside ranks that spin on every core.
     import_module("networkx")
+    gc.freeze()  # or each full collection would walk the libraries' objects, which takes as long as a look
     os.nice(_LOWEST_PRIORITY)
     last_s: list[float] = []  # until when to go on after SIGTERM
     with ExitStack() as cleanup:
@@ -55,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
         cleanup.callback(signal.signal, signal.SIGTERM, before)
         outputs = cleanup.enter_context(Outputs(args.input, args.json, args.prometheus, args.on_alert, sys.stdout))
         watcher = cleanup.enter_context(
-            closing(Watcher(args.input, args.run, outputs.on_terminal, hang_after_s=hang_after_s))
+            closing(Watcher(args.input, args.run, outputs.on_terminal, hang_after_s=args.hang_after or HANG_AFTER_S))
         )
         shown_s = 0.0
         while True:

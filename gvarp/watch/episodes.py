@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..analysis.detect.parameters import ALIKE
 from .look import Json, Look
 
 # Nobody wants to be called for less. A core that is shared with a busy process loses this in a second.
@@ -20,6 +21,10 @@ _RETURNS, _RETURN_S = 2, 600.0
 # Before its main loop, a program loads libraries and reads its input, and all this is part of that.
 _OF_A_START = ("blocked", "io", "memory", "gc", "gil", "data_loader")
 _REMEMBERED = 1000  # episodes that are over; a look at the whole run finds them again
+
+
+def _rate(finding: Json) -> float:
+    return float(finding["lost_s"] / max(finding["end_s"] - finding["start_s"], 1e-9))
 
 
 @dataclass
@@ -47,6 +52,9 @@ class Episode:
         )
 
     def _touches(self, finding: Json, look: Look) -> bool:
+        steady, other = sorted((finding, self.finding), key=lambda each: each["pattern"] != "throughout")
+        if steady["pattern"] == "throughout" != other["pattern"] and _rate(other) > ALIKE * _rate(steady):
+            return False  # a mild loss that lasts must not hide a severe one, nor keep it from ending
         in_time = finding["start_s"] <= self.end_s + self.quiet_s + look.slot_s and finding["end_s"] >= self.start_s
         return in_time and not self.ranks.isdisjoint(finding["ranks"])
 

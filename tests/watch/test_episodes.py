@@ -60,6 +60,15 @@ def test_a_lasting_slowdown_hides_no_other_cause_on_its_rank():
     assert [name for _, name, _ in events([together, together])] == ["slowdown", "slowdown"]
 
 
+def test_a_mild_loss_that_lasts_hides_no_intruder_and_outlives_it():
+    def look(now_s):
+        steady = finding(0, now_s, [0, 1], pattern="throughout", lost_s=0.06 * now_s)
+        return Look(0, now_s, [steady, *so_far(now_s, (30, 40)).findings])
+
+    told = events(map(look, range(10, 60)))
+    assert told == [(10, "slowdown", [0, 1]), (31, "slowdown", [1]), (43, "recovered", [1])]
+
+
 def test_a_slowdown_that_has_become_the_windows_usual_speed_is_not_over():
     looks = [
         so_far(50, (40, 50)),
