@@ -27,7 +27,7 @@ def write_report(path: Path, result: Result, heatmaps: bool = True) -> None:
         pack_drawings(result, findings, heatmaps),
         summary=summary,
         duration_s=max(summary["duration_s"], 1e-9),
-        hung=bool(summary["ending"] and summary["ending"]["hung"]),
+        broke=bool(summary["ending"] and (summary["ending"]["hung"] or summary["ending"].get("first_failure"))),
         most_rows=MAX_ROWS,
         most_flame_graphs=MAX_FLAME_GRAPHS,
         bars=budget_bars(result.budget, findings) if result.budget else [],

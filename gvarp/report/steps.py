@@ -26,7 +26,7 @@ class Columns(NamedTuple):
 
 
 class Mark(NamedTuple):
-    """Something that a chart names: a phase, a restart, or what every healthy run has."""
+    """Something that a chart names: a phase, a restart, a minor finding, or what every healthy run has."""
 
     kind: str
     label: str
@@ -89,4 +89,6 @@ def marks_of(summary: Mapping[str, Any]) -> list[Mark]:
             unix_s - summary["start_unix_s"] for unix_s in (failed["end_unix_s"], following["start_unix_s"])
         )
         marks.append(Mark("restart", "restart", from_s, to_s))
+    for loss in summary.get("minor_findings", []):
+        marks.append(Mark("minor", loss["cause"], loss["start_s"], loss["end_s"]))
     return marks + [Mark("expected", loss["label"], loss["start_s"], loss["end_s"]) for loss in summary["expected"]]

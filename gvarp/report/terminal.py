@@ -13,7 +13,7 @@ from ..analysis.output.result import Result
 from .look import numbered_findings, percent, place_of
 from .steps import Steps, has_steps, in_columns
 
-_MOST_FINDINGS, _MOST_FIXES, _MOST_HOTSPOTS = 3, 2, 3
+_MOST_FINDINGS, _MOST_FIXES, _MOST_HOTSPOTS, _MOST_FRAMES = 3, 2, 3, 4
 _LEAST_SHARE = 0.005  # of the run, for a term to be printed
 _CHART_COLUMNS = 60
 _BARS, _ASCII_BARS = "▁▂▃▄▅▆▇█", "_.-:=+*#"
@@ -37,6 +37,8 @@ def summary_lines(result: Result, directory: Path) -> list[str]:
     }
     lines = [_size(result), *(_wrapped(text, f"  {name}".ljust(_LABEL_WIDTH)) for name, text in facts.items() if text)]
     paragraphs = [_wrapped(summary["verdict"], "")]
+    if stack := ((summary["ending"] or {}).get("first_failure") or {}).get("stack"):
+        paragraphs.append(_wrapped(f"Stack: {', called from '.join(stack[:_MOST_FRAMES])}", "   "))
     if advice := (summary["ending"] or {}).get("advice"):
         paragraphs.append(_wrapped(f"Next: {advice}", "   "))
     for number, finding in enumerate(findings[:_MOST_FINDINGS], 1):

@@ -61,6 +61,8 @@ def figures_of(summary):
     steps, path, attempts = summary["steps"] or {}, summary.get("path") or {}, summary.get("attempts", [])
     phases = [phase[key] for phase in steps.get("phases", []) for key in ("start_s", "end_s", "median_s")]
     places = (summary["ending"] or {}).get("places", [])
+    ran_s = [run["end_unix_s"] - run["start_unix_s"] for run in attempts[::-1]]
+    unnumbered = summary["expected"] + summary.get("minor_findings", [])
     sections = {
         "header": ([summary["duration_s"]], []),
         "steps": ([steps["usual_s"], *phases] if steps else [], []),
@@ -69,8 +71,8 @@ def figures_of(summary):
         "budget": ([], shares(summary["budget"][name] for name in TERMS)),
         "path": ([], shares(path.get("terms_s", {}).values()) + shares(s["path_s"] for s in path.get("sites", []))),
         "waited": ([], shares(rank["path_s"] for rank in path.get("ranks", []))),
-        "attempts": ([run["end_unix_s"] - run["start_unix_s"] for run in attempts[::-1]], [summary.get("goodput")]),
-        "others": ([*(loss["job_lost_s"] for loss in summary["expected"]), summary["unlisted"]["lost_s"]], []),
+        "attempts": ([*ran_s, *(summary.get("job_time_s") or {}).values()], [summary.get("goodput")]),
+        "others": ([*(loss["job_lost_s"] for loss in unnumbered), summary["unlisted"]["lost_s"]], []),
         "coverage": ([], [share for share in summary["coverage"].values() if share is not None]),
         "ending": ([None, *(place["last_seen_s"] - place["since_s"] for place in places)], []),
     }

@@ -1,6 +1,7 @@
 """The budget, a finding's terms and a hang, as report.html shows them."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from gvarp.report.budget import MAX_BARS, TERMS, budget_bars, write_budget
 from gvarp.report.html_terms import term_charts
+from gvarp.report.terminal import summary_lines
 
 from .results import ending, finding, made_up, slower_steps
 
@@ -112,7 +114,32 @@ def test_a_loss_under_one_percent_is_not_red(opened, status, lost_s, red):
 def test_losses_that_are_no_findings_are_told(opened):
     start = {"label": "start-up", "start_s": 0, "end_s": 0.4, "job_lost_s": 0.2, "sentence": "It read its input."}
     text = opened(made_up(HEAT, expected=[start], unlisted={"count": 7, "lost_s": 0.03})).text("#others")
-    assert "Start-up\nIt read its input. 200 ms" in text and "7 slowdowns were too small to list, with 30.0 ms" in text
+    assert "Start-up\nIt read its input. 200 ms" in text
+    assert "7 slowdowns were too small to be findings. Together they cost 30.0 ms." in text
+
+
+def test_a_minor_finding_is_listed_and_named_on_the_chart(opened):
+    minor = finding([1], 4, 6, sentence="Rank 1 shared <b>its core.", job_lost_s=0.6)
+    page = opened(slower_steps(findings=[], minor_findings=[minor], notes=["The trace is thinned."]))
+    assert "Rank 1 shared <b>its core.\nNext: Run top there. 600 ms" in page.text("#minor")
+    assert "cpu_contention" in page.move(page.on_chart(5)) and "The trace is thinned." in page.text("#coverage")
+
+
+@pytest.mark.parametrize("width", [360, 1400])
+def test_a_first_failure_and_its_stack_are_the_first_screen(opened, width):
+    failure = {"rank": 1, "ranks": [1], "host": "node0", "gpu": None, "kind": "signal", "certain": True}
+    failure |= {"how": "SIGSEGV in pack<int> (app.c:7)", "stack": ["pack<int> (app.c:7)", "main (app.c:30)"]}
+    attempts = [
+        {"start_unix_s": 1.8e9 + 5 * n, "end_unix_s": 1.8e9 + 5 * n + 4, "first_failure": failure} for n in (0, 1)
+    ]
+    result = slower_steps(status="failed", ending=ending(hung=False, first_failure=failure), attempts=attempts)
+    page = opened(result, width=width, height=740)
+    assert " ".join(page.text("#first-failure").split()) == (
+        "Rank 1 failed first node0 With SIGSEGV in pack<int> (app.c:7) pack<int> (app.c:7) main (app.c:30)"
+    )
+    assert page.box("#first-failure")["bottom"] < 740 and page.fits()
+    assert page.text("#attempts").count("main (app.c:30)") == 2
+    assert "   Stack: pack<int> (app.c:7), called from main (app.c:30)" in summary_lines(result, Path("out"))
 
 
 def test_a_healthy_run_shows_what_to_fix_on_the_first_screen(opened):
