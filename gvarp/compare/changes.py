@@ -16,12 +16,21 @@ def changes_within(step: StepTime, old: Run, new: Run) -> Changes:
     if scale.same_loop and old.loop and new.loop:
         changes.inner = _inner_loops(old.loop, new.loop)
         if old.step_terms_s and new.step_terms_s:
-            changes.step_terms_s = {"usual": old.step_terms_s, "slow": new.step_terms_s}
+            changes.step_terms_s = {
+                side: _adding_up_to(run.step_terms_s, reading.value / 1e3)
+                for side, run, reading in (("usual", old, step.old), ("slow", new, step.new))
+            }
     if old.samples and new.samples:
         changes.functions = changed_functions(old.samples, new.samples, scale.ratio)
         if scale.steps:
             changes.flame = flame(old.samples, new.samples, scale.steps, scale.steps * scale.ratio)
     return changes
+
+
+def _adding_up_to(terms_s: dict[str, float], step_s: float) -> dict[str, float]:
+    """A result's terms are of all its steps, whereas the comparison leaves out the first ones."""
+    factor = step_s / (sum(terms_s.values()) or 1)
+    return {term: time_s * factor for term, time_s in terms_s.items()}
 
 
 def _inner_loops(old: Loop, new: Loop) -> list[dict[str, Any]]:

@@ -102,12 +102,19 @@ class Changes:
     finding: str = ""  # the sentence of the slower run's finding that accounts for most of the change
 
 
+class Lone(NamedTuple):
+    """A segment or measurement that only one of the two has."""
+
+    name: str
+    notable: bool = True
+
+
 @dataclass
 class Comparison:
     of: str  # "probes" or "results"
     metrics: list[Metric]
-    only_old: list[str]
-    only_new: list[str]
+    only_old: list[Lone]
+    only_new: list[Lone]
     environment: dict[str, tuple[str, str]]  # what differs
     notes: list[str] = field(default_factory=list)
     changes: Changes = field(default_factory=Changes)

@@ -11,7 +11,7 @@ from ..errors import UsageError
 from ..noise import SIGMAS, spread
 from ..probe.outliers import slow_rows
 from ..probe.words import hosts_text, ranks_text
-from .metrics import Comparison, Metric, Reading, differences
+from .metrics import Comparison, Lone, Metric, Reading, differences
 
 # For all measurements together: among fifty, one is often three sigmas out by chance.
 _FALSE_ALARMS = 0.01
@@ -97,6 +97,6 @@ def compare_probes(old: Probe, new: Probe) -> Comparison:
                 metrics.append(_slowest(metric, before, after))
     if not metrics:
         raise UsageError("the probes have no measurement in common; run both with the same tasks, sizes and ranks")
-    only_old = [name for name in old.measurements if name not in new.measurements]
-    only_new = [name for name in new.measurements if name not in old.measurements]
+    only_old = [Lone(name) for name in old.measurements if name not in new.measurements]
+    only_new = [Lone(name) for name in new.measurements if name not in old.measurements]
     return Comparison("probes", metrics, only_old, only_new, environment)

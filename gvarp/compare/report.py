@@ -35,8 +35,8 @@ def as_json(comparison: Comparison, old: Path, new: Path, threshold_percent: flo
         "flame": comparison.changes.flame,
         "regressions": sum(metric["verdict"] == REGRESSION for metric in metrics),
         "environment": {name: {"old": a, "new": b} for name, (a, b) in comparison.environment.items()},
-        "only_old": comparison.only_old,
-        "only_new": comparison.only_new,
+        "only_old": [lone.name for lone in comparison.only_old],
+        "only_new": [lone.name for lone in comparison.only_new],
         "notes": comparison.notes,
         "metrics": metrics,
     }
@@ -53,6 +53,11 @@ def report_lines(comparison: Comparison, threshold_percent: float) -> list[str]:
         or outcome == REGRESSION
         or (place < _MOST_SEGMENTS and abs(metric.impact_percent or 0) >= MIN_IMPACT_PERCENT)
     ]
+    # A segment's row of means adds nothing to that of its slowest rank, if both have the same verdict.
+    by_slowest = {(metric.name, outcome) for metric, outcome in shown if weighted and metric.slowest}
+    shown = [
+        (metric, outcome) for metric, outcome in shown if metric.slowest or (metric.name, outcome) not in by_slowest
+    ]
     lines = [verdict(comparison, threshold_percent)]
     if step := step_time_of(comparison):
         lines += explanation_lines(step, comparison.changes)
@@ -60,12 +65,12 @@ def report_lines(comparison: Comparison, threshold_percent: float) -> list[str]:
     header = ["verdict", "old", "new", "unit", "change", "noise", *["of run"] * weighted, "metric"]
     lines += ["", *table_lines([header, *(_row(*pair) for pair in shown)], left=(0, 3, len(header) - 1))]
     if len(shown) < len(judged):
-        lines.append(f"{len(judged) - len(shown)} metrics with less effect on the run are left out; --json has all.")
+        lines.append(f"{len(judged) - len(shown)} further metrics are left out; --json has them all.")
     if comparison.environment:
         lines += ["", "The environment differs:"]
         lines += [f"  {name}: {_cut(old)} -> {_cut(new)}" for name, (old, new) in comparison.environment.items()]
-    for label, names in (("old", comparison.only_old), ("new", comparison.only_new)):
-        if names:
+    for label, lone in (("old", comparison.only_old), ("new", comparison.only_new)):
+        if names := [name for name, notable in lone if notable]:
             lines += ["", f"Only in the {label} one:", *(f"  {name}" for name in names[:_MOST_LONE])]
             lines += [f"  and {len(names) - _MOST_LONE} more"] * (len(names) > _MOST_LONE)
     counts = Counter(outcome for _, outcome in judged)
@@ -75,7 +80,8 @@ def report_lines(comparison: Comparison, threshold_percent: float) -> list[str]:
     others = [
         f"{count} {outcome}" for outcome, count in counts.most_common() if outcome not in (REGRESSION, IMPROVEMENT)
     ]
-    return [*lines, "", f"Beyond {threshold_percent:g}% and the noise: {', '.join(found + others)}."]
+    rest = f" The others: {', '.join(others)}." if others else ""
+    return [*lines, "", f"Beyond {threshold_percent:g}% and the noise: {', '.join(found)}.{rest}"]
 
 
 def _cut(text: str) -> str:

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..analysis.base.words import duration
 from ..errors import UsageError
 from .changes import changes_within
 from .clusters import Segment
-from .metrics import MIN_IMPACT_PERCENT, Comparison, Metric, Reading, differences, total
+from .metrics import MIN_IMPACT_PERCENT, Comparison, Lone, Metric, Reading, differences, total
 from .places import matched_by_place
 from .runs import Run
 from .scale import scale_of
@@ -41,19 +42,20 @@ def compare_results(old: Run, new: Run) -> Comparison:
         old, new = old._replace(loop=old.loop.after(warm_up)), new._replace(loop=new.loop.after(warm_up))
     scale = scale_of(old, new)
     step = step_time(old, new, scale)
-    notes = [f"The runs took {old.duration_ns / 1e9:.2f} s and {new.duration_ns / 1e9:.2f} s."]
+    took = f"The old run took {duration(old.duration_ns / 1e9)}, and the new one {duration(new.duration_ns / 1e9)}"
     if scale.steps:
-        notes.append(f"They have {scale.steps:,.0f} and {scale.steps * scale.ratio:,.0f} steps.")
+        before, after = f"{scale.steps:,.0f}", f"{scale.steps * scale.ratio:,.0f}"
+        notes = [f"{took}, for {before} steps each." if before == after else f"{took}, for {before} and {after} steps."]
     else:
-        notes.append("Their steps are not known. Analyse both traces with this gvarp, if need be with --step.")
+        notes = [f"{took}. Their steps are not known: analyse both traces again, if need be with `--step`."]
     for side, (label, run) in enumerate((("old", old), ("new", new))):
         if run.hung:
             notes.append(f"The {label} run hung; its report says where.")
         if run.passing_ns >= MIN_IMPACT_PERCENT / 100 * run.duration_ns:
-            notes.append(f"Passing disturbances cost the {label} run {run.passing_ns / 1e9:.2f} s.")
+            notes.append(f"Passing disturbances cost the {label} run {duration(run.passing_ns / 1e9)}.")
         share = sum(pair[side].total_ns for pair in pairs) / _total_ns(run)
         if share < _WELL_MATCHED:
-            notes.append(f"Only {share:.0%} of the {label} run's time in segments has a match.")
+            notes.append(f"Segments that only the {label} run has take {1 - share:.0%} of its measured time.")
     if any(math.isnan(metric.noise_percent) and abs(metric.impact_percent or 0) > 1 for metric in metrics):
         notes.append("A segment in fewer than three bins has no known noise; analyse with a smaller --resolution.")
     environment = differences(old.environment, new.environment)
@@ -102,6 +104,10 @@ def _total_ns(run: Run) -> float:
     return max(sum(segment.total_ns for segment in run.segments.values()), 1)
 
 
-def _only(run: Run, other: Run) -> list[str]:
+def _only(run: Run, other: Run) -> list[Lone]:
     lone = sorted((s for key, s in run.segments.items() if key not in other.segments), key=lambda s: -s.total_ns)
-    return [f"{s.category} {s.name} ({s.total_ns / run.ranks / run.duration_ns:.1%} of the run)" for s in lone]
+    percents = (s.total_ns / run.ranks / run.duration_ns * 100 for s in lone)
+    return [
+        Lone(f"{s.category} {s.name} ({percent:.1f}% of the run)", percent >= MIN_IMPACT_PERCENT)
+        for s, percent in zip(lone, percents, strict=True)
+    ]

@@ -186,7 +186,7 @@ def outside_steps(old: Run, new: Run) -> OutsideSteps:
     before_ns, after_ns = _outside_ns(old), _outside_ns(new)
     readings = Reading(before_ns / 1e9, _ONCE_NOISE), Reading(after_ns / 1e9, _ONCE_NOISE)
     impact_percent = (after_ns - before_ns) / old.duration_ns * 100
-    return OutsideSteps("time before and after the steps", "s", *readings, impact_percent=impact_percent)
+    return OutsideSteps("time in start-up and shut-down", "s", *readings, impact_percent=impact_percent)
 
 
 def _shifts(old: Run, new: Run, ratio: float) -> list[Shift]:

@@ -1,9 +1,9 @@
 """A comparison's first lines: the verdict, and for results what explains it."""
 
-import math
 import os
 from typing import Any
 
+from ..analysis.base.words import duration
 from .metrics import (
     DISTURBED,
     IMPROVEMENT,
@@ -52,7 +52,7 @@ def verdict(comparison: Comparison, threshold_percent: float) -> str:
             "times as often. These results do not tell whether the steps differ in number, or in their iterations."
         )
     elif overall == IMPROVEMENT and step.run_percent >= 0:
-        text = f"Not faster overall: {text}, but the time before and after the steps has grown by as much or more."
+        text = f"Not faster overall: {text}, but the start-up and shut-down lose as much or more."
     elif overall in (REGRESSION, IMPROVEMENT):
         text = f"{'Slower' if overall == REGRESSION else 'Faster'}: {text}. {_reason(step, comparison.changes)}"
     else:
@@ -90,17 +90,17 @@ def _reason(step: StepTime, changes: Changes) -> str:
     )
     if part == COUNT and loops:
         site, before, after = loops[0]["site"], _often(loops[0]["old"]), _often(loops[0]["new"])
-        return f"The loop through {site} makes {after} iterations a step in place of {before}."
+        return f"The loop in {site} makes {after} iterations a step in place of {before}."
     if changes.finding:
         return f"In the {'new' if slower else 'old'} run: {changes.finding}"
     change_s = step.change_percent / 100 * step.old_ns / 1e9
     if leading := next((function for function in changes.functions if function["lost_s"] / change_s > 0.5), None):
-        return f"Above all, {_function(leading)} takes {more} time."
+        return f"Most of that is in {_function(leading)}."
     return {
-        COUNT: f"Above all, the program does some work {more} often.",
-        PACE: f"Above all, the same segments take {more} time.",
-        WAITING: f"Above all, the ranks wait {more} for {slower and step.waited_for or 'one another'}.",
-        DEVICE: f"Above all, the ranks wait {more} for the GPU.",
+        COUNT: f"The main reason is work that runs {more} often.",
+        PACE: f"The main reason is that the same pieces of code take {more} time.",
+        WAITING: f"The main reason is that the ranks wait {more} for {slower and step.waited_for or 'one another'}.",
+        DEVICE: f"The main reason is that the ranks wait {more} for the GPU.",
         REST: "Most of that lies outside the work that repeats on the host.",
     }[part]
 
@@ -121,14 +121,7 @@ def explanation(step: StepTime) -> list[dict[str, Any]]:
 
 
 def explanation_lines(step: StepTime, changes: Changes) -> list[str]:
-    lines = []
-    for part in explanation(step) if step.scale.is_certain else ():
-        name, change = part["part"], part["change_percent"]
-        if name in (DEVICE, REST) and abs(change) < MIN_IMPACT_PERCENT:
-            continue
-        lines.append(f"  {name:<8}{_signed(change)}  {_MEANINGS[name]}")
-        for entry in part["segments"][:_MOST_SEGMENTS]:
-            lines.append(f"{'':12}{_signed(entry['change_percent'])}  {entry['what']}: {entry['name']}")
+    lines: list[str] = []
     old_s, terms = step.old_ns / 1e9, changes.step_terms_s
     grown_s = (
         {term: terms["slow"].get(term, 0) - terms["usual"].get(term, 0) for term in terms["usual"] | terms["slow"]}
@@ -143,14 +136,21 @@ def explanation_lines(step: StepTime, changes: Changes) -> list[str]:
             )
             for loop in changes.inner
         ],
-        "On the critical path": [(time_s * step.steps / old_s * 100, term) for term, time_s in grown_s.items()],
-        "In functions": [(function["lost_s"] / old_s * 100, _function(function)) for function in changes.functions],
+        "The change by function": [(each["lost_s"] / old_s * 100, _function(each)) for each in changes.functions],
+        "The change along the critical path": [(s * step.steps / old_s * 100, term) for term, s in grown_s.items()],
     }
     for title, rows in sections.items():
         notable = sorted((row for row in rows if abs(row[0]) >= MIN_IMPACT_PERCENT), key=lambda row: -abs(row[0]))
         lines += [f"{title}:"] * bool(notable)
-        lines += [f"{'':10}{_signed(percent)}  {text}" for percent, text in notable[:_MOST_SEGMENTS]]
-    return lines
+        lines += [f"  {_signed(percent)}  {text}" for percent, text in notable[:_MOST_SEGMENTS]]
+    parts = [part for part in explanation(step) if abs(part["change_percent"]) >= MIN_IMPACT_PERCENT]
+    if parts and step.scale.is_certain:
+        lines.append("The change by segment, which is a call or the code between two calls:")
+        for part in parts:
+            lines.append(f"  {_signed(part['change_percent'])}  {part['part']}: {_MEANINGS[part['part']]}")
+            for entry in part["segments"][:_MOST_SEGMENTS]:
+                lines.append(f"{'':10}{_signed(entry['change_percent'])}  {entry['what']}: {entry['name']}")
+    return ["", *lines] if lines else []
 
 
 def _function(function: dict[str, Any]) -> str:
@@ -194,6 +194,4 @@ def _time(time_ns: float, step: StepTime) -> str:
 
 
 def _duration(time_ns: float) -> str:
-    power = min(max(int(math.log10(max(time_ns, 1)) // 3), 0), 3)
-    value = time_ns / 1000**power
-    return f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f} {('ns', 'us', 'ms', 's')[power]}"
+    return duration(time_ns / 1e9)

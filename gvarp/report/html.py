@@ -1,5 +1,6 @@
 """report.html. It formats the figures of summary.json and computes none of its own, so the two cannot disagree."""
 
+import itertools
 import shlex
 from datetime import datetime, timezone
 from pathlib import Path
@@ -21,7 +22,10 @@ MAX_FINDINGS, MAX_FLAME_GRAPHS, MAX_WARNINGS, MAX_ROWS = 100, 20, 50, 12
 
 def write_report(path: Path, result: Result, heatmaps: bool = True) -> None:
     summary = result.summary
-    findings = [finding | {"charts": term_charts(finding)} for finding in numbered_findings(summary)[:MAX_FINDINGS]]
+    findings = [
+        finding | {"charts": term_charts(finding, summary["duration_s"])}
+        for finding in numbered_findings(summary)[:MAX_FINDINGS]
+    ]
     page = render(
         "report.html",
         pack_drawings(result, findings, heatmaps),
@@ -33,7 +37,7 @@ def write_report(path: Path, result: Result, heatmaps: bool = True) -> None:
         bars=budget_bars(result.budget, findings) if result.budget else [],
         terms=TERMS,
         program=Path(summary["command"][0]).name if summary["command"] else "",
-        command=shlex.join(summary["command"]),
+        command=command_line(summary["command"]),
         started=_date(summary["start_unix_s"]),
         hosts=result.hosts,
         host_count=len(set(result.hosts) - {""}),
@@ -47,15 +51,24 @@ def write_report(path: Path, result: Result, heatmaps: bool = True) -> None:
     path.write_bytes(page)
 
 
+def command_line(words: list[str]) -> str:
+    """An ellipsis stands for each run of values that the tracer left out."""
+    runs = itertools.groupby(words, lambda word: "***" in word)
+    return " ".join("…" if masked else shlex.join(run) for masked, run in runs)
+
+
 def heaviest_device_work(graph: nx.MultiDiGraph) -> list[dict[str, Any]]:
-    """The graph's kernels and copies, each with the site that launched it most often."""
+    """The graph's kernels and copies by their short names, and by the site that launched each most often."""
     nodes = graph.nodes
-    work = sorted((key for key in nodes if nodes[key]["type"] == "device"), key=lambda key: -nodes[key]["time_ns"])
-    rows = []
-    for key in work[:MAX_ROWS]:
-        launches = [(count, source) for source, _, count in graph.in_edges(key, data="count")]
-        rows.append(nodes[key] | {"site": nodes[key]["site"] or (nodes[max(launches)[1]]["site"] if launches else "")})
-    return rows
+    rows: dict[tuple[str, str], dict[str, Any]] = {}
+    for key, node in nodes.items():
+        if node["type"] == "device":
+            launches = [(count, source) for source, _, count in graph.in_edges(key, data="count")]
+            name, site = node["name"], node["site"] or (nodes[max(launches)[1]]["site"] if launches else "")
+            row = rows.setdefault((name, site), {"name": name, "site": site, "count": 0, "time_ns": 0})
+            row["count"] += node["count"]
+            row["time_ns"] += node["time_ns"]
+    return sorted(rows.values(), key=lambda row: -row["time_ns"])[:MAX_ROWS]
 
 
 def _date(unix_s: float) -> str:

@@ -1,5 +1,6 @@
 """A differential flame graph: the sampled stacks of a slow step, as a tree that knows the usual step's too."""
 
+import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -33,7 +34,7 @@ def flame_graph(stacks: Iterable[Mapping[str, Any]]) -> Frame | None:
     """From a finding's `flame`. Widths are the slow step's, and the callee that grew most comes first."""
     root = Frame("all sampled code")
     for entry in stacks:
-        frames, path = entry["stack"], [root]
+        frames, path = _told_apart(entry["stack"]), [root]
         for frame in frames if len(frames) <= MAX_DEPTH else _without_middle(frames):
             path.append(path[-1].callee(frame["function"], frame.get("file") or "", frame.get("kind", "function")))
             if line := frame.get("line"):
@@ -48,6 +49,13 @@ def flame_graph(stacks: Iterable[Mapping[str, Any]]) -> Frame | None:
     _tidy(root, LEAST_SHARE * root.slow_s)
     _fold_chains(root)
     return root
+
+
+def _told_apart(frames: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A recursion takes one row. So do the frames of a library without symbols, which all have the library's name."""
+    return [
+        [*alike][-1] for _, alike in itertools.groupby(frames, lambda frame: (frame["function"], frame.get("file")))
+    ]
 
 
 def _without_middle(frames: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -38,7 +38,7 @@ def pack_drawings(result: Result, findings: list[dict[str, Any]], heatmaps: bool
     """None if there is nothing to draw."""
     summary = result.summary
     charts = [chart_of(result.steps, marks_of(summary))] if has_steps(result.steps) else []
-    keys = ("category", "start_s", "end_s", "tone", "pattern")
+    keys = ("category", "start_s", "end_s", "tone", "pattern", "cause")
     regions = [{key: finding[key] for key in keys} | {"ranks": _runs(finding["ranks"])} for finding in findings]
     host_number = {host: number for number, host in enumerate(dict.fromkeys(result.hosts))}
     layout = {

@@ -37,7 +37,7 @@ class Chart(NamedTuple):
 class Charts(NamedTuple):
     start_s: float
     end_s: float
-    width: int
+    width: float
     window: tuple[float, float]  # in the units of the width
     charts: list[Chart]
 
@@ -52,7 +52,7 @@ def changed_terms(usual_s: Mapping[str, float], slow_s: Mapping[str, float]) -> 
     return [Term(name, _COLOURS.get(name) or next(spare), *times_s[name]) for name in names]
 
 
-def term_charts(finding: dict[str, Any]) -> Charts | None:
+def term_charts(finding: dict[str, Any], duration_s: float) -> Charts | None:
     """The finding's measured terms over time. The term that rose most in its window comes first."""
     terms = finding.get("terms") or {"shares": {}}
     shares = {name: np.clip(np.nan_to_num(np.array(values, float)), 0, 1) for name, values in terms["shares"].items()}
@@ -75,4 +75,7 @@ def term_charts(finding: dict[str, Any]) -> Charts | None:
         )
         for name in sorted(shown, key=lambda name: -rise[name])
     ]
-    return Charts(terms["start_s"], terms["start_s"] + width * terms["step_s"], width, (first, last), charts)
+    end_s = max(min(terms["start_s"] + width * terms["step_s"], duration_s), terms["start_s"] + terms["step_s"])
+    return Charts(
+        terms["start_s"], end_s, round((end_s - terms["start_s"]) / terms["step_s"], 2), (first, last), charts
+    )

@@ -79,12 +79,12 @@ def axis_top_s(steps: Steps) -> float:
 
 
 def marks_of(summary: Mapping[str, Any]) -> list[Mark]:
-    phases = (summary["steps"] or {}).get("phases", [])
+    phases, attempts = (summary["steps"] or {}).get("phases", []), summary.get("attempts", [])
     marks = [
         Mark("phase", f"phase {number}", phase["start_s"], phase["end_s"])
-        for number, phase in enumerate(phases if len(phases) > 1 else [], 1)
+        for number, phase in enumerate(phases if len(phases) > max(len(attempts), 1) else [], 1)
     ]
-    for failed, following in itertools.pairwise(summary.get("attempts", [])):
+    for failed, following in itertools.pairwise(attempts):
         from_s, to_s = (
             unix_s - summary["start_unix_s"] for unix_s in (failed["end_unix_s"], following["start_unix_s"])
         )

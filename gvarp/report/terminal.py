@@ -36,7 +36,8 @@ def summary_lines(result: Result, directory: Path) -> list[str]:
         ),
     }
     lines = [_size(result), *(_wrapped(text, f"  {name}".ljust(_LABEL_WIDTH)) for name, text in facts.items() if text)]
-    paragraphs = [_wrapped(summary["verdict"], "")]
+    repeated = findings and findings[0]["sentence"] == summary["verdict"]
+    paragraphs = [] if repeated else [_wrapped(summary["verdict"], "")]
     if stack := ((summary["ending"] or {}).get("first_failure") or {}).get("stack"):
         paragraphs.append(_wrapped(f"Stack: {', called from '.join(stack[:_MOST_FRAMES])}", "   "))
     if advice := (summary["ending"] or {}).get("advice"):
@@ -111,11 +112,11 @@ def _budget(summary: dict[str, Any]) -> str:
 
 def _finding(finding: dict[str, Any], number: int) -> list[str]:
     lines = [_wrapped(f"{finding['sentence']} ({finding['confidence']} confidence)", f"{number}. ")]
-    steps = finding["steps"] if finding["pattern"] != "throughout" else None
+    steps = finding["steps"] if finding["pattern"] != "throughout" and "From step " not in finding["sentence"] else None
     where = [f"step {steps[0]}" if steps[0] == steps[1] else f"steps {steps[0]}-{steps[1]}"] if steps else []
     code = [f"{f['function']} ({place_of(f)})" if place_of(f) else f["function"] for f in finding.get("functions", [])]
     where += (code or [site["site"] for site in finding["sites"]])[:1]
-    if where:
+    if where := [text for text in where if text.lower() not in finding["sentence"].lower()]:
         lines.append(_wrapped(f"Where: {'; '.join(where)}", "   "))
     if finding["confidence"] != "low" or finding["cause"] == "imbalance":
         lines.append(_wrapped(f"Next: {finding['advice']}", "   "))

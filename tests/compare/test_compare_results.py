@@ -162,7 +162,7 @@ def test_the_function_that_grew_is_named(clean, compared, tmp_path):
         )
         (result / "stacks.folded").write_text(stacks + more)
     code, text, content = compared(tmp_path / "old", tmp_path / "new", "--html", tmp_path / "page.html")
-    assert code == 1 and text.splitlines()[0].endswith("Above all, pack (app.c:7) takes more time.")
+    assert code == 1 and text.splitlines()[0].endswith("Most of that is in pack (app.c:7).")
     (function,) = content["functions"]
     assert function["lost_s"] == pytest.approx(third_ms / 32_000, 0.02) and len(content["flame"]) == 4
     assert "memcpy" in (tmp_path / "page.html").read_text()

@@ -55,22 +55,24 @@ def texts_in(value):
 def figures_of(summary):
     """By section, the times and shares that it may show. It must show the first of each."""
 
-    def shares(times_s):
-        return sorted((time_s / summary["duration_s"] for time_s in times_s), reverse=True)
+    def shares(times_s, whole_s=summary["duration_s"]):
+        return sorted((time_s / whole_s for time_s in times_s), reverse=True)
 
     steps, path, attempts = summary["steps"] or {}, summary.get("path") or {}, summary.get("attempts", [])
     phases = [phase[key] for phase in steps.get("phases", []) for key in ("start_s", "end_s", "median_s")]
     places = (summary["ending"] or {}).get("places", [])
     ran_s = [run["end_unix_s"] - run["start_unix_s"] for run in attempts[::-1]]
     unnumbered = summary["expected"] + summary.get("minor_findings", [])
+    terms_s, sites_s = path.get("terms_s", {}).values(), [site["path_s"] for site in path.get("sites", [])]
+    path_s = sum(terms_s) if len(attempts) > 1 else summary["duration_s"]
     sections = {
         "header": ([summary["duration_s"]], []),
         "steps": ([steps["usual_s"], *phases] if steps else [], []),
         "hotspots": ([], [spot["share"] for spot in summary.get("hotspots", [])]),
         "efficiency": ([], list((summary.get("efficiency") or {}).values())),
         "budget": ([], shares(summary["budget"][name] for name in TERMS)),
-        "path": ([], shares(path.get("terms_s", {}).values()) + shares(s["path_s"] for s in path.get("sites", []))),
-        "waited": ([], shares(rank["path_s"] for rank in path.get("ranks", []))),
+        "path": ([], shares(terms_s, path_s) + shares(sites_s, path_s)),
+        "waited": ([], shares((rank["path_s"] for rank in path.get("ranks", [])), path_s)),
         "attempts": ([*ran_s, *(summary.get("job_time_s") or {}).values()], [summary.get("goodput")]),
         "others": ([*(loss["job_lost_s"] for loss in unnumbered), summary["unlisted"]["lost_s"]], []),
         "coverage": ([], [share for share in summary["coverage"].values() if share is not None]),

@@ -68,6 +68,11 @@ def test_a_frameworks_layers_share_a_row():
     assert rows(root) == ["all sampled code", " › ".join(layers[:-1]), "layer_f", "fit", "forward", "backward"]
 
 
+def test_frames_without_symbols_share_a_row():
+    stacks = [stack("main", *["libblas.so"] * depth, usual_s=1, slow_s=1) for depth in (1, 9)]
+    assert rows(flame_graph(stacks)) == ["all sampled code", "main", "libblas.so"]
+
+
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(
     st.lists(st.tuples(st.lists(st.sampled_from("abc"), max_size=90), st.floats(0, 1), st.floats(1e-6, 1)), min_size=1)

@@ -172,7 +172,7 @@ def test_printing_includes_the_evidence_of_every_finding(opened):
 
 def test_numbers_stay_with_their_units(opened):
     words = "Rank 1 lost 2.5 s, and rank 12 then waited 350 ms for 32 MiB, from 10.25 to 11.75 s. " * 2
-    found = finding([1], 0, 1, sentence=words, evidence=words, advice=words)
+    found = finding([1], 0, 1, sentence=words, evidence=f"Seen: {words}", advice=words)
     page = opened(made_up({"calc": np.ones((2, 10))}, findings=[found], verdict=words, warnings=[words]), width=600)
     count, broken = page.js(BROKEN_QUANTITIES)
     assert count >= 60 and broken == []

@@ -9,7 +9,7 @@ import pytest
 
 from gvarp.analysis.base.words import duration, size_range
 from gvarp.report import html_maps
-from gvarp.report.html import MAX_FINDINGS, heaviest_device_work, write_report
+from gvarp.report.html import MAX_FINDINGS, command_line, heaviest_device_work, write_report
 from gvarp.simulate import Scenario, simulate
 from tests.support import gvarp_cli
 
@@ -71,8 +71,12 @@ def test_a_kernel_is_listed_with_the_site_that_launched_it_most():
     graph = graph_of({"rare": (1, 0), "often": (9, 0)}, [])
     graph.add_node("k", name="stencil", site="", type="device", count=10, time_ns=70)
     graph.add_edges_from([("rare", "k", {"count": 1}), ("often", "k", {"count": 9})], style="dashed", time_ns=0)
-    (work,) = heaviest_device_work(graph)
-    assert (work["name"], work["site"], work["time_ns"]) == ("stencil", "often", 70)
+    graph.add_node("another instance", name="stencil", site="often", type="device", count=2, time_ns=5)
+    assert heaviest_device_work(graph) == [{"name": "stencil", "site": "often", "count": 12, "time_ns": 75}]
+
+
+def test_values_that_were_left_out_do_not_fill_the_header():
+    assert command_line(["my app", "-i***", "***", "-v", "--rate=***"]) == "'my app' … -v …"
 
 
 def test_times_have_three_digits():

@@ -126,7 +126,7 @@ def test_the_keyboard_reaches_everything(opened):
 def test_names_stay_text_and_fit_a_narrow_window(opened, heatmaps):
     name = "</script><img src=x onerror=alert(1)>'\"&amp;{{7*7}}<!--"
     sites = [{"site": name, "workload": name, "lost_s": 1}, {"site": "k" * 4096, "workload": "", "lost_s": 1}]
-    found = finding([0], 0, 1, hosts=[name], sentence=name, evidence=name, advice=name, sites=sites)
+    found = finding([0], 0, 1, hosts=[name], sentence=name, evidence=f"Seen: {name}", advice=name, sites=sites)
     graph = graph_of({}, [])
     graph.add_nodes_from([name, "k" * 4096], name=name, site="k" * 4096, type="device", count=1, time_ns=5)
     path = {"terms_s": {name: 1}, "ranks": [{"rank": 0, "path_s": 1}]}

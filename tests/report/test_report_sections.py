@@ -78,7 +78,7 @@ def test_a_selected_finding_shows_its_terms_and_who_intruded(opened):
 
 @pytest.mark.parametrize(("start_s", "end_s", "first"), [(0, 10, "computing"), (4.01, 4.01, "run queue")])
 def test_terms_of_the_whole_run_and_of_an_instant(start_s, end_s, first):
-    charts = term_charts(finding([0], start_s, end_s, terms=TERMS_OVER_TIME)).charts
+    charts = term_charts(finding([0], start_s, end_s, terms=TERMS_OVER_TIME), 10).charts
     assert len(charts) == 2 and charts[0].name == first
 
 

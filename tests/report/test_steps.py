@@ -59,7 +59,9 @@ def test_one_slow_step_among_many_shows_and_can_be_pointed_at(opened):
 
 def test_phases_and_restarts_are_on_the_chart(opened):
     steps = {name: np.delete(values, np.s_[120:140]) for name, values in steps_of([0.05] * 200, 0.05).items()}
-    phases = [{"start_s": a, "end_s": b, "count": 9, "median_s": 0.05, "site": "<i>"} for a, b in ((0, 3), (3, 10))]
+    phases = [
+        {"start_s": a, "end_s": b, "count": 9, "median_s": 0.05, "site": "<i>"} for a, b in ((0, 3), (3, 6), (7, 10))
+    ]
     failure = {"rank": 1, "how": "<i>ValueError at train.py:68"}
     attempts = [
         {"start_unix_s": 1.8e9, "end_unix_s": 1.8e9 + 6, "first_failure": failure},
@@ -67,10 +69,10 @@ def test_phases_and_restarts_are_on_the_chart(opened):
     ]
     loop = {"count": 180, "median_s": 0.05, "phases": phases}
     page = opened(made_up({"calc": np.ones((2, 100))}, step_table=steps, steps=loop, attempts=attempts, goodput=0.56))
-    assert re.fullmatch(r"No step\nAt 6.\d+ s · phase 2 · restart", page.move(page.on_chart(6.5)))
+    assert re.fullmatch(r"No step\nAt 6.\d+ s · restart", page.move(page.on_chart(6.5)))
     assert page.move(page.on_chart(1.025)).endswith("· phase 1") and not page.all("i")
     text = page.text("#attempts")
-    assert "started 2 times" in text and "56%" in text and "1 Rank 1: <i>ValueError at train.py:68 6.00 s" in text
+    assert "had 2 attempts" in text and "56%" in text and "1 Rank 1: <i>ValueError at train.py:68 6.00 s" in text
 
 
 def test_a_pale_stretch_says_what_it_cost(opened):
@@ -80,6 +82,19 @@ def test_a_pale_stretch_says_what_it_cost(opened):
     assert page.hover(0.105, 0.9).endswith("It cost the job nothing: the steps took their usual time.")
     assert page.hover(0.505, 0.9).endswith("held up by finding 1 then, not by this.")
     assert page.hover(0.505, 0.4).endswith("Part of finding 1") and "cost" not in page.hover(0.8, 0.4)
+
+
+def test_the_receivers_of_a_slow_link_point_to_its_finding(opened):
+    result = slower_steps({"cause": "network", "category": "comm"})
+    result.summary["findings"][0]["ranks"] = [0]
+    result.heat["comm"] = result.heat.pop("calc")
+    page = opened(result)
+    assert page.hover(0.505, 0.4, "comm").endswith("The slow link of finding 1 held up transfers at this time.")
+
+
+def test_a_verdict_that_is_the_first_finding_is_printed_once():
+    result = slower_steps({"sentence": "Steps 80-99 took longer."}, verdict="Steps 80-99 took longer.")
+    assert "\n".join(summary_lines(result, Path("out"))).count("80-99") == 1
 
 
 def test_a_long_run_is_merged_but_keeps_its_slowest_step(monkeypatch):

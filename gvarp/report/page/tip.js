@@ -25,10 +25,12 @@ function stepLines(cursor) {
 }
 
 // What a pale cell meant for the job.
-function costLine(rank, from, to) {
+function costLine(category, rank, from, to) {
   const meanwhile = scene.layout.findings.filter(({start_s, end_s}) => end_s > from && start_s < to);
   const own = meanwhile.filter(finding => finding.ranks.includes(rank));
   if (own.length) return `Part of ${findingsText(own)}`;
+  const links = meanwhile.filter(finding => finding.cause === 'network' && finding.category === category);
+  if (links.length) return `The slow link of ${findingsText(links)} held up transfers at this time.`;
   const [chart] = scene.charts, rows = during(chart?.rows ?? [], from, to);
   const total = key => rows.reduce((sum, row) => sum + row.count * row[key], 0);
   if (rows.length && total('mean') <= (1 + STEADY_SHARE) * total('expected')) return 'It cost the job nothing: the steps took their usual time.';
@@ -45,7 +47,7 @@ function cellLines(cursor) {
     code ? `${101 - code}% speed` : 'No data',
     `Rank ${rank} on ${shortened(layout.hosts[layout.hostOfRank[rank]], 120)}${others}`,
     timeSpanText(...columns),
-    ...code > PALE_CODE ? [costLine(rank, ...Array.from(columns, column => column * layout.columnMs / 1000))] : [],
+    ...code > PALE_CODE ? [costLine(cursor.panel.category, rank, ...Array.from(columns, column => column * layout.columnMs / 1000))] : [],
   ];
 }
 
