@@ -22,11 +22,16 @@ int gv_write_file_header(int fd) {
     return write_all(fd, &(struct iovec){&header, sizeof header}, 1);
 }
 
-int gv_write_chunk(int fd, struct gv_chunk_header header, const void *payload) {
+struct gv_chunk_header gv_sealed(struct gv_chunk_header header, const void *payload) {
     header.magic = GV_CHUNK_MAGIC;
     header.payload_crc = gv_crc32(payload, header.payload_bytes);
     header.header_crc = gv_crc32(&header, offsetof(struct gv_chunk_header, header_crc));
-    return write_all(fd, (struct iovec[]){{&header, sizeof header}, {(void *)payload, header.payload_bytes}}, 2);
+    return header;
+}
+
+int gv_write_chunk_after(int fd, const void *earlier, size_t earlier_bytes, struct gv_chunk_header header, const void *payload) {
+    header = gv_sealed(header, payload);
+    return write_all(fd, (struct iovec[]){{(void *)earlier, earlier_bytes}, {&header, sizeof header}, {(void *)payload, header.payload_bytes}}, 3);
 }
 
 struct gv_chunk_header gv_json_header(enum gv_chunk_kind kind, size_t payload_bytes) {

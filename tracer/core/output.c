@@ -23,6 +23,7 @@
 #define LOOK_PERIOD_NS 30000000000LL
 #define LOOK_NS_PER_RANK 10000000LL /* so a job of any size asks 100 times a second at most, unless its trace grows fast */
 #define DELIVERY_PERIOD_NS 3000000000LL
+#define DELIVERY_NS_PER_RANK 300000LL /* so a job of any size makes an NFS server write back 3,333 files a second at most */
 #define LOOKS_PER_DOUBLING 6
 
 static struct gv_trace_file own;
@@ -139,10 +140,12 @@ bool gv_output_chunk(struct gv_chunk_header header, const void *payload) {
     return !progress.closed && append_if_it_fits(header, payload);
 }
 
+void gv_output_gather(void) { own.gathers = !gv_process.keep_last_bytes; }
+
 void gv_output_deliver(bool now) {
     int64_t now_ns = gv_clock_ns(CLOCK_MONOTONIC);
     if (progress.closed || (!now && now_ns < progress.delivery_due_ns)) return;
-    progress.delivery_due_ns = now_ns + DELIVERY_PERIOD_NS;
+    progress.delivery_due_ns = now_ns + gv_most(DELIVERY_PERIOD_NS, gv_process.size * DELIVERY_NS_PER_RANK);
     int error = gv_file_deliver(&own);
     if (!error) error = gv_file_deliver(gv_newest_part());
     if (error) fail(error);

@@ -13,6 +13,8 @@ int64_t gv_output_bytes(void);
 int64_t gv_output_room(void);
 /* Opens the file in a new writer's table, before the program can give up the right to. */
 void gv_output_adopt(void);
+/* Small chunks wait from now on, and are written together with the next status. */
+void gv_output_gather(void);
 /* Learns of write errors that the file system has held back. Unless `now`, only every few seconds. */
 void gv_output_deliver(bool now);
 /* Ends the trace with a status that says `why` it stops before its process does. Returns false. */

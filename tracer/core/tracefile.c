@@ -1,6 +1,7 @@
 #include "core/tracefile.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "core/chunk.h"
@@ -11,7 +12,7 @@ static int open_file(struct gv_trace_file *file, int flags) {
 }
 
 int gv_file_create(struct gv_trace_file *file) {
-    file->bytes = 0;
+    file->bytes = file->waiting_bytes = file->gathers = 0;
     return open_file(file, O_CREAT | O_EXCL);
 }
 
@@ -29,11 +30,22 @@ int gv_file_truncate(struct gv_trace_file *file, int64_t bytes) {
 }
 
 int gv_file_append(struct gv_trace_file *file, struct gv_chunk_header header, const void *payload) {
+    size_t chunk_bytes = sizeof header + header.payload_bytes, waiting_bytes = file->waiting_bytes;
+    file->gathers &= header.kind != GV_CHUNK_STATUS;
+    if (file->gathers && file->bytes && waiting_bytes + chunk_bytes <= sizeof file->waiting) {
+        header = gv_sealed(header, payload);
+        memcpy(mempcpy(file->waiting + waiting_bytes, &header, sizeof header), payload, header.payload_bytes);
+        file->waiting_bytes += chunk_bytes;
+        file->bytes += chunk_bytes;
+        return 0;
+    }
+    file->waiting_bytes = 0;
+    file->bytes -= waiting_bytes;
     int error = gv_file_reopen(file);
     if (error) return error;
     if (!file->bytes) error = gv_write_file_header(file->descriptor.fd);
-    if (!error) error = gv_write_chunk(file->descriptor.fd, header, payload);
-    if (!error) file->bytes += (file->bytes ? 0 : sizeof(struct gv_file_header)) + sizeof header + header.payload_bytes;
+    if (!error) error = gv_write_chunk_after(file->descriptor.fd, file->waiting, waiting_bytes, header, payload);
+    if (!error) file->bytes += (file->bytes ? 0 : sizeof(struct gv_file_header)) + waiting_bytes + chunk_bytes;
     else if (file->bytes) gv_file_truncate(file, file->bytes); /* where that fails too, the reader copes with a cut file */
     else unlink(file->path);
     return error;

@@ -7,7 +7,10 @@
 struct gv_trace_file {
     char path[PATH_MAX + 32];
     struct gv_descriptor descriptor;
-    int64_t bytes;
+    int64_t bytes; /* with those that wait */
+    bool gathers;  /* small chunks wait for the next status, so that a round of writing is one system call */
+    size_t waiting_bytes;
+    uint8_t waiting[32 << 10];
 };
 
 /* Creates `path`, which the caller has set. */

@@ -145,6 +145,7 @@ static void write_until_done(void) {
         gv_ask_for_step_numbers(all);
         int64_t observation_ns = gv_observe(flushing);
         gv_watch_network();
+        if (all && !flushing) gv_output_gather();
         drain_rings(all, flushing, flushing && kind != GV_FLUSH_RUNNING);
         gv_name_sites(flushing);
         if (all) {
