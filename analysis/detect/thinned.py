@@ -5,36 +5,72 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
+from ...trace.columns import Ints
+from ...trace.format import Kind
 from ..base.spans import edges_of
 from ..base.tables import Floats, Grid
+from ..read.job import Job
 from ..scores.book_windows import DEVICE_TERMS, HOST_TERMS
 from ..scores.ledger import LONG_NS, Accounts
+from ..scores.passes import Passes
 from .parameters import FEWEST_STEPS, LEAST_SLOWDOWN
 from .steps import Phase, Steps
 
+Threads = dict[tuple[int, int], list[Passes]]  # by rank and thread
+
 _PACE_NS = 500_000_000  # the tracer judges the pace of the steps over this time
 _BLUR_NS = 100_000_000  # a slice places its sums only this well
+
+
+def _rests_ns(book: Accounts) -> Ints:
+    """By rank, the end of the slot in which the GPU's tracing began to rest; 0 if it did not in the ledger's time."""
+    firsts = (book["rested"] > 0).argmax(axis=1)
+    return np.where(firsts > 0, edges_of(book.slots)[firsts + 1], 0)
+
+
+def lasting_places(threads: Threads, book: Accounts, job: Job) -> Threads:
+    """Leaves out the places that the rest of a GPU's tracing ends or begins, as they would pass for other loops.
+
+    Those are the launches, and the edges that lead into, out of or across them.
+    """
+    if "rested" not in book:
+        return threads
+    rests_ns = _rests_ns(book)
+
+    def lasts(passes: Passes, rest_ns: int) -> bool:
+        if passes.place == passes.node:
+            return bool(passes.time_ns[-1] > rest_ns or job.nodes.kind[passes.node] != Kind.LAUNCH)
+        return bool(passes.time_ns[0] < rest_ns - book.slots.width_ns and passes.time_ns[-1] > rest_ns)
+
+    return {
+        (rank, thread): [
+            passes for passes in places if thread < 0 or not rests_ns[rank] or lasts(passes, rests_ns[rank])
+        ]
+        for (rank, thread), places in threads.items()
+    }
 
 
 def split_at_rest(steps: Steps, book: Accounts) -> Steps:
     """Steps get quicker when the GPU's tracing begins to rest, so those before that are a phase of their own."""
     if "rested" not in book:
         return steps
-    rests, edges_ns = book["rested"] > 0, edges_of(book.slots)
-    firsts = rests[rests.any(axis=1)].argmax(axis=1)
-    phases: list[Phase] = []
+    rest_ns, phases = _rests_ns(book).max(), []  # while only some ranks rest, the others set the pace
     for phase in steps.phases:
-        # While only some ranks rest, the others set the pace.
-        cut = int(np.searchsorted(phase.edges_ns[:-1], edges_ns[firsts.max() + 1]))
-        if cut < FEWEST_STEPS or len(phase.count) - cut < FEWEST_STEPS:
-            phases.append(phase)
-            continue
-        later_step = phase.first_step + int(phase.count[:cut].sum())
-        phases.append(
-            Phase(phase.loop, phase.edges_ns[: cut + 1], phase.count[:cut], phase.known[:cut], phase.first_step)
-        )
-        phases.append(Phase(phase.loop, phase.edges_ns[cut:], phase.count[cut:], phase.known[cut:], later_step))
+        cut = int(np.searchsorted(phase.edges_ns[:-1], rest_ns))
+        is_inside = FEWEST_STEPS <= cut <= len(phase.count) - FEWEST_STEPS
+        phases += [_part(phase, 0, cut), _part(phase, cut, len(phase.count))] if is_inside else [phase]
     return replace(steps, phases=phases)
+
+
+def _part(phase: Phase, first: int, stop: int) -> Phase:
+    return replace(
+        phase,
+        edges_ns=phase.edges_ns[first : stop + 1],
+        count=phase.count[first:stop],
+        known=phase.known[first:stop],
+        meets=np.append(phase.meets[first : stop - 1], True),
+        first_step=phase.first_step + int(phase.count[:first].sum()),
+    )
 
 
 def completed(book: Accounts, steps: Steps | None) -> Accounts:

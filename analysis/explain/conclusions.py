@@ -15,7 +15,7 @@ from ..clusters.names import ClusterNames
 from ..detect.episodes import sensitivity
 from ..detect.steps import Steps, find_steps
 from ..detect.terms import Path, Term, Terms
-from ..detect.thinned import completed, split_at_rest
+from ..detect.thinned import completed, lasting_places, split_at_rest
 from ..scores.peers import shared_work_ns
 from ..scores.questions import ClusterSums
 from ..scores.summaries import Summaries
@@ -70,6 +70,7 @@ def judge(
         last_ns = edges_ns[0] + round(ending["last_progress_s"] * 1e9) if ending and ending["hung"] else end_ns
         judged = np.array([[edges_ns[0], np.clip(last_ns, edges_ns[0] + 1, max(end_ns, edges_ns[0] + 1))]])
         lost = book["unrecorded"][summaries.clock.ranks].any(axis=0)
+        passes = lasting_places(passes, book, job)
         steps = find_steps(
             passes, judged, union(edges_ns[:-1][lost], edges_ns[1:][lost]), summaries.options.step, names, job
         )

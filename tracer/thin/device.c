@@ -6,8 +6,10 @@
 #include "core/definitions.h"
 #include "core/fork.h"
 #include "device/hooks.h"
+#include "thin/follower.h"
 #include "thin/hooks.h"
 #include "thin/passes.h"
+#include "thin/windows.h"
 
 #define WINDOW_ROWS 2048
 #define SHORTEST_WINDOW_NS 20000000
@@ -17,13 +19,14 @@
 /* Tracing costs up to 3 us for each operation. It rests after two batches of this many rows, which take two seconds at most. */
 #define DENSE_ROWS 2000
 #define ROWS_FOR_A_RATE 64
+#define LONGEST_UNSEEN_NS 2500000000LL /* a little more than lies between two batches */
 
 static struct {
     struct window {
         int64_t from_ns, to_ns, rows;
     } windows[REMEMBERED_WINDOWS];
     size_t count;
-    int64_t length_ns, rested_ns, rested_tick;
+    int64_t length_ns, rested_ns, rested_tick, progress_count, progress_ns;
     bool seen, was_dense;
 } self;
 
@@ -65,10 +68,19 @@ static void begin_rest(void) {
     gv_device_rest_except(newest()->from_ns, newest()->to_ns);
 }
 
+/* A program that only launches would seem to hang while tracing rests, and its steps could not be timed. */
+static bool shows_its_pace(void) {
+    int64_t count = gv_summed_calls() + gv_marked_steps(), before_ns = self.progress_ns;
+    if (count == self.progress_count) return false;
+    self.progress_count = count;
+    self.progress_ns = gv_clock_ns(CLOCK_MONOTONIC);
+    return self.progress_ns - before_ns < LONGEST_UNSEEN_NS;
+}
+
 static void note_rate(size_t count, int64_t span_ns) {
     self.seen |= count > 0;
     if (count >= ROWS_FOR_A_RATE) self.length_ns = gv_least(gv_most(span_ns / (int64_t)count * WINDOW_ROWS, SHORTEST_WINDOW_NS), LONGEST_WINDOW_NS);
-    if (count >= DENSE_ROWS && self.was_dense && !self.rested_ns && gv_device_can_rest()) begin_rest();
+    if (shows_its_pace() && count >= DENSE_ROWS && self.was_dense && !self.rested_ns && gv_device_can_rest()) begin_rest();
     self.was_dense = count >= DENSE_ROWS;
 }
 

@@ -12,6 +12,7 @@
 
 static struct gv_follower *followers[GV_MAX_THREADS];
 static size_t follower_count;
+static int64_t summed_calls;
 static uint8_t classes[1 << GV_NODE_BITS]; /* by node */
 
 /* Most requests end soon. They wait here, by their number, until another needs the place or their thread's turn ends. */
@@ -19,7 +20,9 @@ static uint8_t classes[1 << GV_NODE_BITS]; /* by node */
 static struct gv_open_request recent[RECENT_REQUESTS];
 static uint64_t recent_taken;
 
-GV_AFTER_FORK { follower_count = recent_taken = 0; }
+GV_AFTER_FORK { follower_count = recent_taken = summed_calls = 0; }
+
+int64_t gv_summed_calls(void) { return summed_calls; }
 
 struct gv_follower *gv_follower_at(size_t index) { return index < follower_count ? followers[index] : NULL; }
 
@@ -133,7 +136,7 @@ GV_INLINE void sum_call(struct gv_follower *follower, const struct gv_slot *call
         }
         gv_end_pass(edge, follower->thread ? round->other_share_ns : GV_MAIN_SHARE_NS);
     }
-    if (!(follower->polls = class == GV_CLASS_POLL)) follower->progress_edge = key, follower->summed_calls++;
+    if (!(follower->polls = class == GV_CLASS_POLL)) follower->progress_edge = key, summed_calls += class != GV_CLASS_RESTING_LAUNCH;
     follower->node = call->small;
     follower->exit_ns = exit_ns;
 }

@@ -11,7 +11,6 @@ struct gv_follower {
     uint64_t position, head;      /* the next slot, and how far this round goes */
     uint64_t unwritten;           /* no window reaches back beyond this slot */
     uint64_t operations;
-    int64_t summed_calls; /* without polls and resting launches */
     int64_t exit_ns;
     int64_t progress_ns;              /* the last return from a call that is no poll */
     uint64_t last_edge, progress_edge; /* their keys */
@@ -20,6 +19,8 @@ struct gv_follower {
     int64_t ordinals[GV_WINDOW_SLOTS]; /* by the number of an operation */
 };
 
+/* Of all threads, without polls and without the launches that can rest. */
+int64_t gv_summed_calls(void);
 /* NULL past the last one. */
 struct gv_follower *gv_follower_at(size_t index);
 /* Takes all threads' calls that returned by the tick, in the order of their returns. */

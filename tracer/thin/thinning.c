@@ -135,10 +135,7 @@ void gv_thin_write(void) {
 
 /* A watcher tells from this count, without reading any sums, when the job's pace changes. */
 static void describe_pace(struct gv_text *status) {
-    struct gv_follower *follower;
-    int64_t calls = 0;
-    for (size_t i = 0; (follower = gv_follower_at(i)); i++) calls += follower->summed_calls;
-    if (calls) gv_text_printf(status, ",\"summed_calls\":%" PRId64, calls);
+    if (gv_summed_calls()) gv_text_printf(status, ",\"summed_calls\":%" PRId64, gv_summed_calls());
 }
 
 /* The requests that a hung thread waits for were posted before its last window, for all that we know. */

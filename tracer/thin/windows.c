@@ -51,6 +51,8 @@ void gv_start_windows(int64_t now_ns) {
 
 void gv_thin_step(int64_t end_ns) { self.steps = (struct pulse){1, self.steps.passes + 1, gv_most(end_ns, self.steps.time_ns)}; }
 
+int64_t gv_marked_steps(void) { return self.steps.passes; }
+
 /* From the first whole call among the last `most` slots. */
 static void write_thread(struct gv_follower *follower, uint64_t most) {
     struct gv_ring window = {.slots = follower->ring->slots, .capacity = follower->ring->capacity};
