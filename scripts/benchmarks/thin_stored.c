@@ -8,7 +8,7 @@
 #include "core/thread.h"
 #include "thin/hooks.h"
 
-#define ROUND_NS 100000000 /* the writer wakes this often, and writes at every 18th time */
+#define ROUND_NS 100000000 /* the writer wakes this often, and writes at every 9th time, or once thinned at every 18th */
 #define DEVICE_COLUMNS (sizeof(struct gv_device) / 8)
 #define DEVICE_ROWS 4096
 
@@ -53,17 +53,19 @@ static void *read_array(size_t item_bytes, int64_t *count) {
     return items;
 }
 
-static void write_device_window(const struct gv_device *rows, size_t count) {
+static void write_device_rows(const struct gv_device *rows, size_t count) {
     static int64_t values[DEVICE_COLUMNS][DEVICE_ROWS];
     static uint8_t payload[GV_TABLE_BYTES(DEVICE_COLUMNS, DEVICE_ROWS)];
-    struct gv_chunk_header header = {.kind = GV_CHUNK_DEVICE_WINDOW, .encoding = GV_ENCODING_COLUMNS, .rows = count, .begin_ns = INT64_MAX};
+    struct gv_chunk_header header = {
+        .kind = gv_thinned() ? GV_CHUNK_DEVICE_WINDOW : GV_CHUNK_DEVICE, .encoding = GV_ENCODING_COLUMNS, .rows = count, .begin_ns = INT64_MAX};
     for (size_t row = 0; row < count; row++) {
         for (size_t column = 0; column < DEVICE_COLUMNS; column++) values[column][row] = ((const int64_t *)&rows[row])[column];
         header.begin_ns = gv_least(header.begin_ns, rows[row].start_ns);
         header.end_ns = gv_most(header.end_ns, rows[row].start_ns + rows[row].duration_ns);
     }
     header.payload_bytes = gv_encode_table(payload, GV_TABLE_DEVICE, (int64_t *)values, DEVICE_ROWS, DEVICE_COLUMNS, count) - payload;
-    if (count) gv_output_chunk(header, payload), gv_thin_charge_window(header.payload_bytes);
+    gv_output_chunk(header, payload);
+    if (gv_thinned()) gv_thin_charge_window(header.payload_bytes);
 }
 
 static void hand_over_calls(struct gv_ring *ring, uint64_t slots) {
@@ -77,6 +79,7 @@ static void hand_over_calls(struct gv_ring *ring, uint64_t slots) {
 int main(void) {
     int64_t count, device_count, step_count, slots[GV_MAX_THREADS], *head = read_array(8, &count), end_ns = head[1];
     gv_process.identity.start_ns = head[0], unix_offset_ns = head[2], gv_counter_count = head[3], thread_count = head[4];
+    gv_process.thin_after_bytes = head[5];
     kinds = read_array(8, &count), names = read_array(sizeof *names, &count);
     int64_t *step_ends_ns = read_array(8, &step_count), steps = 0, done = 0;
     struct gv_device *device = read_array(sizeof *device, &device_count);
@@ -90,14 +93,14 @@ int main(void) {
     creep_ns = 0;
     for (int64_t round = 0; now_ns < end_ns; round++) {
         now_ns += ROUND_NS;
-        bool ended = now_ns >= end_ns, all = ended || round % 18 == 0;
+        bool ended = now_ns >= end_ns, all = ended || round % (gv_thinned() ? 18 : 9) == 0;
         for (int64_t i = 0; i < thread_count; i++) hand_over_calls(&threads[i].ring, slots[i]);
         gv_thin_calls(all, ended, ended);
         int64_t ready = done;
         while (ready < device_count && device[ready].start_ns + device[ready].duration_ns <= now_ns) ready++;
         if (ready > done && (all || ready - done > DEVICE_ROWS)) {
-            size_t kept = gv_thin_device_rows(device + done, ready - done);
-            for (size_t first = 0; first < kept; first += DEVICE_ROWS) write_device_window(device + done + first, gv_least(kept - first, DEVICE_ROWS));
+            size_t kept = gv_thinned() ? gv_thin_device_rows(device + done, ready - done) : (size_t)(ready - done);
+            for (size_t first = 0; first < kept; first += DEVICE_ROWS) write_device_rows(device + done + first, gv_least(kept - first, DEVICE_ROWS));
             done = ready;
         }
         while (steps < step_count && step_ends_ns[steps] <= now_ns) gv_thin_step(step_ends_ns[steps++]);

@@ -1,4 +1,4 @@
-"""Copies recorded runs, with each trace thinned from its start, so that both can be scored on the very same events.
+"""Copies recorded runs, with each trace thinned, so that both can be scored on the very same events.
 
 The tracer's own code makes the sums and chooses the windows, from the stored events and on their clock. The evidence
 and the stacks stay as they were recorded, and the program does not get quicker where a GPU's tracing would rest.
@@ -77,12 +77,14 @@ def numbered(device: pd.DataFrame) -> np.ndarray:
     return np.ascontiguousarray(device[list(COLUMNS[Table.DEVICE])].to_numpy(np.int64)[order])
 
 
-def played(process: Process, found: dict[str, pd.DataFrame], player: Path) -> bytes:
+def played(process: Process, found: dict[str, pd.DataFrame], player: Path, after_bytes: int) -> bytes:
     given, threads = process.properties, sorted(found["calls"]["thread"].unique())
     nodes = [process.nodes[number + 1] for number in range(process.usable_nodes)]
     steps = found["activities"][found["activities"]["kind"] == Activity.STEP]
     arrays = [
-        np.array([given.start_ns, process.end_ns, given.unix_offset_ns, len(given.counters), len(threads)]),
+        np.array(
+            [given.start_ns, process.end_ns, given.unix_offset_ns, len(given.counters), len(threads), after_bytes]
+        ),
         np.array([0, *(node.kind for node in nodes)]),
         np.array([b"", *(node.name.encode()[:15] for node in nodes)], "S16"),
         np.sort((steps["start_ns"] + steps["duration_ns"]).to_numpy(np.int64)),
@@ -102,8 +104,8 @@ def chunk_of_samples(samples: pd.DataFrame) -> bytes:
     return header + zlib.crc32(header).to_bytes(4, "little") + payload
 
 
-def thin(path: Path, player: Path) -> None:
-    """In place."""
+def thin(path: Path, player: Path, after: float) -> None:
+    """In place, after that share of the events' bytes."""
     process, data = read_process(path), path.read_bytes()
     if not process.extent.rows or process.properties.thinned_ns:
         return
@@ -112,7 +114,9 @@ def thin(path: Path, player: Path) -> None:
     kept = [chunk for chunk in chunks if chunk.kind not in (ChunkKind.HOST, ChunkKind.DEVICE)]
     others = b"".join(data[chunk.offset - HEADER_BYTES : chunk.offset + chunk.payload_bytes] for chunk in kept)
     found = tables(process)
-    made = played(process, found, player) + chunk_of_samples(found["device_samples"])
+    made = played(process, found, player, round(after * (len(data) - len(others)))) + chunk_of_samples(
+        found["device_samples"]
+    )
     path.write_bytes(data[: FILE_HEADER.itemsize] + others + made)
 
 
@@ -120,16 +124,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", type=Path, nargs="+", help="folders with a trace somewhere in them, packed or not")
     parser.add_argument("-o", "--output", type=Path, required=True, help="gets a copy of each, by its name")
+    parser.add_argument("--after", type=float, default=0, help="the share of the events that stay (default: none)")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
         player = build(Path(work))
         for run in args.runs:
             copy = Path(shutil.copytree(run, args.output / run.name))
             for path in list(copy.rglob("*.gvt")):
-                thin(path, player)
+                thin(path, player, args.after)
             for packed in copy.rglob("*.gvt.xz"):
                 (path := Path(work, packed.stem)).write_bytes(lzma.decompress(packed.read_bytes()))
-                thin(path, player)
+                thin(path, player, args.after)
                 packed.write_bytes(lzma.compress(path.read_bytes(), preset=0))
 
 

@@ -1,0 +1,116 @@
+"""Whether an intruder of 2 s, a slow link and a hang are named late in a long run, by the analysis and by the watcher.
+
+Two ranks run on two hosts, which are network namespaces, so it needs root. It also needs jsirun on PATH.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from real_runs.job import Job, tool
+from real_runs.network import Hosts
+from real_runs.programs import Program
+
+GVARP = (sys.executable, "-m", "gvarp")
+INTRUDER_S, SLOW_LINK_S, HANG_AFTER_S = 2, 10, 20
+SPIN = f"import time\nend = time.monotonic() + {INTRUDER_S}\nwhile time.monotonic() < end: pass"
+
+
+class Planted(NamedTuple):
+    cause: str
+    start_unix_s: float
+    end_unix_s: float
+
+
+def intrude(job: Job, duty: float) -> None:
+    """The scheduler prefers a rank that mostly sleeps, so only a real-time process can take its core."""
+    (named := job.work / "indexer").symlink_to(Path(sys.executable).resolve())
+    priority = ["chrt", "--fifo", "1"] * (duty < 1)
+    subprocess.run(["taskset", "-c", str(job.cores[1][0]), *priority, named, "-IS", "-c", SPIN], check=True)
+
+
+def slow_link(hosts: Hosts) -> None:
+    hosts.limit(2, "out", "6mbit", "8kb", "16mb")
+    time.sleep(SLOW_LINK_S)
+    hosts.limit(2, "out", "100gbit", "16mb", "16mb")
+
+
+def record(work: Path, seconds: float, duty: float) -> list[Planted]:
+    """Leaves the `trace`, the watcher's `events`, and the `result` of an analysis during the hang."""
+    subprocess.run([tool("mpicc"), "-O2", "-g", Path(__file__).with_suffix(".c"), "-o", work / "program"], check=True)
+    program = Program("late faults", lambda *_: f"./program {duty}", 0, "50 steps")
+    job, planted = Job(program, 0, sorted(os.sched_getaffinity(0))[:2], work), []
+    job.tracer_options += ["--thin-after", "256K"]  # the program makes too few calls to reach 64 MB
+    job.environment["OMPI_MCA_mpi_yield_when_idle"] = str(int(duty < 1))
+    with ExitStack() as cleanup:
+        (hosts := Hosts(job)).connect(cleanup)
+        hosts.launch_there()
+        watch = [*GVARP, "watch", "-i", str(work / "trace"), "--json", "--hang-after", str(HANG_AFTER_S)]
+        watcher = cleanup.enter_context(
+            subprocess.Popen(watch, stdout=cleanup.enter_context(open(work / "events", "w")))
+        )
+        cleanup.callback(watcher.terminate)
+        with job.running(limit_s=60):
+            for share, cause, fault in (
+                (0.85, "cpu_contention", lambda: intrude(job, duty)),
+                (0.92, "network", lambda: slow_link(hosts)),
+                (1, "hang", lambda: ((work / "hang").touch(), time.sleep(HANG_AFTER_S + 10))),
+            ):
+                time.sleep(max(job.start_unix_s + share * seconds - time.time(), 0))
+                start_unix_s = time.time()
+                fault()
+                planted.append(Planted(cause, start_unix_s, time.time()))
+            subprocess.run(
+                [*GVARP, "analyze", "-i", "trace", "-o", "result"], cwd=work, capture_output=True, check=True
+            )
+            (work / "hang").unlink()
+    return planted
+
+
+def report(work: Path, planted: list[Planted]) -> None:
+    summary = json.loads((work / "result" / "summary.json").read_text())
+    events = [json.loads(line) for line in (work / "events").read_text().splitlines()]
+    zero_s, findings = summary["start_unix_s"], summary["findings"] + summary["minor_findings"]
+    size_mb = max(path.stat().st_size for path in (work / "trace").iterdir()) / 1e6
+    length_s, thinned_s = planted[-1].end_unix_s - zero_s, summary["thinned"]["from_s"]
+    print(f"{length_s:.0f} s, thinned from {thinned_s:.0f} s, {size_mb:.1f} MB a rank")
+
+    def names(finding: dict[str, Any], fault: Planted) -> bool:
+        overlaps = zero_s + finding["start_s"] < fault.end_unix_s and zero_s + finding["end_s"] > fault.start_unix_s
+        return bool(overlaps and finding["cause"] == fault.cause and 1 in finding["ranks"])
+
+    for fault in planted:
+        later = [event for event in events if event["unix_s"] > fault.start_unix_s]
+        if fault.cause == "hang":
+            said = [summary["ending"]["headline"]] * (summary["ending"]["culprits"] == [1])
+            told = [event for event in later if event["event"] == "hang" and event["ending"]["culprits"] == [1]]
+        else:
+            said = [finding["sentence"] for finding in findings if names(finding, fault)]
+            told = [event for event in later if event["event"] == "slowdown" and names(event["finding"], fault)]
+        print(f"\n{fault.cause}, from {fault.start_unix_s - zero_s:.1f} to {fault.end_unix_s - zero_s:.1f} s")
+        print(f"  analysis: {said[0] if said else 'MISSED'}")
+        print(f"  watch: {told[0]['unix_s'] - fault.start_unix_s:.1f} s after its start" if told else "  watch: MISSED")
+    others = [finding for finding in findings if not any(names(finding, fault) for fault in planted)]
+    print(f"\n{len(others)} other findings", *(finding["sentence"] for finding in others), sep="\n  ")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=30)
+    parser.add_argument("--duty", type=float, default=1, help="the share of a step that is computed, and not slept")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="a new directory for the trace and the result")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        (work := (args.keep or Path(folder, "run")).absolute()).mkdir()
+        report(work, record(work, 60 * args.minutes, args.duty))
+
+
+if __name__ == "__main__":
+    main()
