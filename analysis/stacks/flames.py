@@ -35,7 +35,7 @@ def folded(labels: Labels) -> str:
 
 def _label(place: Place) -> str:
     """A semicolon or a line's end in a name would begin another frame or stack."""
-    text = f"{place.function} ({os.path.basename(place.file)})" if place.is_python else place.function
+    text = f"{place.full_name} ({os.path.basename(place.file)})" if place.is_python else place.function
     return " ".join(text.replace(";", ",").split()) or "?"
 
 
@@ -50,7 +50,7 @@ def flame(labels: Labels, slow: Side, usual: Side, steps: float) -> list[dict[st
         totals: defaultdict[Stack, Floats] = defaultdict(lambda: np.zeros(2))
         for number, stack in enumerate(present):
             shown = readings[stack].shown[: None if number < whole else readings[stack].depth]
-            totals[tuple(places.setdefault((at.function, at.file), at) for at in shown)] += times[stack]
+            totals[tuple(places.setdefault(at.key, at) for at in shown)] += times[stack]
         return sorted(totals.items(), key=lambda item: -item[1].sum())
 
     if len(stacks := add_up(len(present))) > _MOST_STACKS and len(stacks := add_up(_MOST_STACKS // 2)) > _MOST_STACKS:

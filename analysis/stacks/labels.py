@@ -1,6 +1,5 @@
 """What each sample stands for: its function, its cause, and whether its thread works, waits or runs the loop."""
 
-import os
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -56,7 +55,7 @@ class Labels:
         """A script's top level has no functions, so its lines stand for them."""
         numbers: dict[tuple[str, str, int], int] = {}
         leads = (reading.lead for reading in self.readings)
-        keys = ((at.function, os.path.basename(at.file), at.line * (at.function == "<module>")) for at in leads)
+        keys = ((*at.key, at.line * (at.function == "<module>")) for at in leads)
         return self._by_row((numbers.setdefault(key, len(numbers)) for key in keys), np.int64)
 
     @cached_property

@@ -22,6 +22,7 @@ _SYSTEM = re.compile(
     r"|flang\w*|nvf|nvc|gomp|omp|iomp5|nvomp|[jt][ec]malloc\w*|ffi|[atl]san|ubsan)|ld|ld-linux|linux-vdso)[-.]"
     r"|(lib)?python[\d.]*\w?(\.so.*)?$"
 )
+_OPENMP = re.compile(r"/lib(gomp|omp|iomp5|nvomp)[-.][^/]*$")
 _MPI = re.compile(r"lib(f?mpi([-._]|ch|fort|cxx)|open-(pal|rte))|mca_")
 _GPU = re.compile(r"lib(cuda\.|cudart|cupti|nccl|amdhip|hsa-runtime|rccl|roctracer|rocprofiler)")
 _PACKAGE = re.compile(r"/(?:site|dist)-packages/([^/]+)")
@@ -48,6 +49,10 @@ def origin_of_script(file: str) -> Origin:
     if package := _PACKAGE.search(file):
         return Origin.PLUMBING if _PLUMBING.fullmatch(package[1]) else Origin.FRAMEWORK
     return Origin.PLUMBING if _STANDARD.search(file) else Origin.OWN
+
+
+def is_openmp(path: str) -> bool:
+    return bool(_OPENMP.search(path))
 
 
 def is_system_header(file: str) -> bool:

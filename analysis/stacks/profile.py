@@ -1,6 +1,5 @@
 """The job's sampled stacks, and the questions that they answer."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -12,15 +11,14 @@ from ..base.tables import Floats, sums
 from .flames import flame, folded
 from .growth import Growth, Side, certain_growth, is_uniform
 from .labels import Flags, Labels
-from .origins import Origin
+from .origins import Origin, is_openmp
 from .places import Place
 from .reading import Stack
 
 Spans = Ints  # begins and ends on the job's axis, of shape (n, 2), sorted and disjoint
 
 _MOST_HOTSPOTS, _LEAST_SHARE, _MOST_FUNCTIONS = 20, 0.005, 10
-_OPENMP = re.compile(r"/lib(gomp|omp|iomp5|nvomp)[-.][^/]*$")
-_HINT = "{} has no symbols for this code. Install its debug symbols, or build it with -g and do not strip it."
+_HINT = "{} has no symbols for this code{}. Install its debug symbols, or build it with -g and do not strip it."
 
 
 class Profile:
@@ -120,20 +118,29 @@ class Profile:
 
     def _describe(self, function: int, side: Side, less: Side | None = None) -> dict[str, Any]:
         """With the line, and the innermost function, that have most of its time; or of its time beyond `less`."""
-        labels, lines, below = self._labels, Counter[Place](), Counter[str]()
+        labels, lines, above, below = self._labels, Counter[Place](), Counter[str](), Counter[str]()
         of_function = np.where(labels.function == function, labels.stack, -1)
         seconds = side.sums(of_function, len(labels.readings))
         seconds -= less.sums(of_function, len(labels.readings)) if less else 0
         for stack in np.flatnonzero(seconds).tolist():
             reading, time_ns = labels.readings[stack], round(1e9 * seconds[stack])
-            named = [place.function for place in reading.shown[reading.depth :] if place.is_named]
             lines[reading.lead] += time_ns
-            below[named[-1] if named else ""] += time_ns
-        place, inner = lines.most_common(1)[0][0], below.most_common(1)[0][0]
-        described = place.as_json() | ({"mostly_in": inner} if inner and 2 * below[inner] > lines.total() else {})
+            above[_innermost_name(p for p in reading.shown[: reading.depth] if p.origin != Origin.SYSTEM)] += time_ns
+            below[_innermost_name(reading.shown[reading.depth :])] += time_ns
+        place, caller, inner = lines.most_common(1)[0][0], _majority(above), _majority(below)
+        described = place.as_json() | ({"mostly_in": inner} if inner else {})
         if place.module and not place.full_name:
-            return described | {"hint": _HINT.format(place.function)}
+            return described | {"hint": _HINT.format(place.function, f", which {caller} calls" if caller else "")}
         return described | ({"full_name": place.full_name} if place.full_name not in ("", place.function) else {})
+
+
+def _innermost_name(places: Iterable[Place]) -> str:
+    return ["", *(place.function for place in places if place.is_named and place.origin != Origin.TRACER)][-1]
+
+
+def _majority(times: Counter[str]) -> str:
+    name, time = times.most_common(1)[0]
+    return name if 2 * time > times.total() else ""
 
 
 def _largest(values: Floats, most: int) -> list[tuple[int, float]]:
@@ -144,5 +151,5 @@ def _largest(values: Floats, most: int) -> list[tuple[int, float]]:
 
 def _in_openmp(stack: Stack) -> tuple[bool, bool]:
     """Whether the stack is in OpenMP's library, and whether that has called a parallel region of the program."""
-    last = max((at for at, place in enumerate(stack) if _OPENMP.search(place.module)), default=None)
+    last = max((at for at, place in enumerate(stack) if is_openmp(place.module)), default=None)
     return last is not None, last is not None and any(place.origin != Origin.SYSTEM for place in stack[last:])

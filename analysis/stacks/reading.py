@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from .origins import Origin
+from .origins import Origin, is_openmp
 from .places import Place
 from .runtime import cause_of
 
@@ -13,6 +13,7 @@ Stack = tuple[Place, ...]  # outermost first
 
 _MPI_CALL = re.compile(r"(?:P?MPI_|p?mpi_|ompi_(?=\w+_f$)|wrap_)([A-Za-z][a-z_]*?)(?:_f08|_f|_c)?_*")
 _GPU_WAIT = re.compile(r"(cuda|cu|hip)(Stream|Event|Device|Ctx)Synchronize")
+_IDLE_TEAM = Place("[idle OpenMP threads]", "", 0, Origin.SYSTEM)
 _LOADER_LOOP = "_worker_loop"
 _IDLE_MODULES = re.compile(r"/(multiprocessing/\w+|selectors|queue|threading)\.py$")
 # A line that encloses this much of a thread's time is the entry to a framework, and names nothing.
@@ -54,6 +55,8 @@ def read(stack: Stack, entries: set[Place]) -> Reading:
             first_mpi -= 1
         shown = (*stack[:first_mpi], Place(_mpi_call(stack[first_mpi:]), "", 0, Origin.MPI))
         return Reading(shown, shown[-1], len(shown), "", waits=True, in_runtime=True)
+    if all(place.origin == Origin.SYSTEM for place in stack) and any(is_openmp(place.module) for place in stack):
+        return Reading((*stack, _IDLE_TEAM), _IDLE_TEAM, len(stack) + 1, "", waits=False, in_runtime=False)
     first_of_cause, cause = next(((at, c) for at, c in enumerate(map(cause_of, stack)) if c), (len(stack), ""))
     waits = not cause and any(_GPU_WAIT.match(place.function) for place in stack if not place.is_python)
     in_runtime = any(place.origin in (Origin.GPU, Origin.TRACER) for place in stack)

@@ -21,13 +21,12 @@ from gvarp.trace.stacks import Stacks
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = ROOT / "tests/stacks/programs/churn.py"
 SPEEDUP, GRACE_S = 100, 120
+NAMES = re.compile(r"(\w|\.|<[\w ]+>)+ (/.*\.py|<[\w. ]+>|__init__)")
 
 
 def foreign_texts(stacks: Stacks, ids: list[int]) -> set[PythonFrame]:
     frames = {frame for stack in ids for frame in stacks.frames(stack) if isinstance(frame, PythonFrame)}
-    return {
-        f for f in frames if not re.fullmatch(r"(\w+|<[\w ]+>) (/.*\.py|<[\w. ]+>|__init__)", f"{f.function} {f.file}")
-    }
+    return {frame for frame in frames if not NAMES.fullmatch(f"{frame.function} {frame.file}")}
 
 
 def main() -> int:

@@ -122,6 +122,25 @@ def test_a_framework_is_named_only_where_the_user_has_handed_the_run_over(tmp_pa
     assert [spot["share"] for spot in hotspots] == pytest.approx([0.45, 0.3, 0.15, 0.1], abs=0.04)
 
 
+def test_hotspots_have_names_that_their_reader_can_use(tmp_path):
+    times_ms = {
+        "train.py:Attention.forward": 35,
+        "train.py:Mlp.forward": 25,
+        "libc.so.6:start_thread libgomp.so.1:gomp_barrier_wait": 18,
+        "MAIN__ relax_ libm.so.6:expf64": 13,
+        "MAIN__ solve_ libblas.so.3:": 9,
+    }
+    write(tmp_path, times_ms, times_ms)
+    first, second, idle, fortran, stripped = profile_of(tmp_path).hotspots()
+    assert [(spot["function"], spot["full_name"]) for spot in (first, second)] == [
+        ("forward", "Attention.forward"),
+        ("forward", "Mlp.forward"),
+    ]
+    assert idle["function"] == "[idle OpenMP threads]" and "hint" not in idle
+    assert (fortran["function"], fortran["mostly_in"]) == ("relax", "exp")
+    assert stripped["hint"].startswith("libblas.so.3 has no symbols for this code, which solve calls.")
+
+
 def test_a_loaders_workers_count_only_while_they_make_batches(tmp_path):
     loop = "train.py:main multiprocessing/process.py:_bootstrap torch/worker.py:_worker_loop"
     worker = {f"{loop} train.py:augment": 20, f"{loop} multiprocessing/queues.py:get": 80}

@@ -50,6 +50,7 @@ def test_native_stacks_are_whole_and_their_names_outlast_the_binary(jsirun, with
         r"^\[other threads\];.*;helper ",
     ):
         assert re.search(stack, folded, re.MULTILINE), folded
+    assert ";main;calling" in folded and ";calling;native " not in folded
 
 
 def test_a_stripped_program_is_named_with_a_hint(jsirun, with_perf, built, tmp_path):
@@ -74,7 +75,7 @@ def test_python_and_its_worker(jsirun, with_perf, python, method, tmp_path):
     hotspots, folded = by_function(profile.hotspots()), profile.folded()
     assert hotspots["count"].items() >= {"file": "script.py", "line": line_of(script, "count")}.items()
     assert re.search(r"^<module> \(script.py\);nap \(script.py\);.*\[blocked\] ", folded, re.MULTILINE), folded
-    assert re.search(r";pack \(script.py\);.*deflate", folded), folded
+    assert re.search(r";(Archive\.)?pack \(script.py\);.*deflate", folded), folded
     assert "augment" in by_function(profile.loader_functions([0], ALWAYS)), folded
 
 
@@ -82,7 +83,9 @@ def test_without_perf_events_python_is_sampled_and_the_rest_is_said_once(jsirun,
     assert "stacks: no" in run(built / "no_perf", jsirun, "--check").stdout
     result = run(built / "no_perf", jsirun, "-o", tmp_path / "trace", sys.executable, "-S", PROGRAMS / "script.py")
     assert result.stderr.count("warning:") == 1 and "perf_event_open" in result.stderr
-    assert {"count", "pack"} <= by_function(profile_of(tmp_path / "trace").hotspots()).keys()
+    hotspots = by_function(profile_of(tmp_path / "trace").hotspots())
+    assert {"count", "pack"} <= hotspots.keys()
+    assert hotspots["pack"].get("full_name") == ("Archive.pack" if sys.version_info >= (3, 11) else None)
 
 
 def test_python_that_drops_what_is_being_read_ends_normally(jsirun, tmp_path):

@@ -11,6 +11,7 @@ struct py_layout {
     int code_units, code_file, code_name, code_first_line, code_lines;
     int ascii_text, wide_text; /* where a string's characters begin */
     int frame_locals;
+    int code_qualified_name; /* with its class; from 3.11 */
 };
 
 /* These are the same in all versions. */

@@ -144,6 +144,7 @@ static int try_stack(const struct py_process *process, const struct py_thread *t
         const char *code = codes + i * py_code_bytes();
         if (!is_live_code(process, code)) return -1;
         frames[i] = py_frame_of(raw[i], code);
+        if (at->code_qualified_name) frames[i].name = PY_AT(char *, code, at->code_qualified_name);
         if (frames[i].unit < -1 || (at->code_units && frames[i].unit > PY_AT(ssize_t, code, PY_OBJECT_LENGTH))) return -1;
     }
     return count;

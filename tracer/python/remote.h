@@ -18,7 +18,7 @@ struct py_thread {
 bool py_find_process(int pid, struct py_process *process);
 /* The threads of the main interpreter, newest first. Returns how many. */
 int py_list_threads(const struct py_process *process, struct py_thread *threads, int most);
-/* The frames, innermost first. Returns how many, or -1 if the thread has gone or its stack changed too fast. */
+/* The frames, innermost first and with their classes' names. Returns how many, or -1 if the thread has gone or its stack changed too fast. */
 int py_read_stack(const struct py_process *process, const struct py_thread *thread, struct py_frame frames[PY_MAX_FRAMES]);
 /* False if the frame's code was freed meanwhile: its names might then be any other text of the program's. */
 bool py_read_place(const struct py_process *process, const struct py_frame *frame, struct py_place *place);

@@ -41,6 +41,7 @@ struct rule {
     struct gv_module *module;
     enum { OUTERMOST, FROM_SP, FROM_FP, COMPUTED, NO_TABLE } cfa;
     int32_t cfa_offset, return_place, fp_place; /* a place of 0: still in its register */
+    bool is_innermost, is_stub; /* only the innermost frame's `pc` is known to begin an instruction */
 };
 
 static struct rule cache[1 << CACHE_BITS];
@@ -53,11 +54,24 @@ _Noreturn void __wrap_abort(void) {
     __real_abort();
 }
 
+/* A call to another library passes a stub without a symbol, which jumps on through a pointer. No byte is read beyond the
+ * instructions that must be there. */
+__attribute__((no_sanitize("address", "thread"))) static bool jumps_to_library(const uint8_t *code) {
+#ifdef __x86_64__
+    if (code[0] == 0xf3 && code[1] == 0x0f && code[2] == 0x1e && code[3] == 0xfa) code += 4; /* endbr64 */
+    if (code[0] == 0xf2) code++;                                                             /* bnd */
+    return code[0] == 0xff && code[1] == 0x25;
+#else
+    return (void)code, false;
+#endif
+}
+
 static void read_table(struct rule *rule) {
     struct bases bases;
     struct frame_state state;
     if (!_Unwind_Find_FDE((void *)rule->pc, &bases)) return;
     rule->function = (uintptr_t)bases.function;
+    rule->is_stub = rule->is_innermost && jumps_to_library((const uint8_t *)rule->pc);
     rule->cfa = COMPUTED;
     if (!__frame_state_for((void *)rule->pc, &state)) return;
     rule->cfa = OUTERMOST;
@@ -81,10 +95,10 @@ static int find_rule(struct dl_phdr_info *first, size_t size, void *data) {
     return 1;
 }
 
-static const struct rule *rule_at(uintptr_t pc) {
+static const struct rule *rule_at(uintptr_t pc, bool is_innermost) {
     struct rule *rule = &cache[gv_hash(0, pc) >> (64 - CACHE_BITS)];
     if (rule->pc == pc) return rule;
-    *rule = (struct rule){.pc = pc, .function = pc, .cfa = NO_TABLE};
+    *rule = (struct rule){.pc = pc, .function = pc, .cfa = NO_TABLE, .is_innermost = is_innermost};
     dl_iterate_phdr(find_rule, rule);
     return rule;
 }
@@ -117,7 +131,7 @@ static struct position by_frame_pointer(const struct gv_snapshot *snapshot, stru
  * the procedure linkage table has pushed nothing yet. */
 static struct position by_convention(const struct gv_snapshot *snapshot, struct position at, bool innermost) {
     uintptr_t on_top = word_at(snapshot, at.sp) - 1;
-    if (innermost && on_top + 1 && rule_at(on_top)->cfa != NO_TABLE) return (struct position){on_top + 1, at.sp + 8, at.fp, 0};
+    if (innermost && on_top + 1 && rule_at(on_top, false)->cfa != NO_TABLE) return (struct position){on_top + 1, at.sp + 8, at.fp, 0};
     struct position caller = by_frame_pointer(snapshot, at);
     for (int i = 1; caller.pc && i <= MAX_SAVED_REGISTERS; i++)
         if (word_at(snapshot, (caller.sp = word_at(snapshot, at.fp - 8 * i)) - 8) == caller.pc) return caller;
@@ -139,15 +153,16 @@ int gv_unwind_snapshot(const struct gv_snapshot *snapshot, bool to_interpreter, 
     dl_iterate_phdr(forget_unloaded, NULL);
     struct position at = {snapshot->pc + 1, snapshot->sp, snapshot->fp, snapshot->lr};
     int count = 0;
-    while (count < GV_MAX_NATIVE_FRAMES && (at.pc &= ADDRESS_MASK) > 1) {
-        struct rule rule = *rule_at(at.pc - 1);
+    for (bool innermost = true; count < GV_MAX_NATIVE_FRAMES && (at.pc &= ADDRESS_MASK) > 1; innermost = false) {
+        struct rule rule = *rule_at(at.pc - 1, innermost);
         struct gv_module *module = rule.module;
         /* Further out, an address in no module is more likely a wrong guess than generated code. */
-        if ((!module && count) || (module && to_interpreter && module->role == GV_MODULE_INTERPRETER)) break;
-        frames[count++] = module ? (struct gv_native_frame){module, at.pc - module->bias, rule.function + 1 - module->bias}
-                                 : (struct gv_native_frame){0};
-        struct position caller = caller_of(snapshot, at, rule, count == 1);
-        if (caller.sp < at.sp + (count > 1)) break;
+        if ((!module && !innermost) || (module && to_interpreter && module->role == GV_MODULE_INTERPRETER)) break;
+        frames[count] = module ? (struct gv_native_frame){module, at.pc - module->bias, rule.function + 1 - module->bias}
+                               : (struct gv_native_frame){0};
+        count += !(innermost && rule.is_stub);
+        struct position caller = caller_of(snapshot, at, rule, innermost);
+        if (caller.sp < at.sp + !innermost) break;
         at = caller;
     }
     return count;

@@ -1,4 +1,5 @@
 /* Stays in each of some awkward places for a while. It is built with -O2 and without frame pointers. */
+#include <gnu/libc-version.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,6 +39,11 @@ static NAMED void faulting(void) {
     }
 }
 
+/* The call passes a stub of the linker's, which has no symbol. */
+static NAMED void calling(void) {
+    FOR_A_WHILE for (int i = 0; i < 300000; i++) sink += (long)gnu_get_libc_version();
+}
+
 static NAMED void napping(void) {
     if (usleep(300000)) abort(); /* a signal would end it early */
 }
@@ -55,6 +61,7 @@ int main(int argc, char **argv) {
         pthread_create(&thread, NULL, helper, NULL);
         realigned(argc);
         faulting();
+        calling();
         napping();
         pthread_join(thread, NULL);
     }

@@ -23,9 +23,10 @@ def nap():
     time.sleep(0.3)  # nap
 
 
-def pack():
-    for _ in for_a_while():
-        zlib.compress(os.urandom(1 << 10) * 500, 9)
+class Archive:
+    def pack(self):
+        for _ in for_a_while():
+            zlib.compress(os.urandom(1 << 10) * 500, 9)
 
 
 def augment():
@@ -41,7 +42,7 @@ if __name__ == "__main__":
         worker.start()
     count()
     nap()
-    pack()
+    Archive().pack()
     for worker in workers:
         worker.join()
     tracer.gvarp_region_end()

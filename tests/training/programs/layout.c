@@ -45,6 +45,7 @@ int main(void) {
     SHOW(frame_locals, offsetof(PyFrameObject, f_localsplus));
 #else
     SHOW(frame_locals, offsetof(_PyInterpreterFrame, localsplus));
+    SHOW(code_qualified_name, offsetof(PyCodeObject, co_qualname));
 #endif
     puts("}");
 }
