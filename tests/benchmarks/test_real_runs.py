@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from scripts.benchmarks.real_runs.costs import lost_s
+from scripts.benchmarks.real_runs.costs import cost
 from scripts.benchmarks.real_runs.marks import mark
 from scripts.benchmarks.real_runs.mistakes import MISTAKES
 from scripts.benchmarks.real_runs.plan import planned_cases
@@ -16,12 +16,25 @@ def logged(times_s, fault="none", **more):
     return {"program": "p", "world": 2, "fault": fault, "even_steps": True, "step_ends_unix_s": ends_s} | more
 
 
+def lost_s(*arguments):
+    return cost(*arguments).lost_s
+
+
 def test_the_true_cost_is_what_the_steps_in_the_window_lost():
     assert lost_s(logged([0.1] * 30 + [0.25] * 10 + [0.1] * 30), [], 103.01, 105.49) == pytest.approx(1.5)
     uneven = [0.1, 0.3] * 15
     slower = [1.5 * time_s + (step == 15) for step, time_s in enumerate(uneven)]  # and on a slower machine
     assert lost_s(logged(slower, "stop", even_steps=False), [logged(uneven)], 104.5, 105.5) == pytest.approx(1)
     assert lost_s(logged([0.2] * 10, "x", throughout=True), [logged([0.1] * 20)], 100, 102) == pytest.approx(1)
+
+
+def test_a_cost_is_uncertain_where_the_machine_changes_its_speed():
+    steady = cost(logged([0.1] * 30 + [0.25] * 10 + [0.1] * 30), [], 103.01, 105.49)
+    changing = cost(logged([0.1] * 30 + [0.25] * 10 + [0.17] * 30), [], 103.01, 105.49)
+    assert steady.error_s == pytest.approx(0, abs=1e-6) and changing.error_s > 0.3
+    summary = {"start_unix_s": 100, "findings": [FINDING]}
+    assert mark(TRUTH | {"lost_error_s": steady.error_s}, summary)["steady_cost"]
+    assert "steady_cost" not in mark(TRUTH | {"lost_error_s": changing.error_s}, summary)
 
 
 TRUTH = {"causes": ["cpu_contention"], "ranks": [1], "start_unix_s": 102, "end_unix_s": 105, "lost_s": 1.5}

@@ -96,6 +96,9 @@ def mark(truth: Truth, summary: Summary) -> Marks:
     if truth.get("lost_s") is not None:
         cost_s = sum(finding["job_lost_s"] for finding in right)
         marks["cost"] = bool(right) and near(cost_s, truth["lost_s"], COST_TOLERANCE)
+        # Where the machine's own speed changes much, the log cannot tell the cost well enough to judge an answer.
+        if (error_s := truth.get("lost_error_s")) is not None and error_s <= COST_TOLERANCE * truth["lost_s"]:
+            marks["steady_cost"] = marks["cost"]
     for finding in high:
         innocent = not set(finding["ranks"]) & set(truth["ranks"])
         if overlap(finding) >= 0.5 and (innocent or finding["cause"] not in truth["causes"]):

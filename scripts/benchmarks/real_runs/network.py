@@ -14,8 +14,9 @@ from .job import Failed, Job
 
 MOST_HOSTS = 4
 SUBNET = "10.77.0"
+ADMIN_SUBNET = "10.78.0"  # for mpirun and the job's output, so that no fault delays the step log
 SWITCH = 0  # the namespace of the bridge, in which mpirun runs
-LAUNCH_BYTES = 100_000  # more than mpirun sends to start a rank
+IDLE_BYTES = 10_000  # more than a new link carries without a job
 TRAFFIC = Path(__file__).with_name("traffic.py")
 
 
@@ -39,13 +40,17 @@ class Hosts:
         for host in range(self.count + 1):
             subprocess.run(["ip", "netns", "add", self.namespace(host)], check=True, capture_output=True)
             cleanup.callback(subprocess.run, ["ip", "netns", "delete", self.namespace(host)])
-            if host == SWITCH:
-                self.run(SWITCH, "ip link add name wire type bridge")
-            else:
-                self.run(SWITCH, f"ip link add port{host} type veth peer name wire netns {self.namespace(host)}")
-                self.run(SWITCH, f"ip link set port{host} master wire up")
-            address = f"{SUBNET}.{host or 100}/24"
-            self.run(host, f"ip address add {address} dev wire; ip link set wire up; ip link set lo up")
+            self.plug(host, "wire", f"port{host}", SUBNET)
+            self.plug(host, "admin", f"console{host}", ADMIN_SUBNET)
+
+    def plug(self, host: int, device: str, port: str, subnet: str) -> None:
+        if host == SWITCH:
+            self.run(SWITCH, f"ip link add name {device} type bridge")
+        else:
+            peer = f"peer name {device} netns {self.namespace(host)}"
+            self.run(SWITCH, f"ip link add {port} master {device} up type veth {peer}")
+        address = f"{subnet}.{host or 100}/24"
+        self.run(host, f"ip address add {address} dev {device}; ip link set {device} up; ip link set lo up")
 
     def launch_there(self) -> None:
         """Each host also has a name and a monotonic clock of its own."""
@@ -57,7 +62,7 @@ class Hosts:
         hosts.write_text("".join(f"{SUBNET}.{n + 1} slots={self.ranks_each}\n" for n in range(self.count)))
         job.launcher = [*self.inside(SWITCH), *job.launcher, "--hostfile", str(hosts), "--map-by", "slot"]
         settings = {"plm": "rsh", "plm_rsh_agent": str(agent), "plm_rsh_no_tree_spawn": "1", "btl": "self,vader,tcp"}
-        settings |= {"orte_default_hostfile": str(hosts), "btl_tcp_if_include": "wire", "oob_tcp_if_include": "wire"}
+        settings |= {"orte_default_hostfile": str(hosts), "btl_tcp_if_include": "wire", "oob_tcp_if_include": "admin"}
         job.environment |= {f"OMPI_MCA_{name}": value for name, value in settings.items()}
 
     def limit(self, host: int, direction: str, rate: str, burst: str, queue: str) -> None:
@@ -74,7 +79,7 @@ class Hosts:
 
         before = count()
         time.sleep(0.8)
-        if count() < LAUNCH_BYTES:
+        if count() < IDLE_BYTES:
             raise Failed("the ranks' messages do not pass the link")
         return 8 * (count() - before) / 0.8
 

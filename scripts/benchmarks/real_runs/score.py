@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from .costs import lost_s, read_truths
+from .costs import cost, read_truths
 from .faults import Truth
 from .marks import Marks, Summary, harmless, logged_excess_s, mark
 from .mistakes import MISTAKES
@@ -22,6 +22,7 @@ DISTURBED = {
     "window": "and window",
     "right": "and cause",
     "cost": "and cost within 15%",
+    "steady_cost": "The same, where the log is steady",
     "named": "Intruder named",
     "steps": "Steps counted",
     "wrong": "With a wrong `high`",
@@ -72,7 +73,8 @@ def describe(truth: Truth, summary: Summary) -> str:
         lines.append(f"{truth['steps']} steps, logged {loop}; said {said} steps, {summary['status']}")
     if truth["causes"]:
         window = span(truth["start_unix_s"] - zero_s, truth["end_unix_s"] - zero_s)
-        lines.append(f"true: {' or '.join(truth['causes'])} on {truth['ranks']}, {window}, cost {truth.get('lost_s')}")
+        lost = f"{truth.get('lost_s')} +- {truth.get('lost_error_s')}"
+        lines.append(f"true: {' or '.join(truth['causes'])} on {truth['ranks']}, {window}, cost {lost}")
     if "balance_gain_s" in truth:
         lines.append(f"true gain {truth['balance_gain_s']}, said {summary.get('budget', {}).get('balance_gain_s')}")
     for found in summary["findings"]:
@@ -131,8 +133,8 @@ def print_noise(truths: list[Truth]) -> None:
     for truth in truths:
         if truth["fault"] == "none" and (ends := truth["step_ends_unix_s"]):
             third_s = (ends[-1] - ends[0]) / 3
-            if (error_s := lost_s(truth, truths, ends[0] + third_s, ends[-1] - third_s)) is not None:
-                errors_s.append(abs(error_s))
+            if made_up := cost(truth, truths, ends[0] + third_s, ends[-1] - third_s):
+                errors_s.append(abs(made_up.lost_s))
     if errors_s:
         print(f"\nThe step logs give the middle third of {len(errors_s)} undisturbed runs a cost of", end=" ")
         print(f"{median(errors_s):.2f} s either way in the median, and {max(errors_s):.2f} s at most.")
