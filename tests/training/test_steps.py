@@ -1,6 +1,7 @@
 """Step ends where no optimizer shows them, and a PyTorch that gvarp does not fit."""
 
 import platform
+import re
 import sys
 from collections import Counter
 from importlib.util import find_spec
@@ -45,3 +46,14 @@ def test_a_libtorch_that_lacks_names_gets_one_warning(jsirun, tmp_path):
     (warning,) = run(jsirun, "-o", tmp_path, tmp_path / "old").stderr.splitlines()
     assert warning.count("torch_enter") == 1 and "PyTorch 2.11" in warning
     assert "torch_end" not in warning and "gloo_" not in warning
+
+
+def test_an_operation_that_pytorch_2_11_does_not_have_gets_no_warning(jsirun, tmp_path):
+    exported = run("nm", "-D", "--defined-only", "-j", jsirun.parents[1] / "lib/libgvarp.so").stdout.split()
+    names = [name for name in exported if re.match(r"_ZNK?\d+(c10|at|torch)", name) and "Gloo8alltoall" not in name]
+    end = "_ZN2at14RecordFunction3endEv"
+    source = "".join(f"void {name}(void) {{}}" for name in names)
+    run(*CC, "-shared", "-xc", "-", "-o", tmp_path / "libtorch.so", input=source)
+    source = f"void {end}(void *); int main(void) {{ {end}(0); }}"
+    run(*CC, "-xc", "-", "-xnone", tmp_path / "libtorch.so", "-o", tmp_path / "old", input=source)
+    assert run(jsirun, "-o", tmp_path, tmp_path / "old").stderr == ""

@@ -43,9 +43,9 @@ static void *record(const struct gv_function *function, struct post post, void *
 }
 
 /* `description` may use the method's arguments, from `a` on. */
-#define POST(name, method, description) POST_AS(name, gloo_##name, method, description)
-#define POST_AS(name, wrapper, method, description)                                                              \
-    TORCH_WRAPPER_FOR("gloo_" #name, void *, wrapper, GLOO_METHOD(method),                                       \
+#define POST(name, method, description) POST_AS("gloo_" #name, name, gloo_##name, method, description)
+#define POST_AS(purpose, name, wrapper, method, description)                                                     \
+    TORCH_WRAPPER_FOR(purpose, void *, wrapper, GLOO_METHOD(method),                                             \
                       (void *result, void *group, void *a, void *b, void *c, void *d, void *e)) {                \
         static const struct gv_function function = {"gloo::" #name, GV_KIND_COMM, NULL};                         \
         void *real = TORCH_FUNCTION(void *, GLOO_METHOD(method));                                                \
@@ -66,9 +66,9 @@ POST(allgather, "9allgather" LISTS_AND_TENSORS "RKNS_16AllgatherOptionsE", to_al
 POST(allgather_coalesced, "19allgather_coalesced" LISTS_AND_TENSORS "RKNS_16AllgatherOptionsE", to_all(torch_bytes_of_all(b)))
 POST(gather, "6gather" LISTS_AND_TENSORS "RKNS_13GatherOptionsE", collective(torch_bytes_of_all(b), root_in(c)))
 POST(scatter, "7scatter" TENSORS "RS1_IS5_SaIS5_EERKNS_14ScatterOptionsE", collective(torch_bytes_of_all(a), root_in(c)))
-POST(alltoall, "8alltoall" TENSORS "S6_RKNS_15AllToAllOptionsE", to_all(torch_bytes_of_all(b)))
+POST_AS(TORCH_OPTIONAL, alltoall, gloo_alltoall, "8alltoall" TENSORS "S6_RKNS_15AllToAllOptionsE", to_all(torch_bytes_of_all(b)))
 POST(alltoall_single, "17all_to_all_single" TENSORS_AND_SPLITS, to_all(torch_size_of(b).bytes))
-POST_AS(alltoall_single, gloo_alltoall_before_2_14, "13alltoall_base" TENSORS_AND_SPLITS, to_all(torch_size_of(b).bytes))
+POST_AS("gloo_alltoall_single", alltoall_single, gloo_alltoall_before_2_14, "13alltoall_base" TENSORS_AND_SPLITS, to_all(torch_size_of(b).bytes))
 POST(barrier, "7barrierERKNS_14BarrierOptionsE", to_all(0))
 POST(send, "4send" TENSORS "ii", message(GV_ROLE_POST_SEND, a, (intptr_t)b, (intptr_t)c))
 POST(recv, "4recv" TENSORS "ii", message(GV_ROLE_POST_RECEIVE, a, (intptr_t)b, (intptr_t)c))

@@ -12,6 +12,9 @@ struct torch_name {
     const char *purpose, *symbol; /* names with the same purpose stand in for each other */
 };
 
+/* The purpose of a name whose operation some supported releases do not have at all. */
+#define TORCH_OPTIONAL "optional"
+
 /* Declares the exported `wrapper` under the name `symbol`, and begins its definition. */
 #define TORCH_WRAPPER(result, wrapper, symbol, parameters) TORCH_WRAPPER_FOR(#wrapper, result, wrapper, symbol, parameters)
 #define TORCH_WRAPPER_FOR(purpose, result, wrapper, symbol, parameters)                                                  \

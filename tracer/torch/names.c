@@ -31,7 +31,8 @@ void torch_check_names(void) {
     bool has_gloo = any_exists(GLOO_PREFIX, strlen(GLOO_PREFIX)); /* a build may leave it out */
     struct gv_text missing = {0};
     EACH_NAME(name) {
-        if (!is_first_for_purpose(name) || (!has_gloo && !strncmp(name->purpose, GLOO_PREFIX, strlen(GLOO_PREFIX)))) continue;
+        bool expected = strcmp(name->purpose, TORCH_OPTIONAL) && (has_gloo || strncmp(name->purpose, GLOO_PREFIX, strlen(GLOO_PREFIX)));
+        if (!expected || !is_first_for_purpose(name)) continue;
         if (!any_exists(name->purpose, strlen(name->purpose) + 1)) gv_text_printf(&missing, "%s%s", missing.length ? ", " : "", name->purpose);
     }
     if (missing.length)
