@@ -27,6 +27,7 @@ PLAN = {
     ("gromacs", 4): ON_HOSTS | {"hosts": 1},
     ("language", 1): {"none": 2, "alloc": 3, "sync": 3, "loader": 1, "gc": 1, "gpu": 1},
     ("resnet", 1): {"none": 2, "autotune": 3, "pageable": 3, "gpu": 1},
+    ("shallow", 1): {"autotune": 1, "pageable": 1, "alloc": 1},
     ("compiled", 1): {"none": 1, "recompile": 3},
     ("jax", 1): {"none": 1, "recompile": 3, "sleep": 1},
     ("nccl", 2): {"none": 1, "stop": 1, "sleep": 1},

@@ -154,7 +154,7 @@ def snap(work: Path, size: int, ranks: int) -> str:
     return "snap sweep.snap sweep.out"
 
 
-def model(name: str, gpu: bool = True, held_out: bool = False, threads: int = 4) -> Program:
+def model(name: str, gpu: bool = True, held_out: bool = False, threads: int = 3) -> Program:
     def prepare(work: Path, size: int, ranks: int) -> str:
         return f"{sys.executable} {INPUTS / 'train.py'} {name} {size}"
 
@@ -184,6 +184,7 @@ PROGRAMS = {
         Program("quicksilver", quicksilver, 12, r"(?m)^ +\d+ +\d+ +\d+ +\d+ +\d+ "),
         model("language"),
         model("resnet"),
+        model("shallow"),
         model("compiled"),
         model("jax"),
         model("nccl", threads=2),

@@ -132,6 +132,12 @@ def resnet():
     classify(torchvision.models.resnet18().cuda(), 256, itertools.repeat(torch.arange(256).cuda()))
 
 
+def shallow():
+    """It has few kernels, so a short run's trace is small enough for the tests."""
+    layers = nn.Conv2d(3, 128, 3), nn.ReLU(), nn.Conv2d(128, 128, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten()
+    classify(nn.Sequential(*layers).cuda(), 256, itertools.repeat(torch.arange(256).cuda() % 128))
+
+
 def vit():
     model = torchvision.models.VisionTransformer(224, 32, num_layers=8, num_heads=12, hidden_dim=768, mlp_dim=3072)
     classify(model.cuda(), 384, batches_of((384,)))
