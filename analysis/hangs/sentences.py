@@ -167,7 +167,7 @@ class Sentences:
         if position.doing == Doing.COMPUTING:
             return f"Look for an endless loop on {who}{f' in {code}' if code else ''}, unless this phase is just long."
         if code:
-            return f"Look at {code}, where {who} stopped: a lock, a queue, a data loader or a file that never answers."
+            return f"Look at {code}, where {who} stopped. It may wait for a lock, a queue, a socket or a file."
         return f"Find out where {who} stopped: `gdb -p PID -batch -ex bt` shows it while the job lives."
 
     def lines(self) -> list[str]:

@@ -72,7 +72,9 @@ class Episodes:
         self._hangs: deque[tuple[float, float]] = deque(maxlen=_REMEMBERED)
 
     def note_hang(self, from_s: float, to_s: float) -> None:
-        """Its standstill has been announced, and is no slowdown too."""
+        """Its standstill has been announced, and is no slowdown too. Nor does it show that one is over."""
+        for episode in self.open:
+            episode.end_s = max(episode.end_s, to_s)
         self._hangs.append((from_s, to_s))
 
     def update(self, look: Look) -> Iterator[tuple[str, Json]]:

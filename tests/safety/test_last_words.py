@@ -71,6 +71,33 @@ def test_an_exception_is_recorded_without_its_message(jsirun, tmp_path):
     assert 500 <= readings.first < readings.last
 
 
+HANDLES = """
+import sys, time, gvarp
+for step in range(30):
+    with gvarp.region("step"):
+        time.sleep(0.005)
+try:
+    try:
+        raise KeyError("patient 4711")
+    except KeyError:
+        sys.exit(int(sys.argv[1]))
+except SystemExit as leaving:
+    if sys.argv[2] == "again":
+        sys.exit(leaving.code)
+sys.exit(5)
+"""
+
+
+@pytest.mark.parametrize(
+    ("status", "then", "told"), [(1, "again", "KeyError at train.py:8"), (0, "again", None), (1, "on", "exit status 5")]
+)
+def test_an_exception_that_is_turned_into_an_exit_status_is_the_failure(jsirun, tmp_path, status, then, told):
+    (tmp_path / "train.py").write_text(HANDLES)
+    done = run(jsirun, "-o", tmp_path / "trace", sys.executable, tmp_path / "train.py", status, then, check=False)
+    assert done.returncode == (status if then == "again" else 5)
+    assert (first_failure(tmp_path / "trace") or {}).get("how") == told
+
+
 @pytest.mark.parametrize(("how", "told"), [("segv", "SIGSEGV in fail ("), ("abort", "MPI_Abort with code 7 in fail (")])
 def test_the_rank_that_takes_an_mpi_job_down_is_named(mpi, jsirun, tmp_path, how, told):
     program = mpi.compile(PROGRAMS / "falling_rank.c")

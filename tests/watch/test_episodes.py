@@ -80,6 +80,13 @@ def test_a_slowdown_that_has_become_the_windows_usual_speed_is_not_over():
     assert events(looks) == [(50, "slowdown", [1]), (310, "recovered", [1])]
 
 
+def test_a_standstill_does_not_end_the_slowdown_around_it():
+    episodes = Episodes()
+    assert events([so_far(20, (10, 20))], episodes) == [(20, "slowdown", [1])]
+    episodes.note_hang(21, 30)
+    assert events([so_far(31, (10, 21)), so_far(40, (10, 40))], episodes) == []
+
+
 def test_stalls_that_keep_coming_back_stop_raising_alarms():
     stalls = [(start_s, start_s + 2) for start_s in range(10, 300, 10)]
     names = [name for _, name, _ in events(so_far(now_s, *stalls) for now_s in range(1, 330))]

@@ -96,6 +96,7 @@ void gv_define_failures(void) {
         struct gv_failure *failure = &notes[kind];
         if (failure->state != GV_NOTE_READY) continue;
         failure->state = GV_NOTE_DEFINED;
+        if (kind == GV_FAILURE_EXIT) gv_define_handled_exception();
         struct gv_text line = {0};
         gv_text_printf(&line, "{\"type\":\"failure\",\"kind\":\"%s\",\"code\":%d,\"time_ns\":%" PRId64, kinds[kind], failure->code,
                        failure->time_ns);

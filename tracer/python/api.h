@@ -30,6 +30,8 @@ struct py_builtin_module {
     X(void, Py_IncRef, (py_object *))                                                   \
     X(void, Py_DecRef, (py_object *))                                                   \
     X(void, PyErr_Clear, (void))                                                        \
+    X(void, PyErr_GetExcInfo, (py_object **, py_object **, py_object **))               \
+    X(py_object *, PyEval_GetBuiltins, (void))                                          \
     X(py_object *, PyErr_Occurred, (void))                                              \
     X(py_object *, PyCFunction_NewEx, (struct py_method *, py_object *, py_object *))   \
     X(py_object *, PyDict_GetItem, (py_object *, py_object *))                          \

@@ -1,19 +1,30 @@
 /* Python leaves an uncaught exception in sys.last_type and sys.last_traceback, where an entry of atexit finds it. So
- * sys.excepthook stays the program's, and nothing runs before the end. The message is never read: it may hold data. */
+ * sys.excepthook stays the program's, and nothing runs before the end. The message is never read: it may hold data.
+ * PyTorch's spawn, Hydra and many scripts catch the exception, and call sys.exit while they handle it. That counts too. */
 #include "python/exception.h"
 
+#include <dlfcn.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "core/clock.h"
 #include "core/definitions.h"
+#include "core/fork.h"
 #include "core/state.h"
 #include "python/frames.h"
 #include "python/hooks.h"
 
 #define MAX_FRAMES 64 /* the innermost */
 #define TAKES_NOTHING 4 /* METH_NOARGS */
+#define TAKES_ARRAY 0x80 /* METH_FASTCALL */
 #define MODULE_METHODS 64 /* where a PyModuleDef points to its functions */
+
+static py_object *(*real_exit)(py_object *module, py_object *const *arguments, ssize_t count);
+/* The exception that was being handled at the last sys.exit. It is a failure only if the process then exits with an error. */
+static _Atomic(struct gv_text *) handled;
+
+GV_AFTER_FORK { handled = NULL; }
 
 static void append_frame(struct gv_text *text, bool first, const char *function, const char *file, long line) {
     gv_text_printf(text, first ? ",\"python_stack\":[[" : ",[");
@@ -60,21 +71,69 @@ static void describe_traceback(struct gv_text *text, py_object *entry) {
     if (count) gv_text_printf(text, "]");
 }
 
-static py_object *at_exit(py_object *self, py_object *nothing) {
-    (void)self, (void)nothing;
-    GV_PROTECT_CALLER;
-    py_object *type = gv_recording_here() ? py.PySys_GetObject("last_type") : NULL;
-    py_object *name = type ? py.PyObject_GetAttrString(type, "__name__") : NULL;
+static bool describe_exception(struct gv_text *line, py_object *type, py_object *traceback) {
+    py_object *name = type && type != py.none ? py.PyObject_GetAttrString(type, "__name__") : NULL;
     if (name) {
-        struct gv_text line = {0};
-        gv_text_printf(&line, "{\"type\":\"failure\",\"kind\":\"exception\",\"time_ns\":%" PRId64, gv_clock_ns(CLOCK_MONOTONIC));
-        gv_text_field(&line, "name", text_of(name));
-        py_object *traceback = py.PySys_GetObject("last_traceback");
-        describe_traceback(&line, traceback == py.none ? NULL : traceback);
-        gv_define(&line);
+        gv_text_printf(line, "{\"type\":\"failure\",\"kind\":\"exception\",\"time_ns\":%" PRId64, gv_clock_ns(CLOCK_MONOTONIC));
+        gv_text_field(line, "name", text_of(name));
+        describe_traceback(line, traceback == py.none ? NULL : traceback);
     }
     py.Py_DecRef(name);
     py.PyErr_Clear();
+    return name;
+}
+
+static void keep_handled(struct gv_text *line) {
+    struct gv_text *earlier = atomic_exchange(&handled, line);
+    if (earlier) gv_text_free(earlier);
+    free(earlier);
+}
+
+void gv_define_handled_exception(void) {
+    struct gv_text *line = atomic_exchange(&handled, NULL);
+    if (line) gv_define(line);
+    free(line);
+}
+
+static void note_handled(void) {
+    GV_PROTECT_CALLER;
+    py_object *type, *value, *traceback;
+    py.PyErr_GetExcInfo(&type, &value, &traceback);
+    /* A wrapper that catches SystemExit and exits in turn has nothing to add. */
+    if (type != py.PyDict_GetItemString(py.PyEval_GetBuiltins(), "SystemExit")) {
+        struct gv_text *line = calloc(1, sizeof *line);
+        bool found = line && describe_exception(line, type, traceback);
+        keep_handled(found ? line : NULL);
+        if (!found) free(line);
+    }
+    py.Py_DecRef(type);
+    py.Py_DecRef(value);
+    py.Py_DecRef(traceback);
+}
+
+static py_object *noting_exit(py_object *module, py_object *const *arguments, ssize_t count) {
+    if (gv_recording_here()) note_handled();
+    return real_exit(module, arguments, count);
+}
+
+/* It changes the C function behind sys.exit, so the program keeps the object that it knows. */
+static void watch_sys_exit(void) {
+    py_object *function = py.PySys_GetObject("exit");
+    if (!function || *(void **)((char *)function + PY_OBJECT_TYPE) != dlsym(RTLD_DEFAULT, "PyCFunction_Type")) return;
+    struct py_method *method = *(struct py_method **)((char *)function + PY_OBJECT_BYTES);
+    if (method->flags != TAKES_ARRAY || strcmp(method->name, "exit")) return;
+    real_exit = (void *)method->call;
+    method->call = (void *)noting_exit;
+}
+
+static py_object *at_exit(py_object *self, py_object *nothing) {
+    (void)self, (void)nothing;
+    GV_PROTECT_CALLER;
+    struct gv_text line = {0};
+    if (gv_recording_here() && describe_exception(&line, py.PySys_GetObject("last_type"), py.PySys_GetObject("last_traceback"))) {
+        keep_handled(NULL);
+        gv_define(&line);
+    }
     py.Py_IncRef(py.none);
     return py.none;
 }
@@ -99,4 +158,5 @@ void py_watch_uncaught_exception(void) {
     py.Py_DecRef(added);
     py.Py_DecRef(callback);
     py.Py_DecRef(add);
+    watch_sys_exit();
 }
