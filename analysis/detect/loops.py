@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import label, uniform_filter1d
 
 from ...trace.columns import Columns
 from ..scores.passes import Passes, node_of
@@ -20,6 +20,7 @@ _NEAR = 0.1  # counts that differ by less belong to one level of the nest
 _LEAST_PHASE = 0.05  # of the run; a shorter loop is part of the set-up
 _NEIGHBOURS = 9  # passes that one is compared with, to tell a burst
 _ONE_CALL = 3  # places: the call, and the edges into and out of it
+_MUCH_CODE = 20  # places with one count are more than a branch for output has
 _ROUND = 5  # people write output after a multiple of this many steps
 _ITERATIONS = 30  # an inner loop with a varying count of this many passes is a solver
 _OWN_CODE = 0.2  # the share of places that a loop adds around a fixed number of stages, layers or tokens
@@ -64,8 +65,14 @@ def find_loops(places: list[Passes], start_ns: int, end_ns: int, run_ns: int) ->
     table = {"count": np.array([level.passes.count for level in levels])}
     table["is_call"] = np.array([node_of(level.passes.place) == level.passes.place for level in levels])
     by_count = {level.passes.count: level for level in sorted(heavy, key=lambda level: level.covered_ns)}
-    for _, level in sorted(by_count.items(), reverse=True):
-        if _encloses(level, nest[-1], table):
+    rhythms: list[Level] = []  # branches that run after a round number of passes
+    for count, level in sorted(by_count.items(), reverse=True):
+        if count * (2 - _NEAR) > nest[-1].passes.count or not level.is_even:
+            continue
+        period, error = _period(level.passes, nest[-1].passes)
+        if period and abs(period - _ROUND * round(period / _ROUND)) <= error and _fills(nest[-1], level):
+            rhythms.append(level)
+        elif not any(_coincides(level, other, nest[-1]) for other in rhythms) and _encloses(level, nest[-1], table):
             nest.append(level)
     loop = Loop(best_marker(nest[-1], levels), levels, nest[:-1])
     first_ns, last_ns = loop.step.passes.time_ns[[0, -1]].tolist()
@@ -79,33 +86,53 @@ def repeating(places: list[Passes], start_ns: int, end_ns: int) -> list[Level]:
     return [Level(passes) for passes in within if len(passes.ordinal) >= FEWEST_STEPS]
 
 
+def _period(rare: Passes, frequent: Passes) -> tuple[float, float]:
+    """The fixed number of frequent passes from one rare pass to the next, or 0; and how well that is known.
+
+    Output also comes at the ends of a run's stages, which cut a few periods into pieces.
+    """
+    error = (1 - MOST) * (np.diff(frequent.ordinal).max() - 1) / np.diff(rare.ordinal).min()  # of one count
+    per_pass = (np.diff(frequent.made_by(rare.time_ns)) / np.diff(rare.ordinal))[slice(1, -1) if error else slice(None)]
+    whole = per_pass >= per_pass.max() - 2 * error
+    pieces = per_pass[~whole]
+    are_stages = not error and len(pieces) < _NEIGHBOURS and len(np.unique(pieces)) > MOST * len(pieces)
+    if whole.sum() < 2 or (len(pieces) > _NEAR * len(per_pass) and not are_stages):
+        return 0, 0
+    return float(per_pass[whole].mean()), 2 * error * label(whole)[1] / whole.sum()
+
+
+def _coincides(level: Level, other: Level, inner: Level) -> bool:
+    """Whether a place runs only in those passes of the inner loop in which the other one runs."""
+    around = (other.passes.made_by(level.passes.time_ns + side * round(inner.usual_ns)) for side in (1, -1))
+    return bool(np.mean(np.subtract(*around) > 0) > MOST)
+
+
+def _fills(inner: Level, outer: Level) -> bool:
+    """Whether the inner loop's passes take most of the time from one outer pass to the next."""
+    made = np.diff(inner.passes.made_by(outer.passes.time_ns))
+    return bool(np.quantile(made * inner.usual_ns / np.maximum(np.diff(outer.passes.time_ns), 1), MOST) >= 0.5)
+
+
 def _encloses(outer: Level, inner: Level, places: Columns) -> bool:
     """Whether `outer` is a loop around `inner`, and not a branch that runs in some of its passes."""
     rare, frequent = outer.passes, inner.passes
-    if rare.count * (2 - _NEAR) > frequent.count or not outer.is_even:
-        return False
-    made = np.diff(frequent.made_by(rare.time_ns))
-    per_pass = made / np.diff(rare.ordinal)
-    usual = float(np.median(per_pass))
+    per_pass = np.diff(frequent.made_by(rare.time_ns)) / np.diff(rare.ordinal)
+    usual, is_fixed = float(np.median(per_pass)), _period(rare, frequent)[0] > 0
     if ALIKE * np.quantile(per_pass, 1 - MOST) * rare.count < frequent.count or usual < 2 - _NEAR:
         return False  # it belongs to another phase, or to an episode of this one
-    if np.quantile(made * inner.usual_ns / np.maximum(np.diff(rare.time_ns), 1), MOST) < 0.5:
-        return True  # most of the time passes outside the inner loop
-    is_fixed = np.mean(np.abs(per_pass - usual) <= _NEAR**2 * usual) >= MOST
-    if is_fixed and round(usual) % _ROUND == 0:
-        return False
-    if not is_fixed and usual >= _ITERATIONS:
+    if not _fills(inner, outer) or (not is_fixed and usual >= _ITERATIONS):
         return True
 
-    per_outer, counts = places["count"] / rare.count, places["count"]
-    if np.count_nonzero(counts == rare.count) < _ONE_CALL:
+    counts, per_outer = places["count"], places["count"] / rare.count
+    if (alike := np.count_nonzero(counts == rare.count)) < _ONE_CALL:
         return False  # a place that several branches share has a count of its own, and stands for none of them
-    inside = per_outer**2 >= usual
     runs = counts[(counts > MOST * frequent.count) & places["is_call"]] / (frequent.count - rare.count)
-    if usual > 2 and np.count_nonzero(np.abs(runs - runs.round()) < _NEAR**2) > _OWN_CODE * len(runs):
+    replaced = np.count_nonzero(np.abs(runs - runs.round()) < _NEAR**2)
+    if not is_fixed and usual > 2 and replaced > _OWN_CODE * len(runs):
         return False  # it replaces calls of the other passes, as a neighbour list's rebuild does
-    own = np.count_nonzero(~inside & (np.abs(per_outer - np.maximum(per_outer.round(), 1)) < _NEAR * per_outer))
-    return own >= np.count_nonzero(inside) * (_OWN_CODE if is_fixed else 0.5)
+    inside = per_outer**2 >= usual
+    own = np.count_nonzero(~inside & (np.abs(per_outer - np.maximum(per_outer.round(), 1)) < _NEAR + 1 / rare.count))
+    return alike >= _MUCH_CODE or own >= np.count_nonzero(inside) * (_OWN_CODE if is_fixed else 0.5)
 
 
 def best_marker(step: Level, levels: list[Level]) -> Level:
