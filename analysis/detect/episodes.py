@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.ndimage import find_objects, label
 
-from ...trace.columns import Ints
 from ..base.bins import USUAL_BIN_NS, Axis
 from ..base.spans import NEVER, Spans, edges_of, joined, shares_of_bins, total_ns, union, without
-from ..base.tables import Floats
+from ..base.tables import Floats, changes, sums
 from .parameters import ALIKE, EARLY, FEWEST_STEPS, LEAST_SLOWDOWN, MOST, STEADY, UNEXPLAINED
 from .search import dispersion, levels_of
 from .steps import Phase
@@ -39,44 +38,56 @@ class Episode:
         return int(self.slow[0, 0]), int(self.slow[-1, 1])
 
 
-def slow_steps(phase: Phase, least_ns: float) -> list[Episode]:
-    """Also sets the phase's usual step. Losses under `least_ns` that follow each other closely are one episode."""
+def slow_steps(phase: Phase, least_ns: float, paused_ns: Floats) -> list[Episode]:
+    """Also sets the phase's usual step. Losses under `least_ns` that follow each other closely are one episode.
+
+    `paused_ns` is the measured pauses in each row. They have little noise, so they show edges that the steps hide.
+    """
     phase.usual_ns, found = phase.median_ns, []
-    bounds_ns, time_ns, weight = _blocks(phase)
+    bounds_ns, time_ns, weight, paused_ns = _blocks(phase, paused_ns * (phase.weight == phase.count))
     if len(time_ns) < FEWEST_STEPS:
         return []
-    level_ns = _levels_ns(time_ns, weight)
+    pause_level = levels_of(paused_ns, weight, max(dispersion(paused_ns, weight), least_ns / ALIKE))
+    stretch = np.cumsum(changes(_levels_ns(time_ns, weight), pause_level)) - 1
+    level_ns = (sums(stretch, time_ns, 0) / sums(stretch, weight, 0))[stretch]
 
-    def split(part: slice, parent: Episode | None) -> tuple[float, np.ndarray]:
-        """Finds the episodes within these rows. Returns the usual level there, and the rows outside the episodes."""
+    def split(part: slice, parent: Episode | None) -> np.ndarray:
+        """Finds the episodes within these rows, and returns the other rows."""
         slow = _slow_rows(time_ns[part], weight[part], level_ns[part], least_ns, parent is None)
         base_ns = _base_ns(weight[part], level_ns[part], parent is None)
         usual = np.zeros(len(time_ns), bool)
         usual[part] = ~slow & (level_ns[part] * (1 + LEAST_SLOWDOWN) >= base_ns)
-        if not usual.any() or (parent and part.stop - part.start < 2 * FEWEST_STEPS):
+        if not usual.any() or (parent and part.stop - part.start < FEWEST_STEPS):
             usual[part], slow = True, slow & False
-        usual_ns = time_ns[usual].sum() / weight[usual].sum()
+        usual_ns, pause_ns = (values[usual].sum() / weight[usual].sum() for values in (time_ns, paused_ns))
+        phase.usual_ns = phase.usual_ns if parent else float(usual_ns)
         for (run,) in find_objects(label(slow)[0]):
             run = slice(part.start + run.start, part.start + run.stop)
             found.append(episode := Episode(NEVER, union(*bounds_ns[usual].T), 0, 0, parent))
             episode.reach = union(bounds_ns[run][:1, 0], bounds_ns[run][-1:, 1])
-            own_ns, own = split(run, episode)
+            own = split(run, episode)
+            # The slowdown around it may not go on beneath it, so it costs at least its own pauses.
+            working_ns = (time_ns - paused_ns)[run].sum() / weight[run].sum() + pause_ns
+            beneath_ns = max(min(usual_ns, working_ns), phase.usual_ns)
             episode.slow = union(*bounds_ns[own].T)
-            episode.excess_ns = time_ns[own].sum() - usual_ns * weight[own].sum()
-            episode.lost_ns = episode.excess_ns + (own_ns - usual_ns) * (weight[run].sum() - weight[own].sum())
-        return usual_ns, part.start + np.flatnonzero(~slow)
+            episode.excess_ns = time_ns[own].sum() - beneath_ns * weight[own].sum()
+            whole_ns = time_ns[run].sum() - beneath_ns * weight[run].sum()
+            episode.lost_ns += whole_ns
+            if parent:
+                parent.lost_ns -= whole_ns
+        return part.start + np.flatnonzero(~slow)
 
-    phase.usual_ns = split(slice(0, len(time_ns)), None)[0]
+    split(slice(0, len(time_ns)), None)
     return [episode for episode in found if episode.lost_ns > 0]
 
 
-def _blocks(phase: Phase) -> tuple[Ints, Floats, Floats]:
-    """The start and end, the time and the weight of the steps from one meeting of the ranks to the next."""
+def _blocks(phase: Phase, *columns: Floats) -> tuple[np.ndarray, ...]:
+    """From one meeting of the ranks to the next: the start and end, the time, the weight and the columns' sums."""
     stops = np.flatnonzero(phase.meets) + 1
     firsts = np.append(0, stops[:-1])
     known = np.logical_and.reduceat(phase.known, firsts)
-    time_ns, weight = (np.add.reduceat(values, firsts)[known] for values in (phase.time_ns, phase.weight))
-    return np.column_stack((phase.edges_ns[firsts], phase.edges_ns[stops]))[known], time_ns, weight
+    totals = (np.add.reduceat(values, firsts)[known] for values in (phase.time_ns, phase.weight, *columns))
+    return np.column_stack((phase.edges_ns[firsts], phase.edges_ns[stops]))[known], *totals
 
 
 def _levels_ns(time_ns: Floats, weight: Floats) -> Floats:

@@ -68,8 +68,8 @@ class Terms:
     def _sum(self, *terms: str) -> Grid:
         return sum((self.book[term] for term in terms if term in self.book), self._nothing)
 
-    def _covered(self, loss_ns: Grid, cover_ns: Grid) -> Grid:
-        """The part of a loss that another term accounts for."""
+    def covered(self, loss_ns: Grid, cover_ns: Grid) -> Grid:
+        """The part of a loss that another term accounts for, which timed samples may have spread over more slots."""
         if not cover_ns.any():
             return self._nothing
         needed_ns, there_ns = (uniform_filter1d(grid, self._blur, mode="constant") for grid in (loss_ns, cover_ns))
@@ -91,12 +91,12 @@ class Terms:
         # A library that polls never sleeps by itself, so sleep in its calls is a stop. In one that blocks, it is not.
         slept, called = (grid > 0 for grid in (book["asleep_in_calls"], self._sum("wait", "transfer", "device_wait")))
         polls = (slept.sum(axis=1) < (1 - MOST) * called.sum(axis=1))[:, None]
-        self.frozen = np.maximum(book["frozen"] * polls, self._covered(book["asleep_in_calls"], book["stopped"]))
+        self.frozen = np.maximum(book["frozen"] * polls, self.covered(book["asleep_in_calls"], book["stopped"]))
         self.crowded = self.queue + self.stolen
         if "worker_queue" in book:
             # A worker thread without a core makes the main thread sleep or spin at their next barrier.
             beyond_ns = np.clip(book["worker_queue"] - book["main_queue"], 0, self.present)
-            slept_ns = self._covered(self.asleep, book["worker_queue"])
+            slept_ns = self.covered(self.asleep, book["worker_queue"])
             spun_ns = np.maximum(beyond_ns - uniform_filter1d(slept_ns, self._blur), 0) * self._between_calls / width_ns
             self.asleep, self.crowded = self.asleep - slept_ns, self.crowded + beyond_ns
             self.held = self.held + slept_ns + spun_ns
@@ -107,10 +107,10 @@ class Terms:
         for term, name in ACTIVITIES.items():
             if name in book:
                 terms[term] = np.minimum(book[name], room_ns)
-                terms[term] -= self._covered(terms[term], np.minimum(book["stopped"], book[name]))
+                terms[term] -= self.covered(terms[term], np.minimum(book["stopped"], book[name]))
                 room_ns = room_ns - terms[term]
         active_ns = sum(terms.values(), self._nothing)
-        self.asleep_in_activities = self._covered(self.asleep, active_ns)
+        self.asleep_in_activities = self.covered(self.asleep, active_ns)
         asleep_ns = np.minimum(self.asleep - self.asleep_in_activities, room_ns)
         # An activity that waited for a core took longer for that reason.
         awake_ns = np.maximum(self._between_calls - self.asleep, 1)
@@ -129,7 +129,7 @@ class Terms:
         frozen_ns = np.minimum(self.frozen, transfer_ns + device_ns - still_ns)
         going = 1 - (still_ns + frozen_ns) / np.maximum(transfer_ns + device_ns, 1)
         # A host that sleeps while its GPU sets the pace waits for that GPU, in a call that is not traced.
-        for_device_ns = asleep_ns - self._covered(asleep_ns, book["stopped"])
+        for_device_ns = asleep_ns - self.covered(asleep_ns, book["stopped"])
         for_device_ns = np.minimum(for_device_ns, np.maximum(book["on_device"] - book["device_calls_covered"], 0))
         return {
             Term.COMPUTING: np.maximum(room_ns + book["device_wait"] - waiting_ns - moving_ns - device_ns, 0),

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..base.spans import NEVER, Spans, edges_of, joined, total_ns, without
+from ..base.tables import Floats
 from ..detect.episodes import Episode, measured_pauses, merged, slow_steps
 from ..detect.parameters import MOST, STEADY, UNEXPLAINED
+from ..detect.steps import Phase
 from ..detect.terms import MEASURED, Term
 from .balance import Balance
 from .causes import attribute
@@ -34,7 +36,8 @@ class Findings:
 
 def find(run: Run) -> Findings:
     phases, result = run.loop.phases if run.loop else [], Findings()
-    episodes = sorted((each for phase in phases for each in slow_steps(phase, run.least_ns)), key=lambda e: -e.lost_ns)
+    episodes = [each for phase in phases for each in slow_steps(phase, run.least_ns, _paused_ns(run, phase))]
+    episodes.sort(key=lambda each: -each.lost_ns)
     large = [each for each in episodes[:_MOST_EPISODES] if _is_worth_explaining(run, each)]
     result.unlisted_ns = [each.lost_ns for each in episodes[len(large) :]]
     result.unexplained_ns = sum(result.unlisted_ns)
@@ -51,6 +54,12 @@ def find(run: Run) -> Findings:
     result.listed.sort(key=lambda finding: -finding.job_lost_ns)
     result.minor = sorted(result.minor, key=lambda finding: -finding.job_lost_ns)[:_MOST_MINOR]
     return result
+
+
+def _paused_ns(run: Run, phase: Phase) -> Floats:
+    so_far_ns = np.cumsum(np.sum([run.path.terms_ns[term] for term in MEASURED if term in run.path.terms_ns], axis=0))
+    start_ns = run.slots.start_ns
+    return np.diff(np.interp(phase.edges_ns - start_ns, edges_of(run.slots) - start_ns, np.append(0, so_far_ns)))
 
 
 def _is_worth_explaining(run: Run, episode: Episode) -> bool:

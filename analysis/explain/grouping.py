@@ -23,6 +23,11 @@ def same_faults(run: Run, found: list[Finding]) -> list[list[Finding]]:
     return [[found[index] for index in np.flatnonzero(fault == each)] for each in range(count)]
 
 
+def _depth(episode: Episode) -> float:
+    """Its slowdown, together with those of the episodes around it."""
+    return (1 + episode.slowdown) * (1 + _depth(episode.parent) if episode.parent else 1) - 1
+
+
 def _is_brief(run: Run, episode: Episode) -> bool:
     steps = run.loop.within(episode.slow) if run.loop else np.inf
     is_deep = episode.slowdown > 1 and total_ns(episode.slow) < EXPLAINS * run.slots.duration_ns
@@ -31,17 +36,17 @@ def _is_brief(run: Run, episode: Episode) -> bool:
 
 def _belongs(finding: Finding, other: Finding, are_brief: bool, least_ns: float) -> bool:
     own, theirs, is_known = finding.seen.episode, other.seen.episode, finding.cause.name != "unknown"
+    mild, deep = sorted((own, theirs), key=_depth)
+    if _depth(deep) > ALIKE * _depth(mild) and total_ns(mild.slow) > EXPLAINS * total_ns(deep.slow):
+        return False  # a fault may lie on top of a milder loss, or beside one, but its own edges are short
     if own.parent is theirs and not is_known and 2 * own.slowdown < 1:
         return True  # the ups and downs of a slowdown are too small to have evidence of their own
     if finding.cause.name != other.cause.name:
         return False
     gap_ns = max(own.extent[0], theirs.extent[0]) - min(own.extent[1], theirs.extent[1])
     lengths_ns = [each.extent[1] - each.extent[0] for each in (own, theirs)]
-    if bool(own.term) != bool(theirs.term):
-        # A slowdown may go on where there are no steps. But it may also lie on top of a milder loss that lasts.
-        depths = [each.excess_ns / total_ns(each.slow) for each in (own, theirs)]
-        if gap_ns < -min(lengths_ns) / 2 or max(depths) > 2 * min(depths):
-            return False
+    if bool(own.term) != bool(theirs.term) and gap_ns < -min(lengths_ns) / 2:
+        return False  # a slowdown may go on where there are no steps, but this one lies within a pause that lasts
     same_ranks = not set(finding.ranks).isdisjoint(other.ranks)
     if same_ranks and gap_ns <= EXPLAINS * max(lengths_ns):
         return True

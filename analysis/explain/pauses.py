@@ -50,9 +50,10 @@ def _share_of_time(seen: Contrast, term: Term) -> str:
 def asleep(seen: Contrast) -> Cause:
     book, it, terms = seen.run.book, seen.it, seen.run.terms
     share, slept_ns = _share_of_time(seen, Term.ASLEEP), max(seen.grown(terms.of_host[Term.ASLEEP]), 1)
-    if 2 * seen.grown(book["stopped"]) > slept_ns:
+    stopped_ns, throttled_ns = (terms.covered(terms.of_host[Term.ASLEEP], book[n]) for n in ("stopped", "throttled"))
+    if 2 * seen.grown(stopped_ns) > slept_ns:
         return Cause("blocked", "high", f"The whole process stood still {share}.", wording="stopped")
-    if 2 * seen.grown(book["throttled"]) > slept_ns:
+    if 2 * seen.grown(throttled_ns) > slept_ns:
         return Cause("cpu_quota", "high", f"{it['Its']} cgroup was throttled {share}.")
     slept = f"{it['It']} {it['was']} asleep {share}"
     if seen.grown(book["blocked"]) > EXPLAINS * slept_ns:

@@ -28,7 +28,7 @@ def without_core(seen: Contrast) -> Cause:
     intruders, own_tasks_ns = _intruders(seen, crowded)
     sharers, shared_ns = _ranks_on_one_core(seen)
     claims_ns = {
-        "quota": seen.grown(book["throttled"]),
+        "quota": seen.grown(run.terms.covered(run.terms.crowded, book["throttled"])),
         "stolen": seen.grown(run.terms.stolen),
         "others": sum(intruders.values()),
         "own": max(own_tasks_ns, shared_ns),
