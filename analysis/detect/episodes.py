@@ -27,6 +27,7 @@ class Episode:
     parent: "Episode | None" = None
     term: Term | None = None  # the pause that was measured, where no step shows the loss
     reach: Spans = field(default_factory=NEVER.copy)  # with the episodes within it
+    pace_ns: float = 0  # of a step without it
 
     @property
     def slowdown(self) -> float:
@@ -35,7 +36,8 @@ class Episode:
 
     @property
     def extent(self) -> tuple[int, int]:
-        return int(self.slow[0, 0]), int(self.slow[-1, 1])
+        spans = self.reach if len(self.reach) else self.slow
+        return int(spans[0, 0]), int(spans[-1, 1])
 
 
 def slow_steps(phase: Phase, least_ns: float, paused_ns: Floats) -> list[Episode]:
@@ -69,7 +71,7 @@ def slow_steps(phase: Phase, least_ns: float, paused_ns: Floats) -> list[Episode
             # The slowdown around it may not go on beneath it, so it costs at least its own pauses.
             working_ns = (time_ns - paused_ns)[run].sum() / weight[run].sum() + pause_ns
             beneath_ns = max(min(usual_ns, working_ns), phase.usual_ns)
-            episode.slow = union(*bounds_ns[own].T)
+            episode.slow, episode.pace_ns = union(*bounds_ns[own].T), beneath_ns
             episode.excess_ns = time_ns[own].sum() - beneath_ns * weight[own].sum()
             whole_ns = time_ns[run].sum() - beneath_ns * weight[run].sum()
             episode.lost_ns += whole_ns
@@ -172,7 +174,14 @@ def merged(episodes: list[Episode]) -> Episode:
     slow, lost_ns = joined(*(each.slow for each in episodes)), sum(each.lost_ns for each in episodes)
     outermost = [each for each in episodes if each.parent not in episodes]
     usual = without(joined(*(each.usual for each in outermost)), slow)
-    largest = max(episodes, key=lambda each: each.lost_ns)
-    # What a level lost beneath an episode that is not merged here lies outside these spans.
-    excess_ns = lost_ns if len(episodes) > 1 else largest.excess_ns
-    return Episode(slow, usual, excess_ns, lost_ns, outermost[0].parent, largest.term)
+
+    def excess_ns(episode: Episode) -> float:
+        outer = episode
+        while outer.parent and outer.parent in episodes:
+            outer = outer.parent
+        needed_ns = total_ns(episode.slow) - episode.excess_ns
+        return episode.excess_ns + (needed_ns * (1 - outer.pace_ns / episode.pace_ns) if outer is not episode else 0)
+
+    term = max(episodes, key=lambda each: each.lost_ns).term
+    reach = joined(slow, *(each.reach for each in episodes))
+    return Episode(slow, usual, sum(map(excess_ns, episodes)), lost_ns, outermost[0].parent, term, reach)

@@ -34,12 +34,16 @@ class Level:
 
     @cached_property
     def usual_ns(self) -> float:
-        return float(np.median(self.passes.since_ns[1:]))
+        return float(np.sort(self.passes.since_ns[1:])[len(self.passes.since_ns) // 2 - 1])
+
+    @property
+    def span_ns(self) -> float:
+        return float(self.passes.time_ns[-1] - self.passes.time_ns[0])
 
     @cached_property
     def covered_ns(self) -> float:
         """The time that its usual passes take. Stalls and pauses between bursts do not count."""
-        return min(self.usual_ns * (self.passes.count - 1), float(np.ptp(self.passes.time_ns)))
+        return min(self.usual_ns * (self.passes.count - 1), self.span_ns)
 
     @cached_property
     def is_even(self) -> bool:
@@ -59,9 +63,11 @@ class Loop:
 def find_loops(places: list[Passes], start_ns: int, end_ns: int, run_ns: int) -> list[Loop]:
     """The main loop of each phase between these times, in order."""
     levels = repeating(places, start_ns, end_ns)
-    if not (heavy := [level for level in levels if level.covered_ns > _LEAST_PHASE * run_ns]):
+    heavy = [level for level in levels if level.span_ns > _LEAST_PHASE * run_ns < level.covered_ns]
+    if not heavy:
         return []
-    nest = [max(heavy, key=lambda level: (level.is_even, level.passes.count))]
+    heavy.sort(key=lambda level: -level.passes.count)
+    nest = [next((level for level in heavy if level.is_even), heavy[0])]
     table = {"count": np.array([level.passes.count for level in levels])}
     table["is_call"] = np.array([node_of(level.passes.place) == level.passes.place for level in levels])
     by_count = {level.passes.count: level for level in sorted(heavy, key=lambda level: level.covered_ns)}
@@ -141,7 +147,7 @@ def best_marker(step: Level, levels: list[Level]) -> Level:
     peers = [
         level
         for level in levels
-        if first_ns <= np.median(level.passes.time_ns) <= last_ns
+        if first_ns <= level.passes.time_ns[len(level.passes.time_ns) // 2] <= last_ns
         and abs(level.usual_ns - step.usual_ns) <= (1 - MOST) * step.usual_ns
         and level.is_even == step.is_even
     ]

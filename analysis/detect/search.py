@@ -1,7 +1,7 @@
 """Cuts a series of times into stretches of one level, as far as its own noise allows."""
 
 import numpy as np
-from scipy.stats import median_abs_deviation
+from scipy.special import ndtri
 
 from ...native import call, lib
 from ..base.tables import Floats, sums
@@ -19,7 +19,7 @@ def dispersion(time: Floats, weight: Floats) -> float:
     while len(time) > 1:
         a, b, x, y = time[1:], time[:-1], weight[1:], weight[:-1]
         changes = (a * y - b * x) / np.sqrt(np.maximum((a + b) * x * y, 1e-30))
-        largest = max(largest, float(median_abs_deviation(changes, scale="normal")) ** 2)
+        largest = max(largest, float(np.median(np.abs(changes - np.median(changes))) / ndtri(0.75)) ** 2)
         if len(time) < 2 * _FEWEST_BLOCKS:
             break
         even = len(time) // 2 * 2

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy.ndimage import rank_filter
-from scipy.stats import mode
 
 from ...errors import UsageError
 from ...trace.columns import Ints
@@ -76,7 +75,7 @@ def _in_rhythm(steps: Ints) -> np.ndarray:
     """Which of these steps have another one at the most common distance, give or take a tenth."""
     if len(steps) < 2:
         return np.zeros(len(steps), bool)
-    gap = mode(np.diff(steps)).mode if len(steps) > 2 * FEWEST_STEPS else np.median(np.diff(steps))
+    gap = np.bincount(np.diff(steps)).argmax() if len(steps) > 2 * FEWEST_STEPS else np.median(np.diff(steps))
     low, high = (np.searchsorted(steps, steps + gap * factor) for factor in (1 - _LEAST_EXTRA, 1 + _LEAST_EXTRA))
     return (high > low) | np.isin(np.arange(len(steps)), low[high > low])
 
@@ -166,7 +165,7 @@ def _named_loop(places: list[Passes], start_ns: int, end_ns: int, text: str, nam
 def _steps_of(loops: list[Loop], source: str, rank: int, start_ns: int, lost: Spans, job: Job) -> Steps:
     phases: list[Phase] = []
     # A short loop before or after the main one belongs to the start-up or the shut-down.
-    spans_ns = np.array([np.ptp(loop.step.passes.time_ns) for loop in loops])
+    spans_ns = np.array([loop.step.span_ns for loop in loops])
     first, last = np.flatnonzero(spans_ns >= _MAIN_LOOP * spans_ns.max())[[0, -1]]
     for loop in loops[first : last + 1]:
         passes = loop.step.passes

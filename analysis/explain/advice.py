@@ -2,7 +2,7 @@
 
 _SHARED = "{who} shared {its} core{s} with another process."
 _MEMORY = "{who} {was} held up by memory{at}."
-_TELL = "Trace with --pmu, or state the work in a region, to tell more work from a slower machine."
+_TELL = "Trace with `--pmu`, or state the work in a region, to tell more work from a slower machine."
 _UNKNOWN = "{who} needed more time{at}. The cause is unknown."
 _LOADER = "{who} waited for {its} data loader{at}."
 _GREW = "Look at what grew in the code named here: the input, a data structure, or the number of iterations."
@@ -13,7 +13,7 @@ WORDS = {
         _SHARED,
         "Find what else ran there (`top`, the node's process accounting), and give each rank a core of its own.",
     ),
-    ("cpu_contention", "named"): (_SHARED, "Stop {named}, or move it off {where}."),
+    ("cpu_contention", "named"): (_SHARED, "Stop {named}, or move {them} off {where}."),
     ("cpu_contention", "children"): (_SHARED, "The job itself started {named}. Give it a core other than {where}."),
     ("cpu_contention", "watcher"): (_SHARED, "Start the watcher before the job, or on another host."),
     ("cpu_contention", "unseen"): (
@@ -43,11 +43,11 @@ WORDS = {
     ("oversubscribed", "threads"): (
         "{who} ran {threads} threads on {allowed} allowed core{allowed_s}.",
         "Bind each rank to {threads} cores (`mpirun --map-by slot:PE={threads}`, `srun -c {threads}`), "
-        "or set OMP_NUM_THREADS={allowed}.",
+        "or set `OMP_NUM_THREADS={allowed}`.",
     ),
     ("oversubscribed", "bound"): (
         "{who} ran several of {its} own threads on one core.",
-        "Check the threads' binding (OMP_PROC_BIND, OMP_PLACES), and give each busy thread a core.",
+        "Check the threads' binding (`OMP_PROC_BIND`, `OMP_PLACES`), and give each busy thread a core.",
     ),
     ("oversubscribed", "helpers"): (
         "{who} shared {its} core{s} with {its} own helper threads.",
@@ -90,8 +90,8 @@ WORDS = {
     ),
     ("memory", "allocator"): (
         "{who} kept freeing memory and allocating it again{at}.",
-        "Keep the buffer for the next step, or let the allocator keep it: for glibc, raise MALLOC_MMAP_THRESHOLD_ "
-        "and MALLOC_TRIM_THRESHOLD_, or set MALLOC_MMAP_MAX_=0.",
+        "Keep the buffer for the next step, or let the allocator keep it: for glibc, raise `MALLOC_MMAP_THRESHOLD_` "
+        "and `MALLOC_TRIM_THRESHOLD_`, or set `MALLOC_MMAP_MAX_=0`.",
     ),
     ("memory", "swap"): (_MEMORY, "The process was partly swapped out. Give it more memory, or run less on the node."),
     ("memory", "file"): (
@@ -139,7 +139,7 @@ WORDS = {
     ("compilation", ""): (
         "{who} compiled code{at}.",
         "Keep the shapes and constants fixed by padding, or compile for dynamic shapes "
-        "(`torch.compile(dynamic=True)`). TORCH_LOGS=recompiles and JAX_LOG_COMPILES=1 say what changed.",
+        "(`torch.compile(dynamic=True)`). `TORCH_LOGS=recompiles` and `JAX_LOG_COMPILES=1` say what changed.",
     ),
     ("autotuning", ""): (
         "{who} tried algorithms for new shapes{at}.",
@@ -148,7 +148,7 @@ WORDS = {
     ("gpu_allocator", ""): (
         "{who} allocated and freed GPU memory{at}.",
         "Keep the buffers, and do not call `empty_cache()` in the loop. If memory is short or sizes change, "
-        "try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
+        "try `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`.",
     ),
     ("gpu_sync", ""): (
         "{who} kept waiting for the GPU{at}, which then stood idle.",
@@ -164,7 +164,7 @@ WORDS = {
     ),
     ("shared_gpu", ""): (
         "{who} took turns on one GPU.",
-        "Give each rank its own GPU: set CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES from the rank within the node.",
+        "Give each rank its own GPU: set `CUDA_VISIBLE_DEVICES` or `ROCR_VISIBLE_DEVICES` from the local rank.",
     ),
     ("transfer", ""): (
         "{who} had a busy or slow path between host and GPU.",
@@ -205,7 +205,7 @@ WORDS = {
     ),
     ("unknown", "kernels"): (
         "{who} had longer kernels, from more work or a slower GPU.",
-        "Compare the inputs' sizes. Trace with --kernel-params to tell more work from a slower GPU.",
+        "Compare the inputs' sizes. Trace with `--kernel-params` to tell more work from a slower GPU.",
     ),
 }
 

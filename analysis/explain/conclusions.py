@@ -114,6 +114,7 @@ def _conclude(run: Run, ending: dict[str, Any] | None, stuck_ns: Floats | None) 
         over(run, run.loop_time),
         run.profile.summary(),
     )
+    usual = over(run, without(run.loop_time, findings.slow))
     present = set(run.sums.clusters.table["category"].tolist())
     summary = {
         "verdict": said,
@@ -128,8 +129,8 @@ def _conclude(run: Run, ending: dict[str, Any] | None, stuck_ns: Floats | None) 
         "sensitivity": {category.label: shown[0] if category in present else None for category in Category},
         "sensitivity_s": in_seconds(shown[1]),
         "efficiency": efficiency(loop),
-        "first_fixes": first_fixes(loop, findings, profiled["hotspots"]),
-        "path": describe_path(over(run, run.judged), over(run, without(run.loop_time, findings.slow))),
+        "first_fixes": first_fixes(loop, usual, findings, profiled["hotspots"]),
+        "path": describe_path(over(run, run.judged), usual),
         "budget": {name: round(float(values[ranks].mean()), 6) for name, values in budget.items()}
         | {"balance_gain_s": in_seconds(findings.balance.gain_ns), "heaviest_ranks": [*findings.balance.heaviest]},
         "terms_s": {
@@ -171,7 +172,7 @@ def _describe_steps(run: Run, steps: Steps) -> dict[str, Any]:
     return {
         "count": steps.count,
         "median_s": main["median_s"],
-        "usual_s": round((steps.main.usual_ns or steps.main.median_ns) / 1e9, 9),
+        "usual_s": round(float(steps.main.usual_ns or steps.main.median_ns) / 1e9, 9),
         "source": steps.source,
         "site": main["site"],
         "inner": describe_loops(run, steps.main),

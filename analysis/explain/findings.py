@@ -117,8 +117,8 @@ def _file(finding: Finding, result: Findings) -> None:
     elif is_output(finding):
         result.expected.append(Expected("output", episode.slow, finding.job_lost_ns))
         return
-    elif finding.cause.name == "unknown":
-        result.unexplained_ns += finding.job_lost_ns
+    elif finding.cause.confidence != "high":
+        result.unexplained_ns += finding.job_lost_ns * (finding.cause.name == "unknown")
         is_noise = episode.slowdown < UNEXPLAINED
     if finding.job_lost_ns >= least_ns and not is_noise:
         result.listed.append(finding)

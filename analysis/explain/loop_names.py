@@ -19,7 +19,9 @@ def inner_loops(phase: Phase) -> list[Level]:
     steps, time_ns = phase.count.sum(), phase.time_ns.sum()
     busy = (level for level in phase.loop.places if level.is_even and level.covered_ns > EXPLAINS * time_ns)
     levels = phase.loop.inner or sorted(busy, key=lambda level: -level.passes.count)[:1]
-    return [level for level in levels if level.passes.count >= (2 - LEAST_SLOWDOWN) * steps]
+    # A call that an iteration makes two or three times is no loop of its own.
+    outer = [*(ALIKE * level.passes.count for level in levels[1:]), (2 - LEAST_SLOWDOWN) * steps]
+    return [level for level, least in zip(levels, outer, strict=False) if level.passes.count > least]
 
 
 def _passes_in(level: Level, spans: Spans) -> float:
@@ -57,8 +59,8 @@ def _name(run: Run, phase: Phase, level: Level) -> str:
         node_of(each.passes.place) for each in phase.loop.places if count / ALIKE < each.passes.count < count * ALIKE
     }
     stacks = [[function for function, _ in run.names.frames(node) if function] for node in sorted(nodes)]
-    callers = Counter(function for stack in stacks for function in stack[1:])
-    if callers:
+    callers = Counter(function for stack in stacks for function in dict.fromkeys(stack[1:]))
+    if 2 * max(callers.values(), default=0) > len(stacks):
         return callers.most_common(1)[0][0]
     times_ns, ids = run.profile.samples_of(run.steps.rank)
     ids = ids[(times_ns > phase.edges_ns[0]) & (times_ns < phase.edges_ns[-1])]

@@ -145,7 +145,7 @@ def _more_work(seen: Contrast, share: float, proven: bool) -> tuple[float, Cause
     run, it = seen.run, seen.it
     if share >= EXPLAINS and (loop := grown_loop(seen)):
         values = {"loop": loop[0], "iterations": f"{loop[1]:,.0f}", "usual": f"{loop[2]:,.0f}"}
-        text = "The loop in {loop} made {iterations} iterations in a step, in place of {usual}.".format(**values)
+        text = f"At their usual pace, the further calls account for {percent(min(share, 1))} of the extra time."
         return share, Cause("more_work", "high", text, "iterations", values)
     if run.metrics:
         text = f"{it['Its']} count of {run.metrics[0]} was {times(seen.ratio(run.book[run.metrics[0]]))} the usual."

@@ -86,7 +86,8 @@ def _contention(intruders: Counter[Task], queued: str, where: str, watched: bool
     listed = by_name.most_common(_MOST_INTRUDERS)
     tasks = [largest[name] for name, time_ns in listed if time_ns >= _MINOR * listed[0][1] and name]
     named = ", ".join(f"{task.name} (pid {task.pid})" if task.pid else task.name for task in tasks)
-    values, keys = {"named": named, "where": where}, {"intruders": [{"name": t.name, "pid": t.pid} for t in tasks]}
+    values = {"named": named, "where": where, "them": "them" if len(tasks) > 1 else "it"}
+    keys = {"intruders": [{"name": task.name, "pid": task.pid} for task in tasks]}
     if not tasks:
         return Cause("cpu_contention", "high", f"{queued} The job's user may not see what ran there.", keys=keys)
     if tasks[0].own:

@@ -60,7 +60,7 @@ def _when(finding: Finding, time: Timing, steps: list[int] | None) -> str:
             return f"{f'Step {steps[0]}' if steps else 'One step'} ({span}) {took}."
         return f"{round(count):,} steps from {span} {took} each."
     whole_ns = max(time.end_ns - time.start_ns, slow_ns)
-    ratio = times(whole_ns / max(whole_ns - episode.excess_ns, 1))
+    ratio = times(whole_ns / max(whole_ns - episode.lost_ns, usual_ns))
     since = f"From step {steps[0]} on ({span})" if steps else f"From {span}"
     if time.pattern == Pattern.TREND:
         return f"{since}, the steps grew ever longer, and took {ratio} as long on average."

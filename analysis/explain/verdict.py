@@ -33,4 +33,4 @@ def verdict(run: Run, findings: Findings, sentences: list[str], shown: tuple[flo
         said += f" Brief hiccups add up to {seconds(small_ns)}."
     if shown[0] is None:
         return "healthy", f"{said} Its steps are few or vary widely, so only a large slowdown would have shown."
-    return "healthy", f"{said} Steps that took {shown[0]:.0%} longer for {seconds(shown[1])} would have shown."
+    return "healthy", f"{said} A slowdown of {shown[0]:.0%} that lasted {seconds(shown[1])} would have shown."
