@@ -1,6 +1,8 @@
 """Finds when the job lost time: in steps that took longer than usual, and in pauses that were measured."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise, starmap
 
 import numpy as np
 from scipy.ndimage import find_objects, label
@@ -63,7 +65,7 @@ def slow_steps(phase: Phase, least_ns: float, paused_ns: Floats) -> list[Episode
             usual[part], slow = True, slow & False
         usual_ns, pause_ns = (values[usual].sum() / weight[usual].sum() for values in (time_ns, paused_ns))
         phase.usual_ns = phase.usual_ns if parent else float(usual_ns)
-        for (run,) in find_objects(label(slow)[0]):
+        for run in _runs(slow, weight[part], level_ns[part] - usual_ns):
             run = slice(part.start + run.start, part.start + run.stop)
             found.append(episode := Episode(NEVER, union(*bounds_ns[usual].T), 0, 0, parent))
             episode.reach = union(bounds_ns[run][:1, 0], bounds_ns[run][-1:, 1])
@@ -81,6 +83,14 @@ def slow_steps(phase: Phase, least_ns: float, paused_ns: Floats) -> list[Episode
 
     split(slice(0, len(time_ns)), None)
     return [episode for episode in found if episode.lost_ns > 0]
+
+
+def _runs(slow: np.ndarray, weight: Floats, excess_ns: Floats) -> Iterator[slice]:
+    """Each stretch of slow rows. A far deeper part at its edge may lie beside it and not on top, so that is cut off."""
+    for (run,) in find_objects(label(slow)[0]):
+        base_ns = _base_ns(weight[run], excess_ns[run], False)
+        mild = run.start + np.flatnonzero((excess_ns[run] <= ALIKE * base_ns) | (base_ns <= 0))
+        yield from starmap(slice, pairwise(sorted({run.start, int(mild[0]), int(mild[-1]) + 1, run.stop})))
 
 
 def _blocks(phase: Phase, *columns: Floats) -> tuple[np.ndarray, ...]:

@@ -86,9 +86,8 @@ def _is_regular(steps: Ints, count: int) -> bool:
     usual = np.median(gaps)
     if len(gaps) == 1:  # two prove a rhythm only if the first is as far from the start
         return bool(abs(steps[0] - usual) <= 2 < usual and count - steps[-1] <= usual)
-    return bool(
-        usual * (len(steps) + 1) > MOST * count and max(gaps.max(), steps[0], count - steps[-1]) < ALIKE * usual
-    )
+    shortest, longest = np.quantile(gaps, 1 - MOST, method="lower"), max(gaps.max(), steps[0], count - steps[-1])
+    return bool(usual * (len(steps) + 1) > MOST * count and longest / ALIKE < usual < ALIKE * shortest)
 
 
 @dataclass

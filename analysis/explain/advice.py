@@ -180,7 +180,7 @@ WORDS = {
         "Write less often, or in a binary format.",
     ),
     ("more_work", "iterations"): (
-        "The loop in {loop} made {iterations} iterations in a step, in place of {usual}.",
+        "The loop {loop} made {iterations} iterations in a step, in place of {usual}.",
         "Find why it needs more: a tolerance, a preconditioner, the time step, or the problem itself.",
     ),
     ("imbalance", ""): ("{who} had more work than the others, who waited.", _BALANCE),

@@ -37,7 +37,7 @@ def describe_loops(run: Run, phase: Phase) -> list[dict[str, Any]]:
 
 
 def grown_loop(seen: Contrast) -> tuple[str, float, float] | None:
-    """The outermost inner loop whose further iterations explain the loss: its name, and its iterations in a slow and
+    """The outermost inner loop whose further iterations explain the loss: where it is, and its iterations in a slow and
     in a usual step."""
     run, episode = seen.run, seen.episode
     if not run.loop or not len(episode.usual):
@@ -47,7 +47,8 @@ def grown_loop(seen: Contrast) -> tuple[str, float, float] | None:
     for level in reversed(inner_loops(phase)):
         slow, usual = _passes_in(level, episode.slow) / steps, _passes_in(level, episode.usual) / usual_steps
         if round(slow) > round(usual) and (slow - usual) * steps * level.usual_ns > EXPLAINS * episode.excess_ns:
-            return _name(run, phase, level), slow, usual
+            name = _name(run, phase, level)
+            return f"{'around' if name == run.names.call(level.passes.node) else 'in'} {name}", slow, usual
     return None
 
 
