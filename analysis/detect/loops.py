@@ -100,8 +100,8 @@ def _period(rare: Passes, frequent: Passes) -> tuple[float, float]:
     error = (1 - MOST) * (np.diff(frequent.ordinal).max() - 1) / np.diff(rare.ordinal).min()  # of one count
     per_pass = (np.diff(frequent.made_by(rare.time_ns)) / np.diff(rare.ordinal))[slice(1, -1) if error else slice(None)]
     whole = per_pass >= per_pass.max() - 2 * error
-    pieces = per_pass[~whole]
-    are_stages = not error and len(pieces) < _NEIGHBOURS and len(np.unique(pieces)) > MOST * len(pieces)
+    pieces = per_pass[~whole & (per_pass > 0)]
+    are_stages = not error and len(pieces) < _NEIGHBOURS and 2 * len(np.unique(pieces)) >= len(pieces)
     if whole.sum() < 2 or (len(pieces) > _NEAR * len(per_pass) and not are_stages):
         return 0, 0
     return float(per_pass[whole].mean()), 2 * error * label(whole)[1] / whole.sum()
@@ -132,9 +132,10 @@ def _encloses(outer: Level, inner: Level, places: Columns) -> bool:
     counts, per_outer = places["count"], places["count"] / rare.count
     if (alike := np.count_nonzero(counts == rare.count)) < _ONE_CALL:
         return False  # a place that several branches share has a count of its own, and stands for none of them
+    if np.count_nonzero((counts == rare.count) & places["is_call"]) >= _MUCH_CODE:
+        return True
     runs = counts[(counts > MOST * frequent.count) & places["is_call"]] / (frequent.count - rare.count)
-    replaced = np.count_nonzero(np.abs(runs - runs.round()) < _NEAR**2)
-    if not is_fixed and usual > 2 and replaced > _OWN_CODE * len(runs):
+    if not is_fixed and usual > 2 and np.count_nonzero(np.abs(runs - runs.round()) < _NEAR**2) > _NEAR * len(runs):
         return False  # it replaces calls of the other passes, as a neighbour list's rebuild does
     inside = per_outer**2 >= usual
     own = np.count_nonzero(~inside & (np.abs(per_outer - np.maximum(per_outer.round(), 1)) < _NEAR + 1 / rare.count))

@@ -45,7 +45,7 @@ class Phase:
         weight = np.ones(len(ratio))
 
         def weigh(rows: Ints) -> None:
-            if len(rows) > 1 and _is_regular(ends[rows], ends[-1]):
+            if len(rows) > 1 and len(rows := rows[_regular(ends[rows], ends[-1])]):
                 extra = np.quantile((ratio - weight)[rows], 0.5, method="lower")
                 weight[rows] += extra * (extra > _LEAST_EXTRA)
 
@@ -80,14 +80,18 @@ def _in_rhythm(steps: Ints) -> np.ndarray:
     return (high > low) | np.isin(np.arange(len(steps)), low[high > low])
 
 
-def _is_regular(steps: Ints, count: int) -> bool:
-    """Whether these steps come at even distances, from the start of the loop to its end."""
+def _regular(steps: Ints, count: int) -> np.ndarray:
+    """Which of these steps come at even distances, from the start of the loop to its end; none, unless most do.
+
+    In a part of the run, such steps may come all the time or not stand out.
+    """
     gaps = np.diff(steps)
-    usual = np.median(gaps)
+    usual = np.sort(gaps)[np.searchsorted(np.cumsum(np.sort(gaps)), gaps.sum() / 2)]  # that holds half of the steps
     if len(gaps) == 1:  # two prove a rhythm only if the first is as far from the start
-        return bool(abs(steps[0] - usual) <= 2 < usual and count - steps[-1] <= usual)
-    shortest, longest = np.quantile(gaps, 1 - MOST, method="lower"), max(gaps.max(), steps[0], count - steps[-1])
-    return bool(usual * (len(steps) + 1) > MOST * count and longest / ALIKE < usual < ALIKE * shortest)
+        return np.full(2, abs(steps[0] - usual) <= 2 < usual and count - steps[-1] <= usual)
+    even = (gaps < ALIKE * usual) & (usual < ALIKE * gaps)
+    lasts = max(steps[0], count - steps[-1]) < ALIKE * usual and 2 * (gaps[even].sum() + usual) > count
+    return (np.append(even, False) | np.append(False, even)) & (lasts and even.sum() > 1)
 
 
 @dataclass
@@ -180,11 +184,12 @@ def _steps_of(loops: list[Loop], source: str, rank: int, start_ns: int, lost: Sp
 
 
 def _meetings(loop: Loop, edges_ns: Ints, count: Ints, job: Job) -> np.ndarray:
-    """A delay travels from neighbour to neighbour, a rank in a step, unless a collective passes it on at once. So where
-    only every few steps have one, the followed rank feels another's slowness in those, and they end the search's blocks.
+    """A delay travels from neighbour to neighbour, a rank in a step, unless a collective passes it on at once.
+
+    Where only every few steps have one, the followed rank feels another's slowness in those. They end the blocks.
     """
     met_ns = [each.passes.time_ns for each in loop.places if job.nodes.meets[each.passes.node]]
     meets = np.zeros(len(count), bool)
     meets[np.searchsorted(edges_ns[1:-1], np.concatenate([edges_ns[-1:], *met_ns]))] = True
-    is_useful = 2 < job.size and FEWEST_STEPS**2 <= meets.sum() >= count.sum() / job.size and (count == 1).all()
+    is_useful = job.size > 2 and FEWEST_STEPS**2 <= meets.sum() >= count.sum() / job.size and (count == 1).all()
     return meets if is_useful else meets | True

@@ -8,6 +8,7 @@ from ...trace.columns import Ints
 from ..base.tables import Floats, Grid
 from ..detect.parameters import FEWEST_STEPS, MOST
 from ..detect.terms import Term
+from ..scores.book_calls import REFERENCE_SCALE
 from ..segments.category import Category
 from .causes import cause_of
 from .contrast import Contrast
@@ -102,6 +103,9 @@ def _uneven(usual: Contrast, ranks: Ints, heaviest: Ints, total_ns: Floats, gain
     run, others = usual.run, np.setdiff1d(ranks, heaviest)
     waited = usual.on(others).inside(run.terms.of_rank[Term.WAITING]) / max(usual.time_ns * len(others), 1)
     if not len(heaviest) or not len(others):
+        if 2 * (slower_ns := _on_slower_cores_ns(usual, ranks) * scale) > gain_ns:
+            text = "By a fixed loop, the rank that the others waited for had a slower core than they, each in its turn."
+            return Finding(usual.on(ranks), Term.COMPUTING, Cause("cpu_slow", "high", text), min(slower_ns, gain_ns))
         text = "The rank with the most work changed from step to step."
         return Finding(usual.on(ranks), Term.COMPUTING, Cause("imbalance", "medium", text, "changing"), gain_ns)
     seen = usual.on(heaviest, others)
@@ -116,6 +120,17 @@ def _uneven(usual: Contrast, ranks: Ints, heaviest: Ints, total_ns: Floats, gain
     is_checked = cause.name == "more_work" or not np.isnan(seen.slowness("reference")) and term == Term.COMPUTING
     doubt = "" if is_checked else " A slower machine would look the same."
     return Finding(seen, term, Cause("imbalance", "high" if is_checked else "medium", text + doubt), gain_ns)
+
+
+def _on_slower_cores_ns(usual: Contrast, ranks: Ints) -> float:
+    """How much of the busiest rank's lead, in each part of the run, the speed of its core accounts for."""
+    grids = usual.run.terms.of_rank[Term.COMPUTING], usual.run.book["reference"], usual.run.book["reference_weight"]
+    work_ns, level, weight = (_by_steps(usual, grid[ranks], _BLOCKS) for grid in grids)
+    if not weight.any(axis=1).all():
+        return 0
+    level = np.where(weight > 0, level, level.sum(axis=0)) / np.where(weight > 0, weight, weight.sum(axis=0) + 1)
+    evened_ns = work_ns * np.exp((level.mean(axis=0) - level) / REFERENCE_SCALE)
+    return float((work_ns.max(axis=0) - evened_ns.max(axis=0)).sum())
 
 
 def efficiency(loop: Contrast) -> dict[str, float] | None:

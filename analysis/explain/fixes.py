@@ -42,6 +42,7 @@ def _candidates(
         idle_ns = time_ns - (busy_ns @ as_usual).max()
         text = f"Even the busiest GPU is idle for {percent(idle_ns / time_ns)} {of_what}."
         yield "idle_gpu", idle_ns, f"{text} Use larger batches, fewer and fused kernels, or CUDA graphs."
+    hotspots = [each for each in hotspots if not each["function"].startswith("MPI_")]  # that is mostly waiting
     if hotspots and 2 * path_ns[Term.COMPUTING] > time_ns:
         text = f"{function_at(hotspots[0])}, takes {percent(hotspots[0]['share'])} of the CPU time."
         yield "hotspot", hotspots[0]["share"] * path_ns[Term.COMPUTING], f"The largest hotspot, {text}"

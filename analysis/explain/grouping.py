@@ -6,6 +6,7 @@ from scipy.sparse.csgraph import connected_components
 from ..base.spans import total_ns
 from ..detect.episodes import Episode
 from ..detect.parameters import ALIKE, EXPLAINS, FEWEST_STEPS, STEADY
+from ..detect.terms import MEASURED
 from .finding import Finding
 from .run import Run
 
@@ -48,7 +49,7 @@ def _belongs(finding: Finding, other: Finding, are_brief: bool, least_ns: float)
     if bool(own.term) != bool(theirs.term) and gap_ns < -min(lengths_ns) / 2:
         return False  # a slowdown may go on where there are no steps, but this one lies within a pause that lasts
     same_ranks = not set(finding.ranks).isdisjoint(other.ranks)
-    if same_ranks and gap_ns <= EXPLAINS * max(lengths_ns):
+    if same_ranks and gap_ns <= (0.5 if finding.term in MEASURED else EXPLAINS) * max(lengths_ns):
         return True
     least, most = sorted((own.lost_ns, theirs.lost_ns))
     if not are_brief or most > ALIKE * ALIKE * least:

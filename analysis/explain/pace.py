@@ -96,9 +96,11 @@ def _slower_core(seen: Contrast, time_ns: float, extra_ns: float) -> tuple[float
     ghz, usual_ghz = seen.rates(book["PAPI_TOT_CYC"], np.maximum(book["counted"] - terms.held - terms.asleep, 0))
     if ghz / usual_ghz < speed:
         speed, text = ghz / usual_ghz, f"The clock ran at {ghz:.2f} GHz in place of {usual_ghz:.2f}."
-    # New code may slow the loop by itself, as wide vectors do, so a slower core is no cause for some functions alone.
-    counts = speed < 1 - LEAST_SLOWDOWN and not some_functions_grew(seen)
-    return counts * time_ns * (1 - speed) / extra_ns, Cause("cpu_slow", "high", text)
+    # Functions feel a slower core unequally. But new code may slow the loop by itself, as wide vectors do, so where
+    # only some functions grew, the core must explain most of it.
+    share = time_ns * (1 - speed) / extra_ns
+    counts = speed < 1 - LEAST_SLOWDOWN and (2 * share > 1 or not some_functions_grew(seen))
+    return counts * share, Cause("cpu_slow", "high", text)
 
 
 def _memory_traffic(seen: Contrast, time_ns: float, extra_ns: float) -> tuple[float, Cause]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import label
 
-from ..base.spans import edges_of, overlap_ns, total_ns
+from ..base.spans import edges_of, joined, overlap_ns, shares_of_bins, total_ns
 from ..detect.parameters import ALIKE, EXPLAINS, FEWEST_STEPS, MOST
 from ..detect.terms import MEASURED
 from .finding import Finding
@@ -38,7 +38,8 @@ def timing(finding: Finding) -> Timing:
         # The pause itself was measured, which places it more finely than long steps can.
         paused_ns = run.terms.own(finding.term)[seen.ranks].sum(axis=0, dtype=float)
         rate = seen.usual @ paused_ns / max(seen.usual @ np.diff(edges_ns), 1)
-        extra_ns = np.maximum(paused_ns - rate * np.diff(edges_ns), 0) * (seen.slow > 0)
+        reach = joined(spans, episode.reach)
+        extra_ns = np.maximum(paused_ns - rate * np.diff(edges_ns), 0) * (shares_of_bins(reach, run.slots) > 0)
         if extra_ns.any():
             first, last = _core(extra_ns)
             start_ns, end_ns = max(start_ns, edges_ns[first]), min(end_ns, edges_ns[last + 1])

@@ -32,7 +32,7 @@ _NATIVE = {
         r":(llvm::legacy::PassManagerImpl::run|torch::jit::runOptimization|at::cuda::jit::jit_pwise_function)$",
     ),
     "autotuning": (
-        r":(cudnnFind|miopenFind|cublasLtMatmulAlgoGetHeuristic$|at::cuda::tunable::\S*FindFastest)",
+        r":(cudnnFind|cudnnBackendFinalize|miopenFind|cublasLtMatmulAlgoGetHeuristic$|at::cuda::tunable::\S*FindFastest)",
         r":at::native::(get_plans_from_find|generate_and_filter_plans|get_configs_from_heuristics|try_configs)",
         r":cudnn_frontend::(time_sorted_plan|EngineConfigGenerator::|ExecutionPlanBuilder_v8::build)",
         r":xla::\S*Autotun",
