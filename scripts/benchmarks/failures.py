@@ -137,10 +137,11 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=10, help="of each case (default: 10)")
     parser.add_argument("--jobs", type=int, default=1, help="that run side by side (default: 1)")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the traces and results there")
+    parser.add_argument("--jsirun", default=shutil.which("jsirun"), help="default: the one on the PATH, or a new build")
     args = parser.parse_args()
     runs = [(name, number) for number in range(args.runs) for name in args.cases]
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(args.jobs) as pool:
-        run = partial(one_run, Path(shutil.which("jsirun") or find_jsirun()), (args.keep or Path(scratch)).resolve())
+        run = partial(one_run, Path(args.jsirun or find_jsirun()).resolve(), (args.keep or Path(scratch)).resolve())
         outcomes = np.array([*pool.map(run, *zip(*runs, strict=True))])
     print("| Case | Right | Largest error of the cost |\n|---|---|---|")
     for index, name in enumerate(args.cases):
