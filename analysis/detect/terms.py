@@ -185,16 +185,24 @@ class Path:
     def __init__(self, terms: Terms, walked_ns: Grid) -> None:
         active = {term: grid for term, grid in terms.of_rank.items() if term != Term.WAITING}
         self.busy_ns: Grid = sum(active.values(), terms.book["nothing"])
-        on_rank_ns = np.minimum(walked_ns, self.busy_ns)
-        # Where it is not known whom a rank waited for, as in a thinned trace, the busiest of the others was late.
+        is_thinned = terms.book["thinned"].any(axis=0)
+        on_rank_ns = np.minimum(walked_ns, self.busy_ns) * ~is_thinned
+        # Where it is not known who waited for whom, as in a thinned trace, the busiest rank held the others up.
         widths_ns, slots = np.diff(edges_of(terms.book.slots)), np.arange(on_rank_ns.shape[1])
         busiest = np.argmax(self.busy_ns * (self.busy_ns > on_rank_ns), axis=0)
         unplaced_ns = np.maximum(widths_ns - on_rank_ns.sum(axis=0), 0)
         on_rank_ns[busiest, slots] = np.minimum(on_rank_ns[busiest, slots] + unplaced_ns, self.busy_ns[busiest, slots])
+        if is_thinned.any():
+            on_rank_ns += _usually_awaited_ns(self.busy_ns, on_rank_ns, widths_ns, is_thinned)
         self.share: Grid = on_rank_ns / np.maximum(self.busy_ns, 1)
         """Of each rank's time in each slot that was no waiting."""
         self.terms_ns: dict[Term, Floats] = {term: self.of(grid) for term, grid in active.items()}
         self.terms_ns[Term.WAITING] = np.maximum(widths_ns - on_rank_ns.sum(axis=0, dtype=float), 0)
+        # Ranks lose their cores at different moments, so sums show each one's loss as the waiting of all others.
+        queued_ns = terms.of_rank[Term.QUEUE].sum(axis=0, dtype=float) - self.terms_ns[Term.QUEUE]
+        moved_ns = np.clip(queued_ns * is_thinned, 0, self.terms_ns[Term.WAITING])
+        self.terms_ns[Term.WAITING] -= moved_ns
+        self.terms_ns[Term.QUEUE] += moved_ns
         # A rank that is stopped inside a call stretches its peers' calls, and the path may run through either.
         missed_ns = np.maximum(terms.frozen.max(axis=0) - self.terms_ns[Term.ASLEEP], 0)
         for term in (Term.WAITING, Term.TRANSFER):
@@ -205,3 +213,15 @@ class Path:
     def of(self, grid: Grid) -> Floats:
         """By slot, the part of a term that lay on the path."""
         return np.einsum("rs,rs->s", self.share, grid).astype(float)
+
+
+def _usually_awaited_ns(busy_ns: Grid, on_rank_ns: Grid, widths_ns: Floats, is_thinned: np.ndarray) -> Grid:
+    """In thinned slots, the other ranks' time that the busiest waits for as a rule. They share it by their own work.
+
+    What it waits beyond that stays waiting, as sums cannot tell whether a slow link is behind it.
+    """
+    placed_ns, others_ns = on_rank_ns.sum(axis=0), busy_ns - on_rank_ns
+    waited_ns = np.maximum(widths_ns - placed_ns, 0) * is_thinned
+    usual = np.quantile((waited_ns / np.maximum(placed_ns, 1))[is_thinned], 1 - MOST)
+    share = np.minimum(np.minimum(waited_ns, usual * placed_ns) / np.maximum(others_ns.sum(axis=0), 1), 1)
+    return others_ns * share.astype(others_ns.dtype)

@@ -99,7 +99,8 @@ class Contrast:
             return sums
         clusters = self.run.sums.clusters
         sampled = clusters.table["category"] == Category.ACCL_MEMCPY
-        sampled |= (clusters.table["category"] == Category.ACCL_CALC) & ("rested" in book)
+        is_single = clusters.table["field0"] >= 0  # a kernel's first field is its size, which sums do not have
+        sampled |= (clusters.table["category"] == Category.ACCL_CALC) & is_single & ("rested" in book)
         scale = np.where(sampled, window_scale(book, "window_device", ranks, weights), 1)
         return {name: values * scale for name, values in sums.items()}
 

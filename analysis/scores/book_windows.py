@@ -10,6 +10,7 @@ from ...trace.columns import Columns, Ints
 from ...trace.format import Kind
 from ..base.tables import Array, changes, length, take
 from ..read.job import NO_NODE, Job
+from ..read.window_edges import device_windows
 from ..segments.category import Category
 from ..segments.sweep import Tile
 from .book_calls import MAIN_THREAD, book_messages
@@ -75,12 +76,13 @@ def book_window(ledger: Ledger, window: Tile, job: Job) -> None:
 
 
 def _book_device(ledger: Ledger, window: Tile, spans: Columns, job: Job) -> None:
-    """From the start of a window's first operation, as earlier ones are unknown, to the end of the host's calls."""
-    device = window.block.device
-    row, start_ns = span_of(spans, device["rank"], device["start_ns"]), spans["end_ns"].copy()
-    inside = (spans["rank"][row] == device["rank"]) & (device["start_ns"] >= spans["start_ns"][row])
-    np.minimum.at(start_ns, row[inside], device["start_ns"][inside])
-    if not length(spans := take(spans | {"start_ns": start_ns}, start_ns < spans["end_ns"])):
+    """From the start of each GPU window's first operation to the end of its last, as far as the host's calls reach."""
+    on_device = device_windows(window.block.device)
+    row = span_of(spans, on_device["rank"], (on_device["start_ns"] + on_device["end_ns"]) // 2)
+    host = take(spans, row)
+    spans = on_device | {"start_ns": np.maximum(on_device["start_ns"], host["start_ns"])}
+    spans["end_ns"] = np.minimum(on_device["end_ns"], host["end_ns"])
+    if not length(spans := take(spans, (host["rank"] == spans["rank"]) & (spans["start_ns"] < spans["end_ns"]))):
         return
     seen = _InWindows(ledger, spans, ("device", *DEVICE_TERMS))
     seen.book("device", *spans.values())
