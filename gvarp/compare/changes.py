@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from .code import changed_functions, flame
 from .loop import Loop
 from .metrics import Changes
@@ -10,11 +12,13 @@ from .runs import Run
 from .scale import SAME_RATIO
 from .steps import StepTime
 
+_SAME_LOOP = 0.1  # how far a segment's count may be from its loop's, as other loops may make the same calls
+
 
 def changes_within(step: StepTime, old: Run, new: Run) -> Changes:
     changes, scale = Changes(finding=_finding(step, old, new)), step.scale
     if scale.same_loop and old.loop and new.loop:
-        changes.inner = _inner_loops(old.loop, new.loop)
+        changes.inner = _inner_loops(old.loop, new.loop, step)
         if old.step_terms_s and new.step_terms_s:
             changes.step_terms_s = {
                 side: _adding_up_to(run.step_terms_s, reading.value / 1e3)
@@ -33,12 +37,19 @@ def _adding_up_to(terms_s: dict[str, float], step_s: float) -> dict[str, float]:
     return {term: time_s * factor for term, time_s in terms_s.items()}
 
 
-def _inner_loops(old: Loop, new: Loop) -> list[dict[str, Any]]:
-    """Those that both runs have, and whose iterations differ."""
-    before = {without_positions(site): count for site, count in old.inner.items()}
-    loops = [
-        {"site": site, "old": before.get(without_positions(site), 0), "new": count} for site, count in new.inner.items()
-    ]
+def _inner_loops(old: Loop, new: Loop, step: StepTime) -> list[dict[str, Any]]:
+    """Those that both runs have, and whose iterations differ. Loops within one function go by their order."""
+    counts = [(shift.old_count / step.steps, shift.new_count / step.steps) for shift in step.shifts]
+    loops, unmatched = [], sorted(new.inner, key=lambda loop: loop[1])
+    for site, before in sorted(old.inner, key=lambda loop: loop[1]):
+        named = [loop for loop in unmatched if without_positions(loop[0]) == without_positions(site)]
+        # A name that comes from samples may differ. It is the same loop if a segment repeats with it in both runs.
+        counted = [
+            loop for loop in unmatched if any(np.allclose(pair, (before, loop[1]), _SAME_LOOP) for pair in counts)
+        ]
+        if match := next(iter(named + counted), None):
+            unmatched.remove(match)
+            loops.append({"site": match[0] if named else site, "old": before, "new": match[1]})
     return [loop for loop in loops if loop["old"] and abs(loop["new"] / loop["old"] - 1) > SAME_RATIO]
 
 

@@ -28,7 +28,7 @@ class Loop(NamedTuple):
     explained_s: Floats  # the time that the analysis accounts for: as expected, and within a finding by its mean factor
     phase: np.ndarray
     end_s: float
-    inner: dict[str, float]  # iterations per step, by site
+    inner: list[tuple[str, float]]  # each inner loop's site, and its iterations per step
 
     def after(self, steps: float) -> "Loop":
         """Without so many of its first steps, if those are less than half."""
@@ -82,7 +82,7 @@ def read_loop(summary: dict[str, Any], directory: Path) -> Loop | None:
         explained_s=explained_s[kept],
         phase=np.searchsorted([phase["start_s"] for phase in steps.get("phases", [])[1:]], middles_s[kept]),
         end_s=float((start_s + times_s).max()),
-        inner={str(loop["site"]): amount(loop["per_step"]) for loop in steps.get("inner", [])},
+        inner=[(str(loop["site"]), amount(loop["per_step"])) for loop in steps.get("inner", [])],
     )
 
 

@@ -44,7 +44,7 @@ class Metric:
     slowest: str = ""  # for the slowest of several ranks or groups, which it is in the new run
     impact_percent: float | None = None  # for a segment, the time that its change adds, over the old run's duration
     sigmas: float = SIGMAS
-    outweighed_by: "Metric | None" = None  # for a segment, the step: fewer and longer iterations may be a gain
+    outweighed_by: "Metric | None" = None  # for a segment, the step: more and cheaper iterations may be a loss
 
     @property
     def label(self) -> str:
@@ -72,10 +72,11 @@ class Metric:
             return UNKNOWN
         if abs(change) <= self.noise_percent:
             return NOISE
-        if (change > 0) == self.higher_is_better:
-            return IMPROVEMENT
+        own, opposite = (
+            (IMPROVEMENT, REGRESSION) if (change > 0) == self.higher_is_better else (REGRESSION, IMPROVEMENT)
+        )
         whole = self.outweighed_by
-        return OUTWEIGHED if whole and whole.verdict(threshold_percent) == IMPROVEMENT else REGRESSION
+        return OUTWEIGHED if whole and whole.verdict(threshold_percent) == opposite else own
 
     def as_json(self, threshold_percent: float) -> dict[str, Any]:
         numbers = {"old": self.old.value, "new": self.new.value, "change_percent": self.change_percent}

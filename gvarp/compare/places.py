@@ -22,7 +22,7 @@ _BYTES_OF_FORMAT_1 = re.compile(r"(\d+) to (\d+) bytes")
 def matched_by_place(old: dict[str, Segment], new: dict[str, Segment]) -> dict[str, Segment]:
     """The new segments, each under the signature of the old one that is the same."""
     renamed: dict[str, str] = {}
-    for key_of, rebuilt in ((_place, False), (_functions, True)):
+    for key_of, rebuilt in ((_place, False), (_functions, True), (_own_site, False)):
         spare = _grouped(old, set(new) | set(renamed.values()), key_of)
         for key, own in _grouped(new, set(old) | set(renamed), key_of).items():
             if not rebuilt:  # the heaviest goes with the heaviest
@@ -48,6 +48,11 @@ def _place(segment: Segment) -> str:
     callers = [] if segment.category.startswith("accl") else segment.callers.split(" < ")
     own = takewhile(lambda frame: not _START_UP.match(frame), callers)
     return "\n".join([segment.category, short_site(segment.site), workload, *own])
+
+
+def _own_site(segment: Segment) -> Hashable:
+    """Without its callers, as when an input script reaches the same loop in another way."""
+    return segment.category, segment.site, segment.workload
 
 
 def without_positions(place: str) -> str:

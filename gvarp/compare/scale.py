@@ -30,9 +30,10 @@ def scale_of(old: Run, new: Run) -> Scale:
         same_site = without_positions(old.loop.site) == without_positions(new.loop.site)
         same_phases = len(old.loop.phase_sums()[0]) == len(new.loop.phase_sums()[0])
         counted = _ratios_of_steps(old, new)
-        borne_out = any(_is_near(each / ratio) for each in counted) if counted else same_site
-        if _is_near(ratio) or (same_phases and borne_out):
-            return Scale(ratio, old.loop.count, same_loop=True)
+        agreeing = [each for each in counted if _is_near(each / ratio)]
+        if _is_near(ratio) or (same_phases and (agreeing if counted else same_site)):
+            # The segments' counts are exact, whereas a thinned trace does not time its very first steps.
+            return Scale(median(agreeing or [ratio]), old.loop.count, same_loop=True)
     # The outer of two different loops is the step, and what runs once in it counts the other run's steps too.
     for steps, is_old in sorted((run.loop.count, run is old) for run in (old, new) if run.loop):
         counted = _ratios_of_steps(*((old, new) if is_old else (new, old)))

@@ -1,6 +1,7 @@
 """A differential flame graph: the sampled stacks of a slow step, as a tree that knows the usual step's too."""
 
 import itertools
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +10,7 @@ LEAST_SHARE = 0.005  # of the whole; a narrower frame could not be seen
 MAX_DEPTH = 40  # a deeper stack loses frames from its middle
 _CHAIN_SHARE = 0.98  # a frame whose time nearly all lies in one callee tells nothing new
 _LONGEST_CHAIN = 4
+_START_UP, _START_UP_DEPTH = re.compile(r"__libc_start|libc[-.]"), 3
 
 
 @dataclass
@@ -52,7 +54,12 @@ def flame_graph(stacks: Iterable[Mapping[str, Any]]) -> Frame | None:
 
 
 def _told_apart(frames: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """A recursion takes one row. So do the frames of a library without symbols, which all have the library's name."""
+    """A recursion takes one row. So do the frames of a library without symbols, which all have the library's name.
+
+    The frames that start every program are left out.
+    """
+    start_up = [depth for depth, frame in enumerate(frames[:_START_UP_DEPTH]) if _START_UP.match(frame["function"])]
+    frames = frames[start_up[-1] + 1 :] if any("__libc_" in frames[depth]["function"] for depth in start_up) else frames
     return [
         [*alike][-1] for _, alike in itertools.groupby(frames, lambda frame: (frame["function"], frame.get("file")))
     ]

@@ -36,8 +36,10 @@ def summary_lines(result: Result, directory: Path) -> list[str]:
         ),
     }
     lines = [_size(result), *(_wrapped(text, f"  {name}".ljust(_LABEL_WIDTH)) for name, text in facts.items() if text)]
-    repeated = findings and findings[0]["sentence"] == summary["verdict"]
-    paragraphs = [] if repeated else [_wrapped(summary["verdict"], "")]
+    verdict = summary["verdict"]
+    for finding in findings[:_MOST_FINDINGS]:  # they follow in full
+        verdict = verdict.replace(finding["sentence"], "").strip()
+    paragraphs = [_wrapped(verdict, "")] if verdict else []
     if stack := ((summary["ending"] or {}).get("first_failure") or {}).get("stack"):
         paragraphs.append(_wrapped(f"Stack: {', called from '.join(stack[:_MOST_FRAMES])}", "   "))
     if advice := (summary["ending"] or {}).get("advice"):
@@ -76,12 +78,12 @@ def _chart(steps: Steps, duration_s: float) -> str:
     if not has_steps(steps):
         return ""
     bars = _BARS if _BARS.encode(sys.stdout.encoding or "ascii", "ignore") else _ASCII_BARS
-    mean_s = in_columns(steps, duration_s, _chart_columns()).mean_s
+    mean_s, _, expected_s = in_columns(steps, duration_s, _chart_columns())
     if np.isnan(mean_s).all():
         return ""
     # A usual step takes at most half the height, so that the noise of a steady run does not look like a change.
     # The few highest bars are cut off, so that a long first step does not flatten the others.
-    top_s = max(np.nanpercentile(mean_s, 90), 2 * np.median(steps["expected_s"]), 1e-9)
+    top_s = max(np.nanpercentile(mean_s, 90), 2 * np.nanmedian(expected_s), 1e-9)
     heights = np.clip(np.rint(mean_s / top_s * len(bars)), 1, len(bars))
     return "".join(" " if np.isnan(height) else bars[int(height) - 1] for height in heights)
 

@@ -100,11 +100,17 @@ def test_more_and_cheaper_iterations_make_a_slower_step(solved, compared):
     (loop,) = content["inner"]
     assert "solve" in loop["site"] and (loop["old"], loop["new"]) == pytest.approx((50, 150), 0.04)
     assert text.startswith("Slower: a step takes 4") and "iterations a step in place of" in text.splitlines()[0]
-    assert next(iter(parts(content))) == "count"
+    assert next(iter(parts(content))) == "count" and "no improvements" in text
     assert sum(content["step_terms_s"]["slow"].values()) == pytest.approx(content["metrics"][0]["new"] / 1e3, 0.01)
 
     code, text, content = compared(*solved[::-1])
     assert code == 0 and text.startswith("Faster") and "outweighed" in {m["verdict"] for m in content["metrics"]}
+
+
+@pytest.mark.parametrize(("per_step", "found"), [(150, 1), (20, 0)])
+def test_a_loop_of_another_name_is_the_same_if_the_segments_repeat_with_it(solved, compared, tmp_path, per_step, found):
+    new = edited(solved[1], tmp_path / "new", steps={"inner": [{"site": "multiply", "per_step": per_step}]})
+    assert len(compared(solved[0], new)[2]["inner"]) == found
 
 
 @pytest.mark.parametrize("unknown", [{"steps": {"source": "guessed"}}, {"format": 2, "steps": {"source": None}}])
@@ -168,10 +174,11 @@ def test_the_function_that_grew_is_named(clean, compared, tmp_path):
     assert "memcpy" in (tmp_path / "page.html").read_text()
 
 
-def test_the_same_places_match_when_a_further_call_changed_their_signatures(clean, compared, tmp_path):
+@pytest.mark.parametrize("callers", [{}, {"callers": "solve < run_script < main"}])
+def test_the_same_places_match_under_other_signatures_and_callers(clean, compared, tmp_path, callers):
     new = shutil.copytree(clean, tmp_path / "new")
     table = pd.read_csv(new / "clusters.csv")
-    table.assign(signature=table["signature"] + "x").to_csv(new / "clusters.csv", index=False)
+    table.assign(signature=table["signature"] + "x", **callers).to_csv(new / "clusters.csv", index=False)
     assert compared(clean, new)[1] == compared(clean, clean)[1]
 
 

@@ -68,8 +68,11 @@ def test_a_frameworks_layers_share_a_row():
     assert rows(root) == ["all sampled code", " › ".join(layers[:-1]), "layer_f", "fit", "forward", "backward"]
 
 
-def test_frames_without_symbols_share_a_row():
-    stacks = [stack("main", *["libblas.so"] * depth, usual_s=1, slow_s=1) for depth in (1, 9)]
+def test_frames_without_symbols_share_a_row_and_the_start_up_has_none():
+    stacks = [
+        stack("app", "__libc_start_main", "libc.so.6", "main", *["libblas.so"] * depth, usual_s=1, slow_s=1)
+        for depth in (1, 9)
+    ]
     assert rows(flame_graph(stacks)) == ["all sampled code", "main", "libblas.so"]
 
 
