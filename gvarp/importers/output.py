@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -112,8 +112,8 @@ class Output:
 
     def flush(self) -> None:
         """Writes all threads and the device together, as the analysis reads a large rank by stretches of its file."""
+        names = [column.name for column in fields(Operation)]
         for thread, rows in self._threads.items():
-            names = COLUMNS[Table.OPERATIONS]
             operations = [(call, *(getattr(operation, name) for name in names)) for call, operation in rows.operations]
             self.writer.write_calls(
                 _columns(rows.calls, ("enter_ns", "exit_ns", "node")),

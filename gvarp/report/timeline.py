@@ -18,6 +18,7 @@ from ..analysis.segments.sweep import Sweep, Tile
 from ..analysis.segments.workloads import GEOMETRY
 from ..trace.columns import Columns, Ints
 from ..trace.format import Kind
+from ..trace.symbols import demangle
 from .perfetto import Arguments, PerfettoWriter
 
 _FINDING_KEYS = ("sentence", "confidence", "performance", "start_s", "end_s", "lost_s", "evidence", "advice")
@@ -40,6 +41,7 @@ class Timeline:
         self._wanted = np.isin(np.arange(self._job.size), ranks)
         names = Names(self._job.nodes)
         self._name, self._site = cache(names.name), cache(names.site)
+        self._full_name = cache(self._with_full_name)
         self._track = cache(writer.track)
         self._run_track = writer.track(f"run {self._job.run.id}")
         self._lanes: dict[tuple[int, str], list[list[int]]] = defaultdict(list)  # each a track and its last end
@@ -142,7 +144,12 @@ class Timeline:
             if shape[0]:
                 arguments |= {"grid": "{}x{}x{}".format(*shape[:3]), "block": "{}x{}x{}".format(*shape[3:])}
             track = f"{self._gpu(rank, gpu)} stream {stream}"
-            self._slice(rank, track, _DEVICE_ORDER + gpu, start_ns, stop_ns, self._name(node), arguments)
+            self._slice(rank, track, _DEVICE_ORDER + gpu, start_ns, stop_ns, self._full_name(node), arguments)
+
+    def _with_full_name(self, index: int) -> str:
+        """A timeline has room for a kernel's template arguments, which tell its instances apart."""
+        node = self._job.nodes.all[index]
+        return f"{node.name} of {demangle(node.detail)}" if node.detail else demangle(node.name)
 
     def _gpu(self, rank: int, number: int) -> str:
         known = self._job.processes[rank].devices.get(number)

@@ -49,7 +49,8 @@ def plain(text):
 def texts_in(value):
     if isinstance(value, (dict, list)):
         return [text for item in (value.values() if isinstance(value, dict) else value) for text in texts_in(item)]
-    return [plain(value)] if isinstance(value, str) and QUANTITY.search(value) else []
+    sentences = re.split(r"(?<=\.) ", plain(value)) if isinstance(value, str) else []
+    return [sentence for sentence in sentences if QUANTITY.search(sentence)]
 
 
 def figures_of(summary):
