@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .origins import Origin, is_openmp
 from .places import Place
-from .runtime import cause_of
+from .runtime import cause_of, tunes_by_compiling
 
 Stack = tuple[Place, ...]  # outermost first
 
@@ -58,6 +58,8 @@ def read(stack: Stack, entries: set[Place]) -> Reading:
     if all(place.origin == Origin.SYSTEM for place in stack) and any(is_openmp(place.module) for place in stack):
         return Reading((*stack, _IDLE_TEAM), _IDLE_TEAM, len(stack) + 1, "", waits=False, in_runtime=False)
     first_of_cause, cause = next(((at, c) for at, c in enumerate(map(cause_of, stack)) if c), (len(stack), ""))
+    if cause == "compilation" and any(map(tunes_by_compiling, stack[:first_of_cause])):
+        cause = "autotuning"
     waits = not cause and any(_GPU_WAIT.match(place.function) for place in stack if not place.is_python)
     in_runtime = any(place.origin in (Origin.GPU, Origin.TRACER) for place in stack)
     depth = _lead(stack[: first_of_cause + 1], entries) + 1

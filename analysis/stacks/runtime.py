@@ -58,12 +58,17 @@ _PYTHON_PATTERNS, _NATIVE_PATTERNS = _compiled(_PYTHON), _compiled(_NATIVE)
 
 @lru_cache(maxsize=1 << 14)
 def cause_of(place: Place) -> str:
-    """Empty for ordinary code."""
-    if place.is_python and place.origin == Origin.OWN:
+    """Empty for ordinary code. Importing a compiler is not compiling."""
+    if place.is_python and (place.origin == Origin.OWN or place.function == "<module>"):
         return ""
     text = f"{place.file if place.is_python else os.path.basename(place.module)}:{place.function}"
     patterns = _PYTHON_PATTERNS if place.is_python else _NATIVE_PATTERNS
     return next((cause for cause, pattern in patterns if pattern.search(text)), "")
+
+
+def tunes_by_compiling(place: Place) -> bool:
+    """Such a library compiles only the candidates that it is about to try for a new shape."""
+    return os.path.basename(place.module).startswith(("libcudnn", "libMIOpen"))
 
 
 def cause_of_call(name: str) -> str:

@@ -6,7 +6,6 @@ import time
 import pytest
 
 from gvarp.analysis.read.liveness import Life, is_local, life_of
-from gvarp.trace.files import read_process
 from tests.safety.jobs import running, wait_until
 from tests.safety.test_program_unharmed import OWN_MOUNTS
 from tests.support import need, run
@@ -89,7 +88,7 @@ def test_a_job_with_process_ids_of_its_own_is_not_looked_up_among_ours(jsirun, b
     need(not run(*own_ids, "true", check=False).returncode, "cannot make a namespace of process ids")
     with running([*own_ids, jsirun, "-o", tmp_path, build("ticking"), 1000], stdout=subprocess.PIPE) as job:
         job.stdout.readline()
-        wait_until(lambda: [read_process(path).extent.rows > 0 for path in tmp_path.glob("*.gvt")] == [True])
+        wait_until(lambda: len([*tmp_path.glob("*.gvt")]) == 1)  # the launcher's placeholder goes at the first write
         process = only_process(tmp_path)
         assert process.properties.pid == 1 and not is_local(process) and life_of(process) == Life.RUNNING
         job.kill()

@@ -96,6 +96,7 @@ def test_threads_that_work_side_by_side_count_once(tmp_path):
         ("compilation", "torch/_dynamo/convert_frame.py:_compile sympy/core.py:expand libc.so.6:malloc"),
         ("compilation", "jax/_src/compiler.py:backend_compile_and_load"),
         ("autotuning", "libtorch_cuda.so:at::native::get_plans_from_find libcudart.so.13:cudaDeviceSynchronize"),
+        ("autotuning", "libcudnn_graph.so.9: libnvrtc.so.13:nvrtcCompileProgram"),
         ("gpu_allocator", "libcudart.so.13:cudaMalloc libc.so.6:ioctl"),
         ("allocator", "libc.so.6:free libc.so.6:munmap"),
     ],
@@ -106,6 +107,12 @@ def test_a_runtimes_work_is_told_by_its_frames_and_goes_to_the_users_function(tm
     growth = profile_of(tmp_path).grown([0], *spans)
     assert growth.runtime == {cause: pytest.approx(5, rel=0.2)}
     assert [*by_function(growth.functions)] == ["step"] and growth.uniform is False
+
+
+def test_importing_a_compiler_is_not_compiling(tmp_path):
+    usual = {"train.py:step": 100}
+    spans = write(tmp_path, usual, usual | {"train.py:step torch/_dynamo/convert_frame.py:<module>": 50})
+    assert not profile_of(tmp_path).grown([0], *spans).runtime
 
 
 def test_a_framework_is_named_only_where_the_user_has_handed_the_run_over(tmp_path):

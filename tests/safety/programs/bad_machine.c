@@ -17,9 +17,9 @@ static int doomed = -1;
 ssize_t writev(int fd, const struct iovec *parts, int count) {
     static int chunks;
     ssize_t (*next)(int, const struct iovec *, int) = dlsym(RTLD_NEXT, "writev");
-    if (count == 2 && parts->iov_len >= 4 && !memcmp(parts->iov_base, "CHNK", 4) && ++chunks > 2) {
+    if (count == 3 && parts[1].iov_len >= 4 && !memcmp(parts[1].iov_base, "CHNK", 4) && ++chunks > 2) {
         if (has("quota")) return errno = EDQUOT, -1;
-        if (has("1 MB quota") && lseek(fd, 0, SEEK_END) + parts[1].iov_len > 1000000) return errno = EDQUOT, -1;
+        if (has("1 MB quota") && lseek(fd, 0, SEEK_END) + parts[0].iov_len + parts[2].iov_len > 1000000) return errno = EDQUOT, -1;
         if (has("late error")) doomed = fd;
         while (has("stall") && access("resume", F_OK)) usleep(1000);
     }
