@@ -43,7 +43,8 @@ PLAN = {
     ("qe", 2): {"none": 2, "busy": 1},
     ("scalapack", 2): {"none": 1, "busy": 1},
     ("hpcc", 2): {"none": 1, "stop": 1},
-    ("snap", 8): {"none": 3, "busy": 2, "mild": 2, "stop": 2, "same_core": 2, "daemons": 2} | ON_HOSTS,
+    ("snap", 8): {"none": 3, "busy": 2, "mild": 2, "stop": 2, "same_core": 2, "daemons": 2},
+    ("snap", 4): {"none": 1, **ON_CORES, "daemons": 1} | ON_HOSTS | {"hosts": 3},
     ("vit", 1): {"none": 2, "alloc": 2, "sync": 2, "pageable": 2, "loader": 1, "gc": 1, "sleep": 1, "gpu": 1},
     ("meep", 2): {"none": 3, **ON_CORES, "quota": 1, "diagnostics": 2, "local_work": 3},
 }
