@@ -99,10 +99,10 @@ WORDS = {
         "Keep the mapped file in memory: read it ahead, put it on faster storage, or leave the page cache more room.",
     ),
     # The advice for a link depends on what its counters showed, and comes with the evidence.
-    ("network", "out"): ("The network link of {hosts} sent slowly.", ""),
-    ("network", "in"): ("The network link of {hosts} received slowly.", ""),
-    ("network", "both"): ("The network link of {hosts} was slow in both directions.", ""),
-    ("network", "between"): ("The network link of {hosts}, or the way between them, was slow.", ""),
+    ("network", "out"): ("The network link of {hosts} sent slowly{why}.", ""),
+    ("network", "in"): ("The network link of {hosts} received slowly{why}.", ""),
+    ("network", "both"): ("The network link of {hosts} was slow in both directions{why}.", ""),
+    ("network", "between"): ("The network link of {hosts}, or the way between them, was slow{why}.", ""),
     ("mpi_matching", ""): (
         "{who} searched a long queue of unexpected messages{at}.",
         "Receive the messages in the order in which they are sent, post the receives first, or send fewer and larger.",

@@ -8,6 +8,7 @@ from ..base.tables import sums
 from ..detect.parameters import ALIKE, EXPLAINS
 from ..detect.terms import Term
 from ..network.links import LinkFault
+from ..network.sentences import REASONS
 from .contrast import Contrast
 from .finding import Cause, Finding
 from .words import percent, seconds, times
@@ -18,6 +19,7 @@ _QUEUE = 100  # unexpected messages in a step. MPI searches a shorter queue in l
 def of_link(fault: LinkFault) -> Cause:
     word = " or " if fault.direction == "between" else " and "
     values = {"hosts": word.join(fault.hosts) if len(fault.hosts) <= 2 else f"{len(fault.hosts):,} hosts"}
+    values["why"] = REASONS[fault.kind]
     keys = {
         "direction": fault.direction,
         "link_fault": fault.kind or None,

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from ...trace.columns import Columns
+from ..base.spans import Spans
 from ..base.words import duration
 from .clues import IN
 from .signs import Sign
-from .timed import Spans, divide
+from .timed import divide
 
 _NOTABLE = 0.2  # of the time that each collective lost
 _APART = 6  # times the median distance among the hosts, which is four standard deviations

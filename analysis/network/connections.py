@@ -4,14 +4,18 @@ import numpy as np
 import pandas as pd
 
 from ...trace.columns import Columns
+from ..base.spans import Spans
 from ..base.tables import take
-from .clues import Clues, level_of
-from .timed import Spans, divide
+from .clues import BOTH, IN, OUT, Clues, level_of
+from .timed import divide
+
+ROUND_TRIPS, LOSSES, ALL_LOSSES = "round trips", "losses", "all losses"  # the last are those of the whole run
 
 _NEGLIGIBLE_TRIP_NS = 200_000  # a receiver that is busy acknowledges this much later
 _NEGLIGIBLE_LOSS = 2e-4  # of the packets
 _FEWEST_LOST = 4  # packets, in all. Fewer are lost on a sound network too.
 _FEW_READINGS_MS = 300
+_ONE_WAY = 10  # times as many losses. One loss can cost several packets, so equal links differ by less.
 # An acknowledgement may wait for the program's own answer, so a round trip also grows while a rank waits.
 _TRUST_IN_TRIPS, _TRUST_IN_LOSSES = 0.5, 1.5
 
@@ -42,6 +46,7 @@ def _by_pair(sums: pd.DataFrame) -> pd.DataFrame:
 
 
 def connection_clues(slow: pd.DataFrame, usual: pd.DataFrame, has_usual: bool) -> list[Clues]:
+    """Of the round trips, and of the losses if there were any to speak of."""
     pairs = _by_pair(slow)
     if pairs.empty:
         return []
@@ -57,7 +62,7 @@ def connection_clues(slow: pd.DataFrame, usual: pd.DataFrame, has_usual: bool) -
     trip_ns, usual_ns = compared("round_trip" if has_usual else "least_round_trip")
     read_ms = pairs["timed_ms"].to_numpy(float)
     level, weight = level_of(trip_ns, usual_ns, _NEGLIGIBLE_TRIP_NS), read_ms / (read_ms + _FEW_READINGS_MS)
-    clues = [Clues("round trips", _TRUST_IN_TRIPS, trip_ns, usual_ns, level, weight, take(links, slice(None)))]
+    clues = [Clues(ROUND_TRIPS, _TRUST_IN_TRIPS, trip_ns, usual_ns, level, weight, take(links, slice(None)))]
 
     (loss, usual_loss), packets = compared("loss"), pairs["sent_packets"].to_numpy(float)
     if (lost := packets @ np.maximum(loss - 2 * usual_loss, 0)) >= _FEWEST_LOST:
@@ -65,5 +70,12 @@ def connection_clues(slow: pd.DataFrame, usual: pd.DataFrame, has_usual: bool) -
         level = level_of(loss, usual_loss, _NEGLIGIBLE_LOSS)
         expected = packets * lost / max(packets @ (level > 0), 1)
         evident = np.where(level > 0, packets * loss, expected)
-        clues.append(Clues("losses", _TRUST_IN_LOSSES, loss, usual_loss, level, evident / (evident + 2), links))
+        clues.append(Clues(LOSSES, _TRUST_IN_LOSSES, loss, usual_loss, level, evident / (evident + 2), links))
     return clues
+
+
+def direction_of_losses(slow: pd.DataFrame, hosts: tuple[int, ...]) -> int:
+    """A sender resends what was lost on the way to its receiver. A lost acknowledgement is made good by the next."""
+    inside, peer_inside = slow["host"].isin(hosts), slow["peer"].isin(hosts)
+    lost_out, lost_in = (slow["resent_packets"] @ rows for rows in (inside & ~peer_inside, peer_inside & ~inside))
+    return OUT if lost_out > _ONE_WAY * (lost_in + 1) else IN if lost_in > _ONE_WAY * (lost_out + 1) else BOTH

@@ -4,22 +4,26 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ...trace.columns import Columns
+from ..base.spans import NEVER, Spans
 from ..base.tables import length, sums
 from .clues import DIRECTIONS, Clues, Suspect
 from .collectives import late_members
-from .connections import connection_clues, sum_connections
+from .connections import ALL_LOSSES, LOSSES, ROUND_TRIPS, connection_clues, direction_of_losses, sum_connections
 from .search import TIE, Choice, choose
 from .sentences import advise, describe
 from .signs import Sign, find_signs, sum_ports
-from .timed import Spans
+from .sizes import delays_by_size
 from .timing import Timing, time_patterns
 
 _MOST_FAULTS = 4
 _LEAST_SHARE = 0.15
+_LEAST_GAIN = 0.15  # of the transfers' usual time. They wander by less on a sound network.
 _MOST_OFF_CORE = 0.2  # of a loss that no counter confirms
 _MATRIX_HOSTS = 32
+_ALWAYS: Spans = np.array([[0, 1 << 62]])
 # A host is named with high confidence if it explains this much of the clues, and so much more than any other.
 _SURE_FIT, _SURE_LEAD = 0.6, 2.5 * TIE
 _KINDS = ("link_rate", "neighbour", "loss", "saturated")  # each may bring about the later ones
@@ -69,25 +73,14 @@ class Links:
         connections = sum_connections(self.connections, slow, usual)
         signs = find_signs(sum_ports(self.ports, self.port_names, slow, usual), connections, timing.has_usual)
         clues = [timing.clues, *connection_clues(*connections, timing.has_usual)]
+        if timing.has_usual and any(each.name == LOSSES for each in clues):
+            # A stall may come of one pair's few losses. The other losses of the run tell which of the two it is.
+            always = sum_connections(self.connections, _ALWAYS, NEVER)
+            clues += [replace(each, name=ALL_LOSSES) for each in connection_clues(*always, False)[1:]]
         if timing.has_usual and not signs and not any(each.say for each in clues):
             signs = late_members(self.collectives, slow, usual)
-        found: list[tuple[Choice, float]] = []
-        left, left_signs, excess_ns = clues, signs, timing.excess_ns
-        while len(found) < _MOST_FAULTS:
-            choice = choose(left, left_signs, len(self._names)) or Choice(None, (), 0, 0)
-            explained = ~timing.has_links | (timing.clues.touched(choice.suspect) if choice.suspect else True)
-            lost_ns = excess_ns @ explained
-            if not timing.has_usual:
-                lost_ns = _lasting_loss_ns(lost_ns, choice, timing, clues, signs)
-            # The first fault of a slow stretch needs no more proof. Any other might be a feature of the program.
-            is_doubtful = choice.fit < _SURE_FIT and (bool(found) or not timing.has_usual)
-            if lost_ns <= _LEAST_SHARE * timing.whole_ns or is_doubtful:
-                break
-            found.append((choice, min(lost_ns / timing.whole_ns, 1)))
-            if not choice.suspect:
-                break
-            excess_ns, left = excess_ns * ~explained, [each.without(choice.suspect) for each in left]
-            left_signs = [sign for sign in left_signs if sign.host not in (*choice.suspect.hosts, *choice.rivals)]
+        found = _search(timing, clues, signs, len(self._names))
+        found = [(_with_direction_of_losses(choice, clues, connections[0]), share) for choice, share in found]
         faults = [self._fault(choice, share, timing, clues, signs) for choice, share in _joined(found, signs)]
         return sorted(faults, key=lambda fault: -fault.share)
 
@@ -105,7 +98,10 @@ class Links:
         own_signs = [sign for sign in signs if sign.host in hosts] if suspect else []
         agreeing = [each for each in clues if each.say and each.score(suspect) >= _SURE_FIT / 2]
         kind, names = _kind(own_signs, agreeing), [self._names[host] for host in hosts]
-        evidence = describe(self._names, names, direction, suspect, timing, agreeing, own_signs)
+        delays = delays_by_size(timing, suspect) if suspect and kind in ("", "delay") else None
+        if delays:
+            kind = "saturated" if delays.grow_with_size else "delay"
+        evidence = describe(self._names, names, direction, suspect, timing, agreeing, own_signs, delays)
         ranks = np.flatnonzero(np.isin(self._host_index, hosts)).tolist()
         advice = advise(names, direction, kind, len(everyone))
         matrix = self._matrix(suspect, hosts, timing, clues)
@@ -137,9 +133,53 @@ class Links:
         return {"hosts": [self._names[host] for host in shown], "slowdown": rows}
 
 
+def _search(timing: Timing, clues: list[Clues], signs: list[Sign], hosts: int) -> list[tuple[Choice, float]]:
+    """One fault after another, each from the clues that the earlier ones left, and with its share of the loss."""
+    found: list[tuple[Choice, float]] = []
+    left, left_signs, is_left = clues, signs, np.ones(len(timing.count), bool)
+    while len(found) < _MOST_FAULTS:
+        choice = choose(left, left_signs, hosts) or Choice(None, (), 0, 0)
+        explained = ~timing.has_links | (timing.clues.touched(choice.suspect) if choice.suspect else True)
+        is_counted = choice.suspect and (
+            _shows(left, LOSSES, choice.suspect) or (timing.has_usual and _has_sign(choice.suspect, left_signs))
+        )
+        # A mild loss, or a stall of one call in a hundred, is within the noise unless the counters show its cause.
+        own = explained & is_left
+        is_mild = is_counted and timing.gain_ns @ own > _LEAST_GAIN * (timing.count * timing.clues.usual) @ own
+        lost_ns = (timing.gain_ns if is_mild else timing.excess_ns) @ own
+        if not timing.has_usual:
+            lost_ns = _lasting_loss_ns(lost_ns, choice, timing, clues, signs)
+        # The first fault of a slow stretch needs no more proof. Any other might be a feature of the program.
+        is_doubtful = choice.fit < _SURE_FIT and (bool(found) or not timing.has_usual)
+        if lost_ns <= _LEAST_SHARE * timing.whole_ns or is_doubtful:
+            break
+        found.append((choice, min(lost_ns / timing.whole_ns, 1)))
+        if not choice.suspect:
+            break
+        is_left, left = is_left & ~explained, [each.without(choice.suspect) for each in left]
+        left_signs = [sign for sign in left_signs if sign.host not in (*choice.suspect.hosts, *choice.rivals)]
+    return found
+
+
+def _shows(clues: list[Clues], name: str, suspect: Suspect) -> Clues | None:
+    """The clues of this name, if the suspect explains them."""
+    return next((each for each in clues if each.name == name and each.score(suspect) >= _SURE_FIT), None)
+
+
+def _has_sign(suspect: Suspect, signs: list[Sign]) -> bool:
+    return any(sign.kind and sign.host in suspect.hosts for sign in signs)
+
+
+def _with_direction_of_losses(choice: Choice, clues: list[Clues], connections: pd.DataFrame) -> Choice:
+    """The few calls that a lost packet stalled show a direction only by chance."""
+    if not (suspect := choice.suspect) or not _shows(clues, LOSSES, suspect):
+        return choice
+    return replace(choice, suspect=suspect._replace(direction=direction_of_losses(connections, suspect.hosts)))
+
+
 def _is_measured(suspect: Suspect | None, clues: list[Clues], signs: list[Sign]) -> bool:
     """Whether a counter speaks against it, and not only the times of the calls."""
-    has_sign = suspect and any(sign.kind and sign.host in suspect.hosts for sign in signs)
+    has_sign = suspect and _has_sign(suspect, signs)
     return bool(has_sign) or any(each.say and each.score(suspect) >= _SURE_FIT for each in clues[1:])
 
 
@@ -151,10 +191,13 @@ def _lasting_loss_ns(excess_ns: float, choice: Choice, timing: Timing, clues: li
         # A sound cluster too is slower from switch to switch, and a rank without a core takes its messages late.
         off_ns = timing.off_ns @ (timing.clues.touched(suspect) & (timing.clues.level > 0))
         return excess_ns if len(suspect.hosts) == 1 and off_ns < _MOST_OFF_CORE * excess_ns else 0
-    # Collectives of all hosts have no peers, so only a sign can tell how much slower they were.
+    # Collectives of all hosts have no peers, so only the counters can tell how much slower they were.
     slowdown = max((sign.slowdown for sign in signs if sign.host in suspect.hosts), default=1)
-    in_collectives_ns = timing.count @ (timing.clues.slow * (timing.is_remote & ~timing.has_links))
-    return float(excess_ns + in_collectives_ns * (1 - 1 / slowdown))
+    each_ns = timing.clues.slow * (1 - 1 / slowdown)
+    if trips := _shows(clues, ROUND_TRIPS, suspect):  # each has to cross the link once, at the least
+        late_ns = np.average(trips.slow - trips.usual, weights=trips.weight * trips.touched(suspect)) / 2
+        each_ns = np.maximum(each_ns, np.minimum(timing.clues.slow, late_ns))
+    return float(excess_ns + timing.count @ (each_ns * (timing.is_remote & ~timing.has_links)))
 
 
 def _joined(found: list[tuple[Choice, float]], signs: list[Sign]) -> list[tuple[Choice, float]]:
@@ -176,5 +219,5 @@ def _joined(found: list[tuple[Choice, float]], signs: list[Sign]) -> list[tuple[
 
 def _kind(signs: list[Sign], clues: list[Clues]) -> str:
     names = {each.name for each in clues}
-    kinds = {sign.kind for sign in signs} | ({"loss"} if "losses" in names else set())
-    return next((kind for kind in _KINDS if kind in kinds), "delay" if "round trips" in names else "")
+    kinds = {sign.kind for sign in signs} | ({"loss"} if LOSSES in names else set())
+    return next((kind for kind in _KINDS if kind in kinds), "delay" if ROUND_TRIPS in names else "")

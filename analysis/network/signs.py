@@ -8,9 +8,10 @@ import pandas as pd
 
 from ...trace.columns import Columns
 from ...trace.format import PortKind
+from ..base.spans import Spans
 from ..base.words import duration
 from .clues import BOTH, IN, OUT
-from .timed import Spans, divide
+from .timed import divide
 
 _APART = 4  # times the usual value, or the other hosts'
 _SHORTEST_QUEUE_NS = 50_000
@@ -20,6 +21,7 @@ _FULL = 0.8  # of the link rate
 _FOREIGN = 2  # times the job's own traffic, whose headers and acknowledgements add far less
 _LEAST_FOREIGN_BYTES_S = 1e6
 _HEADERS = 1.1
+_ALIKE = 1.5  # times as many bytes
 
 
 class Sign(NamedTuple):
@@ -61,10 +63,7 @@ def _loads(ports: pd.DataFrame, connections: pd.DataFrame) -> pd.DataFrame:
     loads = ports[["host", "name"]].assign(is_rdma=is_rdma, faults=ports["errors"] + ports["drops"])
     for way, job_bytes in own_bytes.items():
         loads[f"{way}_s"], loads[f"own_{way}_s"] = ports[f"{way}_bytes"] / seconds, job_bytes / seconds
-    loads["fault_share"], loads["waits_s"] = (
-        loads["faults"] / ports["packets"].clip(lower=1),
-        ports["wait_ticks"] / seconds,
-    )
+    loads["fault_share"] = loads["faults"] / ports["packets"].clip(lower=1)
     loads["capacity_s"] = ports["rate"] / ports["rated_ms"].where(ports["rated_ms"] > 0) * 1e6 / 8
     # By Little's law, the mean length of a queue over its throughput is the time spent in it.
     loads["queue_ns"] = 1e6 * own["unsent"] / own["sent_bytes"].clip(lower=1) * ~is_rdma
@@ -113,9 +112,8 @@ def _signs_of_port(host: int, name: str, now: dict, usual: dict, against: str) -
         elif is_full and usual[f"{way}_s"] < _FULL * usual["capacity_s"]:
             yield Sign(host, direction, "saturated", f"{way} {rate_text(all_s)} through {name}, nearly all that it can")
     if queues:
-        yield Sign(
-            host,
-            OUT,
-            "saturated",
-            f"held each packet for {duration(now['queue_ns'] / 1e9)} before {name} could send it",
-        )
+        # A burst stays in the queue the longer, the slower the link is. But a host that sends more has longer bursts.
+        sends_alike = now["own_sent_s"] < _ALIKE * usual["own_sent_s"]
+        slowdown = now["queue_ns"] / (usual["queue_ns"] + _SHORTEST_QUEUE_NS) if sends_alike else 1
+        held = f"held each packet for {duration(now['queue_ns'] / 1e9)} before {name} could send it"
+        yield Sign(host, OUT, "saturated", held, slowdown)

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...trace.columns import Columns, Ints
+from ..base.spans import Spans, overlap_ns
 from ..base.tables import Floats, Tally, add_up, concat, lookup
 from ..base.team import Team
-
-Spans = Ints  # rows of a start and an end in ns, sorted and disjoint
 
 _FINEST_SLOT_NS = 1 << 22
 
@@ -58,13 +57,7 @@ class Admitted:
 
 def _covered(table: Columns, spans: Spans) -> Floats:
     """The share of each row's slot that lies in the spans."""
-    if not len(spans) or not len(table["slot"]):
-        return np.zeros(len(table["slot"]))
-    zero_ns = table["start_ns"].min()
-    edges_ns = (spans - zero_ns).ravel()
-    so_far_ns = np.cumsum(np.diff(edges_ns, prepend=edges_ns[0]) * (np.arange(len(edges_ns)) % 2))
-    start_ns, end_ns = (np.interp(table[edge] - zero_ns, edges_ns, so_far_ns) for edge in ("start_ns", "end_ns"))
-    return (end_ns - start_ns) / (table["end_ns"] - table["start_ns"])
+    return overlap_ns(spans, table["start_ns"], table["end_ns"]) / (table["end_ns"] - table["start_ns"])
 
 
 def divide(table: Columns, slow: Spans, usual: Spans) -> tuple[np.ndarray, np.ndarray]:

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from ...trace.columns import Columns, Ints
+from ..base.spans import Spans
 from ..base.tables import Floats, add_up, combine, concat, integer_sums, length, lookup, sums, take
 from .clues import Clues, level_of
 from .patterns import LINK, LOCAL, MEMBER, SIZES, scrambled
-from .timed import Spans, divide
+from .timed import divide
 
 _NEGLIGIBLE_NS = 10_000  # a cache miss or an interrupt in the library costs as much
 _NEGLIGIBLE_SHARE = 0.02  # of the slowest transfers' delay
@@ -29,10 +30,16 @@ class Timing:
     has_links: np.ndarray
     is_message: np.ndarray  # as opposed to a collective
     has_usual: bool  # else hosts are held against their peers
+    patterns: Columns  # not by clue: each one's clue, the logarithm of its size, its count and the time that it gained
+
+    @property
+    def gain_ns(self) -> Floats:
+        return self.count * np.maximum(self.clues.slow - self.clues.usual, 0) * self.is_remote
 
     @property
     def excess_ns(self) -> Floats:
-        return self.count * np.maximum(self.clues.slow - self.clues.usual, 0) * (self.clues.level > 0) * self.is_remote
+        """The gain of the clues that are slow beyond their noise."""
+        return self.gain_ns * (self.clues.level > 0)
 
     @property
     def whole_ns(self) -> float:
@@ -73,7 +80,9 @@ def time_patterns(calls: Columns, links: Columns, slow: Spans, usual: Spans) -> 
     links = _with_rings(links)
     has_links = np.bincount(links["clue"], minlength=len(keys)) > 0
     clues = Clues("transfers", 1, slow_ns, usual_ns, level, weight * has_links, links)
-    return Timing(clues, count, sums(clue, totals["off_ns"], len(keys)), is_remote, has_links, is_message, has_usual)
+    off_ns, gained_ns = sums(clue, totals["off_ns"], len(keys)), totals["time_ns"] - totals["usual_ns"]
+    by_pattern = {"clue": clue, "size": kind % SIZES, "count": totals["count"], "gain_ns": gained_ns}
+    return Timing(clues, count, off_ns, is_remote, has_links, is_message, has_usual, take(by_pattern, awaits))
 
 
 def _totals(

@@ -23,7 +23,7 @@ _OF_CALLS = ("count", "time_ns", "slack_ns", "off_ns", "square_us")
 _COUNTED = ("sent_bytes", "received_bytes", "sent_packets", "resent_packets")
 # A reading at one moment is added up times its span in ms, and a round trip as the logarithm of its ns, times 1000.
 _OF_CONNECTIONS = (*_COUNTED, "span_ms", "queued", "unsent", "timed_ms", "round_trip", "least_round_trip")
-_PORT_COUNTS = ("sent_bytes", "received_bytes", "packets", "drops", "errors", "wait_ticks")
+_PORT_COUNTS = ("sent_bytes", "received_bytes", "packets", "drops", "errors")
 _OF_PORTS = (*_PORT_COUNTS, "span_ms", "rated_ms", "rate")
 
 

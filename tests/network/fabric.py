@@ -30,12 +30,12 @@ def everyone(host, hosts):
     return [other for other in range(hosts) if other != host]
 
 
-def write_job(directory, hosts, is_slow, peers=ring, style="waitall", throughout=False, tcp=None, port=None):
+def write_job(directory, hosts, is_slow, peers=ring, style="waitall", throughout=False, tcp=None, port=None, **steps):
     """In each step every host hears from its peers, `DELAY_NS` later where `is_slow(sender, receiver)`.
 
     `style` is waitall, poll, allreduce or barrier. That is a waitall and then a barrier, so the delay slows the steps.
     `tcp(sender, receiver)` and `port(host)` give the columns that differ from a sound network's in the slow time;
-    without them, nothing is measured.
+    without them, nothing is measured. `size_in(step)` gives its messages' bytes, and `delayed(step)` can spare it.
     """
     for host in range(hosts):
         names = dict(host=f"h{host}", clock="c", run="r", rank_source="mpi")
@@ -44,23 +44,26 @@ def write_job(directory, hosts, is_slow, peers=ring, style="waitall", throughout
         ) as writer:
             others = peers(host, hosts)
             slowed = [is_slow(other, host) for other in others] if style != "allreduce" else [True]
-            _write_calls(writer, hosts, others, slowed, style, throughout, np.random.default_rng(host))
+            _write_calls(writer, hosts, others, slowed, style, throughout, np.random.default_rng(host), **steps)
             if tcp or port:
                 _write_counters(writer, host, others, throughout, tcp or (lambda *_: {}), port or (lambda _: {}))
     return directory
 
 
-def _write_calls(writer, hosts, others, slowed, style, throughout, random):
+def _write_calls(
+    writer, hosts, others, slowed, style, throughout, random, size_in=lambda _: 1000, delayed=lambda _: True
+):
     world, calls, operations = writer.comm("world", hosts, [(0, hosts, 1)]), [], []
 
     def call(name, enter_ns, exit_ns, rows, kind=Kind.COMM):
         calls.append((enter_ns, exit_ns, nodes.setdefault((kind, name), None) or writer.node(kind, name)))
         nodes[kind, name] = calls[-1][2]
-        operations.extend((len(calls) - 1, world, role, peer, 1000, back) for role, peer, back in rows)
+        operations.extend((len(calls) - 1, world, role, peer, size_in(step), back) for role, peer, back in rows)
 
     nodes, next_ns = {}, MS
     while (at_ns := next_ns) < STEPS * STEP_NS:
-        late = throughout or SECOND <= at_ns < 2 * SECOND
+        step = at_ns // STEP_NS
+        late = (throughout or SECOND <= at_ns < 2 * SECOND) and delayed(step)
         next_ns += STEP_NS + DELAY_NS * (late and style == "barrier")
         arrivals_ns = [at_ns + int(LATENCY_NS * random.uniform(1, 1.5)) + DELAY_NS * (late and slow) for slow in slowed]
         if style == "allreduce":

@@ -127,6 +127,47 @@ def test_an_infiniband_port_below_its_peers_rate_costs_its_part_of_every_collect
     assert "25 Gbit/s, against 100 Gbit/s on the other hosts" in fault.evidence[-1]
 
 
+@pytest.mark.parametrize(
+    ("tcp", "kind"),
+    [
+        (lambda s, r: {"unsent_bytes": 30_000 * (s == 2)}, "saturated"),
+        (on_host_2(round_trip_ns=2 * DELAY_NS, least_round_trip_ns=2 * DELAY_NS), "delay"),
+    ],
+)
+def test_counters_price_a_link_that_slows_every_collective_of_the_run(tmp_path, tcp, kind):
+    (fault,) = links_of(write_job(tmp_path, 5, None, style="allreduce", throughout=True, tcp=tcp)).blame(ALL, NEVER)
+    assert (fault.hosts, fault.kind, fault.share) == (["h2"], kind, pytest.approx(1, abs=0.05))
+
+
+def test_a_host_that_sends_more_than_the_others_may_have_a_queue(tmp_path):
+    def tcp(sender, receiver):
+        return {"unsent_bytes": 30_000, "sent_bytes": 2 * 10**6} if sender == 2 else {}
+
+    def port(host):
+        return {"sent_bytes": 4_200_000} if host == 2 else {}
+
+    trace = write_job(tmp_path, 5, None, style="allreduce", throughout=True, tcp=tcp, port=port)
+    assert links_of(trace).blame(ALL, NEVER) == []
+
+
+@pytest.mark.parametrize(("spared", "kind"), [(True, "saturated"), (False, "delay")])
+def test_a_full_link_spares_short_messages(tmp_path, spared, kind):
+    def size_in(step):
+        return 100_000 if step % 2 else 100
+
+    fault = only_fault(tmp_path, 7, SLOW_LINKS["in"], size_in=size_in, delayed=lambda step: step % 2 or not spared)
+    assert (fault.hosts, fault.direction, fault.kind) == (["h2"], "in", kind)
+
+
+@pytest.mark.parametrize("direction", SLOW_LINKS)
+def test_lost_packets_explain_a_single_stalled_step(tmp_path, direction):
+    def tcp(sender, receiver):
+        return {"resent_packets": 7 * SLOW_LINKS[direction](sender, receiver)}
+
+    fault = only_fault(tmp_path, 7, lambda s, r: (s, r) == (2, 3), tcp=tcp, delayed=lambda step: step == 70)
+    assert (fault.hosts, fault.direction, fault.kind) == (["h2"], direction, "loss")
+
+
 @pytest.mark.parametrize("pattern", ["halo", "pipeline", "collective", "gpu"])
 def test_simulated_jobs_with_skewed_clocks_on_any_number_of_workers(tmp_path, monkeypatch, pattern):
     monkeypatch.setattr(job, "BLOCK_ROWS", 2000)
