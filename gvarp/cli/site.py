@@ -5,11 +5,12 @@ Both directories, and this installation of gvarp, must have the same path on eve
 
 import argparse
 import shutil
+import sys
 from pathlib import Path
 
 from ..doctor.machine import Machine
 from ..errors import GvarpError
-from ..site.install import install
+from ..site.install import closed_to_users, install
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,4 +27,10 @@ def run(args: argparse.Namespace) -> int:
     if not sbatch:
         raise GvarpError("sbatch is not on PATH; run this on a host of the cluster")
     print("\n".join(install(args.output, args.results, Path(jsirun), Path(sbatch).absolute(), args.accl)))
+    if closed := closed_to_users(args.output, args.results, Path(jsirun), Path(sys.executable), Path(__file__)):
+        print(
+            f"warning: not every user can enter {' and '.join(map(str, closed))}, so their jobs would fail or get no "
+            "verdict. Put the scripts, the results, gvarp and its Python where all users can reach them.",
+            file=sys.stderr,
+        )
     return 0

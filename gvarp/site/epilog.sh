@@ -6,9 +6,13 @@ own=$results/$(id -un)
 job=$own/$SLURM_JOB_ID
 [ -O "$own" ] && [ ! -L "$own" ] && [ -d "$job" ] || exit
 
+# Many jobs record nothing. They should neither wait for Python nor add a job to the queue.
 if [ -z "$SLURM_STEP_ID" ]; then
+    rmdir "$job/trace" 2>/dev/null && rm -f "$job/batch" && rmdir "$job" 2>/dev/null && exit
     when=now
-elif [ ! -e "$job/output" ] && [ "$SLURM_PROCID" = 0 ] && mkdir "$job/queued" 2>/dev/null; then
+elif [ ! -e "$job/batch" ] && [ "$SLURM_PROCID" = 0 ]; then
+    # A step that is one of several may end while another has yet to record, so its directory stays.
+    [ -n "$(find "$job/trace" -name '*.gvt' -print -quit)" ] && mkdir "$job/queued" 2>/dev/null || exit
     when=later
 else
     exit

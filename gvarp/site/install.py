@@ -1,6 +1,7 @@
 """Writes the two scripts that slurm.conf names, and makes the directory of the results."""
 
 import shlex
+import stat
 import sys
 from pathlib import Path
 
@@ -41,3 +42,10 @@ def install(scripts: Path, results: Path, jsirun: Path, sbatch: Path, accl: bool
         new.chmod(0o755)
         new.replace(scripts / name)
     return [f"{key}={scripts / name}" for key, name in HOOKS.items()]
+
+
+def closed_to_users(*paths: Path) -> list[Path]:
+    """The directories on the ways to these that not every user can enter."""
+    ways = (way for path in paths for way in (path.absolute(), path.resolve()))
+    folders = dict.fromkeys(folder for way in ways for folder in (way, *way.parents) if folder.is_dir())
+    return [folder for folder in folders if not folder.stat().st_mode & stat.S_IXOTH]

@@ -12,8 +12,7 @@ job=$own/$SLURM_JOB_ID
 umask 027
 mkdir -p "$own" 2>/dev/null && [ -O "$own" ] && [ ! -L "$own" ] && mkdir -p "$job/trace" 2>/dev/null || exit
 
-# The parent of this script is about to become the batch script, and already has the job's output open.
-[ -n "$SLURM_STEP_ID" ] || readlink "/proc/$PPID/fd/1" > "$job/output"
+[ -n "$SLURM_STEP_ID" ] || touch "$job/batch"
 
 # jsirun knows what to add to the user's own preloads and plugins. Its other settings stay out, so that they do not
 # become the defaults of a jsirun in the user's script.
