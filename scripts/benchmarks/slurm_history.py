@@ -14,6 +14,7 @@ from tests.slurm.cluster import NODES, slurm_cluster
 from tests.support import GVARP, ROOT, gvarp_cli
 
 JOBS, SECONDS, FAULTY = 20, 2, "node3"
+SLOW_LINK = "tc qdisc add dev wire root tbf rate 400mbit burst 16kb limit 4mb"
 MESSAGE_BYTES = (16_000, 32_000, 48_000)
 
 
@@ -24,7 +25,7 @@ def main(results: Path) -> int:
         assert mpi, "Open MPI is not installed"
         program = mpi.compile(ROOT / "tests/slurm/ring.c")
         with slurm_cluster(gvarp_cli("site", "-o", work / "hooks", "--results", results).stdout) as cluster:
-            cluster.run("on", FAULTY, *"tc qdisc add dev wire root tbf rate 400mbit burst 16kb limit 4mb".split())
+            cluster.run("on", FAULTY, "sh", "-c", SLOW_LINK)
             for _ in range(JOBS):
                 nodes = ",".join(sorted(chance.sample(NODES, chance.choice([2, 3, 3, 4]))))
                 script = f"srun --mpi=pmix {program} {SECONDS} {chance.choice(MESSAGE_BYTES)}"

@@ -19,7 +19,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.support import environment, run
+from tests.support import environment, gvarp_cli, run
 
 NODES = [f"node{number}" for number in range(1, 5)]
 TOOLS = ("slurmctld", "slurmd", "sbatch", "munged", "ip", "unshare", "nsenter")
@@ -96,12 +96,16 @@ MPI_SETTINGS = {
     "OMPI_MCA_hwloc_base_binding_policy": "none",
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,vader,tcp",
+    "OMPI_MCA_oob_tcp_if_include": "wire",
     "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
     "PMIX_MCA_gds": "hash",
     "UCX_TLS": "self,tcp",
     "UCX_NET_DEVICES": "wire",
     "GLOO_SOCKET_IFNAME": "wire",
 }
+# Over TCP, one run of Debian's MPICH 4.0 in ten or twenty hangs in MPI_Finalize, also untraced. These options of sbatch
+# are for its jobs that have to end by themselves.
+MPICH_ON_ONE_NODE = ("--nodes=1", "--ntasks-per-node=2", "--export=ALL,UCX_TLS=sm")
 
 
 @dataclass
@@ -129,6 +133,15 @@ class Cluster:
         """The id of a new batch job."""
         return self.run("sbatch", "--parsable", *argv, cwd=cwd, env=env).stdout.strip()
 
+    def requeue(self, job: str, limit_s: float = 180) -> None:
+        """Slurm would hold the job back for two minutes."""
+        end_s = time.monotonic() + limit_s
+        self.run("scontrol", "requeue", job)
+        while self.run("squeue", "-h", "-j", job, "-o%T").stdout != "PENDING\n":
+            assert time.monotonic() < end_s, f"job {job} was not requeued"
+            time.sleep(0.3)
+        self.run("scontrol", "update", f"job={job}", "StartTime=now")
+
     def wait_for(self, *jobs: str, limit_s: float = 180) -> None:
         """Until they, or else all jobs, have left the queue, which they do after their epilogs."""
         end_s = time.monotonic() + limit_s
@@ -140,6 +153,20 @@ class Cluster:
 
 def is_available() -> bool:
     return os.geteuid() == 0 and all(map(shutil.which, TOOLS))
+
+
+def site_lines(jsirun: Path, hooks: Path, results: Path) -> str:
+    """What turns gvarp on for every job."""
+    path = f"{jsirun.parent}{os.pathsep}{os.environ['PATH']}"
+    return gvarp_cli("site", "-o", hooks, "--results", results, env={"PATH": path}).stdout
+
+
+@contextmanager
+def shared_folder() -> Iterator[Path]:
+    """A temporary one, in which the jobs of any user can write."""
+    with tempfile.TemporaryDirectory(prefix="gvarp-jobs-") as name:
+        Path(name).chmod(0o1777)
+        yield Path(name)
 
 
 @contextmanager

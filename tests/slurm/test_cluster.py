@@ -6,7 +6,6 @@ One fixture runs them all side by side, since each spends most of its time waiti
 import json
 import os
 import re
-import shlex
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,13 +13,14 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
+import gvarp
 from gvarp.trace.dump import tables
 from gvarp.trace.files import read_process
 from gvarp.trace.format import PortKind
 from gvarp.trace.runs import find_runs, list_files, read_members
 from tests.mpi_family import find_mpi
 from tests.safety.jobs import wait_until
-from tests.slurm.cluster import NODES, is_available, slurm_cluster
+from tests.slurm.cluster import MPICH_ON_ONE_NODE, NODES, is_available, site_lines, slurm_cluster
 from tests.support import gvarp_cli, need
 
 RING = Path(__file__).with_name("ring.c")
@@ -33,11 +33,6 @@ for words in $(seq 250000 250000 250000000); do
     echo $words > next && mv next class/infiniband/mlx5_0/ports/1/counters/port_xmit_data && sleep 0.2
 done &
 """
-
-
-def site_lines(folder: Path, jsirun: Path) -> str:
-    path = f"{jsirun.parent}{os.pathsep}{os.environ['PATH']}"
-    return gvarp_cli("site", "-o", folder / "hooks", "--results", folder / "all results", env={"PATH": path}).stdout
 
 
 def steps_in(output: Path) -> int:
@@ -60,17 +55,18 @@ def site(jsirun, tmp_path_factory):
 
     traced = f"{jsirun} -o"
     scripts = {
-        "site": (["-N2", "-wnode[1-2]"], f"srun --mpi=pmi2 {mpich} 0.2"),
+        "site": (["-N2", "-wnode[1-2]", "--output=site on %N-%4n.out"], f"srun --mpi=pmix {open_mpi} 0.2"),
         "own": (["-N4", "-n8"], f"{GROWING_COUNTER}srun --mpi=pmix {jsirun} {open_mpi} 2.5 {MESSAGE_BYTES}"),
+        "plain": ([], "srun hostname"),
         "off": (["--export=ALL,GVARP_SITE=off"], f"srun --mpi=pmix {open_mpi} 0"),
         "off_for_good": ([f"--export=ALL,HOME={work / 'home'}"], f"srun --mpi=pmix {open_mpi} 0"),
-        "array": (["--array=1-2", "-N2"], f"srun --mpi=pmix {traced} array {open_mpi} 0"),
+        "array": (["--array=1-2", *MPICH_ON_ONE_NODE], f"srun --mpi=pmi2 {traced} array {mpich} 0"),
         "requeued": (["-N2", "--open-mode=append"], f"srun --mpi=pmix {traced} requeued {open_mpi} 300"),
     }
-    with slurm_cluster(site_lines(work, jsirun)) as cluster:
+    with slurm_cluster(site_lines(jsirun, work / "hooks", work / "all results")) as cluster:
         cluster.run("on", "node4", "mount", "--bind", work / "class", "/sys/class")
         jobs = {
-            name: cluster.submit(*options, f"--output={name}.out", f"--wrap={script}", cwd=work)
+            name: cluster.submit(f"--output={name}.out", *options, f"--wrap={script}", cwd=work)
             for name, (options, script) in scripts.items()
         }
 
@@ -79,45 +75,28 @@ def site(jsirun, tmp_path_factory):
             wait_until(lambda: steps_in(work / "requeued.out") > before)
 
         wait_for_steps()
-        cluster.run("scontrol", "requeue", jobs["requeued"])
-        wait_until(
-            lambda: cluster.run("squeue", "-h", "-j", jobs["requeued"], "-o%T").stdout == "PENDING\n", every_s=0.3
-        )
-        cluster.run("scontrol", "update", f"job={jobs['requeued']}", "StartTime=now")
+        cluster.requeue(jobs["requeued"])
         wait_for_steps()
         cluster.run("scancel", jobs["requeued"])
 
         script = "from gvarp.launch import launched_as; print(launched_as())"
-        shell = shlex.join(
-            map(
-                str,
-                [
-                    "srun",
-                    "-n2",
-                    "--pty",
-                    "sh",
-                    "-c",
-                    '"$@"; :',
-                    "sh",
-                    jsirun,
-                    "-o",
-                    "shell",
-                    sys.executable,
-                    "-c",
-                    script,
-                ],
-            )
-        )
-        on_terminal = cluster.run(
-            sys.executable,
-            "-c",
-            "import pty, sys; pty.spawn(sys.argv[1:])",
+        shell = [
+            "srun",
+            "-n2",
+            "--pty",
             "sh",
             "-c",
-            shell,
-            cwd=work,
-            env={"GVARP_SITE": "off"},
-        )
+            '"$@"; :',
+            "sh",
+            jsirun,
+            "-o",
+            "shell",
+            sys.executable,
+            "-c",
+            script,
+        ]
+        terminal = [sys.executable, "-c", "import pty, sys; pty.spawn(sys.argv[1:])"]
+        on_terminal = cluster.run(*terminal, *shell, cwd=work, env={"GVARP_SITE": "off"})
         cluster.wait_for()
     return SimpleNamespace(work=work, jobs=jobs, results=work / "all results/root", on_terminal=on_terminal.stdout)
 
@@ -130,9 +109,9 @@ def check_the_site(site):
     job = site.results / site.jobs["site"]
     summary = json.loads((job / "result/summary.json").read_text())
     assert (summary["run"], summary["ranks"]) == (f"slurm-{site.jobs['site']}.0", 2)
-    assert (site.work / "site.out").read_text().endswith(f"{job}/result/report.html\n")
+    assert (site.work / "site on node1-0000.out").read_text().endswith(f"{job}/result/report.html\n")
     assert not site.results.stat().st_mode & 0o007
-    # Those who opt out, and those who trace for themselves, leave nothing there.
+    # Jobs that record nothing, opt out or trace for themselves leave nothing there.
     assert [path.name for path in site.results.iterdir()] == [job.name]
     assert "gvarp" not in (site.work / "off.out").read_text() + (site.work / "off_for_good.out").read_text()
     assert "1 job on 2 hosts" in gvarp_cli("history", site.results.parent).stdout
@@ -142,6 +121,8 @@ def check_the_runs(site):
     assert [len(run.members) for run in runs_in(site.work / "array")] == [2, 2]
     first, second = runs_in(site.work / "requeued")
     assert (first.id, second.id) == (f"slurm-{site.jobs['requeued']}.0", f"slurm-{site.jobs['requeued']}.0-1")
+    attempts = gvarp.open_trace(site.work / "requeued").analyze().summary["attempts"]
+    assert [attempt["run"] for attempt in attempts] == [first.id, second.id]
     # The shell of `srun --pty` is no step of a job, whatever its variables say.
     assert site.on_terminal.strip() == "(0, 1)"
     assert ("", -1) in {(p.run, p.rank) for p in (read_process(f).properties for f in (site.work / "shell").iterdir())}
@@ -173,7 +154,6 @@ def check_the_network(site):
     assert (rdma["sent_bytes"] % 1_000_000 == 0).all()
 
 
-@pytest.mark.alone
 def test_jobs_on_a_real_cluster(site):
     """It is one test, so that parallel workers do not each start a cluster."""
     check_the_site(site)
@@ -181,9 +161,18 @@ def test_jobs_on_a_real_cluster(site):
     check_the_network(site)
 
 
+def test_the_set_up_warns_of_a_directory_that_users_cannot_enter(tmp_path, jsirun):
+    need(is_available(), "needs Slurm")
+    (tmp_path / "private").mkdir(0o700)
+    env = {"PATH": f"{jsirun.parent}{os.pathsep}{os.environ['PATH']}"}
+    done = gvarp_cli("site", "-o", tmp_path / "private/hooks", "--results", tmp_path / "results", env=env)
+    assert re.search(f"not every user can enter .*{re.escape(str(tmp_path))}/private", done.stderr)
+
+
 def test_the_set_up_replaces_only_its_own_files(tmp_path, jsirun):
     need(is_available(), "needs Slurm")
-    assert site_lines(tmp_path, jsirun) == site_lines(tmp_path, jsirun)
+    first, again = (site_lines(jsirun, tmp_path / "hooks", tmp_path / "results") for _ in range(2))
+    assert first == again
     (tmp_path / "hooks/epilog").write_text("#!/bin/sh\n")
     env = {"PATH": f"{jsirun.parent}{os.pathsep}{os.environ['PATH']}"}
     done = gvarp_cli("site", "-o", tmp_path / "hooks", "--results", tmp_path / "new", env=env, check=False)
