@@ -11,7 +11,7 @@ from ...trace.symbols import describe, resolve
 from ..base.words import byte_size, duration, rank_list
 from ..read.job import Job
 from ..read.names import Names
-from .falls import CRASHES, Fall, Way
+from .falls import CRASHES, Fall, Way, is_mpi_error
 from .first_failure import Blow, FirstFailure
 from .mismatch import Call, Mismatch
 
@@ -96,6 +96,9 @@ def _said(fall: Fall, failure: Failure, job: Job, names: Names) -> Told:
     stack, place = _stack(failure, job)
     if fall.way == Way.IN_CALL and fall.node:
         place = f" in {names.call(fall.node)}"
+    if is_mpi_error(failure, fall.node, job) or (failure.kind == "abort" and fall.node):
+        advice = "MPI's message in the job's log says which, such as a wrong rank or a message longer than its buffer."
+        return Told("abort", f"a fatal error in {names.call(fall.node)}", advice, "", stack)
     gpu_full = failure.gpu_full_ns and failure.time_ns - failure.gpu_full_ns < _GPU_FULL_NS
     if failure.kind == "gpu":
         what, hardware = _CUDA_ERRORS.get(failure.code, (f"CUDA error {failure.code}", False))

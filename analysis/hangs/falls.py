@@ -17,6 +17,9 @@ CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.S
 # Shells, and many programs that handle these signals, exit with 128 plus the signal's number.
 _TOLD_STATUSES = (128 + signal.SIGINT, 128 + signal.SIGTERM)
 _COMMUNICATION_ERRORS = ("DistBackendError", "DistNetworkError", "DistStoreError")
+# MPI's classes of error for wrong arguments and a truncated message, which no peer's death causes. Open MPI exits with
+# the class, and MPICH aborts with a code that ends in it.
+_OWN_MPI_ERRORS = {"exit": (*range(2, 14), 15), "abort": (*range(1, 13), 14)}
 _GROWTH_NS = 60 * 10**9  # how far back a killed process's memory is looked at
 
 
@@ -57,7 +60,8 @@ def fall_of(process: Process, job: Job, offset_ns: int, gpu: Device | None) -> F
         failure = _first_failure(process)
         node = next((node for node in _pending_nodes(process, job) if job.nodes.kind[node] == Kind.COMM), NO_NODE)
         by_launcher = failure.sender in process.properties.ancestors
-        return Fall(_way(failure, node, process), failure.time_ns + offset_ns, failure, node, by_launcher, gpu)
+        way = Way.OWN if is_mpi_error(failure, node, job) else _way(failure, node, process)
+        return Fall(way, failure.time_ns + offset_ns, failure, node, by_launcher, gpu)
     if not process.nodes or process.status.state in ("capped", "dumped"):
         return None
     if process.status.state == "ended":
@@ -79,6 +83,11 @@ def _pending_nodes(process: Process, job: Job) -> list[int]:
     return [job.nodes.index_of(process.nodes[call.node]) for call in process.status.pending]
 
 
+def is_mpi_error(failure: Failure, node: int, job: Job) -> bool:
+    """Whether MPI ended the process inside that call, for an error in the program."""
+    return job.nodes.all[node].name.startswith("MPI_") and failure.code & 0x7F in _OWN_MPI_ERRORS.get(failure.kind, ())
+
+
 def _way(failure: Failure, node: int, process: Process) -> Way:
     kind, code = failure.kind, failure.code
     if kind == "signal" and code not in CRASHES:
@@ -87,7 +96,7 @@ def _way(failure: Failure, node: int, process: Process) -> Way:
         return Way.TOLD
     if kind == "signal":  # Gloo's threads and NCCL's watchdog abort the process
         return Way.IN_CALL if code == signal.SIGABRT and (node or process.status.unfinished) else Way.OWN
-    if kind in ("exception", "exit") and (node or failure.name in _COMMUNICATION_ERRORS):
+    if kind in ("exception", "exit", "abort") and (node or failure.name in _COMMUNICATION_ERRORS):
         return Way.IN_CALL
     return Way.OWN
 

@@ -65,7 +65,7 @@ class Sentences:
         if found.mismatch:
             how, ranks = f"different {found.mismatch.what} in one collective", found.mismatch.odd_ranks
             told = Told("mismatch", how, mismatch_advice(found.mismatch, job), stack=told.stack)
-            sentence = f"{self._mismatch()} {sentence}"
+            sentence = f"{self._mismatch()} {self._end_of_hang()}".rstrip()
         elif not found.failure_leads:
             told, ranks = Told("deadlock" if found.deadlock else "hang", "a hang", self._hang_advice()), found.culprits
             sentence = f"{self._hang()} {self._end_of_hang()}"

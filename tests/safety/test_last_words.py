@@ -98,9 +98,23 @@ def test_an_exception_that_is_turned_into_an_exit_status_is_the_failure(jsirun, 
     assert (first_failure(tmp_path / "trace") or {}).get("how") == told
 
 
-@pytest.mark.parametrize(("how", "told"), [("segv", "SIGSEGV in fail ("), ("abort", "MPI_Abort with code 7 in fail (")])
+@pytest.mark.parametrize(
+    ("how", "told"),
+    [
+        ("segv", "SIGSEGV in fail ("),
+        ("abort", "MPI_Abort with code 7 in fail ("),
+        ("peer", "a fatal error in MPI_Send at fail ("),
+    ],
+)
 def test_the_rank_that_takes_an_mpi_job_down_is_named(mpi, jsirun, tmp_path, how, told):
     program = mpi.compile(PROGRAMS / "falling_rank.c")
     done = run(*without_core(*mpi.command(2, jsirun, "-o", tmp_path / "trace", program, how)), env=mpi.env, check=False)
     failure = first_failure(tmp_path / "trace")
     assert done.returncode and failure["rank"] == 1 and failure["how"].startswith(told)
+
+
+def test_different_sizes_are_named_when_mpi_aborts_for_them(mpi, jsirun, tmp_path):
+    command = mpi.command(2, jsirun, "-o", tmp_path / "trace", mpi.compile(PROGRAMS / "falling_rank.c"), "sizes")
+    assert run(*command, env=mpi.env, check=False).returncode
+    sentence = first_failure(tmp_path / "trace")["sentence"]
+    assert "different sizes: rank 0 with 8 bytes in MPI_Allreduce" in sentence and "rank 1 with 16 bytes" in sentence

@@ -6,7 +6,10 @@
 void gv_watch_signals(void);
 /* The process exits with this status, which is no failure if it is 0. Safe in a signal handler. */
 void gv_note_exit(int status);
-void gv_note_abort(int code);
+/* False if an abort has been noted before. */
+bool gv_note_abort(int code);
+/* Sees what is written inside a traced call, before it is. */
+void gv_notice_abort_request(int fd, const void *data, size_t size);
 /* A call of CUDA's driver has returned this error. */
 void gv_note_cuda_error(int code);
 

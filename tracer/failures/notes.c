@@ -60,20 +60,21 @@ void gv_add_stack(struct gv_failure *failure) {
 
 void gv_end_note(struct gv_failure *failure) { failure->state = GV_NOTE_READY; }
 
-static void note(enum gv_failure_kind kind, int code) {
+static bool note(enum gv_failure_kind kind, int code) {
     GV_PROTECT_CALLER;
     struct gv_failure *failure = gv_begin_note(kind, code);
-    if (!failure) return;
+    if (!failure) return false;
     gv_add_stack(failure);
     if (kind == GV_FAILURE_GPU) failure->python_state = NULL; /* the thread goes on before the writer can look */
     gv_end_note(failure);
+    return true;
 }
 
 void gv_note_exit(int status) {
     if (status & 0xff) note(GV_FAILURE_EXIT, status & 0xff);
 }
 
-void gv_note_abort(int code) { note(GV_FAILURE_ABORT, code); }
+bool gv_note_abort(int code) { return note(GV_FAILURE_ABORT, code); }
 
 void gv_note_cuda_error(int code) {
     if (code == CUDA_OUT_OF_MEMORY) gpu_full_ns = gv_clock_ns(CLOCK_MONOTONIC);

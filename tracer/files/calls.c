@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "core/record.h"
+#include "failures/hooks.h"
 #include "files/timing.h"
 
 static GV_COLD void *find_next(void *_Atomic *next, const char *name) {
@@ -29,7 +30,8 @@ static GV_COLD void *find_next(void *_Atomic *next, const char *name) {
 #define NEXT(name) ((__typeof__(&name))(GV_LOAD(next_##name, relaxed) ?: find_next(&next_##name, #name)))
 
 /* The way of a trusted stream has a function to itself, which saves no registers. */
-#define TRANSFER(kind, name, parameters, arguments)                                   \
+#define TRANSFER(kind, name, parameters, arguments) TRANSFER_WITH((void)0, kind, name, parameters, arguments)
+#define TRANSFER_WITH(if_untimed, kind, name, parameters, arguments)                  \
     __attribute__((noinline)) static ssize_t timed_##name parameters;                 \
     WRAPPER(ssize_t, name, parameters) {                                              \
         if (!gv_continues_trusted_stream(fd)) return timed_##name arguments;          \
@@ -37,7 +39,7 @@ static GV_COLD void *find_next(void *_Atomic *next, const char *name) {
         return gv_end_trusted_transfer(GV_ACTIVITY_FILE_##kind, next arguments);      \
     }                                                                                 \
     static ssize_t timed_##name parameters {                                          \
-        if (!gv_times_files()) return NEXT(name) arguments;                           \
+        if (!gv_times_files()) return if_untimed, NEXT(name) arguments;               \
         int64_t start = gv_begin_transfer(fd);                                        \
         ssize_t result = NEXT(name) arguments;                                        \
         gv_end_transfer(start, GV_ACTIVITY_FILE_##kind, fd, result);                  \
@@ -53,7 +55,7 @@ TRANSFER_AT(READ, pread, pread64, (int fd, void *data, size_t size, off_t at), (
 TRANSFER_AT(READ, __pread_chk, __pread64_chk, (int fd, void *data, size_t size, off_t at, size_t room), (fd, data, size, at, room))
 TRANSFER_AT(READ, preadv, preadv64, (int fd, const struct iovec *parts, int count, off_t at), (fd, parts, count, at))
 TRANSFER_AT(READ, preadv2, preadv64v2, (int fd, const struct iovec *parts, int count, off_t at, int flags), (fd, parts, count, at, flags))
-TRANSFER(WRITE, write, (int fd, const void *data, size_t size), (fd, data, size))
+TRANSFER_WITH(gv_notice_abort_request(fd, data, size), WRITE, write, (int fd, const void *data, size_t size), (fd, data, size))
 TRANSFER(WRITE, writev, (int fd, const struct iovec *parts, int count), (fd, parts, count))
 TRANSFER_AT(WRITE, pwrite, pwrite64, (int fd, const void *data, size_t size, off_t at), (fd, data, size, at))
 TRANSFER_AT(WRITE, pwritev, pwritev64, (int fd, const struct iovec *parts, int count, off_t at), (fd, parts, count, at))

@@ -1,4 +1,4 @@
-/* usage: falling_rank segv|abort. Rank 1 fails in that way, while the others wait for it. */
+/* usage: falling_rank segv|abort|peer|sizes. Rank 1 fails in that way, while the others wait for it. */
 #include <mpi.h>
 #include <string.h>
 
@@ -6,16 +6,17 @@ static int *volatile nowhere;
 
 __attribute__((noinline)) static void fail(const char *how) {
     if (!strcmp(how, "abort")) MPI_Abort(MPI_COMM_WORLD, 7);
-    *nowhere = 1;
+    if (!strcmp(how, "peer")) MPI_Send(how, 1, MPI_CHAR, 99, 0, MPI_COMM_WORLD);
+    if (!strcmp(how, "segv")) *nowhere = 1;
 }
 
 int main(int argc, char **argv) {
-    int rank;
+    int rank, sums[4] = {0};
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     for (int step = 0; step < 20; step++) {
         if (rank == 1 && step == 10) fail(argv[1]);
-        MPI_Barrier(MPI_COMM_WORLD);
+        MPI_Allreduce(MPI_IN_PLACE, sums, rank == 1 && step == 10 ? 4 : 2, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     }
     return MPI_Finalize();
 }
