@@ -96,6 +96,8 @@ def _said(fall: Fall, failure: Failure, job: Job, names: Names) -> Told:
     stack, place = _stack(failure, job)
     if fall.way == Way.IN_CALL and fall.node:
         place = f" in {names.call(fall.node)}"
+    if fall.gave_up:
+        return Told("hang", "an error or a timeout of NCCL", _IN_THE_LOG, "", stack)
     if is_mpi_error(failure, fall.node, job) or (failure.kind == "abort" and fall.node):
         advice = "MPI's message in the job's log says which, such as a wrong rank or a message longer than its buffer."
         return Told("abort", f"a fatal error in {names.call(fall.node)}", advice, "", stack)

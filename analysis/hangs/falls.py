@@ -52,6 +52,7 @@ class Fall(NamedTuple):
     gpu: Device | None = None
     memory: Memory | None = None
     surely_gone: bool = True  # False where its file may only lag
+    gave_up: bool = False  # it had aborted an operation of NCCL that was stuck
 
 
 def fall_of(process: Process, job: Job, offset_ns: int, gpu: Device | None) -> Fall | None:
@@ -61,7 +62,8 @@ def fall_of(process: Process, job: Job, offset_ns: int, gpu: Device | None) -> F
         node = next((node for node in _pending_nodes(process, job) if job.nodes.kind[node] == Kind.COMM), NO_NODE)
         by_launcher = failure.sender in process.properties.ancestors
         way = Way.OWN if is_mpi_error(failure, node, job) else _way(failure, node, process)
-        return Fall(way, failure.time_ns + offset_ns, failure, node, by_launcher, gpu)
+        gave_up = process.status.gave_up and way == Way.IN_CALL
+        return Fall(way, failure.time_ns + offset_ns, failure, node, by_launcher, gpu, gave_up=gave_up)
     if not process.nodes or process.status.state in ("capped", "dumped"):
         return None
     if process.status.state == "ended":
@@ -95,8 +97,11 @@ def _way(failure: Failure, node: int, process: Process) -> Way:
     if (kind == "exit" and code in _TOLD_STATUSES) or (kind == "exception" and failure.name == "KeyboardInterrupt"):
         return Way.TOLD
     if kind == "signal":  # Gloo's threads and NCCL's watchdog abort the process
-        return Way.IN_CALL if code == signal.SIGABRT and (node or process.status.unfinished) else Way.OWN
-    if kind in ("exception", "exit", "abort") and (node or failure.name in _COMMUNICATION_ERRORS):
+        waited = node or process.status.unfinished or process.status.unconfirmed or process.has_aborted_nccl
+        return Way.IN_CALL if code == signal.SIGABRT and waited else Way.OWN
+    if kind in ("exception", "exit", "abort") and (
+        node or failure.name in _COMMUNICATION_ERRORS or process.status.gave_up
+    ):
         return Way.IN_CALL
     return Way.OWN
 

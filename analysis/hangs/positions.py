@@ -72,8 +72,16 @@ class Tracker:
 
     def progress_ns(self, ranks: Collection[int]) -> dict[int, int]:
         """Of those of the ranks, or of all, that have made any."""
+        self._take_back_aborted()
         known = ((rank, self._progress[rank]) for rank in ranks or self._job.processes)
         return {rank: progress.last_ns for rank, progress in known if progress.threads}
+
+    def _take_back_aborted(self) -> None:
+        """What a rank did between giving up and its end is no progress."""
+        for rank, process in self._job.processes.items():
+            if process.status.gave_up:
+                since_ns = min(one.enter_ns for one in process.status.unfinished or process.status.unconfirmed)
+                self._progress[rank].take_back(since_ns + int(self._unix_offset_ns[rank]))
 
     def loop_ns(self) -> int | None:
         return min((rank.loop_ns for rank in self._progress.values() if rank.loop_ns is not None), default=None)
@@ -94,6 +102,7 @@ class Tracker:
         return counts
 
     def positions(self, with_holes: Container[int]) -> list[Position]:
+        self._take_back_aborted()
         processes = self._job.processes
         keys = {p.comms[call.comm].key for p in processes.values() for call in p.status.pending if call.comm in p.comms}
         keys.update(comm for requests in self._open.values() for comm in requests["comm"].tolist())
@@ -132,7 +141,7 @@ class Tracker:
             last = last._replace(has_free_thread=last.waiting)
         if last.waiting and nodes.all[last.node].name.startswith(_ON_REQUESTS) and rank in self._open:
             return self._with_requests(last, process, counts)
-        waits_for_gpu = last.stuck and bool(nodes.calls_device[last.node])
+        waits_for_gpu = process.status.gave_up or (last.stuck and bool(nodes.calls_device[last.node]))
         unfinished = process.status.unfinished or confirmed(process, self.least_issued, waits_for_gpu)
         if unfinished := self._long_unfinished(base, process, unfinished):
             return self._with_unfinished(last, unfinished, process)

@@ -39,6 +39,12 @@ class Progress:
     def last_ns(self) -> int:
         return max([self.device_ns, *(thread.progress_ns for thread in self.threads.values())])
 
+    def take_back(self, since_ns: int) -> None:
+        """Forgets the progress since then, and the pause that it ended."""
+        self.device_ns, self.usual_ns = min(self.device_ns, since_ns), 0
+        for thread in self.threads.values():
+            thread.progress_ns = min(thread.progress_ns, since_ns)
+
     def check_calls(self, number: int, began_ns: Ints, exit_ns: Ints) -> None:
         """`began_ns` is when the gap before each call began."""
         before_ns = self.threads[number].exit_ns if number in self.threads else began_ns[0]

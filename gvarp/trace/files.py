@@ -4,6 +4,7 @@ import os
 import zlib
 from collections import deque
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -25,6 +26,9 @@ from .rotation import end_offset
 from .scan import CUT, UNIX_NS, read_new
 
 _FILE = layout(FILE_HEADER)
+NCCL_ABORT = "ncclCommAbort"
+# An operation is stuck after this long, and a watchdog that has aborted it ends the process within the other time.
+_STUCK_NS, _ABORTING_NS = 4 * 10**9, 15 * 10**9
 
 
 class Unreadable(GvarpError):
@@ -90,6 +94,7 @@ class Status(NamedTuple):
     memory_limit_bytes: int = 0  # of its cgroup or its host
     oom_kill_ns: int = 0  # when it last saw that the out-of-memory killer had struck on its host
     step_numbers: tuple[StepNumber, ...] = ()
+    gave_up: bool = False  # the process aborted its unfinished operations, and then failed
     summed_calls: int = 0  # since the process was thinned, without polls
     open: tuple[OpenRequest, ...] = ()  # of a thinned process that stalls
     unconfirmed: tuple[
@@ -120,6 +125,7 @@ class Process(Definitions):
     index: ChunkIndex = field(default_factory=ChunkIndex)
     extent: Extent = field(default_factory=Extent)
     status: Status = Status()
+    last_stuck: Status | None = None  # the last status in which a GPU's operation had long been unfinished
     damage: list[str] = field(default_factory=list)
     file_bytes: int = 0  # how far the file was read; with --keep-last, an offset in its newest part
     replaced: bool = False  # its job has been started again
@@ -140,6 +146,10 @@ class Process(Definitions):
         """An exception or a GPU's error is no failure of a process that went on to exit with 0."""
         fatal = any(failure.kind not in ("exception", "gpu") for failure in self.failures)
         return fatal or (bool(self.failures) and self.status.state != "ended")
+
+    @property
+    def has_aborted_nccl(self) -> bool:
+        return any(node.name == NCCL_ABORT for node in self.nodes.values())
 
     @property
     def has_died(self) -> bool:
@@ -234,6 +244,26 @@ def _read_status(descriptor: int, process: Process, statuses: deque[list[int]]) 
     # Calls written after the status show that its call has returned since.
     pending = [call for call in process.status.pending if call.enter_ns >= ends_ns.get(call.thread, call.enter_ns)]
     process.status = process.status._replace(pending=tuple(pending))
+    if process.status.issued:
+        _keep_aborted_operations(descriptor, process, statuses)
+
+
+def _keep_aborted_operations(descriptor: int, process: Process, statuses: deque[list[int]]) -> None:
+    """After a timeout, PyTorch aborts NCCL's operations before it ends the process. They then seem to have finished."""
+    aborted, seen = process.has_aborted_nccl, []
+    for chunk in (Chunk(*row) for row in statuses if aborted):
+        with suppress(Damaged):
+            seen.append(_parse_status(read_payload(descriptor, chunk), chunk.end_ns, process))
+    for status in seen or [process.status]:
+        since_ns = min((one.enter_ns for one in status.unfinished or status.unconfirmed), default=status.time_ns)
+        aborting = any(process.nodes[call.node].name == NCCL_ABORT for call in status.pending)
+        if status.time_ns - since_ns >= _STUCK_NS and not aborting:
+            process.last_stuck = status
+    stuck = process.last_stuck
+    if stuck and aborted and process.has_failed and process.failures[0].time_ns - stuck.time_ns < _ABORTING_NS:
+        process.status = process.status._replace(
+            unfinished=stuck.unfinished, unconfirmed=stuck.unconfirmed, gave_up=True
+        )
 
 
 def _check_properties(process: Process) -> None:

@@ -115,6 +115,6 @@ def test_the_rank_that_takes_an_mpi_job_down_is_named(mpi, jsirun, tmp_path, how
 
 def test_different_sizes_are_named_when_mpi_aborts_for_them(mpi, jsirun, tmp_path):
     command = mpi.command(2, jsirun, "-o", tmp_path / "trace", mpi.compile(PROGRAMS / "falling_rank.c"), "sizes")
-    assert run(*command, env=mpi.env, check=False).returncode
+    assert run(*command, env=mpi.env, check=False, timeout=40).returncode
     sentence = first_failure(tmp_path / "trace")["sentence"]
-    assert "different sizes: rank 0 with 8 bytes in MPI_Allreduce" in sentence and "rank 1 with 16 bytes" in sentence
+    assert "different sizes: rank 0 with 64 bytes in MPI_Allreduce" in sentence and "rank 1 with 512 bytes" in sentence

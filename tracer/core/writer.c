@@ -151,7 +151,7 @@ static void write_until_done(void) {
         if (all) {
             write_status(flushing && kind != GV_FLUSH_RUNNING);
             gv_output_deliver(flushing);
-            due_ns = now_ns + (gv_thinned() ? THINNED_PERIOD_NS : PERIOD_NS);
+            due_ns = now_ns + (gv_thinned() && !gv_thin_stands_still(now_ns) ? THINNED_PERIOD_NS : PERIOD_NS);
         }
         if (flushing) {
             if (kind == GV_FLUSH_LAST) break;

@@ -16,6 +16,8 @@ void gv_thin_calls(bool all, bool flushing, bool ended);
 void gv_thin_write(void);
 /* Appends the status's keys about thinning, each after a comma. */
 void gv_thin_describe(struct gv_text *status);
+/* Whether no call has returned for a while. The statuses then tell who waits for whom, and must be recent. */
+bool gv_thin_stands_still(int64_t now_ns);
 /* A step that the program marked has ended. */
 void gv_thin_step(int64_t end_ns);
 /* Sums these rows, moves those that belong to a window to the front, and returns how many that is. */

@@ -78,6 +78,8 @@ static int64_t latest_ns(bool with_polls) {
     return time_ns;
 }
 
+bool gv_thin_stands_still(int64_t now_ns) { return now_ns - latest_ns(false) >= STALL_NS / 2; }
+
 /* True once in a stall that may be a hang. Stalls that the program has been seen to get over are no sign of one. */
 static bool has_begun_to_stall(int64_t now_ns) {
     int64_t progress_ns = latest_ns(false), stall_ns = now_ns - progress_ns;

@@ -11,12 +11,13 @@ __attribute__((noinline)) static void fail(const char *how) {
 }
 
 int main(int argc, char **argv) {
-    int rank, sums[4] = {0};
+    static double parts[4096], sums[4096];
+    int rank;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     for (int step = 0; step < 20; step++) {
         if (rank == 1 && step == 10) fail(argv[1]);
-        MPI_Allreduce(MPI_IN_PLACE, sums, rank == 1 && step == 10 ? 4 : 2, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+        MPI_Allreduce(parts, sums, rank == 1 && step == 10 ? 64 : 8, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     }
     return MPI_Finalize();
 }
