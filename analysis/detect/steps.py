@@ -44,18 +44,18 @@ class Phase:
         ratio = each_ns / np.maximum(rank_filter(each_ns, FEWEST_STEPS - 1, 2 * FEWEST_STEPS + 1, mode="mirror"), 1)
         weight = np.ones(len(ratio))
 
-        def weigh(rows: Ints) -> None:
-            if len(rows) > 1 and len(rows := rows[_regular(ends[rows], ends[-1])]):
+        def weigh(rows: Ints, spread: float) -> None:
+            if len(rows) > 1 and len(rows := rows[_regular(ends[rows], ends[-1], spread)]):
                 extra = np.quantile((ratio - weight)[rows], 0.5, method="lower")
                 weight[rows] += extra * (extra > _LEAST_EXTRA)
 
         # Steps that pass a place which the others skip are of one kind. Without a call, only their rhythm tells.
         rare = {each.passes.count: each.passes for each in self.loop.places if 2 * each.passes.count <= ends[-1] + 2}
         for _, passes in sorted(rare.items(), reverse=True):
-            weigh(np.unique(np.searchsorted(self.edges_ns[1:-1], passes.time_ns)))
+            weigh(np.unique(np.searchsorted(self.edges_ns[1:-1], passes.time_ns)), ALIKE)
         for least in _LONGER * 2.0 ** np.arange(int(np.log2(max(ratio.max() / _LONGER, 1))), -1, -1):
             rows = np.flatnonzero(ratio > least * weight)
-            weigh(rows[_in_rhythm(ends[rows])])
+            weigh(rows[_in_rhythm(ends[rows])], _LONGER)
         return weight * self.count
 
     @property
@@ -80,16 +80,16 @@ def _in_rhythm(steps: Ints) -> np.ndarray:
     return (high > low) | np.isin(np.arange(len(steps)), low[high > low])
 
 
-def _regular(steps: Ints, count: int) -> np.ndarray:
+def _regular(steps: Ints, count: int, spread: float) -> np.ndarray:
     """Which of these steps come at even distances, from the start of the loop to its end; none, unless most do.
 
-    In a part of the run, such steps may come all the time or not stand out.
+    The distances may differ by the factor `spread`. In a part of the run, such steps may come all the time or not stand out.
     """
     gaps = np.diff(steps)
     usual = np.sort(gaps)[np.searchsorted(np.cumsum(np.sort(gaps)), gaps.sum() / 2)]  # that holds half of the steps
     if len(gaps) == 1:  # two prove a rhythm only if the first is as far from the start
         return np.full(2, abs(steps[0] - usual) <= 2 < usual and count - steps[-1] <= usual)
-    even = (gaps < ALIKE * usual) & (usual < ALIKE * gaps)
+    even = (gaps < spread * usual) & (usual < spread * gaps)
     lasts = max(steps[0], count - steps[-1]) < ALIKE * usual and 2 * (gaps[even].sum() + usual) > count
     return (np.append(even, False) | np.append(False, even)) & (lasts and even.sum() > 1)
 
