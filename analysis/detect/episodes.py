@@ -9,9 +9,9 @@ from scipy.ndimage import find_objects, label
 
 from ..base.bins import USUAL_BIN_NS, Axis
 from ..base.spans import NEVER, Spans, edges_of, joined, shares_of_bins, total_ns, union, without
-from ..base.tables import Floats, changes, sums
+from ..base.tables import Floats, changes
 from .parameters import ALIKE, EARLY, FEWEST_STEPS, LEAST_SLOWDOWN, MOST, STEADY, UNEXPLAINED
-from .search import dispersion, levels_of
+from .search import dispersion, levels_of, means
 from .steps import Phase
 from .terms import Term
 
@@ -42,18 +42,18 @@ class Episode:
         return int(spans[0, 0]), int(spans[-1, 1])
 
 
-def slow_steps(phase: Phase, least_ns: float, paused_ns: Floats) -> list[Episode]:
+def slow_steps(phase: Phase, least_ns: float, pauses_ns: list[Floats]) -> list[Episode]:
     """Also sets the phase's usual step. Losses under `least_ns` that follow each other closely are one episode.
 
-    `paused_ns` is the measured pauses in each row. They have little noise, so they show edges that the steps hide.
+    `pauses_ns` is each measured pause by row. They have little noise, so they show edges that the steps hide.
     """
     phase.usual_ns, found = phase.median_ns, []
-    bounds_ns, time_ns, weight, paused_ns = _blocks(phase, paused_ns * (phase.weight == phase.count))
+    bounds_ns, time_ns, weight, *pauses_ns = _blocks(phase, *pauses_ns)
     if len(time_ns) < FEWEST_STEPS:
         return []
-    pause_level = levels_of(paused_ns, weight, max(dispersion(paused_ns, weight), least_ns / ALIKE))
-    stretch = np.cumsum(changes(_levels_ns(time_ns, weight), pause_level)) - 1
-    level_ns = (sums(stretch, time_ns, 0) / sums(stretch, weight, 0))[stretch]
+    paused_ns = np.sum(pauses_ns, axis=0)
+    levels = (levels_of(each, weight, max(dispersion(each, weight), least_ns / ALIKE)) for each in pauses_ns)
+    level_ns = means(changes(_levels_ns(time_ns, weight), *levels), time_ns, weight)
 
     def split(part: slice, parent: Episode | None) -> np.ndarray:
         """Finds the episodes within these rows, and returns the other rows."""
@@ -65,7 +65,8 @@ def slow_steps(phase: Phase, least_ns: float, paused_ns: Floats) -> list[Episode
             usual[part], slow = True, slow & False
         usual_ns, pause_ns = (values[usual].sum() / weight[usual].sum() for values in (time_ns, paused_ns))
         phase.usual_ns = phase.usual_ns if parent else float(usual_ns)
-        for run in _runs(slow, weight[part], level_ns[part] - usual_ns):
+        runs = [run for (run,) in find_objects(label(slow)[0])]
+        for run in _pieces(runs, weight[part], level_ns[part] - usual_ns):
             run = slice(part.start + run.start, part.start + run.stop)
             found.append(episode := Episode(NEVER, union(*bounds_ns[usual].T), 0, 0, parent))
             episode.reach = union(bounds_ns[run][:1, 0], bounds_ns[run][-1:, 1])
@@ -85,12 +86,13 @@ def slow_steps(phase: Phase, least_ns: float, paused_ns: Floats) -> list[Episode
     return [episode for episode in found if episode.lost_ns > 0]
 
 
-def _runs(slow: np.ndarray, weight: Floats, excess_ns: Floats) -> Iterator[slice]:
-    """Each stretch of slow rows. A far deeper part at its edge may lie beside it and not on top, so that is cut off."""
-    for (run,) in find_objects(label(slow)[0]):
+def _pieces(runs: list[slice], weight: Floats, excess_ns: Floats) -> Iterator[slice]:
+    """A far deeper part at the edge of a slow stretch may lie beside it and not on top, so that is cut off."""
+    for run in runs:
         base_ns = _base_ns(weight[run], excess_ns[run], False)
         mild = run.start + np.flatnonzero((excess_ns[run] <= ALIKE * base_ns) | (base_ns <= 0))
-        yield from starmap(slice, pairwise(sorted({run.start, int(mild[0]), int(mild[-1]) + 1, run.stop})))
+        pieces = list(starmap(slice, pairwise(sorted({run.start, int(mild[0]), int(mild[-1]) + 1, run.stop}))))
+        yield from pieces if len(pieces) == 1 else _pieces(pieces, weight, excess_ns)
 
 
 def _blocks(phase: Phase, *columns: Floats) -> tuple[np.ndarray, ...]:
@@ -103,16 +105,25 @@ def _blocks(phase: Phase, *columns: Floats) -> tuple[np.ndarray, ...]:
 
 
 def _levels_ns(time_ns: Floats, weight: Floats) -> Floats:
-    """Steps that scatter widely, as a master's do, are searched in blocks."""
+    """Steps that scatter widely, or make up for one another as a master's do, are searched in blocks."""
+
+    def in_blocks(rows: int) -> tuple[Floats, Floats]:
+        firsts = np.arange(0, len(time_ns), rows)
+        return np.add.reduceat(time_ns, firsts), np.add.reduceat(weight, firsts)
+
     block = 1
     while True:
-        times_ns, weights = (np.add.reduceat(values, np.arange(0, len(values), block)) for values in (time_ns, weight))
-        noise, usual_ns = dispersion(times_ns, weights), max(float(np.median(times_ns)), 1)
-        if noise < (1 - MOST) ** 2 * usual_ns or len(times_ns) < _FEWEST_BLOCKS:
+        times_ns, weights = in_blocks(block)
+        noise, usual_ns = dispersion(times_ns, weights, ALIKE), max(float(np.median(times_ns)), 1)
+        evens_out = noise > UNEXPLAINED**2 * usual_ns and dispersion(*in_blocks(2 * block), 1) < MOST * noise
+        if (noise < (1 - MOST) ** 2 * usual_ns and not evens_out) or len(times_ns) < _FEWEST_BLOCKS:
             break
         block *= 2
     # Where the steps have hardly any noise, changes far below the least slowdown must not cut the series to pieces.
-    level_ns = levels_of(times_ns, weights, max(noise, (LEAST_SLOWDOWN / ALIKE) ** 2 * usual_ns))
+    noises = np.maximum((dispersion(times_ns, weights), noise), (LEAST_SLOWDOWN / ALIKE) ** 2 * usual_ns)
+    level_ns, fine_ns = (levels_of(times_ns, weights, each) for each in noises)
+    # Spells that keep coming back raise the noise of long stretches, but no machine wanders that far.
+    level_ns = means(changes(level_ns, MOST * fine_ns > level_ns), times_ns, weights)
     return np.repeat(level_ns, block)[: len(time_ns)]
 
 
@@ -127,6 +138,7 @@ def _base_ns(weight: Floats, level_ns: Floats, is_phase: bool) -> float:
 def _slow_rows(time_ns: Floats, weight: Floats, level_ns: Floats, least_ns: float, is_phase: bool) -> np.ndarray:
     base_ns = _base_ns(weight, level_ns, is_phase)
     slow = level_ns > (1 + LEAST_SLOWDOWN) * base_ns
+    slow[1:-1] |= slow[:-2] & slow[2:]  # one quick step ends no slowdown
     # A daemon, or an intruder that works in short turns, slows every few steps by a little.
     runs = [run for (run,) in find_objects(label(slow)[0])]
     excess_ns = [time_ns[run].sum() - base_ns * weight[run].sum() for run in runs]

@@ -135,7 +135,7 @@ def _encloses(outer: Level, inner: Level, places: Columns) -> bool:
     if np.count_nonzero((counts == rare.count) & places["is_call"]) >= _MUCH_CODE:
         return True
     runs = counts[(counts > MOST * frequent.count) & places["is_call"]] / (frequent.count - rare.count)
-    if not is_fixed and usual > 2 and np.count_nonzero(np.abs(runs - runs.round()) < _NEAR**2) > _NEAR * len(runs):
+    if usual > 2 and np.count_nonzero(np.abs(runs - runs.round()) < _NEAR**2) > _NEAR * len(runs):
         return False  # it replaces calls of the other passes, as a neighbour list's rebuild does
     inside = per_outer**2 >= usual
     own = np.count_nonzero(~inside & (np.abs(per_outer - np.maximum(per_outer.round(), 1)) < _NEAR + 1 / rare.count))

@@ -55,7 +55,8 @@ class Phase:
             weigh(np.unique(np.searchsorted(self.edges_ns[1:-1], passes.time_ns)), ALIKE)
         for least in _LONGER * 2.0 ** np.arange(int(np.log2(max(ratio.max() / _LONGER, 1))), -1, -1):
             rows = np.flatnonzero(ratio > least * weight)
-            weigh(rows[_in_rhythm(ends[rows])], _LONGER)
+            if 2 * len(in_rhythm := rows[_in_rhythm(ends[rows])]) > len(rows):  # among many, a few are by chance
+                weigh(in_rhythm, 1 + 2 * _LEAST_EXTRA)
         return weight * self.count
 
     @property

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...trace.columns import Ints
 from ..base.tables import Floats, Grid
-from ..detect.parameters import FEWEST_STEPS, MOST
+from ..detect.parameters import ALIKE, FEWEST_STEPS, MOST
 from ..detect.terms import Term
 from ..scores.book_calls import REFERENCE_SCALE
 from ..segments.category import Category
@@ -112,9 +112,13 @@ def _uneven(usual: Contrast, ranks: Ints, heaviest: Ints, total_ns: Floats, gain
     term = max(
         (term for term in _WORK[:3] if term in run.terms.of_rank), key=lambda t: seen.grown(run.terms.of_rank[t])
     )
-    cause = cause_of(term, seen)
+    cause, hosts = cause_of(term, seen), run.job.host_index[heaviest]
+    if cause.name in _MACHINE and len(np.unique(hosts)) <= ALIKE:  # a host among them may just have more work
+        parts = (heaviest[hosts == host] for host in np.unique(hosts))
+        slower = [part for part in parts if cause_of(term, usual.on(part, others)).name == cause.name]
+        seen = usual.on(np.concatenate(slower or [heaviest]), others)
     if cause.name in _MACHINE:
-        return Finding(seen, term, cause, (total_ns[heaviest].max() - total_ns[others].max()) * scale)
+        return Finding(seen, term, cause, (total_ns[seen.ranks].max() - total_ns[others].max()) * scale)
     ratio = total_ns[heaviest].mean() / max(total_ns[others].mean(), 1)
     text = f"{seen.it['It']} worked {times(ratio)} as long as the others, who waited for {percent(waited)} of the time."
     is_checked = cause.name == "more_work" or not np.isnan(seen.slowness("reference")) and term == Term.COMPUTING

@@ -170,5 +170,5 @@ def _distinct(found: list[Finding]) -> list[Finding]:
             if finding.cause.name == first.cause.name:
                 first.share += finding.share
             else:
-                first.others[finding.cause.name] = min(finding.share, 1 - min(first.share, 1))
+                first.cause.others[finding.cause.name] = min(finding.share, 1 - min(first.share, 1))
     return kept

@@ -18,6 +18,7 @@ class Cause:
     values: dict[str, Any] = field(default_factory=dict)  # for those sentences
     keys: dict[str, Any] = field(default_factory=dict)  # that the finding has in summary.json for this cause only
     ranks: list[int] | None = None  # where those to blame are not those that lost the time
+    others: dict[str, float] = field(default_factory=dict)  # lesser causes at the same time, with their shares
 
 
 @dataclass(eq=False)
@@ -27,7 +28,6 @@ class Finding:
     cause: Cause
     job_lost_ns: float = 0
     share: float = 1  # of the steps' excess that the term accounts for
-    others: dict[str, float] = field(default_factory=dict)  # lesser causes at the same time, with their shares
 
     @property
     def ranks(self) -> list[int]:

@@ -36,7 +36,7 @@ class Findings:
 
 def find(run: Run) -> Findings:
     phases, result = run.loop.phases if run.loop else [], Findings()
-    episodes = [each for phase in phases for each in slow_steps(phase, run.least_ns, _paused_ns(run, phase))]
+    episodes = [each for phase in phases for each in slow_steps(phase, run.least_ns, _pauses_ns(run, phase))]
     episodes.sort(key=lambda each: -each.lost_ns)
     large = [each for each in episodes[:_MOST_EPISODES] if _is_worth_explaining(run, each)]
     result.unlisted_ns = [each.lost_ns for each in episodes[len(large) :]]
@@ -56,10 +56,12 @@ def find(run: Run) -> Findings:
     return result
 
 
-def _paused_ns(run: Run, phase: Phase) -> Floats:
-    so_far_ns = np.cumsum(np.sum([run.path.terms_ns[term] for term in MEASURED if term in run.path.terms_ns], axis=0))
-    start_ns = run.slots.start_ns
-    return np.diff(np.interp(phase.edges_ns - start_ns, edges_of(run.slots) - start_ns, np.append(0, so_far_ns)))
+def _pauses_ns(run: Run, phase: Phase) -> list[Floats]:
+    """The path's measured pauses in each row, less those that regular longer steps have as a rule."""
+    rows_ns, slots_ns = phase.edges_ns - run.slots.start_ns, edges_of(run.slots) - run.slots.start_ns
+    so_far_ns = (np.append(0, by_slot.cumsum()) for term, by_slot in run.path.terms_ns.items() if term in MEASURED)
+    pauses_ns, regular = [np.diff(np.interp(rows_ns, slots_ns, each)) for each in so_far_ns], phase.weight > phase.count
+    return [np.maximum(each - regular * np.median(each[regular] if regular.any() else 0), 0) for each in pauses_ns]
 
 
 def _is_worth_explaining(run: Run, episode: Episode) -> bool:
@@ -117,7 +119,7 @@ def _file(finding: Finding, result: Findings) -> None:
     elif is_output(finding):
         result.expected.append(Expected("output", episode.slow, finding.job_lost_ns))
         return
-    elif finding.cause.confidence != "high":
+    elif finding.cause.confidence != "high" and finding.cause.name != "network":
         result.unexplained_ns += finding.job_lost_ns * (finding.cause.name == "unknown")
         is_noise = episode.slowdown < UNEXPLAINED
     if finding.job_lost_ns >= least_ns and not is_noise:

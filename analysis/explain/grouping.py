@@ -37,18 +37,21 @@ def _is_brief(run: Run, episode: Episode) -> bool:
 
 def _belongs(finding: Finding, other: Finding, are_brief: bool, least_ns: float) -> bool:
     own, theirs, is_known = finding.seen.episode, other.seen.episode, finding.cause.name != "unknown"
+    same_ranks = not set(finding.ranks).isdisjoint(other.ranks)
     mild, deep = sorted((own, theirs), key=_depth)
-    if _depth(deep) > ALIKE * _depth(mild) and total_ns(mild.slow) > EXPLAINS * total_ns(deep.slow):
-        return False  # a fault may lie on top of a milder loss, or beside one, but its own edges are short
-    if own.parent is theirs and not is_known and 2 * own.slowdown < 1:
-        return True  # the ups and downs of a slowdown are too small to have evidence of their own
+    is_edge = total_ns(mild.slow) < total_ns(deep.slow) / ALIKE
+    if _depth(deep) > ALIKE * _depth(mild) and not is_edge and not are_brief:
+        return False  # a fault may lie on top of a milder loss, or beside one
+    # The edges of a slowdown, and its ups and downs, are too small to have evidence of their own.
+    is_faint = own.slowdown < (1 if same_ranks else 0.5 * (not is_known)) and finding.cause.confidence != "high"
+    if own.parent is theirs and (is_edge or is_faint):
+        return True
     if finding.cause.name != other.cause.name:
         return False
     gap_ns = max(own.extent[0], theirs.extent[0]) - min(own.extent[1], theirs.extent[1])
     lengths_ns = [each.extent[1] - each.extent[0] for each in (own, theirs)]
     if bool(own.term) != bool(theirs.term) and gap_ns < -min(lengths_ns) / 2:
         return False  # a slowdown may go on where there are no steps, but this one lies within a pause that lasts
-    same_ranks = not set(finding.ranks).isdisjoint(other.ranks)
     if same_ranks and gap_ns <= (0.5 if finding.term in MEASURED else EXPLAINS) * max(lengths_ns):
         return True
     least, most = sorted((own.lost_ns, theirs.lost_ns))

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..base.spans import NEVER, Spans, joined, total_ns, union, without
 from ..detect.episodes import Episode
-from ..detect.parameters import ALIKE, EARLY, FEWEST_STEPS, STEADY
+from ..detect.parameters import ALIKE, EARLY, FEWEST_STEPS, MOST, STEADY
 from ..detect.terms import Term
 from .contrast import Contrast, over
 from .finding import Finding
@@ -36,7 +36,10 @@ def at_the_edges(run: Run, found: list[Finding]) -> tuple[list[Finding], list[Ex
     """
     if not run.loop:
         return found, []
-    early = [finding for finding in found if _is_early(run, finding) and not is_foreign(finding)]
+    early: list[Finding] = []
+    for finding in sorted(found, key=lambda finding: finding.seen.episode.extent):
+        if not is_foreign(finding) and _is_early(run, finding, early):
+            early.append(finding)
     last = [finding for finding in found if _is_last(run, finding) and not is_foreign(finding) and finding not in early]
     (start_ns, end_ns), loop = run.judged[0], run.loop_time
     start_up = _with_steps("start-up", start_ns if not run.offset_ns else loop[0, 0], loop[0, 0], early)
@@ -57,12 +60,19 @@ def _with_steps(label: str, start_ns: int, end_ns: int, found: list[Finding]) ->
     return Expected(label, joined(time, *(each.slow for each in episodes)), cost_ns)
 
 
-def _is_early(run: Run, finding: Finding) -> bool:
+def _is_early(run: Run, finding: Finding, early: list[Finding]) -> bool:
+    """A warm-up of more than a few steps holds most ranks, and may fade out."""
     assert run.loop
-    extent = finding.seen.episode.reach[0]
-    phase = next(phase for phase in run.loop.phases if extent[1] <= phase.edges_ns[-1])
-    begun, done = phase.made_by(extent)
-    return not run.offset_ns and begun < FEWEST_STEPS and done <= EARLY * phase.count.sum() + 2
+    episode = finding.seen.episode
+    phase = next(phase for phase in run.loop.phases if episode.extent[1] <= phase.edges_ns[-1])
+    begun, done = phase.made_by(np.array(episode.extent))
+    most = EARLY * phase.count.sum() + 2
+    if len(finding.ranks) < MOST * len(run.recorded):
+        most = min(most, 2 * FEWEST_STEPS)
+    before = [each.seen.episode for each in early if each.cause.name == finding.cause.name]
+    if any(each.extent[1] == episode.extent[0] and each.slowdown > episode.slowdown for each in before):
+        return done <= 2 * most
+    return not run.offset_ns and begun < FEWEST_STEPS and done <= most
 
 
 def _is_last(run: Run, finding: Finding) -> bool:

@@ -21,7 +21,9 @@ def lasting_findings(run: Run, slow: Spans, excess_ns: float, listed: list[Findi
     """
     edges_ns, lost = edges_of(run.slots), run.book["unrecorded"].any(axis=0)
     output = run.regular if writes_regularly(run) else NEVER
-    usual = over(run, without(run.loop_time, joined(slow, output, union(edges_ns[:-1][lost], edges_ns[1:][lost]))))
+    usual_time = without(run.loop_time, joined(slow, output, union(edges_ns[:-1][lost], edges_ns[1:][lost])))
+    listed, in_phases = _slower_in_phases(run, usual_time, listed)
+    usual, excess_ns = over(run, without(usual_time, in_phases)), excess_ns + total_ns(in_phases)
     whole = over(run, run.loop_time)
     scale = max((total_ns(without(run.loop_time, output)) - excess_ns) / max(usual.time_ns, 1), 1)
 
@@ -38,3 +40,22 @@ def lasting_findings(run: Run, slow: Spans, excess_ns: float, listed: list[Findi
     for finding in found:
         finding.seen = whole.on(finding.seen.ranks, finding.seen.peers)
     return shares, listed + [finding for finding in found if finding.job_lost_ns >= run.least_ns]
+
+
+def _slower_in_phases(run: Run, usual: Spans, listed: list[Finding]) -> tuple[list[Finding], Spans]:
+    """A machine that is slow for a whole phase sets that phase's usual step. Only the other ranks show the loss.
+
+    Returns the findings, of which these join those that they go on from, and the time of these phases.
+    """
+    phases, taken = run.loop.phases if run.loop else [], NEVER
+    for phase in phases if len(phases) > 1 else ():
+        time = without(usual, without(usual, phase.edges_ns[None, [0, -1]]))
+        finding = balance(over(run, time), 1).finding
+        if not finding or finding.own_work or finding.seen.peers is None:
+            continue
+        alike = [each for each in listed if (each.cause.name, each.ranks) == (finding.cause.name, finding.ranks)]
+        whole = over(run, joined(time, *(each.seen.episode.slow for each in alike)))
+        finding.seen, taken = whole.on(finding.seen.ranks, finding.seen.peers), joined(taken, time)
+        finding.job_lost_ns += sum(each.job_lost_ns for each in alike)
+        listed = [*(each for each in listed if each not in alike), finding]
+    return listed, taken

@@ -55,7 +55,7 @@ def transfers(seen: Contrast) -> Cause:
     if faults := _slow_links(seen):
         return of_link(faults[0])
     if (sent := seen.on(run.recorded).ratio(run.book["sent"])) - 1 > (seen.ratio(transfer_ns) - 1) / ALIKE > 0:
-        return Cause("more_work", "high", f"The ranks sent {times(sent)} as much data in a step.")
+        return Cause("more_work", "medium", f"The ranks sent {times(sent)} as much data in a step.")
     text = "Transfers of the same size took longer, after both sides were ready. No link between hosts explains it."
     return Cause("unknown", "medium", text, wording="transfers")
 

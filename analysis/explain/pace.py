@@ -13,7 +13,7 @@ from .finding import Cause
 from .loop_names import grown_loop
 from .words import percent, size, times
 
-_FAULT_NS = 2000  # a minor fault takes 0.5 us on bare metal, and up to 3 under a hypervisor
+_FAULT_NS = 2000  # a minor fault takes 0.5 us on bare metal, and several under a hypervisor
 _OUTPUT_BYTES = 1 << 20  # less is a log
 _MISS_NS = 80  # one access to DRAM
 _MISSES = re.compile(r"PAPI_(L3_\w+M|TLB_\w+)$|MISS", re.IGNORECASE)
@@ -30,9 +30,12 @@ def on_core(seen: Contrast) -> Cause:
         _memory_traffic(seen, seen.inside(computing), extra_ns),
         _more_work(seen, more * len(seen.ranks) / extra_ns, proven),
     ]
-    share, cause = max(claims, key=lambda claim: claim[0])
+    (share, cause), *lesser = sorted(claims, key=lambda claim: -claim[0])
     if share >= EXPLAINS:
-        cause.confidence = cause.confidence if 2 * share > 1 else "medium"
+        # What a page fault costs is known only to within a few times.
+        cause.confidence = cause.confidence if 2 * share > 1 or cause.name == "memory" else "medium"
+        rest = [(each.name, min(part, 1 - share)) for part, each in lesser if each.name != cause.name]
+        cause.others = {name: part for name, part in rest if part > UNEXPLAINED}
         return cause
     it, growth, some_grew = seen.it, seen.growth, some_functions_grew(seen)
     if proven and (seen.run.metrics or not some_grew):
@@ -155,7 +158,8 @@ def _more_work(seen: Contrast, share: float, proven: bool) -> tuple[float, Cause
         text = f"{it['Its']} batches had {times(seen.ratio(run.book['elements']))} as many elements."
     else:
         text = f"{it['It']} ran other code than usual, ran it more often, or stated more work."
-    return share, Cause("more_work", "high" if run.metrics or proven else "medium", text + _growth(seen))
+    is_sure = run.metrics or proven or some_functions_grew(seen)
+    return share, Cause("more_work", "high" if is_sure else "medium", text + _growth(seen))
 
 
 def _resident_bytes(seen: Contrast) -> np.ndarray:

@@ -11,8 +11,6 @@ from ..detect.parameters import ALIKE, EXPLAINS, FEWEST_STEPS, MOST
 from ..detect.terms import MEASURED
 from .finding import Finding
 
-_EDGE = 0.01  # of a loss may lie outside its window, on either side
-
 
 class Pattern(Enum):
     WINDOW = "window"
@@ -34,6 +32,7 @@ def timing(finding: Finding) -> Timing:
     run, episode, edges_ns = seen.run, seen.episode, edges_of(seen.run.slots)
     (start_ns, end_ns), spans = episode.extent, episode.slow
     is_stall = bool(run.loop and len(episode.usual) and run.loop.within(spans) < (FEWEST_STEPS - 1) * len(spans))
+    is_stall |= episode.slowdown > FEWEST_STEPS
     if finding.term in MEASURED:
         # The pause itself was measured, which places it more finely than long steps can.
         paused_ns = run.terms.own(finding.term)[seen.ranks].sum(axis=0, dtype=float)
@@ -48,7 +47,11 @@ def timing(finding: Finding) -> Timing:
             spans, is_stall = _stalls(extra_ns / len(seen.ranks), edges_ns, spans, steps / ALIKE)
     gaps_ns = np.diff(spans[:, 0])
     loop_ns = total_ns(run.loop.spans if run.loop else run.judged)
-    if is_stall and len(spans) > FEWEST_STEPS and np.ptp(gaps_ns) < np.median(gaps_ns):
+    if (
+        len(spans) > FEWEST_STEPS
+        and (is_stall or 2 * total_ns(spans) < end_ns - start_ns)
+        and np.ptp(gaps_ns) < np.median(gaps_ns)
+    ):
         pattern = Pattern.PERIODIC
     elif is_stall and (len(spans) == 1 or ALIKE * total_ns(spans) < end_ns - start_ns or len(spans) < FEWEST_STEPS):
         pattern = Pattern.STALL
@@ -56,16 +59,16 @@ def timing(finding: Finding) -> Timing:
         pattern = Pattern.THROUGHOUT
     else:
         pattern = Pattern.TREND if _grows(finding, start_ns, end_ns) else Pattern.WINDOW
-    return Timing(pattern, int(start_ns), int(max(end_ns, start_ns)), len(spans) if is_stall else 1)
+    return Timing(
+        pattern, int(start_ns), int(max(end_ns, start_ns)), len(spans) if is_stall or pattern == Pattern.PERIODIC else 1
+    )
 
 
 def _core(extra_ns: np.ndarray) -> tuple[int, int]:
-    """The first and the last slot of the loss, without the stray bits around it."""
-    made = np.cumsum(extra_ns) / extra_ns.sum()
-    first, last = np.searchsorted(made, (_EDGE, 1 - _EDGE)).tolist()
-    reach = int(np.ceil(2 * _EDGE * (last - first)))
-    near = np.flatnonzero(extra_ns[max(first - reach, 0) : last + reach + 1]) + max(first - reach, 0)
-    return near[0], near[-1]
+    """The first and the last slot of the loss, without the ends in which it is far thinner than on average."""
+    surplus_ns = np.append(0, np.cumsum(extra_ns - EXPLAINS * extra_ns.sum() / (np.ptp(np.flatnonzero(extra_ns)) + 1)))
+    stop = int(np.argmax(surplus_ns - np.minimum.accumulate(surplus_ns)))
+    return int(np.argmin(surplus_ns[:stop])), stop - 1
 
 
 def _stalls(

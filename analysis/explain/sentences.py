@@ -48,7 +48,7 @@ def _when(finding: Finding, time: Timing, steps: list[int] | None) -> str:
         return ""
     if time.pattern == Pattern.PERIODIC:
         every = seconds((time.end_ns - time.start_ns) / time.stalls)
-        return f"From {span}, the job stalled for {seconds(finding.job_lost_ns / time.stalls)} every {every}."
+        return f"From {span}, the job lost {seconds(finding.job_lost_ns / time.stalls)} every {every}."
     if not len(episode.usual) or not run.loop:
         how = f"stalled {time.stalls} times" if time.stalls > 1 else "was held up"
         return f"From {span}, the job {how}."
@@ -144,7 +144,7 @@ def describe(finding: Finding) -> dict[str, Any]:
     what, advice = (
         text.format(**values, allowed_s="s" * (values.get("allowed") != 1)) for text in WORDS[cause.name, cause.wording]
     )
-    also = [ALSO[name].format(**values) for name in finding.others if name in ALSO]
+    also = [ALSO[name].format(**values) for name in cause.others if name in ALSO]
     cost = f"It cost the job {seconds(finding.job_lost_ns)}."
     if time.pattern == Pattern.THROUGHOUT:
         share = percent(finding.job_lost_ns / run.slots.duration_ns)
@@ -165,8 +165,8 @@ def describe(finding: Finding) -> dict[str, Any]:
         "job_lost_s": in_seconds(finding.job_lost_ns),
         "waiting_s": in_seconds(max(others.grown(run.terms.of_host[Term.WAITING]), 0)),
         "cause": cause.name,
-        "share": round(finding.share, 2),
-        "other_causes": [{"cause": name, "share": round(float(share), 2)} for name, share in finding.others.items()],
+        "share": round(min(finding.share, 1 - sum(cause.others.values())), 2),
+        "other_causes": [{"cause": name, "share": round(float(share), 2)} for name, share in cause.others.items()],
         "own_work": finding.own_work,
         "confidence": cause.confidence,
         "sentence": " ".join(filter(None, (_when(finding, time, steps), what, *also, cost))),

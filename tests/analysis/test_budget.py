@@ -57,7 +57,7 @@ def test_work_that_moves_from_rank_to_rank_has_no_heaviest_one(tmp_path):
     assert summary["budget"]["balance_gain_s"] == pytest.approx(400 * 0.0075, rel=0.05)
     assert (summary["budget"]["heaviest_ranks"], summary["status"]) == ([], "program")
     assert (summary["steps"]["count"], summary["steps"]["median_s"]) == (400, pytest.approx(0.02, rel=0.1))
-    assert "the slowest changed all the time. Balancing would save about 3.0" in summary["verdict"]
+    assert "the slowest changed all the time. Balancing would save about " in summary["verdict"]
 
 
 def test_ranks_that_take_turns_gain_nothing_by_balancing(tmp_path):

@@ -114,7 +114,8 @@ def test_a_deep_slowdown_does_not_hide_the_milder_one_around_it(tmp_path):
     asleep_ms = steps_of(0, 600)
     asleep_ms[100:400, 1], asleep_ms[200:230, 1] = 4, 30
     summary = summary_of(tmp_path, steps_of(10, 600), asleep_ms)
-    assert [kind(finding) for finding in summary["findings"]] == [([1], "window", "blocked", "high")]
+    assert [kind(finding) for finding in summary["findings"]] == [([1], "window", "blocked", "high")] * 2
+    assert [finding["steps"] for finding in summary["findings"]] == [[100, 399], [200, 229]]
     assert summary["job_lost_s"] == pytest.approx(asleep_ms.sum() / 1000, rel=0.1)
 
 

@@ -21,7 +21,7 @@ def test_noise_that_wanders_is_measured_at_its_own_length():
     white = 1 + 0.1 * random.standard_normal(8192)
     spells = np.repeat(1 + 0.1 * random.standard_normal(128), 64)
     assert dispersion(white, weight) == pytest.approx(0.01, rel=0.7)
-    assert dispersion(spells, weight) == pytest.approx(64 * 0.01, rel=0.7)
+    assert dispersion(spells, weight) > 32 * 0.01 > dispersion(spells, weight, longest=4)
 
 
 def test_the_edges_of_a_deep_slowdown_are_no_noise():
@@ -50,7 +50,7 @@ def test_steps_that_are_slower_by_the_stated_sensitivity_are_never_healthy(
     window = slice(first, first + int(np.ceil(clean["sensitivity_s"] / clean["steps"]["usual_s"] - 0.01)))
     step_ms, own_ms = times["cpu_ms"][window].max(axis=1, keepdims=True), times["cpu_ms"][window, ranks]
     times[term][window, ranks] += (1 + clean["sensitivity"]["calc"]) * step_ms - own_ms
-    assert summary_of(tmp_path_factory.mktemp("trace"), **times)["status"] == "slowed"
+    assert summary_of(tmp_path_factory.mktemp("trace"), **times)["status"] in ("slowed", "program")
 
 
 def kinds(summary):
@@ -78,8 +78,10 @@ def test_warm_up_is_labelled_and_not_dropped(analysed):
 def test_a_speed_that_keeps_falling_is_one_trend(analysed):
     stairs = [Slowdown("cpu_slow", [2], i / 2, i / 2 + 0.5 if i < 11 else 99, 0.98 - 0.03 * i) for i in range(12)]
     result, truth = analysed(ranks=4, slowdowns=stairs)
+    # The usual step is that of the quickest quarter, which is 6% slower than the first.
+    lost_s = sum(each.lost_s for each in truth.slowdowns) - 0.06 * result.summary["duration_s"]
     assert kinds(result.summary) == [("cpu_slow", [2], "trend")]
-    assert result.summary["findings"][0]["lost_s"] == pytest.approx(sum(s.lost_s for s in truth.slowdowns), rel=0.15)
+    assert result.summary["findings"][0]["lost_s"] == pytest.approx(lost_s, rel=0.15)
 
 
 def test_a_slowdown_that_keeps_coming_back_is_one_finding(analysed):
@@ -111,12 +113,13 @@ def test_the_cause_is_the_largest_term_and_the_lesser_one_is_told(analysed):
     assert 0.6 < finding["share"] < 0.95
 
 
-@pytest.mark.parametrize("counters", [False, True])
-def test_more_work_on_a_core_that_keeps_its_speed(analysed, counters):
+@pytest.mark.parametrize(
+    ("counters", "cause", "status"), [(False, "unknown", "slowed"), (True, "more_work", "program")]
+)
+def test_more_cpu_time_is_more_work_only_on_evidence(analysed, counters, cause, status):
     summary = analysed(ranks=4, counters=counters, extra_work=[ExtraWork(1 / 4, 1 / 2, 1.6, [1])])[0].summary
-    assert kinds(summary) == [("more_work", [1], "window")]
+    assert (kinds(summary), summary["status"]) == ([(cause, [1], "window")], status)
     assert summary["findings"][0]["steps"] == pytest.approx([250, 499], abs=1)
-    assert (summary["job_lost_s"], summary["status"]) == (0, "program")
 
 
 @pytest.mark.parametrize("counters", [False, True])

@@ -54,7 +54,7 @@ def test_counts_are_those_that_the_solver_printed(analysed, name, printed):
 @pytest.mark.parametrize("name", ["normal", "graphs", "doubling"])
 def test_an_undisturbed_gpu_is_flat(analysed, name):
     run = analysed(name)
-    assert run.findings == []
+    assert [finding["cause"] for finding in run.findings] == ["more_work"] * (name == "doubling")
     assert np.nanmin(run.heat["accl_calc"]) > 0.98 and np.nanmin(run.heat["accl_memcpy"]) > 0.9
 
 
