@@ -185,9 +185,9 @@ def measured_pauses(term: Term, paused_ns: Floats, slots: Axis, taken: Spans, st
     level = levels_of(lost_ns, time_ns, max(dispersion(lost_ns, time_ns), STEADY**2 * block_ns))
     found = []
     for (run,) in find_objects(label(level > STEADY)[0]):
-        whole = union(bounds_ns[rows[run][:1]], bounds_ns[rows[run][-1:] + 1])
-        own, paused = without(whole, taken), float(lost_ns[run].sum())
-        found.append(Episode(own, NEVER, paused, paused, term=term))
+        paused = rows[run][lost_ns[run] > STEADY * level[run] * time_ns[run]]
+        whole = union(bounds_ns[paused[:1]], bounds_ns[paused[-1:] + 1])
+        found.append(Episode(without(whole, taken), NEVER, lost_ns[run].sum(), lost_ns[run].sum(), term=term))
     return [episode for episode in found if total_ns(episode.slow)]
 
 

@@ -14,11 +14,11 @@ from ..read.job import Job
 from ..read.names import Names
 from ..scores.passes import MARKS, Passes, node_of
 from .loops import Loop, best_marker, find_loops, repeating
-from .parameters import ALIKE, FEWEST_STEPS, MOST
+from .parameters import ALIKE, EARLY, FEWEST_STEPS, MOST
 
 _LONGER = 1.5  # a step that is known only by its rhythm takes at least this many times the steps around it
 _LEAST_EXTRA = 0.1  # of a step; a kind of step that adds less is an ordinary one
-_MAIN_LOOP = 0.2  # a main loop takes at least this share of the time of the start-up before it
+_MAIN_LOOP = 0.2  # of the longest loop; a shorter one before or after it is no phase
 
 
 @dataclass(eq=False)
@@ -41,7 +41,8 @@ class Phase:
     def weight(self) -> Floats:
         """How many ordinary steps each row is worth. Longer steps that come regularly, as with output, weigh more."""
         each_ns, ends = self.time_ns / self.count, np.cumsum(self.count)
-        ratio = each_ns / np.maximum(rank_filter(each_ns, FEWEST_STEPS - 1, 2 * FEWEST_STEPS + 1, mode="mirror"), 1)
+        around_ns = rank_filter(each_ns, FEWEST_STEPS - 1, 2 * FEWEST_STEPS + 1, mode="mirror")
+        ratio = each_ns / np.maximum(around_ns, MOST * np.quantile(each_ns, 0.5, method="lower") + 1)
         weight = np.ones(len(ratio))
 
         def weigh(rows: Ints, spread: float) -> None:
@@ -84,12 +85,12 @@ def _in_rhythm(steps: Ints) -> np.ndarray:
 def _regular(steps: Ints, count: int, spread: float) -> np.ndarray:
     """Which of these steps come at even distances, from the start of the loop to its end; none, unless most do.
 
-    The distances may differ by the factor `spread`. In a part of the run, such steps may come all the time or not stand out.
+    The distances may differ by the factor `spread`. For a while, such steps may come all the time, or not stand out.
     """
     gaps = np.diff(steps)
     usual = np.sort(gaps)[np.searchsorted(np.cumsum(np.sort(gaps)), gaps.sum() / 2)]  # that holds half of the steps
     if len(gaps) == 1:  # two prove a rhythm only if the first is as far from the start
-        return np.full(2, abs(steps[0] - usual) <= 2 < usual and count - steps[-1] <= usual)
+        return np.full(2, abs(steps[0] - usual) <= 2 and usual >= 2 * FEWEST_STEPS and count - steps[-1] <= usual)
     even = (gaps < spread * usual) & (usual < spread * gaps)
     lasts = max(steps[0], count - steps[-1]) < ALIKE * usual and 2 * (gaps[even].sum() + usual) > count
     return (np.append(even, False) | np.append(False, even)) & (lasts and even.sum() > 1)
@@ -138,11 +139,15 @@ def find_steps(
             loops, source = find_loops(places, start_ns, end_ns, end_ns - start_ns), "loop"
         if loops:
             options.append(_steps_of(loops, source, rank, start_ns, lost, job))
-            spans = options[-1].spans
-            # A main loop may follow a long start-up. But what lies between its phases and after them must be short.
-            before_ns, rest_ns = spans[0, 0] - start_ns, end_ns - spans[0, 0]
-            if source != "loop" or total_ns(spans) > max(_MAIN_LOOP * before_ns, MOST * rest_ns):
+            if source != "loop":
                 return options[-1]
+            # A main loop may follow a long start-up with loops of its own. But what lies between its phases and
+            # after them must be short.
+            for first in range(len(loops)):
+                steps = _steps_of(loops[first:], source, rank, start_ns, lost, job) if first else options[-1]
+                before_ns, rest_ns = steps.spans[0, 0] - start_ns, end_ns - steps.spans[0, 0]
+                if total_ns(steps.spans) > max(EARLY * before_ns, MOST * rest_ns):
+                    return steps
     if text:
         raise UsageError(
             f"No function, call site or region with '{text}' in its name makes {FEWEST_STEPS} or more traced calls. "

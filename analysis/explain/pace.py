@@ -35,7 +35,7 @@ def on_core(seen: Contrast) -> Cause:
         # What a page fault costs is known only to within a few times.
         cause.confidence = cause.confidence if 2 * share > 1 or cause.name == "memory" else "medium"
         rest = [(each.name, min(part, 1 - share)) for part, each in lesser if each.name != cause.name]
-        cause.others = {name: part for name, part in rest if part > UNEXPLAINED}
+        cause.others = {name: part for name, part in rest if part > LEAST_SLOWDOWN}
         return cause
     it, growth, some_grew = seen.it, seen.growth, some_functions_grew(seen)
     if proven and (seen.run.metrics or not some_grew):

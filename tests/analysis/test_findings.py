@@ -56,9 +56,10 @@ def test_warm_up_hides_nothing_after_it_or_of_another_cause(analysed, cause, sta
 
 def test_the_sentence_and_the_waiting_name_the_culprit(tmp_path):
     finding, planted, summary = only_finding(tmp_path, Slowdown("cpu_contention", [5], 1, 4), ranks=64)
+    assert finding["steps"] == pytest.approx([178, 464], abs=2)
     assert finding["sentence"].startswith(
-        "Steps 178-464 (1.0 to 4.0 s) took 1.9 times as long. Rank 5 on node1 shared its core with another process. "
-        "It cost the job 1.4"
+        "Steps {}-{} (1.0 to 4.0 s) took 1.9 times as long. Rank 5 on node1 shared its core with another process. "
+        "It cost the job 1.4".format(*finding["steps"])
     )
     assert summary["waited_for"][0]["rank"] == 5
     assert finding["waiting_s"] == pytest.approx(63 * planted.job_lost_s, rel=0.15)

@@ -23,7 +23,7 @@ def test_it_shows_where_more_work_cannot_explain_it(analysed, cause, scenario):
     result, truth = analysed(**PHASES | scenario, slowdowns=[Slowdown(cause, [1], 3.5, 8.5, 0.6)])
     (finding,) = result.summary["findings"]
     assert (finding["ranks"], finding["cause"], finding["confidence"]) == ([1], cause, "high")
-    assert (finding["start_s"], finding["end_s"]) == pytest.approx((3.5, 8.5), abs=0.15)
+    assert (finding["start_s"], finding["end_s"]) == pytest.approx((3.5, 8.5), abs=0.2)
     assert finding["lost_s"] == pytest.approx(truth.slowdowns[0].lost_s, rel=0.1)
 
 

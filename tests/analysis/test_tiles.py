@@ -87,4 +87,5 @@ def test_a_trace_that_is_read_while_it_grows_gives_the_same_result(drifting, sma
             summaries.add(tile)
         reached.add(going.reached_ns)
     assert len(reached) >= 4
-    assert_same(pipeline.conclude(overview, summaries), gvarp.open_trace(drifting).analyze())
+    whole = pipeline.analyze(job.open_job(drifting, None, Team()), Options(), Team())
+    assert_same(pipeline.conclude(overview, summaries), whole)
