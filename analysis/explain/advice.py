@@ -101,7 +101,7 @@ WORDS = {
     # The advice for a link depends on what its counters showed, and comes with the evidence.
     ("network", "out"): ("The network link of {hosts} sent slowly{why}.", ""),
     ("network", "in"): ("The network link of {hosts} received slowly{why}.", ""),
-    ("network", "both"): ("The network link of {hosts} was slow in both directions{why}.", ""),
+    ("network", "both"): ("The network link of {hosts} was slow{why}.", ""),
     ("network", "between"): ("The network link of {hosts}, or the way between them, was slow{why}.", ""),
     ("mpi_matching", ""): (
         "{who} searched a long queue of unexpected messages{at}.",

@@ -15,6 +15,7 @@ _NEGLIGIBLE_TRIP_NS = 200_000  # a receiver that is busy acknowledges this much 
 _NEGLIGIBLE_LOSS = 2e-4  # of the packets
 _FEWEST_LOST = 4  # packets, in all. Fewer are lost on a sound network too.
 _FEW_READINGS_MS = 300
+_TRICKLE = 16  # times fewer packets
 _ONE_WAY = 10  # times as many losses. One loss can cost several packets, so equal links differ by less.
 # An acknowledgement may wait for the program's own answer, so a round trip also grows while a rank waits.
 _TRUST_IN_TRIPS, _TRUST_IN_LOSSES = 0.5, 1.5
@@ -36,12 +37,15 @@ def sum_connections(table: Columns, slow: Spans, usual: Spans) -> tuple[pd.DataF
 
 def _by_pair(sums: pd.DataFrame) -> pd.DataFrame:
     """One row for both directions between two hosts."""
-    rows = sums[(sums["peer"] >= 0) & (sums["peer"] != sums["host"]) & (sums["timed_ms"] > 0)]
-    trips = {name: np.exp(rows[name] / rows["timed_ms"] / 1000) for name in ("round_trip", "least_round_trip")}
-    rows = rows.assign(one=rows[["host", "peer"]].min(axis=1), other=rows[["host", "peer"]].max(axis=1), **trips)
+    rows = sums[(sums["peer"] >= 0) & (sums["peer"] != sums["host"])]
+    rows = rows.assign(one=rows[["host", "peer"]].min(axis=1), other=rows[["host", "peer"]].max(axis=1))
+    # TCP's estimate follows its packets, so that of a direction which has few is old.
+    most = rows.groupby(["one", "other"])["timed_packets"].transform("max")
+    timed_ms = rows["timed_ms"].where((rows["timed_ms"] > 0) & (_TRICKLE * rows["timed_packets"] >= most))
+    trips = {name: np.exp(rows[name] / timed_ms / 1000) for name in ("round_trip", "least_round_trip")}
     # Both directions see the same way there and back. The longer reading has some waiting in it.
     how = dict.fromkeys(trips, "min") | dict.fromkeys(("sent_packets", "resent_packets", "timed_ms"), "sum")
-    pairs = rows.groupby(["one", "other"]).agg(how)
+    pairs = rows.assign(timed_ms=timed_ms, **trips).groupby(["one", "other"]).agg(how)
     return pairs.assign(loss=pairs["resent_packets"] / pairs["sent_packets"].clip(lower=1))
 
 
@@ -56,7 +60,8 @@ def connection_clues(slow: pd.DataFrame, usual: pd.DataFrame, has_usual: bool) -
 
     def compared(name: str) -> tuple[np.ndarray, np.ndarray]:
         own = _by_pair(usual)[name].reindex(pairs.index) if has_usual else pairs[name] * np.nan
-        return pairs[name].to_numpy(float), own.fillna(pairs[name].quantile(0.25, "lower")).to_numpy(float)
+        expected = own.fillna(pairs[name].quantile(0.25, "lower")).fillna(0)
+        return pairs[name].fillna(expected).to_numpy(float), expected.to_numpy(float)
 
     # Over a whole run, the shortest round trip is free of all waiting. It is too slow to follow a change.
     trip_ns, usual_ns = compared("round_trip" if has_usual else "least_round_trip")

@@ -69,7 +69,7 @@ class Links:
         return self._blamed[key]
 
     def _blame(self, slow: Spans, usual: Spans) -> list[LinkFault]:
-        timing = time_patterns(self.calls, self.links, slow, usual)
+        timing = time_patterns(self.calls, self.links, slow, usual, len(self.hosts))
         connections = sum_connections(self.connections, slow, usual)
         signs = find_signs(sum_ports(self.ports, self.port_names, slow, usual), connections, timing.has_usual)
         clues = [timing.clues, *connection_clues(*connections, timing.has_usual)]
@@ -192,12 +192,16 @@ def _lasting_loss_ns(excess_ns: float, choice: Choice, timing: Timing, clues: li
         off_ns = timing.off_ns @ (timing.clues.touched(suspect) & (timing.clues.level > 0))
         return excess_ns if len(suspect.hosts) == 1 and off_ns < _MOST_OFF_CORE * excess_ns else 0
     # Collectives of all hosts have no peers, so only the counters can tell how much slower they were.
-    slowdown = max((sign.slowdown for sign in signs if sign.host in suspect.hosts), default=1)
-    each_ns = timing.clues.slow * (1 - 1 / slowdown)
+    count = timing.count * (timing.is_remote & ~timing.has_links)
+    lost_ns = [
+        min((count @ timing.clues.slow) * (1 - 1 / sign.slowdown), sign.during * timing.present_ns)
+        for sign in signs
+        if sign.host in suspect.hosts
+    ]
     if trips := _shows(clues, ROUND_TRIPS, suspect):  # each has to cross the link once, at the least
         late_ns = np.average(trips.slow - trips.usual, weights=trips.weight * trips.touched(suspect)) / 2
-        each_ns = np.maximum(each_ns, np.minimum(timing.clues.slow, late_ns))
-    return float(excess_ns + timing.count @ (each_ns * (timing.is_remote & ~timing.has_links)))
+        lost_ns.append(count @ np.minimum(timing.clues.slow, late_ns))
+    return float(excess_ns + max(lost_ns, default=0))
 
 
 def _joined(found: list[tuple[Choice, float]], signs: list[Sign]) -> list[tuple[Choice, float]]:

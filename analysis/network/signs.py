@@ -30,6 +30,7 @@ class Sign(NamedTuple):
     kind: str  # as in `LinkFault`; empty for a sign that no counter gave
     clause: str  # which follows the host's name in a sentence
     slowdown: float = 1  # of the host's transfers, where the sign itself tells
+    during: float = 1  # the share of the time for which that held
 
 
 def rate_text(bytes_s: float) -> str:
@@ -67,6 +68,7 @@ def _loads(ports: pd.DataFrame, connections: pd.DataFrame) -> pd.DataFrame:
     loads["capacity_s"] = ports["rate"] / ports["rated_ms"].where(ports["rated_ms"] > 0) * 1e6 / 8
     # By Little's law, the mean length of a queue over its throughput is the time spent in it.
     loads["queue_ns"] = 1e6 * own["unsent"] / own["sent_bytes"].clip(lower=1) * ~is_rdma
+    loads["backlog"] = (own["backlog_ms"] / ports["span_ms"].clip(lower=1)).clip(upper=1)
     return loads[used].set_index(["host", "name"])
 
 
@@ -116,4 +118,4 @@ def _signs_of_port(host: int, name: str, now: dict, usual: dict, against: str) -
         sends_alike = now["own_sent_s"] < _ALIKE * usual["own_sent_s"]
         slowdown = now["queue_ns"] / (usual["queue_ns"] + _SHORTEST_QUEUE_NS) if sends_alike else 1
         held = f"held each packet for {duration(now['queue_ns'] / 1e9)} before {name} could send it"
-        yield Sign(host, OUT, "saturated", held, slowdown)
+        yield Sign(host, OUT, "saturated", held, slowdown, now["backlog"])

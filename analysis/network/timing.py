@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ...trace.columns import Columns, Ints
-from ..base.spans import Spans
+from ..base.spans import Spans, total_ns
 from ..base.tables import Floats, add_up, combine, concat, integer_sums, length, lookup, sums, take
 from .clues import Clues, level_of
 from .patterns import LINK, LOCAL, MEMBER, SIZES, scrambled
@@ -30,6 +30,7 @@ class Timing:
     has_links: np.ndarray
     is_message: np.ndarray  # as opposed to a collective
     has_usual: bool  # else hosts are held against their peers
+    present_ns: int  # the slow time of all ranks together
     patterns: Columns  # not by clue: each one's clue, the logarithm of its size, its count and the time that it gained
 
     @property
@@ -47,7 +48,7 @@ class Timing:
         return float(self.count @ np.maximum(self.clues.slow - self.clues.usual * self.has_usual, 0))
 
 
-def time_patterns(calls: Columns, links: Columns, slow: Spans, usual: Spans) -> Timing:
+def time_patterns(calls: Columns, links: Columns, slow: Spans, usual: Spans, ranks: int) -> Timing:
     patterns, codes = np.unique(calls["pattern"], return_inverse=True)
     rows = lookup(patterns, links["pattern"])
     links, rows = take(links, rows >= 0), rows[rows >= 0]
@@ -82,7 +83,8 @@ def time_patterns(calls: Columns, links: Columns, slow: Spans, usual: Spans) -> 
     clues = Clues("transfers", 1, slow_ns, usual_ns, level, weight * has_links, links)
     off_ns, gained_ns = sums(clue, totals["off_ns"], len(keys)), totals["time_ns"] - totals["usual_ns"]
     by_pattern = {"clue": clue, "size": kind % SIZES, "count": totals["count"], "gain_ns": gained_ns}
-    return Timing(clues, count, off_ns, is_remote, has_links, is_message, has_usual, take(by_pattern, awaits))
+    kinds = is_remote, has_links, is_message
+    return Timing(clues, count, off_ns, *kinds, has_usual, ranks * total_ns(slow), take(by_pattern, awaits))
 
 
 def _totals(

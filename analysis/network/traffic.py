@@ -21,8 +21,9 @@ _LONGEST_US = 1_000_000  # keeps the sums of squares within 64 bits
 
 _OF_CALLS = ("count", "time_ns", "slack_ns", "off_ns", "square_us")
 _COUNTED = ("sent_bytes", "received_bytes", "sent_packets", "resent_packets")
-# A reading at one moment is added up times its span in ms, and a round trip as the logarithm of its ns, times 1000.
-_OF_CONNECTIONS = (*_COUNTED, "span_ms", "queued", "unsent", "timed_ms", "round_trip", "least_round_trip")
+# Counts are booked at the middle of their span, which may last seconds, and readings at its end, where they were taken.
+# A reading is added up times its span in ms, and a round trip as the logarithm of its ns, times 1000.
+_OF_CONNECTIONS = (*_COUNTED, "unsent", "backlog_ms", "timed_ms", "timed_packets", "round_trip", "least_round_trip")
 _PORT_COUNTS = ("sent_bytes", "received_bytes", "packets", "drops", "errors")
 _OF_PORTS = (*_PORT_COUNTS, "span_ms", "rated_ms", "rate")
 
@@ -67,12 +68,16 @@ class Traffic:
     def _add_connections(self, rows: Columns, admitted: Admitted) -> None:
         is_known, span_ms = admitted.admit(combine(rows["local"], rows["remote"])), rows["span_ns"] // 1_000_000
         timed_ms = span_ms * (rows["round_trip_ns"] > 0)
-        table = {name: rows[name] * is_known for name in ("local", "remote")} | take(rows, slice(None), _COUNTED)
-        table |= {"host": self._job.host_index[rows["rank"]], "span_ms": span_ms, "timed_ms": timed_ms}
-        table |= {name: rows[f"{name}_bytes"] * span_ms for name in ("queued", "unsent")}
+        keys = {name: rows[name] * is_known for name in ("local", "remote")}
+        keys["host"] = self._job.host_index[rows["rank"]]
+        nothing = dict.fromkeys(_OF_CONNECTIONS, np.zeros_like(span_ms))
+        counts = take(rows, slice(None), _COUNTED)
+        self._connections.add(keys | nothing | counts, rows["time_ns"] - rows["span_ns"] // 2)
+        readings = {"unsent": rows["unsent_bytes"] * span_ms, "backlog_ms": span_ms * (rows["unsent_bytes"] > 0)}
+        readings |= {"timed_ms": timed_ms, "timed_packets": rows["sent_packets"] * (timed_ms > 0)}
         for name in ("round_trip", "least_round_trip"):
-            table[name] = (1000 * np.log(np.maximum(rows[f"{name}_ns"], 1))).astype(np.int64) * timed_ms
-        self._connections.add(table, rows["time_ns"] - rows["span_ns"] // 2)
+            readings[name] = (1000 * np.log(np.maximum(rows[f"{name}_ns"], 1))).astype(np.int64) * timed_ms
+        self._connections.add(keys | nothing | readings, rows["time_ns"])
 
     def _add_ports(self, rows: Columns, admitted: Admitted) -> None:
         rows = take(rows, admitted.admit(combine(rows["rank"], rows["label"])))

@@ -98,7 +98,7 @@ def _write_calls(
 
 def _write_counters(writer, host, others, throughout, tcp, port):
     connections, ports = [], []
-    for time_ns in range(100 * MS, STEPS * STEP_NS, 100 * MS):
+    for time_ns in range(90 * MS, STEPS * STEP_NS, 100 * MS):
         late, span = throughout or SECOND < time_ns <= 2 * SECOND, {"time_ns": time_ns, "span_ns": 100 * MS}
         for other in others:
             sound = {"local": 100 + host, "remote": 100 + other, "sent_bytes": 10**6, "received_bytes": 10**6}

@@ -139,6 +139,14 @@ def test_counters_price_a_link_that_slows_every_collective_of_the_run(tmp_path, 
     assert (fault.hosts, fault.kind, fault.share) == (["h2"], kind, pytest.approx(1, abs=0.05))
 
 
+def test_a_trickle_in_one_direction_does_not_hide_the_round_trip_of_the_other(tmp_path):
+    def tcp(sender, receiver):
+        is_data = receiver == (sender + 1) % 5
+        return on_host_2(round_trip_ns=DELAY_NS)(sender, receiver) if is_data else {"sent_packets": 1}
+
+    assert only_fault(tmp_path, 5, None, style="allreduce", tcp=tcp).hosts == ["h2"]
+
+
 def test_a_host_that_sends_more_than_the_others_may_have_a_queue(tmp_path):
     def tcp(sender, receiver):
         return {"unsent_bytes": 30_000, "sent_bytes": 2 * 10**6} if sender == 2 else {}
