@@ -42,6 +42,24 @@ def terms_by_rank_s(run: Run) -> dict[Term, Floats]:
     return {term: values * scale for term, values in terms_s.items()}
 
 
+def book_standstill(run: Run, terms_s: dict[Term, Floats], stuck_ns: Floats | None) -> Floats:
+    """Makes the time for which each rank was stuck at the end count as waiting, and returns how much that added.
+
+    The trace has nothing of a call that never returned. Polls, and a call that a timeout ended, have other terms.
+    """
+    if stuck_ns is None or not stuck_ns.any():
+        return np.zeros(run.job.size)
+    in_hang = edges_of(run.slots)[:-1] >= run.judged[-1, 1]
+    booked_s = {term: grid[:, in_hang].sum(axis=1, dtype=float) / 1e9 for term, grid in run.terms.of_host.items()}
+    left_s = np.maximum(stuck_ns / 1e9 - booked_s.pop(Term.WAITING), 0)
+    added_s = np.minimum(left_s, np.maximum(run.slots.duration_ns / 1e9 - sum(terms_s.values()), 0))
+    for term in booked_s:
+        moved_s = np.minimum(left_s - added_s, np.minimum(booked_s[term], terms_s[term])).clip(0)
+        terms_s[term], added_s = terms_s[term] - moved_s, added_s + moved_s
+    terms_s[Term.WAITING] = terms_s[Term.WAITING] + added_s
+    return added_s
+
+
 def by_rank(terms_s: dict[Term, Floats], duration_s: float) -> dict[str, Floats]:
     """The six parts of each rank's time. They add up to the run's duration."""
     parts = {key: terms_s[term] for key, term in _PARTS.items()}

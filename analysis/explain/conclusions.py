@@ -22,7 +22,7 @@ from ..scores.summaries import Summaries
 from ..segments.category import Category
 from .advice import EXPECTED
 from .balance import efficiency
-from .budget import by_rank, describe_path, terms_by_rank_s, waited_for
+from .budget import book_standstill, by_rank, describe_path, terms_by_rank_s, waited_for
 from .contrast import over
 from .findings import find
 from .fixes import first_fixes
@@ -55,7 +55,7 @@ def judge(
 ) -> Conclusions | None:
     """The cells are on the ledger's slots. Worker 0 gives the names and how the job ended, and gets the result.
 
-    `stuck_ns` is each rank's time in a call that never returned.
+    `stuck_ns` is how long each rank was stuck at the end.
     """
     job, end_ns = summaries.job, cells.axis.end_ns
     book, passes = summaries.ledger.collect(team, job.size, end_ns), summaries.clock.collect(team)
@@ -106,9 +106,7 @@ def _conclude(run: Run, ending: dict[str, Any] | None, stuck_ns: Floats | None) 
         then = "So far" if ending["running"] and not ending["hung"] else "Before that"
         said = ending["headline"] + f" {then}, {said[0].lower()}{said[1:]}" * bool(len(run.recorded))
     terms_s, ranks = terms_by_rank_s(run), sorted(run.job.run.members)
-    free_s = np.maximum(run.slots.duration_ns / 1e9 - sum(terms_s.values()), 0)
-    stuck_s = np.minimum(0 if stuck_ns is None else stuck_ns / 1e9, free_s)
-    terms_s[Term.WAITING] = terms_s[Term.WAITING] + stuck_s
+    stuck_s = book_standstill(run, terms_s, stuck_ns)
     budget, loop, profiled = (
         by_rank(terms_s, run.slots.duration_ns / 1e9),
         over(run, run.loop_time),

@@ -36,12 +36,13 @@ class Outline:
         return self.ending.progress_ns if self.ending and self.ending.hung else None
 
     def stuck_ns(self, ranks: int) -> Floats:
-        """By rank, the time on the axis that it waited in a call which never returned, in a hang or a failure."""
+        """By rank, the time on the axis that it waited in vain, in a hang or a failure."""
         waits_ns, ending = np.zeros(ranks), self.ending
         if ending and (ending.hung or ending.failure) and not ending.dumped:
             for rank, position in ending.positions.items():
-                if position.call_ns and ending.job.nodes.kind[position.node] != Kind.IO:
-                    waits_ns[rank] = max(min(position.alive_ns, self.end_ns) - position.call_ns, 0)
+                since_ns = position.call_ns or position.stuck * position.since_ns
+                if since_ns and ending.job.nodes.kind[position.node] != Kind.IO:
+                    waits_ns[rank] = max(min(position.alive_ns, self.end_ns) - since_ns, 0)
         return waits_ns
 
     def ending_as_json(self, names: Names | None, axis: Axis) -> dict[str, Any] | None:

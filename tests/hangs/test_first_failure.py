@@ -21,6 +21,7 @@ from gvarp.trace.definitions import Device, Failure, Properties, PythonFrame
 from gvarp.trace.files import Pending, Unfinished
 from gvarp.trace.format import Kind, Role
 from gvarp.trace.writer import TraceWriter
+from tests.support import unpacked
 
 S, MS, GIB = 10**9, 10**6, 1 << 30
 STEP_NS, STEPS = 100 * MS, 40
@@ -139,12 +140,15 @@ def test_among_1024_ranks_with_different_clocks_that_all_crash_the_first_is_name
     assert run_forked(3, lambda team: ending_of(tmp_path, team)) == ending
 
 
-def test_a_failure_is_the_verdict_and_fails_the_check(tmp_path, capsys):
-    Rank(tmp_path, 0, 2).enters().is_ended(S)
-    FIRST["exception"](Rank(tmp_path, 1, 2))
+def test_among_1024_ranks_that_a_failure_takes_down_its_rank_is_named_and_fails_the_check(tmp_path, capsys):
+    chance, ways = np.random.default_rng(6), list(TAKEN_DOWN.values())
+    errors_ns, delays_ns = chance.integers(-2 * S, 2 * S, 128).tolist(), chance.integers(MS, S // 2, 1024).tolist()
+    for number in range(1024):
+        rank = Rank(tmp_path, number, 1024, per_host=8, error_ns=errors_ns[number // 8])
+        FIRST["exception"](rank) if number == 333 else ways[number % 3](rank, delays_ns[number])
     arguments = ["-i", str(tmp_path), "-o", str(tmp_path / "out"), "--no-heatmap", "--workers", "1"]
     assert run_command("analyze", [*arguments, "--fail-on-variance"], "variance_analysis") == 3
-    assert "Rank 1 on node0 failed first, with ValueError at train.py:68." in capsys.readouterr().out
+    assert "Rank 333 on node41 failed first, with ValueError at train.py:68." in capsys.readouterr().out
 
 
 def test_the_time_in_a_hang_is_waiting_for_its_culprit(tmp_path):
@@ -156,10 +160,28 @@ def test_the_time_in_a_hang_is_waiting_for_its_culprit(tmp_path):
     assert result.summary["waited_for"][0] == {"rank": 1, "waiting_s": pytest.approx(20, abs=0.01)}
 
 
+def test_the_time_of_polling_in_vain_is_waiting_too(tmp_path):
+    rank = Rank(tmp_path, 0, 2).calls("MPI_Irecv", Role.POST_RECEIVE, 8, 1)
+    exit_ns = STOP_NS + STEP_NS * np.arange(1, 201)
+    rank.writer.write_calls(
+        {"enter_ns": exit_ns - MS, "exit_ns": exit_ns, "node": rank.writer.node(Kind.POLL, "MPI_Test")}
+    )
+    rank.stops(20 * S)
+    Rank(tmp_path, 1, 2).stops(20 * S)
+    assert gvarp.open_trace(tmp_path).analyze().budget["wait_s"] == pytest.approx([20, 0], abs=0.1)
+
+
 def test_ranks_that_the_launcher_killed_at_once_are_not_blamed(tmp_path):
     Rank(tmp_path, 0, 2, steps=STEPS - 8).stops(-8 * STEP_NS)
     FIRST["signal"](Rank(tmp_path, 1, 2))
     assert blamed(tmp_path) == ("signal", [1])
+
+
+@pytest.mark.parametrize(("code", "expected"), [(15, ("abort", [0])), (1, ("killed", [1]))])
+def test_a_fatal_error_of_mpi_goes_before_a_silent_rank_unless_that_may_have_caused_it(tmp_path, code, expected):
+    Rank(tmp_path, 0, 2).enters().fails(MS, "exit", code)
+    Rank(tmp_path, 1, 2, steps=STEPS - 8).stops(-8 * STEP_NS)
+    assert blamed(tmp_path) == expected
 
 
 def test_where_all_were_killed_together_none_is_named(tmp_path):
@@ -287,6 +309,39 @@ def test_different_sizes_in_nccl(tmp_path):
     ending = ending_of(tmp_path)
     assert (ending["deadlock"], ending["culprits"], ending["mismatch"]["group"]) == (True, [2], "dp")
     assert "number 7 of group dp with different sizes: rank 2 with 4,096 bytes in ncclAllReduce;" in ending["headline"]
+
+
+def test_the_hang_behind_a_timeout_of_nccl_is_seen_although_its_abort_released_the_rank(tmp_path):
+    rank = Rank(tmp_path, 0, 2)
+    writer, comm = rank.writer, rank.writer.comm("nccl", 2, place=0)
+    operation = Unfinished(writer.node(Kind.LAUNCH, "ncclAllReduce"), comm, 7, Role.COLLECTIVE, -1, STOP_NS + 5)
+    writer.write_status(time_ns=STOP_NS + 19 * S, unfinished=[operation._asdict()], issued=[(comm, 8)])
+    for thread, (kind, call) in enumerate([(Kind.WAIT, "cuStreamSynchronize"), (Kind.SETUP, "ncclCommAbort")]):
+        times = {"enter_ns": [STOP_NS + 10 + 19 * S * thread], "exit_ns": [STOP_NS + 20 * S]}
+        writer.write_calls(times | {"node": writer.node(kind, call)}, thread=thread)
+    rank.status["issued"] = [(comm, 8)]
+    rank.fails(20 * S + MS, "signal", signal.SIGABRT.value)
+    late = Rank(tmp_path, 1, 2)
+    late.status["issued"] = [(late.writer.comm("nccl", 2, place=1), 7)]
+    late.is_ended(21 * S)
+    result = gvarp.open_trace(tmp_path).analyze()
+    assert result.summary["verdict"].startswith("The job hangs: rank 1 never entered the ncclAllReduce")
+    assert "Rank 0 then gave up, with an error or a timeout of NCCL." in result.summary["verdict"]
+    assert result.summary["attempts"][0]["first_failure"]["rank"] == 1
+    assert result.budget["wait_s"] == pytest.approx([20, 0], abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("case", "kind", "words"),
+    [
+        ("gpu_access", "gpu", "Rank 0 on vm failed first, with an illegal memory access on its GPU"),
+        ("gpu_order", "mismatch", "different sizes: rank 0 with 16,384 bytes in ncclAllReduce at <module>"),
+    ],
+)
+def test_failures_of_two_nccl_ranks_that_were_recorded_on_an_h200(tmp_path, case, kind, words):
+    """Of scripts/benchmarks/failing_training.py."""
+    failure = ending_of(unpacked(Path(__file__).with_name("h200") / case, tmp_path))["first_failure"]
+    assert failure["kind"] == kind and words in failure["sentence"]
 
 
 def test_sends_that_relied_on_buffering(tmp_path):
