@@ -37,6 +37,12 @@ class Clusters:
         """Kernels whose grid is known."""
         return (self.table["category"] == Category.ACCL_CALC) & (self.field(Category.ACCL_CALC, "grid0") > 0)
 
+    @property
+    def summed(self) -> np.ndarray:
+        """Those of a thinned trace's sums."""
+        on_host = self.table["category"] == Category.CALC
+        return np.where(on_host, self.field(Category.CALC, "size"), self.field(Category.ACCL_CALC, "size")) < 0
+
     def field(self, category: Category, name: str) -> Ints:
         """By cluster; meaningless for those of another category."""
         return _field(self.table, category, name)

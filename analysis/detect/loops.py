@@ -98,10 +98,12 @@ def _period(rare: Passes, frequent: Passes) -> tuple[float, float]:
     Output also comes at the ends of a run's stages, which cut a few periods into pieces.
     """
     error = (1 - MOST) * (np.diff(frequent.ordinal).max() - 1) / np.diff(rare.ordinal).min()  # of one count
-    per_pass = (np.diff(frequent.made_by(rare.time_ns)) / np.diff(rare.ordinal))[slice(1, -1) if error else slice(None)]
+    is_close = error <= 1  # as where the times come from a thinned trace's rows
+    per_pass = np.diff(frequent.made_by(rare.time_ns)) / np.diff(rare.ordinal)
+    per_pass = per_pass if is_close else per_pass[1:-1]
     whole = per_pass >= per_pass.max() - 2 * error
     pieces = per_pass[~whole & (per_pass > 0)]
-    are_stages = not error and len(pieces) < _NEIGHBOURS and 2 * len(np.unique(pieces)) >= len(pieces)
+    are_stages = is_close and len(pieces) < _NEIGHBOURS and 2 * len(np.unique(pieces)) >= len(pieces)
     if whole.sum() < 2 or (len(pieces) > _NEAR * len(per_pass) and not are_stages):
         return 0, 0
     return float(per_pass[whole].mean()), 2 * error * label(whole)[1] / whole.sum()

@@ -31,6 +31,7 @@ class Phase:
     known: np.ndarray  # false for a row in which calls were lost
     meets: np.ndarray  # true for a row at whose end all ranks are known to be in step
     first_step: int = 0
+    goes_on: bool = False  # it is the loop of the phase before it, which was only traced differently
     usual_ns: float = 0  # of an ordinary step
 
     @cached_property

@@ -9,6 +9,7 @@ from ..base.spans import edges_of
 from ..base.tables import Floats, Grid
 from ..scores.ledger import LONG_NS, Accounts
 from .parameters import MOST
+from .thinned import unusual_share
 
 
 class Term(str, Enum):
@@ -130,6 +131,7 @@ class Terms:
         going = 1 - (still_ns + frozen_ns) / np.maximum(transfer_ns + device_ns, 1)
         # A host that sleeps while its GPU sets the pace waits for that GPU, in a call that is not traced.
         for_device_ns = asleep_ns - self.covered(asleep_ns, book["stopped"])
+        for_device_ns = for_device_ns * (1 - unusual_share(book, for_device_ns))
         for_device_ns = np.minimum(for_device_ns, np.maximum(book["on_device"] - book["device_calls_covered"], 0))
         return {
             Term.COMPUTING: np.maximum(room_ns + book["device_wait"] - waiting_ns - moving_ns - device_ns, 0),
@@ -162,7 +164,8 @@ class Terms:
         hidden_ns = np.maximum(
             book["on_device"] - host[Term.DEVICE_WAIT] - terms[Term.WAITING] - terms[Term.TRANSFER], 0
         )
-        hidden = np.minimum(hidden_ns / np.maximum(sum(host[term] for term in PAUSES if term in host), 1), 1)
+        paused_ns = sum((host[term] for term in PAUSES if term in host), self._nothing)
+        hidden = np.minimum(hidden_ns / np.maximum(paused_ns, 1), 1 - unusual_share(book, paused_ns))
         room_ns = np.maximum(self.present - book["on_device"], 0)
         for term, claim_ns in (
             (Term.UNRECORDED, host[Term.UNRECORDED]),

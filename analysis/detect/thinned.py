@@ -13,12 +13,13 @@ from ..read.job import Job
 from ..scores.book_windows import DEVICE_TERMS, HOST_TERMS
 from ..scores.ledger import LONG_NS, Accounts
 from ..scores.passes import Passes
-from .parameters import FEWEST_STEPS, LEAST_SLOWDOWN
+from .parameters import ALIKE, FEWEST_STEPS, LEAST_SLOWDOWN
 from .steps import Phase, Steps
 
 Threads = dict[tuple[int, int], list[Passes]]  # by rank and thread
 
 _PACE_NS = 500_000_000  # the tracer judges the pace of the steps over this time
+_ROW_NS = 50_000_000  # an edge of the main thread gets a row once it has taken this much time
 _BLUR_NS = 100_000_000  # a slice places its sums only this well
 
 
@@ -39,8 +40,8 @@ def lasting_places(threads: Threads, book: Accounts, job: Job) -> Threads:
 
     def lasts(passes: Passes, rest_ns: int) -> bool:
         if passes.place == passes.node:
-            return bool(passes.time_ns[-1] > rest_ns or job.nodes.kind[passes.node] != Kind.LAUNCH)
-        return bool(passes.time_ns[0] < rest_ns - book.slots.width_ns and passes.time_ns[-1] > rest_ns)
+            return bool(passes.time_ns[-1] > rest_ns + _BLUR_NS or job.nodes.kind[passes.node] != Kind.LAUNCH)
+        return bool(passes.time_ns[0] < rest_ns - book.slots.width_ns and passes.time_ns[-1] > rest_ns + _BLUR_NS)
 
     return {
         (rank, thread): [
@@ -70,6 +71,7 @@ def _part(phase: Phase, first: int, stop: int) -> Phase:
         known=phase.known[first:stop],
         meets=np.append(phase.meets[first : stop - 1], True),
         first_step=phase.first_step + int(phase.count[:first].sum()),
+        goes_on=first > 0,
     )
 
 
@@ -85,9 +87,13 @@ def completed(book: Accounts, steps: Steps | None) -> Accounts:
         nearest = _Nearest(book, "window_device", pace_ns)
         seen = {term: np.minimum(nearest.amount(term), book["thinned"]) for term in DEVICE_TERMS}
         # The host's waits for its GPU are known at all times.
-        waited_ns = np.clip(book["summed_device_wait"] - book["summed_device_frees"], 0, book["thinned"])
-        seen["device_calls_covered"] += np.maximum(waited_ns - seen["on_device"], 0)
-        seen["on_device"] = np.maximum(seen["on_device"], waited_ns)
+        waited_ns = book["summed_device_wait"] - book["summed_device_frees"] - book["stopped"]
+        further_ns = np.maximum(np.minimum(waited_ns, book["thinned"]) - seen["on_device"], 0)
+        seen["device_calls_covered"] += further_ns
+        seen["on_device"] += further_ns
+        if "window_side_transfer" in book:  # GPUs that communicate wait for the rank that has the least of it
+            least_ns = np.min(further_ns, axis=0, where=book["present"] > 0, initial=book.slots.width_ns)
+            seen["side_wait"] += np.maximum(further_ns - least_ns, 0)
         grids |= {term: book[term] + grid for term, grid in seen.items()}
     elif "on_device" in book:
         grids["on_device"] = book["on_device"] + book["summed_device_wait"]
@@ -121,6 +127,8 @@ class _Nearest:
         later = np.where(np.abs(lead) > LEAST_SLOWDOWN, lead > 0, after - slots < slots - before)
         self._slot = np.where(later, after, before)
         self._steps_ratio = np.nan_to_num(np.exp(own_level[self._slot] - level), nan=1)
+        if not np.isnan(level).all():  # a step tells nothing of the time outside the loop
+            self._steps_ratio *= ~np.isnan(level) | np.isnan(own_level[self._slot])
 
     def of(self, grid: Grid) -> Grid:
         return np.take_along_axis(grid, self._slot, axis=1)
@@ -170,6 +178,29 @@ def _handed_over(book: Accounts) -> dict[str, Grid]:
         "handed_over": book["handed_over"] + short_ns + long_ns,
     }
     return grids | ({"long_gaps": book["long_gaps"] - long_ns} if "long_gaps" in book else {})
+
+
+def unusual_share(book: Accounts, paused_ns: Grid) -> Grid | float:
+    """Of a host's pauses in thinned slots, the share that surely left its GPU idle.
+
+    Sums do not tell when in a step a pause fell. Those of usual length may have been hidden behind the GPU's work.
+    """
+    if "window_device" not in book:
+        return 0.0
+    lately_ns = uniform_filter1d(paused_ns, max(4 * _PACE_NS // book.slots.width_ns, 1))
+    usual_ns = np.median(lately_ns[:, book["thinned"].any(axis=0)], axis=1, keepdims=True)
+    further_ns = np.minimum(paused_ns * np.clip(1 - ALIKE * usual_ns / np.maximum(lately_ns, 1), 0, 1), book["thinned"])
+    return np.clip(book["present"] - book["on_device"], 0, further_ns) / np.maximum(paused_ns, 1)
+
+
+def blur_factors(time_ns: Floats, usual_ns: float, slow_ns: float, stretches: int) -> Floats:
+    """By how much the sums overstate the work of each edge in a slowdown of `slow_ns`, which lies in some `stretches`.
+
+    An edge that takes little time has long rows, whose passes are spread evenly over fast and slow steps alike. The
+    same steps usually take `usual_ns`, and each edge `time_ns` of that.
+    """
+    row_ns = _ROW_NS * usual_ns / np.maximum(time_ns, 1)
+    return 1 + np.minimum(row_ns * stretches / slow_ns, 1) * (slow_ns / usual_ns - 1)
 
 
 def window_scale(book: Accounts, measured: str, ranks: np.ndarray, weights: Floats) -> float:

@@ -10,7 +10,7 @@ from ..base.spans import NEVER, Spans, edges_of, shares_of_bins, total_ns
 from ..base.tables import Floats, Grid, take
 from ..detect.episodes import Episode
 from ..detect.parameters import ALIKE
-from ..detect.thinned import window_scale
+from ..detect.thinned import blur_factors, window_scale
 from ..scores.book_calls import REFERENCE_SCALE
 from ..segments.category import Category
 from ..stacks.growth import Growth
@@ -90,7 +90,14 @@ class Contrast:
     def clusters(self) -> tuple[Columns, Columns]:
         """The slow and the usual sums of each cluster, per rank."""
         usual = (self.ranks, self.usual) if self.peers is None else (self.peers, self.slow)
-        return self._clusters(self.ranks, self.slow), self._clusters(*usual)
+        slow, usual_sums = self._clusters(self.ranks, self.slow), self._clusters(*usual)
+        usual_ns = float(self.usual @ np.diff(edges_of(self.run.slots)))
+        if "thinned" in self.run.book and self.peers is None and 0 < usual_ns < self.time_ns:
+            factors = blur_factors(
+                slow["time_ns"] * usual_ns / self.time_ns, usual_ns, self.time_ns, len(self.episode.slow)
+            )
+            slow = {name: values / np.where(self.run.sums.clusters.summed, factors, 1) for name, values in slow.items()}
+        return slow, usual_sums
 
     def _clusters(self, ranks: Ints, weights: Floats) -> Columns:
         """In a thinned span, a GPU's single operations are known only in windows, which stand for all of it."""
@@ -99,8 +106,7 @@ class Contrast:
             return sums
         clusters = self.run.sums.clusters
         sampled = clusters.table["category"] == Category.ACCL_MEMCPY
-        is_single = clusters.table["field0"] >= 0  # a kernel's first field is its size, which sums do not have
-        sampled |= (clusters.table["category"] == Category.ACCL_CALC) & is_single & ("rested" in book)
+        sampled |= (clusters.table["category"] == Category.ACCL_CALC) & ~clusters.summed & ("rested" in book)
         scale = np.where(sampled, window_scale(book, "window_device", ranks, weights), 1)
         return {name: values * scale for name, values in sums.items()}
 

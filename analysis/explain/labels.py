@@ -72,7 +72,7 @@ def _is_early(run: Run, finding: Finding, early: list[Finding]) -> bool:
     before = [each.seen.episode for each in early if each.cause.name == finding.cause.name]
     if any(each.extent[1] == episode.extent[0] and each.slowdown > episode.slowdown for each in before):
         return done <= 2 * most
-    return not run.offset_ns and begun < FEWEST_STEPS and done <= most
+    return not run.offset_ns and not phase.goes_on and begun < FEWEST_STEPS and done <= most
 
 
 def _is_last(run: Run, finding: Finding) -> bool:

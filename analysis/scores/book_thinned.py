@@ -70,9 +70,8 @@ def _book_slices(ledger: Ledger, slices: Columns, job: Job) -> None:
     ledger.book("sent", *spans, slices["sent_bytes"])
     for own in np.unique(rank).tolist() if job.nodes.calls_device.any() else ():
         if rested_ns := (given := job.processes[own].properties).rested_ns:
-            ledger.book(
-                "rested", *spans, span_ns * (main & (rank == own) & (end_ns > rested_ns + given.unix_offset_ns))
-            )
+            from_ns = np.clip(rested_ns + given.unix_offset_ns, end_ns - span_ns, end_ns)
+            ledger.book("rested", rank, from_ns, end_ns, (end_ns - from_ns) * (main & (rank == own)))
     ledger.book("sampled", *spans, span_ns * (main & (slices["cpu"] >= 0)))
     for term in ("minor_faults", "major_faults"):
         ledger.book(term, *spans, slices[term])

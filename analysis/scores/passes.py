@@ -8,11 +8,11 @@ import numpy as np
 
 from ...trace.columns import Columns, Ints
 from ...trace.format import Activity
-from ..base.tables import changes, concat, group, length, lookup, take
+from ..base.tables import Floats, changes, concat, group, length, lookup, take
 from ..base.team import Team
 from ..read.blocks import DEVICE_THREAD, Block
 from ..read.job import NO_NODE, Job
-from .summed_passes import SummedPasses
+from .summed_passes import SummedPasses, in_bursts
 
 MOST_PASSES = 8192  # of one place. Beyond that, only every second, fourth or eighth pass is kept.
 MARKS = -2  # in place of a thread: the steps that the tracer recorded, such as an optimizer's
@@ -23,6 +23,10 @@ _NODE_BITS = 32
 def node_of(place: int) -> int:
     """A place is a node, or an edge: the node with the one before it in the upper bits."""
     return place & ((1 << _NODE_BITS) - 1)
+
+
+def _edges(previous: Ints, node: Ints) -> Ints:
+    return (previous + 1) << _NODE_BITS | node
 
 
 @dataclass
@@ -58,8 +62,9 @@ class _Thread:
         self._parts: list[Columns] = []
         self._rows, self._most_rows = 0, 16 * MOST_PASSES
 
-    def note(self, places: Ints, time_ns: Ints, passes: Ints | None = None) -> None:
-        """Each place's rows are in time order. A row may stand for several `passes`, of which it is the last."""
+    def note(self, places: Ints, time_ns: Ints, passes: Ints | None = None, quick: Floats | None = None) -> None:
+        """Each place's rows are in time order. A row may stand for several `passes`, of which it is the last, and of
+        which a share was `quick`."""
         codes, seen = group(places)
         if len(new := seen[lookup(self._latest["place"], seen) < 0]):
             self._latest = concat([self._latest, {name: new * (name == "place") for name in self._latest}])
@@ -71,6 +76,8 @@ class _Thread:
         ordinal += np.repeat(latest["ordinal"][own] - ordinal[first] + steps[first], sizes)
         since_ns = np.diff(time_ns, prepend=0)
         since_ns[first] = (time_ns[first] - latest["time_ns"][own]) * (latest["ordinal"][own] > 0)
+        if quick is not None:
+            since_ns = in_bursts(since_ns, quick[order])
         shift = np.repeat(_shift(ordinal[last]), sizes)
         rows = np.flatnonzero((ordinal - 1) >> shift != (ordinal - steps - 1) >> shift)
 
@@ -134,25 +141,26 @@ class StepClock:
 
     def _note_summed(self, rank: int, passes: Columns) -> None:
         for thread in np.unique(passes["thread"]).tolist() if passes else ():
-            own = take(passes, passes["thread"] == thread, ("previous", "node", "time_ns", "passes"))
-            self.note(rank, thread, *own.values())
+            own = take(passes, (passes["thread"] == thread) & (passes["time_ns"] >= self._from_ns))
+            if thread < _MOST_THREADS and length(own):
+                note, counted = self._threads[rank, thread].note, (own["time_ns"], own["passes"])
+                note(own["node"], *counted, own["quick_calls"])
+                note(_edges(own["previous"], own["node"]), *counted, own["quick"])
 
     def _note_ends(self, rank: int, thread: int, table: Columns) -> None:
         end_ns = table["start_ns"] + table["duration_ns"]
         order = np.argsort(end_ns, kind="stable")
         self.note(rank, thread, np.full(len(order), NO_NODE), table["node"][order], end_ns[order])
 
-    def note(
-        self, rank: int, thread: int, previous: Ints, node: Ints, time_ns: Ints, passes: Ints | None = None
-    ) -> None:
-        """The rows are in time order. Each may stand for several `passes` along its edge, of which it is the last."""
+    def note(self, rank: int, thread: int, previous: Ints, node: Ints, time_ns: Ints) -> None:
+        """The rows are in time order."""
         rows = slice(np.searchsorted(time_ns, self._from_ns), None)
         if thread >= _MOST_THREADS or not len(node[rows]):
             return
-        own, passes = self._threads[rank, thread], None if passes is None else passes[rows]
-        own.note(node[rows] * (thread != MARKS), time_ns[rows], passes)
+        own = self._threads[rank, thread]
+        own.note(node[rows] * (thread != MARKS), time_ns[rows])
         if thread >= 0:
-            own.note((previous[rows] + 1) << _NODE_BITS | node[rows], time_ns[rows], passes)
+            own.note(_edges(previous[rows], node[rows]), time_ns[rows])
 
     def collect(self, team: Team) -> dict[tuple[int, int], list[Passes]]:
         """On worker 0, by rank and thread."""

@@ -8,11 +8,16 @@ proportion to its progress.
 import numpy as np
 
 from ...trace.columns import Columns, Ints
-from ..base.tables import changes, concat, length, take
+from ..base.tables import Floats, changes, concat, length, take
 
 LATEST_NS = 250_000_000_000  # a row reaches back less far than this
 _BEAT_NS = 50_000_000  # a beat's rows lie at least this far apart
-_NAMES = ("thread", "previous", "node", "time_ns", "span_ns", "count", "gap_ns", "duration_ns", "beat")
+_SLACK_PARTS = 20  # a beat may begin or end this part of a row away from it, or one of its passes
+_EXACT_NS = 4 * _BEAT_NS
+_BURST = 30  # a quick pass is taken to come this many times sooner than the mean
+_GOLDEN = (5**0.5 - 1) / 2  # the fractions of its multiples are evenly spread in any stretch
+_QUICK = ("quick", "quick_calls")
+_NAMES = ("thread", "previous", "node", "time_ns", "span_ns", "count", "gap_ns", "duration_ns", "beat", *_QUICK)
 _NO_ROWS: Columns = dict.fromkeys(_NAMES, np.empty(0, np.int64))
 
 
@@ -39,7 +44,8 @@ class SummedPasses:
         return take(passes, passes["time_ns"] <= until_ns)
 
     def rest(self) -> Columns:
-        """The thread, previous, node, time_ns and `passes` of rows that are in time order."""
+        """The thread, previous, node, time_ns and `passes` of rows that are in time order, with the shares of those
+        that were `quick` along the edge and `quick_calls` of the node."""
         rows = take(self._rows, np.lexsort([self._rows[name] for name in ("time_ns", "node", "previous", "thread")]))
         beats = _beats(rows)
         rows = take(rows, rows["time_ns"] > self._given_ns)
@@ -51,21 +57,37 @@ class SummedPasses:
         return take(passes, np.argsort(passes["time_ns"], kind="stable"))
 
 
+def in_bursts(since_ns: Ints, quick: Floats) -> Ints:
+    """Makes that share of evenly spread passes follow closely on the one before, and gives their time to the others."""
+    is_quick = np.arange(len(quick)) * _GOLDEN % 1 < quick
+    return (since_ns / np.where(is_quick, _BURST, 1 - quick.clip(0, 1 - 1 / _BURST))).astype(np.int64)
+
+
+def _first_ns(rows: Columns) -> Ints:
+    """When each row's first pass ended, if it took as long as the others."""
+    start_ns = rows["time_ns"] - rows["span_ns"]
+    return np.minimum(start_ns + (rows["gap_ns"] + rows["duration_ns"]) // rows["count"], rows["time_ns"])
+
+
 def _beats(rows: Columns) -> list[Columns]:
-    """For each edge that was a beat at some time, its rows' time_ns, `beat`, and the passes `made` by then."""
-    firsts = np.flatnonzero(changes(rows["thread"], rows["previous"], rows["node"]))
-    edges = (take(rows, slice(*ends)) for ends in zip(firsts, [*firsts[1:], None], strict=False))
-    return [
-        take(own, slice(None), ("time_ns", "beat")) | {"made": np.cumsum(own["count"])}
-        for own in edges
-        if own["beat"].any()
-    ]
+    """For each edge that was a beat at some time, the time_ns of its rows' first and last passes, the passes `made` by
+    then, and whether the time just before is `exact`: its rows are short, or have one pass."""
+    edge = np.cumsum(changes(rows["thread"], rows["previous"], rows["node"]))
+    beats = []
+    for number in np.unique(edge[rows["beat"] > 0]).tolist():
+        own = take(rows, slice(*edge.searchsorted([number, number + 1])))
+        made = np.cumsum(own["count"])
+        pairs = {"time_ns": (_first_ns(own), own["time_ns"]), "made": (made - own["count"] + 1, made)}
+        table = {name: np.column_stack(pair).ravel() for name, pair in pairs.items()}
+        table["exact"] = np.column_stack([made > 0, own["time_ns"] - pairs["time_ns"][0] < _EXACT_NS]).ravel()
+        table["time_ns"] = np.maximum.accumulate(table["time_ns"])
+        beats.append(take(table, np.roll(changes(table["made"]), -1)))
+    return beats
 
 
 def _spread(rows: Columns, beats: list[Columns], spacing_ns: int, given_ns: int) -> Columns:
     """The rows are divided the same way each time only while `spacing_ns` stays, so `given_ns` counts by passes."""
-    count, last_ns = rows["count"], rows["time_ns"]
-    first_ns = np.minimum(last_ns - rows["span_ns"] + (rows["gap_ns"] + rows["duration_ns"]) // count, last_ns)
+    count, first_ns, last_ns = rows["count"], _first_ns(rows), rows["time_ns"]
     parts = np.minimum(count, (last_ns - first_ns) // spacing_ns + 1)
     row = np.repeat(np.arange(len(count)), parts)
     part = np.arange(len(row)) - (np.cumsum(parts) - parts)[row] + 1
@@ -79,6 +101,7 @@ def _spread(rows: Columns, beats: list[Columns], spacing_ns: int, given_ns: int)
         time_ns[own] = _along(beats[index], first_ns[row[own]], last_ns[row[own]], count[row[own]], made[own])
     time_ns = np.where(made == count[row], last_ns[row], time_ns.clip(first_ns[row], last_ns[row]))
     table = take(rows, row, ("thread", "previous", "node")) | {"time_ns": time_ns, "passes": passes}
+    table |= {name: (rows[name] / count)[row] for name in _QUICK}
     return take(table, time_ns > given_ns)
 
 
@@ -88,17 +111,20 @@ def _progress(beat: Columns, time_ns: Ints) -> np.ndarray:
 
 
 def _nearest_beats(first_ns: Ints, last_ns: Ints, count: Ints, beats: list[Columns]) -> Ints:
-    """By row; -1 where no edge was a beat for most of its span."""
+    """By row; -1 where no beat was passed all through its span. One whose times are known there comes first."""
     guide, least = np.full(len(count), -1), np.full(len(count), np.inf)
     for index, beat in enumerate(beats):
-        zero_ns, as_beat_ns = beat["time_ns"][0], np.cumsum(np.diff(beat["time_ns"], prepend=0) * beat["beat"])
+        zero_ns, as_beat_ns = beat["time_ns"][0], np.cumsum(np.diff(beat["time_ns"], prepend=0) * beat["exact"])
         known_ns = np.diff(
             np.interp([first_ns - zero_ns, last_ns - zero_ns], beat["time_ns"] - zero_ns, as_beat_ns - as_beat_ns[0]),
             axis=0,
         )[0]
         made = _progress(beat, last_ns) - _progress(beat, first_ns)
-        distance = np.abs(np.log((made + 1) / count))
-        better = (2 * known_ns > last_ns - first_ns) & (distance < least)
+        unknown = 1 - known_ns / np.maximum(last_ns - first_ns, 1)
+        distance = np.abs(np.log((made + 1) / count)) + _SLACK_PARTS * unknown
+        slack_ns = (last_ns - first_ns) // np.clip(count - 1, 1, _SLACK_PARTS)
+        lasted = (zero_ns <= first_ns + slack_ns) & (beat["time_ns"][-1] >= last_ns - slack_ns)
+        better = lasted & (known_ns > 0) & (distance < least)
         guide[better], least[better] = index, distance[better]
     return guide
 

@@ -392,6 +392,9 @@ struct gv_passes {
     int64_t work;     /* the sum of what regions stated */
     int64_t counted;  /* the first counter's sum over `counted_gaps` of the gaps */
     int64_t counted_gaps;
+    /* Of the main thread's passes, those that came in a third of the usual time since the one before, as in a burst. */
+    int64_t quick;       /* since the edge's */
+    int64_t quick_calls; /* since that of `node`, along any edge */
 };
 
 enum gv_total {

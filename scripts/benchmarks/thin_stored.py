@@ -25,6 +25,7 @@ ROOT = Path(__file__).resolve().parents[2]
 # As in tracer/core/ring.h.
 SLOT = np.dtype([("type", "<u2"), ("detail", "<u2"), ("small", "<i4"), ("values", "<i8", 3)])
 CALL, OPERATION, END, POLLS, SAMPLE, EVENTS, COUNTERS, THREAD = range(8)
+MEMORY_LOADS = 16
 
 
 def build(folder: Path) -> Path:
@@ -58,7 +59,8 @@ def buffer_of(found: dict[str, pd.DataFrame], thread: int, counters: int) -> np.
         SAMPLE, samples["boundary"] % 2, samples["cpu"], *(samples[n] for n in ("span_ns", "cpu_ns", "queue_ns"))
     )
     loops_ns = np.minimum(samples["chain_ps"] // 1000, 65535), samples["reference_ps"] // 1000
-    events = slots(EVENTS, *loops_ns, *(samples[name] for name in ("sleeps", "minor_faults", "major_faults")))
+    faults_and_memory = samples["memory_ps"] * MEMORY_LOADS // 1000 * 2**32 + samples["major_faults"] % 2**32
+    events = slots(EVENTS, *loops_ns, samples["sleeps"], samples["minor_faults"], faults_and_memory)
     parts = [(np.array([-1]), slots(THREAD, 0, thread, 0, 0, 0)), (done["call"], operations)]
     parts.append((samples["call"].repeat(2), np.column_stack([usage, events]).ravel()))
     for index in range(0, counters, 3):

@@ -11,6 +11,7 @@
 #define LONG_BEATS 4
 #define QUICK_BEATS 2 /* of the beats, so many may be passed more than QUICK_PASSES times between two calls */
 #define QUICK_PASSES 3
+#define VETERANS 2 /* the oldest beats stay while they are passed, as the step must when a slowdown brings loops of its own */
 
 /* Places in an edge's marks. The older mark of a horizon follows the newer one. */
 enum { SHORT = 0, LONG = 2 };
@@ -73,6 +74,17 @@ static bool without_beat(struct loop loop) { return !loop.has_beat; }
 
 static bool slow_without_beat(struct loop loop) { return !loop.has_beat && !is_quick(loop.beat->edge); }
 
+static void keep_veterans(struct candidate *candidates, struct candidate *end) {
+    for (int kept = 0; kept < VETERANS; kept++) {
+        struct candidate *oldest = NULL;
+        for (struct candidate *each = candidates; each < end; each++)
+            if (each->was_beat && (!oldest || each->edge->beat_calls > oldest->edge->beat_calls)) oldest = each;
+        if (!oldest) return;
+        oldest->edge->beat = true;
+        oldest->was_beat = false;
+    }
+}
+
 const struct gv_edge *gv_choose_beats(void) {
     struct candidate *candidates = malloc((gv_edges.count + 1) * sizeof *candidates);
     if (!candidates) return NULL;
@@ -91,6 +103,7 @@ const struct gv_edge *gv_choose_beats(void) {
         quick += is_quick(loop.beat->edge);
         if (!first) first = loop.beat->edge;
     }
+    keep_veterans(candidates + rare, candidates + count);
     rare = sort_by_passes(candidates, count, SHORT);
     struct loop newest = heaviest_loop(candidates + rare, candidates + count, any);
     if (newest.beat && !newest.has_beat) newest.beat->edge->beat = true;
@@ -99,6 +112,9 @@ const struct gv_edge *gv_choose_beats(void) {
     bool moves = self.calls < LONG_HORIZON ? !(self.calls & (self.calls - 1)) : !(self.calls % LONG_HORIZON);
     for (size_t i = 0; i < count; i++) {
         int64_t *marks = candidates[i].edge->marks, passes = gv_all_passes(candidates[i].edge);
+        /* One that has just not been passed gives way to those that have. */
+        struct gv_edge *edge = candidates[i].edge;
+        edge->beat_calls = edge->beat ? edge->beat_calls + (passes > marks[SHORT] ? 1 : -edge->beat_calls / 2) : 0;
         marks[SHORT + 1] = marks[SHORT], marks[SHORT] = passes;
         if (moves) marks[LONG + 1] = marks[LONG], marks[LONG] = passes;
     }

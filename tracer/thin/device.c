@@ -62,6 +62,7 @@ static bool goes_into_window(int64_t launch_ns) {
 static void begin_rest(void) {
     self.rested_ns = gv_clock_ns(CLOCK_MONOTONIC);
     self.rested_tick = gv_ticks();
+    gv_flush_edges(INT64_MAX); /* the edges through launches end here, so beats and paces are found anew */
     struct gv_text line = {0};
     gv_text_printf(&line, "{\"type\":\"process\",\"rested_ns\":%" PRId64, self.rested_ns);
     gv_define(&line);

@@ -14,6 +14,7 @@ static struct gv_follower *followers[GV_MAX_THREADS];
 static size_t follower_count;
 static int64_t summed_calls;
 static uint8_t classes[1 << GV_NODE_BITS]; /* by node */
+static struct gv_rhythm rhythms[1 << 16];  /* the same, of the main thread */
 
 /* Most requests end soon. They wait here, by their number, until another needs the place or their thread's turn ends. */
 #define RECENT_REQUESTS 64
@@ -128,6 +129,10 @@ GV_INLINE void sum_call(struct gv_follower *follower, const struct gv_slot *call
     if (edge) {
         edge->work += call->values[2];
         edge->polls = class == GV_CLASS_POLL;
+        if (!follower->thread) {
+            edge->quick += gv_is_quick(&edge->rhythm, exit_ns);
+            edge->quick_calls += gv_is_quick(&rhythms[call->small % GV_LENGTH(rhythms)], exit_ns);
+        }
         if (GV_UNLIKELY(readings)) {
             const struct gv_sampled *gap = &readings->in_gap;
             edge->off_ns += gv_least(gap->queue_ns + gap->stolen_ns + gap->asleep_ns, enter_ns - follower->exit_ns);

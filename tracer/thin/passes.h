@@ -10,13 +10,23 @@
 #define GV_MAIN_SHARE_NS 50000000   /* how much time an edge of the main thread gathers for a row ... */
 #define GV_OTHER_SHARE_NS 200000000 /* ... one of the device, and one of the other threads, times their number */
 
+#define GV_EXACT_PASSES 32 /* a rare edge's first passes get a row each: its rhythm tells a step from regular output */
+
+/* When a place was last passed, and the usual time between its last few passes. */
+struct gv_rhythm {
+    int64_t exit_ns, usual_ns;
+};
+
 struct gv_edge {
     uint64_t key;
     int64_t count, gap_ns, duration_ns, off_ns, work;
     int64_t first_ns, exit_ns, last_ns, row_ns;
     int64_t counted, counted_gaps;
+    int64_t quick, quick_calls;
+    struct gv_rhythm rhythm;
     int64_t earlier;  /* the passes that have their rows */
     int64_t marks[4]; /* for beats.c: the passes before its horizons */
+    int32_t beat_calls; /* for beats.c: how long it has been a beat */
     bool beat, polls;
 };
 
@@ -46,10 +56,23 @@ GV_INLINE struct gv_edge *gv_begin_pass(uint64_t key, int64_t gap_ns, int64_t du
     return edge;
 }
 
+/* Notes a pass, and returns whether it came in a third of the usual time. */
+GV_INLINE bool gv_is_quick(struct gv_rhythm *rhythm, int64_t exit_ns) {
+    int64_t since_ns = rhythm->exit_ns ? exit_ns - rhythm->exit_ns : 0, usual_ns = rhythm->usual_ns;
+    *rhythm = (struct gv_rhythm){exit_ns, (usual_ns + since_ns) / 2};
+    return 3 * since_ns < usual_ns;
+}
+
+/* Gives the pass a row of its own, as long as the budget for those lasts. */
+void gv_flush_early_pass(struct gv_edge *edge);
+/* Adds to that budget. */
+void gv_allow_early_passes(int64_t rows);
+
 GV_INLINE void gv_end_pass(struct gv_edge *edge, int64_t share_ns) {
     int64_t since_ns = edge->exit_ns - edge->row_ns;
     if (since_ns < GV_BEAT_NS) return;
     if (edge->beat || (since_ns >= GV_ROW_SPACING_NS && edge->gap_ns + edge->duration_ns >= share_ns)) gv_flush_edge(edge);
+    else if (GV_UNLIKELY(gv_all_passes(edge) <= GV_EXACT_PASSES)) gv_flush_early_pass(edge);
 }
 
 /* Gives every edge its row, and forgets those that have not been passed since `forgotten_ns`. */

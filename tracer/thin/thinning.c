@@ -18,6 +18,7 @@
 #define LONGEST_FLUSH_NS 120000000000LL
 #define STALL_NS 1000000000LL
 #define MOST_LATE_MARKS 8
+#define EARLY_ROWS_PER_MARK 2 /* 0.4 MB an hour */
 /* Where --max-size or the disk leaves little room, half of it is kept for the thinned trace. Less than this gains nothing. */
 #define LEAST_ROOM_BYTES (4 << 20)
 
@@ -66,6 +67,7 @@ static void pass_marks(int64_t now_ns, int64_t now_tick) {
     for (; self.next_mark <= last; self.next_mark++) {
         int64_t mark_ns = self.next_mark * GV_MARK_NS - offset_ns;
         gv_follow_until(now_tick - gv_ticks_in(now_ns - mark_ns));
+        gv_allow_early_passes(EARLY_ROWS_PER_MARK);
         gv_pass_mark(mark_ns, self.next_mark, gv_choose_beats());
     }
 }

@@ -10,7 +10,7 @@
 
 /* Regular windows take this many bytes a second, and so do those at slow steps: together 3.6 MB an hour. */
 #define BYTES_PER_S 500
-#define SAVED_BYTES 400000 /* for slow steps, at most and at first */
+#define SAVED_BYTES 800000 /* for slow steps, at most and at first */
 #define FEWEST_MARKS 32    /* between two regular windows, once the process has been thinned for a while */
 #define MOST_MARKS 1024
 #define LEAST_THREAD_SLOTS 256
@@ -119,8 +119,8 @@ static bool has_slowed(struct pacer *pacer, int64_t time_ns, struct pulse now) {
         pacer->scatter += (off > pacer->scatter || -off > pacer->scatter ? DRIFT : -DRIFT) / 4;
         pacer->usual_ns = pacer->paces++ < FIRST_PACES && off < 0 ? pace_ns : pacer->usual_ns * (off > 0 ? 1 + DRIFT : 1 - 2 * DRIFT);
     }
-    /* As the savings run low, they are kept for the worse cases. */
-    return excess * self.saved_bytes > limit * SAVED_BYTES && self.saved_bytes > 0;
+    /* A start-up has many short loops, which would use the savings up. As those run low, they are kept for the worse cases. */
+    return pacer->paces >= FIRST_PACES && excess * self.saved_bytes > limit * SAVED_BYTES && self.saved_bytes > 0;
 }
 
 static struct pulse pulse_of(const struct gv_edge *edge) {
@@ -143,7 +143,7 @@ void gv_pass_mark(int64_t time_ns, int64_t number, const struct gv_edge *beat) {
     bool is_slow = steps_are_slow(time_ns, beat);
     self.slow_marks = is_slow ? self.slow_marks + 1 : 0;
     /* While a slowdown lasts, its windows get rarer. */
-    int64_t slow_marks = power_of_two_up_to((self.slow_marks + 1) / 2), regular = regular_marks(time_ns);
+    int64_t slow_marks = power_of_two_up_to(self.slow_marks - 1), regular = regular_marks(time_ns);
     bool for_slow = is_slow && !(number % slow_marks), is_regular = !(number % regular);
     if (for_slow || is_regular || gv_device_window_ends_at(time_ns)) {
         gv_write_window();
