@@ -45,13 +45,12 @@ class Episode:
 def slow_steps(phase: Phase, least_ns: float, pauses_ns: list[Floats]) -> list[Episode]:
     """Also sets the phase's usual step. Losses under `least_ns` that follow each other closely are one episode.
 
-    `pauses_ns` is each measured pause by row. They have little noise, so they show edges that the steps hide.
+    `pauses_ns` are measured by row: the path's, and then others, which show edges that the steps' noise hides.
     """
     phase.usual_ns, found = phase.median_ns, []
-    bounds_ns, time_ns, weight, *pauses_ns = _blocks(phase, *pauses_ns)
+    bounds_ns, time_ns, weight, paused_ns, *pauses_ns = _blocks(phase, *pauses_ns)
     if len(time_ns) < FEWEST_STEPS:
         return []
-    paused_ns = np.sum(pauses_ns, axis=0)
     levels = (levels_of(each, weight, max(dispersion(each, weight), least_ns / ALIKE)) for each in pauses_ns)
     level_ns = means(changes(_levels_ns(time_ns, weight), *levels), time_ns, weight)
 

@@ -128,6 +128,8 @@ def _encloses(outer: Level, inner: Level, places: Columns) -> bool:
     usual, is_fixed = float(np.median(per_pass)), _period(rare, frequent)[0] > 0
     if ALIKE * np.quantile(per_pass, 1 - MOST) * rare.count < frequent.count or usual < 2 - _NEAR:
         return False  # it belongs to another phase, or to an episode of this one
+    if np.median(np.abs(np.diff(per_pass))) > usual / 2:
+        return False  # a branch that is taken by chance
     if not _fills(inner, outer) or (not is_fixed and usual >= _ITERATIONS):
         return True
 
@@ -139,7 +141,7 @@ def _encloses(outer: Level, inner: Level, places: Columns) -> bool:
     runs = counts[(counts > MOST * frequent.count) & places["is_call"]] / (frequent.count - rare.count)
     if usual > 2 and np.count_nonzero(np.abs(runs - runs.round()) < _NEAR**2) > _NEAR * len(runs):
         return False  # it replaces calls of the other passes, as a neighbour list's rebuild does
-    inside = per_outer**2 >= usual
+    inside = (per_outer**2 >= usual) & (is_fixed | (counts % rare.count > 0))
     own = np.count_nonzero(~inside & (np.abs(per_outer - np.maximum(per_outer.round(), 1)) < _NEAR + 1 / rare.count))
     return alike >= _MUCH_CODE or own >= np.count_nonzero(inside) * (_OWN_CODE if is_fixed else 0.5)
 

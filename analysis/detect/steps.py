@@ -147,7 +147,8 @@ def find_steps(
             for first in range(len(loops)):
                 steps = _steps_of(loops[first:], source, rank, start_ns, lost, job) if first else options[-1]
                 before_ns, rest_ns = steps.spans[0, 0] - start_ns, end_ns - steps.spans[0, 0]
-                if total_ns(steps.spans) > max(EARLY * before_ns, MOST * rest_ns):
+                is_long = total_ns(steps.spans) > max(EARLY * before_ns, MOST * rest_ns)
+                if is_long and (not first or steps.count > FEWEST_STEPS**2):
                     return steps
     if text:
         raise UsageError(

@@ -57,9 +57,15 @@ def find(run: Run) -> Findings:
 
 
 def _pauses_ns(run: Run, phase: Phase) -> list[Floats]:
-    """The path's measured pauses in each row, less those that regular longer steps have as a rule."""
+    """By row, the path's measured pauses, and then the longest of any rank for each kind of pause.
+
+    Those that regular longer steps have as a rule are left out.
+    """
+    terms = [term for term in MEASURED if term in run.path.terms_ns]
+    on_path_ns = np.sum([run.path.terms_ns[term] for term in terms], axis=0)
+    by_slot = on_path_ns, *(run.terms.of_rank[term].max(axis=0) for term in terms)
     rows_ns, slots_ns = phase.edges_ns - run.slots.start_ns, edges_of(run.slots) - run.slots.start_ns
-    so_far_ns = (np.append(0, by_slot.cumsum()) for term, by_slot in run.path.terms_ns.items() if term in MEASURED)
+    so_far_ns = (np.append(0, each.cumsum(dtype=float)) for each in by_slot)
     pauses_ns, regular = [np.diff(np.interp(rows_ns, slots_ns, each)) for each in so_far_ns], phase.weight > phase.count
     return [np.maximum(each - regular * np.median(each[regular] if regular.any() else 0), 0) for each in pauses_ns]
 

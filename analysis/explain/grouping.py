@@ -38,6 +38,10 @@ def _is_brief(run: Run, episode: Episode) -> bool:
 def _belongs(finding: Finding, other: Finding, are_brief: bool, least_ns: float) -> bool:
     own, theirs, is_known = finding.seen.episode, other.seen.episode, finding.cause.name != "unknown"
     same_ranks = not set(finding.ranks).isdisjoint(other.ranks)
+    gap_ns = max(own.extent[0], theirs.extent[0]) - min(own.extent[1], theirs.extent[1])
+    is_less = own.lost_ns < theirs.lost_ns and ALIKE * total_ns(own.slow) < total_ns(theirs.slow)
+    if not is_known and same_ranks and gap_ns == 0 and is_less:
+        return True  # a change may cost more when it begins or ends
     mild, deep = sorted((own, theirs), key=_depth)
     is_edge = total_ns(mild.slow) < total_ns(deep.slow) / ALIKE
     if _depth(deep) > ALIKE * _depth(mild) and not is_edge and not are_brief:
@@ -48,7 +52,6 @@ def _belongs(finding: Finding, other: Finding, are_brief: bool, least_ns: float)
         return True
     if finding.cause.name != other.cause.name:
         return False
-    gap_ns = max(own.extent[0], theirs.extent[0]) - min(own.extent[1], theirs.extent[1])
     lengths_ns = [each.extent[1] - each.extent[0] for each in (own, theirs)]
     if bool(own.term) != bool(theirs.term) and gap_ns < -min(lengths_ns) / 2:
         return False  # a slowdown may go on where there are no steps, but this one lies within a pause that lasts

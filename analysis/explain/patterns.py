@@ -41,7 +41,8 @@ def timing(finding: Finding) -> Timing:
         extra_ns = np.maximum(paused_ns - rate * np.diff(edges_ns), 0) * (shares_of_bins(reach, run.slots) > 0)
         if extra_ns.any():
             first, last = _core(extra_ns)
-            start_ns, end_ns = max(start_ns, edges_ns[first]), min(end_ns, edges_ns[last + 1])
+            if edges_ns[last + 1] - edges_ns[first] > finding.job_lost_ns / 2:
+                start_ns, end_ns = max(start_ns, edges_ns[first]), min(end_ns, edges_ns[last + 1])
         if episode.term:
             steps = run.loop.within(np.array([[start_ns, end_ns]])) if run.loop else len(spans)
             spans, is_stall = _stalls(extra_ns / len(seen.ranks), edges_ns, spans, steps / ALIKE)
