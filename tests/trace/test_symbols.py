@@ -25,7 +25,7 @@ inline __attribute__((always_inline)) void inlined() {
 int main() { heat::solve(1); hidden(); inlined(); }
 """
 BUILD_ID = "ab" * 20
-WITH_LINES = ["heat::solve(int) (heat.cpp:5)", "hidden() (heat.cpp:8)", "inlined() (heat.cpp:11)"]
+WITH_LINES = ["heat::solve (heat.cpp:5)", "hidden (heat.cpp:8)", "inlined (heat.cpp:11)"]
 
 
 def build(folder: Path, *flags: str, build_id: str = BUILD_ID) -> list[Frame]:
@@ -36,9 +36,9 @@ def build(folder: Path, *flags: str, build_id: str = BUILD_ID) -> list[Frame]:
     return [Frame(str(program), build_id, int(offset)) for offset in run(program).stdout.split()]
 
 
-def described(frames: list[Frame]) -> list[str]:
+def described(frames: list[Frame], full: bool = False) -> list[str]:
     locations = resolve(frames)
-    return [describe(frame, locations[frame]) for frame in frames]
+    return [describe(frame, locations[frame], full) for frame in frames]
 
 
 def unnamed(frames: list[Frame]) -> list[str]:
@@ -61,13 +61,15 @@ def test_a_symbol_table_gives_the_function_and_the_offset_in_it(tmp_path):
     frames = build(tmp_path)
     starts = {name: int(at, 16) for at, name in re.findall(r"(\w+) [tT] (.+)", run("nm", "-C", frames[0].path).stdout)}
     names = ["heat::solve(int)", "hidden()", "main"]
-    assert described(frames) == [f"{n}+{f.offset - starts[n]:#x}" for n, f in zip(names, frames, strict=True)]
+    assert described(frames, full=True) == [
+        f"{n}+{f.offset - starts[n]:#x}" for n, f in zip(names, frames, strict=True)
+    ]
 
 
 def test_a_stripped_function_does_not_take_its_neighbours_name(tmp_path):
     frames = build(tmp_path, "-s", "-rdynamic")
     solve, hidden, _ = described(frames)
-    assert solve.startswith("heat::solve(int)+0x")
+    assert solve.startswith("heat::solve+0x")
     assert hidden == unnamed(frames)[1]
 
 

@@ -97,6 +97,7 @@ def test_device_rows_come_back_from_any_order(kernels, clocks, chunk_rows):
 
 def test_definitions_and_status_come_back(tmp_path):
     properties = Properties(host="../nœud 7", pid=5, start_ns=10, command=["a b", 'c"\n'], cpus=[2, 3])
+    properties.options = {"record_args": True}
     stack, gpu = (Frame("/bin/app", "ab", 16), Frame("/lib/m.so", "", 32)), Device("GPU-1", "0000:01:00.0", "H100")
     with TraceWriter(tmp_path, properties) as writer:
         ids = [writer.node(Kind.COMM, "MPI_Send", stack, region="step") for _ in range(2)]

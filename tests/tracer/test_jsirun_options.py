@@ -34,7 +34,7 @@ def test_errors_leave_no_trace(jsirun, tmp_path, args, status, said):
 
 def test_an_option_beats_its_variable(traced):
     _, process = traced("--no-pmu", "true", env={"JSI_ENABLE_PMU": "ON", "JSI_ENABLE_BACKTRACE": " on, "})
-    assert process.properties.options == {"pmu": False, "backtrace": True, "accl": False}
+    assert process.properties.options == {"pmu": False, "backtrace": True, "accl": False, "record_args": False}
 
 
 SLURM = {"SLURM_JOB_ID": 5, "SLURM_STEP_ID": 2, "SLURM_PROCID": 3, "SLURM_STEP_NUM_TASKS": 4}

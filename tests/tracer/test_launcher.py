@@ -54,6 +54,7 @@ def test_an_option_beats_its_variable(jsirun, program, tmp_path, name, variable,
         "pmu": False,
         "backtrace": False,
         "accl": False,
+        "record_args": False,
         name: expected,
     }
 
@@ -131,7 +132,8 @@ def test_help_and_version(jsirun):
 def test_arguments_and_input_arrive_unchanged(jsirun, tmp_path, separator):
     arguments = ["", "two words", "--", "-o", "--pmu", "--print_stg", "$HOME", "*", 'é\n"\\']
     script = "import json, sys; print(json.dumps([sys.argv[1:], input()]))"
-    done = run(jsirun, "-o", tmp_path, *separator, sys.executable, "-c", script, *arguments, input="typed\n")
+    command = [sys.executable, "-c", script, *arguments]
+    done = run(jsirun, "--record-args", "-o", tmp_path, *separator, *command, input="typed\n")
     assert (json.loads(done.stdout), done.stderr) == ([arguments, "typed"], "")
     assert only_process(tmp_path).properties.command[3:] == arguments
 
@@ -176,7 +178,8 @@ def test_two_runs_into_one_directory(jsirun, program, tmp_path, ids):
     trace, kept = tmp_path / "trace", {}
     for run_id, steps in zip(ids, (10, 20), strict=True):
         kept = {path: path.read_bytes() for path in trace.glob("*.gvt")}
-        run(jsirun, "-o", trace, *(["--run-id", run_id] if run_id else []), program("workers"), 1, 1, steps)
+        named = ["--run-id", run_id] if run_id else []
+        run(jsirun, "--record-args", "-o", trace, *named, program("workers"), 1, 1, steps)
     assert [path.read_bytes() for path in kept] == list(kept.values())
     newest = summary_of(trace, tmp_path / "newest")
     (note,) = [warning for warning in newest["warnings"] if "2 runs" in warning]
