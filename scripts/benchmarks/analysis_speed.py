@@ -4,7 +4,7 @@
     analysis_speed.py --against OLD/bin/variance_analysis --rows long wide
                                                       beside an older installation, by turns, on traces of its format
     analysis_speed.py --rows scaling                  1, 2, 4, 8 and 16 workers, on all cores
-    analysis_speed.py --rows thinned                  a thinned hour of 100,000 ranks (12 GB), on all cores
+    analysis_speed.py --rows thinned                  a thinned hour of 100,000 ranks (6 GB), on all cores
     analysis_speed.py --rows files                    the opens and reads of an analysis, counted by strace
     analysis_speed.py --shrink 50                     a quick check on smaller traces
 
@@ -150,7 +150,7 @@ class Analysis(NamedTuple):
 
 def what_was_found(truth: dict[str, Any], summary: dict[str, Any]) -> str:
     """A slowdown is found if a finding of host computation overlaps its time and names its ranks, and no others."""
-    findings, texts = [f for f in summary["findings"] if f["confidence"] != "low"], []
+    findings, texts = [f for f in summary["findings"] + summary.get("minor_findings", []) if f["confidence"] != "low"], []
     for planted, what in zip(truth["slowdowns"], ("slow rank", "slow host"), strict=False):
         start_s, end_s = (planted[key] - summary["start_unix_s"] for key in ("start_unix_s", "end_unix_s"))
         during = [f for f in findings if f["category"] == "calc" and f["start_s"] < end_s and f["end_s"] > start_s]
