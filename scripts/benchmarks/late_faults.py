@@ -47,7 +47,7 @@ def record(work: Path, seconds: float, duty: float) -> list[Planted]:
     subprocess.run([tool("mpicc"), "-O2", "-g", Path(__file__).with_suffix(".c"), "-o", work / "program"], check=True)
     program = Program("late faults", lambda *_: f"./program {duty}", 0, "50 steps")
     job, planted = Job(program, 0, sorted(os.sched_getaffinity(0))[:2], work), []
-    job.tracer_options += ["--thin-after", "256K"]  # the program makes too few calls to reach 64 MB
+    job.tracer_options += ["--thin-after", "32K"]  # the program makes too few calls to reach 64 MB
     job.environment["OMPI_MCA_mpi_yield_when_idle"] = str(int(duty < 1))
     with ExitStack() as cleanup:
         (hosts := Hosts(job)).connect(cleanup)
