@@ -150,7 +150,8 @@ class Analysis(NamedTuple):
 
 def what_was_found(truth: dict[str, Any], summary: dict[str, Any]) -> str:
     """A slowdown is found if a finding of host computation overlaps its time and names its ranks, and no others."""
-    findings, texts = [f for f in summary["findings"] + summary.get("minor_findings", []) if f["confidence"] != "low"], []
+    told = summary["findings"] + summary.get("minor_findings", [])
+    findings, texts = [finding for finding in told if finding["confidence"] != "low"], []
     for planted, what in zip(truth["slowdowns"], ("slow rank", "slow host"), strict=False):
         start_s, end_s = (planted[key] - summary["start_unix_s"] for key in ("start_unix_s", "end_unix_s"))
         during = [f for f in findings if f["category"] == "calc" and f["start_s"] < end_s and f["end_s"] > start_s]
