@@ -11,7 +11,8 @@ from ..trace.files import Process
 
 # Of a core, for routine looks: at a job of few ranks, on a terminal, and at the most. More ranks are worth more.
 _LEAST_SHARE, _TERMINAL_SHARE, _SHARE_PER_RANK, _MOST_SHARE = 0.005, 0.02, 0.001, 0.2
-_SAVED_S = 1.5  # of CPU time, which is kept for the looks after a change of pace
+# For the looks after a change of pace, this much CPU time is kept, and at least this share of a core refills it.
+_SAVED_S, _REFILL_SHARE = 2.0, 0.02
 # The pace has changed once the job has lost or gained this much against it: a little less than an alarm needs.
 _CHANGE_S = 0.45
 _SLACK = 0.05  # of the pace, by which it may drift unnoticed
@@ -78,8 +79,8 @@ class Allowance:
 
     def allows(self, urgent: bool) -> bool:
         now_s = time.monotonic()
-        # Half of what accrues goes to routine looks, and the other half refills the savings.
-        self._left_s = min(self._left_s + 2 * self._share * (now_s - self._counted_s), _SAVED_S)
+        share = self._share + max(self._share, _REFILL_SHARE)
+        self._left_s = min(self._left_s + share * (now_s - self._counted_s), _SAVED_S)
         self._counted_s = now_s
         return self._left_s > 0 and (urgent or self._share * (now_s - self._looked_s) >= self._cost_s)
 

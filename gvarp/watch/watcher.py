@@ -174,7 +174,8 @@ class Watcher:
         size, processes = self._follower.job.size, self._follower.job.processes.values()
         # With --keep-last, what is not read soon is gone.
         self._read_every_s = 0.0 if any(process.properties.keep_last_bytes for process in processes) else _READ_EVERY_S
-        self._pulse, self._allowance, self._lag = Pulse(size), Allowance(size, self._on_terminal), Lag()
+        self._pulse, self._lag = Pulse(size), Lag()
+        self._allowance, self._whole_allowance = Allowance(size, self._on_terminal), Allowance(size, False)
         self._looked_s = self._whole_s = 0.0  # how far the run had got at the last look of each kind
 
     def _is_look_due(self, follower: Follower) -> bool:
@@ -189,17 +190,10 @@ class Watcher:
 
     def _look(self, follower: Follower) -> Iterator[Event]:
         reached_s = self._looked_s = follower.reached_s
-        due = reached_s - self._whole_s >= max(_WHOLE_EVERY_S, _WHOLE_EVERY_SHARE * reached_s)
-        self._whole_s = reached_s if due else self._whole_s
-        looks: list[Look] = []
         with self._allowance.spent():
-            try:
-                looks = [follower.look(with_speeds=self._on_terminal)]
-                looks += [follower.look(whole=True)] if due and follower.has_window else []
-                self.standing.look, self._troubles["looking"] = looks[0], ""
-            except Exception as error:  # hangs and failures are still seen, and the next look may work
-                self._troubles["looking"] = _reason(error)
-        events = [told for look in looks for told in self._announce(look)]
+            look = self._try_look(follower, whole=False)
+        self.standing.look = look or self.standing.look
+        events = list(self._announce(look)) if look else []
         self._pulse.looked(found=any(told.name == "slowdown" for told in events))
         # A slowdown that seems to have ended is called over once it has stayed away.
         ended = [
@@ -208,6 +202,23 @@ class Watcher:
         later_s = self._again_s if self._again_s > reached_s else math.inf
         self._again_s = min([later_s, *(e.end_s + e.quiet_s + _SEEN_OVER_S for e in ended)])
         yield from events
+        # This look may take seconds, so it comes after the quick alarms, and not out of their allowance.
+        due = reached_s - self._whole_s >= max(_WHOLE_EVERY_S, _WHOLE_EVERY_SHARE * reached_s)
+        if due and follower.has_window and self._whole_allowance.allows(urgent=False):
+            self._whole_s = reached_s
+            with self._whole_allowance.spent():
+                look = self._try_look(follower, whole=True)
+            yield from self._announce(look) if look else ()
+
+    def _try_look(self, follower: Follower, whole: bool) -> Look | None:
+        """After an error, hangs and failures are still seen, and the next look may work."""
+        try:
+            look = follower.look(whole, with_speeds=self._on_terminal and not whole)
+        except Exception as error:
+            self._troubles["looking"] = _reason(error)
+            return None
+        self._troubles["looking"] = ""
+        return look
 
     def _announce(self, look: Look) -> Iterator[Event]:
         for name, finding in self._episodes.update(look):

@@ -1,5 +1,7 @@
 """How soon `gvarp watch` tells of a busy core and a hang in real jobs, what it costs, and whether it keeps up.
 
+The watcher has a session of its own. Where Linux groups processes by session, it then gets a core although the job
+spins on both, as on a host with one to spare. With --crowded it gets only what its lowest priority is worth.
 Wants two quiet cores, Debian's openmpi-bin, lammps and lammps-examples, and PyTorch.
 """
 
@@ -29,11 +31,12 @@ from gvarp.trace.runs import list_files, read_members
 
 CORES = sorted(os.sched_getaffinity(0))[:2]
 SETTLE_S, BUSY_S, PAUSE_S, STILL_S = 8, 6, 7, 11
+APART: dict[str, Any] = {"start_new_session": True}  # how each process gets a group of its own
 
 
 @contextmanager
 def started(*command: object, **options: Any) -> Iterator[subprocess.Popen]:
-    with subprocess.Popen(list(map(str, command)), start_new_session=True, **options) as process:
+    with subprocess.Popen(list(map(str, command)), **APART, **options) as process:
         try:
             yield process
         finally:
@@ -78,8 +81,9 @@ class Watch:
         ) / 2**20
 
 
-def start_job(stack: ExitStack, program: str, work: Path) -> None:
-    traced, quiet = [find_jsirun(), "-o", work / "trace", "--"], {"cwd": work, "stderr": subprocess.DEVNULL}
+def start_job(stack: ExitStack, program: str, work: Path, thinned: bool) -> None:
+    traced = [find_jsirun(), *["--thin-after", 0] * thinned, "-o", work / "trace", "--"]
+    quiet = {"cwd": work, "stderr": subprocess.DEVNULL}
     environment = os.environ | MPI_SETTINGS | {"OMP_NUM_THREADS": "1", "OMPI_MCA_mpi_yield_when_idle": "0"}
     if program == "lammps":
         command, deck = lammps(work), work / "in.melt"
@@ -102,12 +106,12 @@ def start_job(stack: ExitStack, program: str, work: Path) -> None:
         stack.enter_context(started(*command, env=environment | {"RANK": str(rank)}, **quiet))
 
 
-def disturbed_run(program: str, work: Path) -> tuple[list[float], list[float], bool]:
+def disturbed_run(program: str, work: Path, thinned: bool) -> tuple[list[float], list[float], bool]:
     """The delay of each alarm for the busy core and for the hang, and whether watcher and analysis agree at the end."""
     with ExitStack() as outer:
         watch = Watch(outer, work)
         with ExitStack() as job:
-            start_job(job, program, work)
+            start_job(job, program, work, thinned)
             watch.wait_for_job()
             time.sleep(SETTLE_S)
             with started("taskset", "-c", CORES[1], "sh", "-c", "while :; do :; done"):
@@ -124,12 +128,14 @@ def disturbed_run(program: str, work: Path) -> tuple[list[float], list[float], b
             time.sleep(STILL_S)
         watch.process.wait(120)
     slowdowns = [event for event in watch.events("slowdown") if event["finding"]["cause"] == "cpu_contention"]
+    if others := [event["finding"]["cause"] for event in watch.events("slowdown") if event not in slowdowns]:
+        print(f"  other alarms: {', '.join(others)}")
     both = watch.events("ended")[0], gvarp.open_trace(work / "trace").analyze().summary
     ours, theirs = (
         sorted((f["cause"], f["ranks"]) for f in told["findings"] if f["confidence"] != "low") for told in both
     )
     return (
-        [event["unix_s"] - busy_s for event in slowdowns if 1 in event["finding"]["ranks"]],
+        [event["unix_s"] - busy_s for event in slowdowns if event["finding"]["ranks"] == [1]],
         [
             event["unix_s"] - still_s if event["ending"]["culprits"] == [1] else np.inf
             for event in watch.events("stalled")
@@ -142,20 +148,21 @@ def alarms(options: argparse.Namespace, scratch: Path) -> None:
     for program in options.programs:
         runs = []
         for number in range(options.runs):
-            runs.append(disturbed_run(program, Path(tempfile.mkdtemp(dir=scratch))))
-            print(f"  {program} {number}: busy core {np.round(runs[-1][0], 1)} s, hang {np.round(runs[-1][1], 1)} s")
-        for what, column, limit_s in (("a busy core", 0, 4), ("a hang", 1, 10)):
+            runs.append(disturbed_run(program, Path(tempfile.mkdtemp(dir=scratch)), options.thinned))
+            print(f"  {program} {number}: busy core {np.round(runs[-1][0], 1)} s, still {np.round(runs[-1][1], 1)} s")
+        for what, column, limit_s in (("a busy core", 0, 4), ("a standstill", 1, 10)):
             once = [run[column][0] for run in runs if len(run[column]) == 1]
             in_time = sum(0 < delay_s <= limit_s for delay_s in once)
             median_s = np.median(once or np.nan)
-            print(f"{program}: {what} once within {limit_s} s in {in_time} of {len(runs)}, median {median_s:.1f} s")
+            counts = f"once in {len(once)} of {len(runs)}, within {limit_s} s in {in_time}"
+            print(f"{program}: {what} {counts}, median {median_s:.1f} s")
         print(f"{program}: the findings at the end are the analysis's in {sum(run[2] for run in runs)} of {len(runs)}")
 
 
 def quiet(options: argparse.Namespace, work: Path) -> None:
     with ExitStack() as stack:
         watch = Watch(stack, work)
-        start_job(stack, options.programs[0], work)
+        start_job(stack, options.programs[0], work, options.thinned)
         watch.wait_for_job()
         before_s, _ = watch.usage()
         time.sleep(60 * options.minutes)
@@ -221,7 +228,11 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=15, help="of the quiet run")
     parser.add_argument("--ranks", type=int, default=1024, help="for scale and day")
     parser.add_argument("--seconds", type=int, default=150, help="for scale")
+    parser.add_argument("--thinned", action="store_true", help="thin the real jobs' traces from their start")
+    parser.add_argument("--crowded", action="store_true", help="run the watcher in the job's session")
     options = parser.parse_args()
+    if options.crowded:
+        APART.update(start_new_session=False, preexec_fn=os.setpgrp)
     for name in options.parts:
         with tempfile.TemporaryDirectory() as scratch:
             parts[name](options, Path(scratch))

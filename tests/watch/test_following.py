@@ -11,7 +11,7 @@ import pytest
 import gvarp
 from gvarp.simulate import Scenario, Slowdown, simulate
 from gvarp.trace.definitions import Properties
-from gvarp.trace.files import Pending
+from gvarp.trace.files import Pending, Process, Status, read_process
 from gvarp.trace.format import Kind, Role
 from gvarp.trace.writer import TraceWriter
 from gvarp.watch import follower, pacing
@@ -64,6 +64,19 @@ def test_a_slowdown_is_told_as_it_happens_and_as_the_analysis_finds_it(simulated
     assert (ours["ranks"], ours["cause"]) == (theirs["ranks"], theirs["cause"])
     for key in ("start_s", "end_s", "job_lost_s"):
         assert ours[key] == pytest.approx(theirs[key], rel=0.02)
+
+
+def test_a_thinned_jobs_change_of_pace_is_felt():
+    """Its rows do not follow its calls, and its count of those begins anew."""
+    process, pulse, felt = Process(), pacing.Pulse(1), []
+    for second in range(1, 21):
+        process.extent.rows += 5000 if second <= 5 else 40
+        process.properties.thinned_ns = 5 * S * (second > 5)
+        calls = process.status.summed_calls + (second > 5) * (5000 if second <= 15 else 2000)
+        process.status = Status(time_ns=second * S, summed_calls=calls)
+        pulse.feel({0: process})
+        felt.append(pulse.slowed)
+    assert felt.index(True) == 15
 
 
 def test_an_earlier_run_gives_way_to_the_job_that_is_starting(simulated, tmp_path):
@@ -147,7 +160,7 @@ def test_a_real_job_that_hangs_and_is_killed(mpi, jsirun, tmp_path):
     command = [*GVARP, "watch", "-i", trace, "--json", "--on-alert", f"cat >> {tmp_path}/alerts"]
     with running(command, stdout=subprocess.PIPE, text=True, env=environment()) as watcher:
         program = mpi.compile(PROGRAMS / "hang.c")
-        with running(mpi.command(2, jsirun, "-o", trace, program, "receive"), env=mpi.env):
+        with running(mpi.command(2, jsirun, "--thin-after", 0, "-o", trace, program, "receive"), env=mpi.env):
             lines = [watcher.stdout.readline()]
             while json.loads(lines[-1])["event"] != "hang":
                 lines.append(watcher.stdout.readline())
@@ -155,4 +168,5 @@ def test_a_real_job_that_hangs_and_is_killed(mpi, jsirun, tmp_path):
         assert watcher.wait() == 0
     hang, ended = (event for event in map(json.loads, lines) if "finding" not in event)
     assert hang["ending"]["deadlock"] and "MPI_Recv at main (hang.c:" in hang["ending"]["headline"]
+    assert all(read_process(path).status.summed_calls for path in trace.iterdir())
     assert ended["event"] == "ended" and (tmp_path / "alerts").read_text() == "".join(lines)

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from gvarp.simulate import Scenario, Slowdown, recorder, simulate
 from gvarp.trace.definitions import Failure, PythonFrame
 from gvarp.trace.files import Pending
 from gvarp.trace.format import Kind
-from gvarp.watch import alarms, follower, restarts
+from gvarp.watch import alarms, follower, pacing, restarts
 from gvarp.watch import watcher as watching
 from gvarp.watch.lines import in_words
 from gvarp.watch.metrics import MetricsFile
@@ -109,6 +110,17 @@ def test_it_is_blind_once_recording_has_stopped(tmp_path):
     assert 'gvarp_watch_blind{run="pair"} 1.0' in metrics and "step_duration" not in metrics
 
 
+def test_it_is_blind_when_it_loses_ground_but_not_while_it_catches_up(monkeypatch):
+    def blind_at(lags_s):
+        lag, found = pacing.Lag(), []
+        for minute, lag_s in enumerate(lags_s):
+            monkeypatch.setattr(pacing.time, "monotonic", lambda minute=minute: 60.0 * minute)
+            found += [minute] * bool(lag.blindness(lag_s))
+        return found
+
+    assert blind_at([5000, 3000, 1000, 0, 4]) == [] and blind_at([0, 30, 70, 110, 0]) == [2, 3]
+
+
 def test_files_that_cannot_be_read_make_it_blind_until_a_job_comes(tmp_path, monkeypatch):
     monkeypatch.setattr(watching, "FIRST_RETRY_S", 0)
     (tmp_path / "junk.gvt").write_text("no trace at all")
@@ -143,6 +155,16 @@ def test_it_takes_the_lowest_priority_and_its_own_name(tmp_path):
             assert watcher.poll() is None
             time.sleep(0.05)
         assert Path(f"/proc/{watcher.pid}/comm").read_text() == "gvarp-watch\n"
+
+
+@pytest.mark.parametrize(("name", "expected"), [("gvarp-watch", []), ("backup", ["slowdown", "recovered"])])
+def test_its_own_start_is_no_alarm_and_no_process_to_stop(tmp_path, monkeypatch, name, expected):
+    monkeypatch.setattr(recorder, "INTRUDER", name)
+    slowdown = Slowdown("cpu_contention", [1], 4, 6)
+    simulate(tmp_path, Scenario(ranks=2, pattern="collective", steps=600, step_s=0.02, slowdowns=[slowdown]))
+    *told, ended = steps(Watcher(tmp_path, grace_s=0))
+    (finding,) = ended.details["findings"]
+    assert names(told) == expected and finding["advice"].startswith("Stop") == bool(expected)
 
 
 def test_hang_after_must_be_a_time(tmp_path):
