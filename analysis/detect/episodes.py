@@ -113,16 +113,14 @@ def _levels_ns(time_ns: Floats, weight: Floats) -> Floats:
     block = 1
     while True:
         times_ns, weights = in_blocks(block)
-        noise, usual_ns = dispersion(times_ns, weights, ALIKE), max(float(np.median(times_ns)), 1)
-        evens_out = noise > UNEXPLAINED**2 * usual_ns and dispersion(*in_blocks(2 * block), 1) < MOST * noise
+        noise, usual_ns = dispersion(times_ns, weights, 0), max(float(np.median(times_ns)), 1)
+        evens_out = noise > UNEXPLAINED**2 * usual_ns and dispersion(*in_blocks(2 * block), 0) < MOST * noise
         if (noise < (1 - MOST) ** 2 * usual_ns and not evens_out) or len(times_ns) < _FEWEST_BLOCKS:
             break
         block *= 2
     # Where the steps have hardly any noise, changes far below the least slowdown must not cut the series to pieces.
-    noises = np.maximum((dispersion(times_ns, weights), noise), (LEAST_SLOWDOWN / ALIKE) ** 2 * usual_ns)
-    level_ns, fine_ns = (levels_of(times_ns, weights, each) for each in noises)
-    # Spells that keep coming back raise the noise of long stretches, but no machine wanders that far.
-    level_ns = means(changes(level_ns, MOST * fine_ns > level_ns), times_ns, weights)
+    noise = max(dispersion(times_ns, weights, LEAST_SLOWDOWN), (LEAST_SLOWDOWN / ALIKE) ** 2 * usual_ns)
+    level_ns = levels_of(times_ns, weights, noise)
     return np.repeat(level_ns, block)[: len(time_ns)]
 
 

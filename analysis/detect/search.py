@@ -5,23 +5,25 @@ from scipy.special import ndtri
 
 from ...native import call, lib
 from ..base.tables import Floats, sums
-from .parameters import FALSE_ALARMS
+from .parameters import ALIKE, FALSE_ALARMS
 
 _FEWEST_BLOCKS = 16  # from which the noise of a block is estimated
 
 
-def dispersion(time: Floats, weight: Floats, longest: float = np.inf) -> float:
+def dispersion(time: Floats, weight: Floats, wander: float = np.inf) -> float:
     """The variance of a stretch's time per unit of that time, at the length of stretch where it is largest.
 
-    A real machine's speed wanders, so long stretches scatter far more than single steps would suggest. The
-    `longest` that are tried have this many rows.
+    A real machine's speed wanders, so long stretches scatter far more than single steps would suggest. But where they
+    differ by more than the share `wander`, that is no noise, however often it happens.
     """
-    largest, fewest = 0.0, max(len(time) / longest, _FEWEST_BLOCKS)
+    largest, rows = 0.0, len(time)
     while len(time) > 1:
         a, b, x, y = time[1:], time[:-1], weight[1:], weight[:-1]
         changes = (a * y - b * x) / np.sqrt(np.maximum((a + b) * x * y, 1e-30))
-        largest = max(largest, float(np.median(np.abs(changes - np.median(changes))) / ndtri(0.75)) ** 2)
-        if len(time) < 2 * fewest:
+        variance = float(np.median(np.abs(changes - np.median(changes))) / ndtri(0.75)) ** 2
+        is_long = len(time) * ALIKE < rows
+        largest = max(largest, min(variance, wander**2 * float(time.mean() or 1)) if is_long else variance)
+        if len(time) < 2 * _FEWEST_BLOCKS:
             break
         even = len(time) // 2 * 2
         time, weight = time[:even:2] + time[1:even:2], weight[:even:2] + weight[1:even:2]

@@ -38,7 +38,8 @@ def on_core(seen: Contrast) -> Cause:
         cause.others = {name: part for name, part in rest if part > LEAST_SLOWDOWN}
         return cause
     it, growth, some_grew = seen.it, seen.growth, some_functions_grew(seen)
-    if proven and (seen.run.metrics or not some_grew):
+    # A batch's size tells of the model's work alone, and not of the other code in a step.
+    if proven and (seen.run.metrics or not (some_grew or "elements" in seen.run.book)):
         measure = f"count of {seen.run.metrics[0]}" if seen.run.metrics else "stated work"
         return Cause("cpu_slow", "high", f"{it['It']} took longer for the same {measure}, with a core all the time.")
     if (written := seen.grown(seen.run.book["written"])) > max(seen.usually(seen.run.book["written"]), _OUTPUT_BYTES):

@@ -151,6 +151,8 @@ def describe(finding: Finding) -> dict[str, Any]:
         cost = f"That went on throughout, and cost the job {seconds(finding.job_lost_ns)} ({share})."
     if cause.name == "imbalance":
         cost = f"Balancing would save about {seconds(finding.job_lost_ns)}."
+    # The calls around a computation say less than the function that the samples name.
+    where = f" Most of the time was lost in {sites[0]['site']}." if sites and not values["at"] else ""
     others = seen.on(np.setdiff1d(run.recorded, ranks))
     described = {
         "category": category_of(seen, finding.term).label,
@@ -170,7 +172,7 @@ def describe(finding: Finding) -> dict[str, Any]:
         "own_work": finding.own_work,
         "confidence": cause.confidence,
         "sentence": " ".join(filter(None, (_when(finding, time, steps), what, *also, cost))),
-        "evidence": cause.evidence + (f" Most of the time was lost in {sites[0]['site']}." if sites else ""),
+        "evidence": cause.evidence + where,
         "advice": advice,
         "functions": functions,
         "sites": sites,

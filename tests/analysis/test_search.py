@@ -21,7 +21,7 @@ def test_noise_that_wanders_is_measured_at_its_own_length():
     white = 1 + 0.1 * random.standard_normal(8192)
     spells = np.repeat(1 + 0.1 * random.standard_normal(128), 64)
     assert dispersion(white, weight) == pytest.approx(0.01, rel=0.7)
-    assert dispersion(spells, weight) > 32 * 0.01 > dispersion(spells, weight, longest=4)
+    assert dispersion(spells, weight) > 32 * 0.01 > dispersion(spells, weight, wander=0.01)
 
 
 def test_the_edges_of_a_deep_slowdown_are_no_noise():
