@@ -193,15 +193,16 @@ def _lasting_loss_ns(excess_ns: float, choice: Choice, timing: Timing, clues: li
         return excess_ns if len(suspect.hosts) == 1 and off_ns < _MOST_OFF_CORE * excess_ns else 0
     # Collectives of all hosts have no peers, so only the counters can tell how much slower they were.
     count = timing.count * (timing.is_remote & ~timing.has_links)
+    crossing_ns = (count + timing.count * timing.clues.touched(suspect)) @ timing.clues.slow
     lost_ns = [
-        min((count @ timing.clues.slow) * (1 - 1 / sign.slowdown), sign.during * timing.present_ns)
+        min(crossing_ns * (1 - 1 / sign.slowdown), sign.during * timing.present_ns)
         for sign in signs
         if sign.host in suspect.hosts
     ]
     if trips := _shows(clues, ROUND_TRIPS, suspect):  # each has to cross the link once, at the least
         late_ns = np.average(trips.slow - trips.usual, weights=trips.weight * trips.touched(suspect)) / 2
-        lost_ns.append(count @ np.minimum(timing.clues.slow, late_ns))
-    return float(excess_ns + max(lost_ns, default=0))
+        lost_ns.append(excess_ns + count @ np.minimum(timing.clues.slow, late_ns))
+    return float(max([excess_ns, *lost_ns]))
 
 
 def _joined(found: list[tuple[Choice, float]], signs: list[Sign]) -> list[tuple[Choice, float]]:

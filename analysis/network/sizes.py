@@ -11,6 +11,7 @@ _SHORTER = 4  # doublings of the size, from a short message to a long one
 # Times as much delay. Even under a mere delay, a long message's handshake and windows give it five times as much.
 _SPARED = 8
 _FEWEST_CALLS = 10
+_TINY = 8  # the size of all messages below 256 bytes, most of which hold a few numbers
 
 
 class Delays(NamedTuple):
@@ -37,8 +38,8 @@ def delays_by_size(timing: Timing, suspect: Suspect) -> Delays | None:
         count = patterns["count"] @ rows
         return max(float(patterns["gain_ns"] @ rows / count), 0) if count >= _FEWEST_CALLS else None
 
-    is_short = patterns["size"] <= size - _SHORTER
+    is_short = patterns["size"] <= max(size - _SHORTER, _TINY * (size > _TINY + 1))
     long_ns, short_ns = mean_ns(crosses & (patterns["size"] == size)), mean_ns(crosses & is_short)
-    if short_ns is None:
+    if short_ns is None and timing.has_usual:  # over a whole run, they have nothing to be compared with
         short_ns = mean_ns(~timing.has_links[patterns["clue"]] & is_short)
     return Delays(1 << size, long_ns, short_ns) if long_ns and short_ns is not None else None

@@ -184,12 +184,20 @@ class Clocks:
                     new = np.array(
                         [times_ns + ahead_ns, self._shifts_ns(source, times_ns, span_ns) - ahead_ns, own_doubts_ns]
                     )
-                    self._points[clock] = _best_points(self._points.get(clock), new)
+                    # A collective's doubt is mostly waiting, so it is often far better than that. It stands unless the
+                    # messages contradict it.
+                    if doubts_ns[clock] == np.inf or self._contradict(clock, new, span_ns):
+                        self._points[clock] = _best_points(self._points.get(clock), new)
                     self.doubts_ns[clock] = doubts_ns[clock] = doubt_ns
                     newest += (reached := spread_from(clock))
                     done.update(reached)
         for clock in sorted(meetings.keys() & self._points.keys()):
             self._spread_by_collectives(clock, meetings, span_ns)
+
+    def _contradict(self, clock: int, points: Floats, span_ns: int) -> bool:
+        """Whether a quarter of these points are further from the clock's line than their doubts allow."""
+        times_ns, shifts_ns, doubts_ns = points
+        return _usual(doubts_ns - np.abs(shifts_ns - self._shifts_ns(clock, times_ns, span_ns))) < 0
 
     def _shifts_ns(self, clock: int, times_ns: Floats, span_ns: int) -> Floats | int:
         return _line(self._points[clock], times_ns, span_ns)[0] if clock else 0

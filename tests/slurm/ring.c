@@ -1,10 +1,14 @@
-/* usage: ring SECONDS [BYTES [hang]]. Each step sleeps for 2 ms and trades a message with both neighbours. Sleeping in
+/* usage: ring SECONDS [BYTES [hang]]. Each step sleeps for STEP_US and trades a message with both neighbours. Sleeping in
  * place of computing lets many ranks share few cores. Rank 0 prints the Unix time of each 25th step. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
+
+#ifndef STEP_US
+#define STEP_US 2000
+#endif
 
 int main(int argc, char **argv) {
     int rank, size, bytes = argc > 2 ? atoi(argv[2]) : 1024;
@@ -15,7 +19,7 @@ int main(int argc, char **argv) {
     double end_s = MPI_Wtime() + atof(argv[1]);
     for (int over = 0; !over;) {
         for (int step = 0; step < 25; step++) {
-            usleep(2000);
+            usleep(STEP_US);
             for (int way = -1; way <= 1; way += 2)
                 MPI_Sendrecv(out, bytes, MPI_CHAR, (rank + size + way) % size, 0, in, bytes, MPI_CHAR, (rank + size - way) % size, 0,
                              MPI_COMM_WORLD, MPI_STATUS_IGNORE);
