@@ -35,7 +35,8 @@ def lasting_findings(run: Run, slow: Spans, excess_ns: float, listed: list[Findi
     found += [*shared_cores(whole, listed), *filter(None, (shares.finding, shares.in_turns))]
     transfer_ns = float(run.path.terms_ns[Term.TRANSFER] @ usual.slow) * scale
     for fault in run.links.blame(usual.episode.slow, NEVER):
-        if (lost_ns := fault.share * transfer_ns) > STEADY * whole.time_ns:
+        # High confidence takes a counter's proof, and then a mild loss is no noise. `gvarp history` adds those up.
+        if (lost_ns := fault.share * transfer_ns) > STEADY * whole.time_ns or fault.confidence == "high":
             found.append(Finding(usual.on(np.array(fault.ranks)), Term.TRANSFER, of_link(fault), lost_ns))
     for finding in found:
         finding.seen = whole.on(finding.seen.ranks, finding.seen.peers)

@@ -9,7 +9,7 @@ import pandas as pd
 from ...trace.columns import Columns
 from ..base.spans import NEVER, Spans
 from ..base.tables import length, sums
-from .clues import DIRECTIONS, Clues, Suspect
+from .clues import BOTH, DIRECTIONS, IN, OUT, Clues, Suspect
 from .collectives import late_members
 from .connections import ALL_LOSSES, LOSSES, ROUND_TRIPS, connection_clues, direction_of_losses, sum_connections
 from .search import TIE, Choice, choose
@@ -81,7 +81,10 @@ class Links:
             signs = late_members(self.collectives, slow, usual)
         found = _search(timing, clues, signs, len(self._names))
         found = [(_with_direction_of_losses(choice, clues, connections[0]), share) for choice, share in found]
-        faults = [self._fault(choice, share, timing, clues, signs) for choice, share in _joined(found, signs)]
+        faults = [
+            self._fault(choice, share, timing, clues, signs)
+            for choice, share in _joined(_through_one_host(found), signs)
+        ]
         return sorted(faults, key=lambda fault: -fault.share)
 
     def _fault(self, choice: Choice, share: float, timing: Timing, clues: list[Clues], signs: list[Sign]) -> LinkFault:
@@ -205,6 +208,18 @@ def _lasting_loss_ns(excess_ns: float, choice: Choice, timing: Timing, clues: li
     return float(max([excess_ns, *lost_ns]))
 
 
+def _through_one_host(found: list[tuple[Choice, float]]) -> list[tuple[Choice, float]]:
+    """Slow links that all end at one host are that host's."""
+    links = [choice.suspect for choice, _ in found if choice.suspect and choice.suspect.ends]
+    common = set.intersection(*({*link.hosts, *link.ends} for link in links)) if len(links) > 1 else set()
+    if len(common) != 1:
+        return found
+    (host,) = common
+    ways = {link.direction if host in link.hosts else {OUT: IN, IN: OUT}.get(link.direction, BOTH) for link in links}
+    suspect = Suspect((host,), ways.pop() if len(ways) == 1 else BOTH)
+    return [(Choice(suspect, (), 0, each.fit) if each.suspect in links else each, share) for each, share in found]
+
+
 def _joined(found: list[tuple[Choice, float]], signs: list[Sign]) -> list[tuple[Choice, float]]:
     """Links that are slow in the same way at the same time most likely share a cause, such as their switch."""
     joined: dict[object, tuple[Choice, float]] = {}
@@ -213,7 +228,7 @@ def _joined(found: list[tuple[Choice, float]], signs: list[Sign]) -> list[tuple[
         kind = _kind([sign for sign in signs if suspect and sign.host in suspect.hosts], [])
         key = (suspect.direction, kind) if suspect and not choice.rivals else choice
         if key in joined and suspect and (first := joined[key][0]).suspect:
-            together = Suspect((*first.suspect.hosts, *suspect.hosts), suspect.direction)
+            together = Suspect(tuple(sorted({*first.suspect.hosts, *suspect.hosts})), suspect.direction)
             choice, share = (
                 replace(choice, suspect=together, lead=min(first.lead, choice.lead)),
                 min(share + joined[key][1], 1),

@@ -11,6 +11,7 @@ from gvarp.analysis.network.timed import TimedSums, divide
 from gvarp.analysis.read import job
 from gvarp.simulate import Scenario, Slowdown, simulate
 from gvarp.trace.format import PortKind
+from tests.network import fabric
 from tests.network.fabric import ALL, DELAY_NS, NEVER, SECOND, SLOW, STEP_NS, USUAL, everyone, links_of, write_job
 
 SLOW_LINKS = {"out": lambda s, r: s == 2, "in": lambda s, r: r == 2, "both": lambda s, r: 2 in (s, r)}
@@ -59,6 +60,21 @@ def test_the_senders_own_queue_tells_them_apart(tmp_path):
 def test_one_slow_pair_is_a_link(tmp_path):
     fault = only_fault(tmp_path, 5, lambda s, r: {s, r} == {1, 3}, everyone, "poll")
     assert (fault.hosts, fault.direction) == (["h1", "h3"], "between")
+
+
+def test_two_slow_pairs_name_the_host_that_they_share(tmp_path):
+    fault = only_fault(tmp_path, 8, lambda s, r: s == 1 and r in (3, 5), everyone, "poll")
+    assert (fault.hosts, fault.direction) == (["h1"], "out")
+
+
+def test_a_mild_link_that_a_counter_proves_is_a_finding(tmp_path, monkeypatch):
+    def tcp(sender, receiver):
+        return {"unsent_bytes": 30_000 * (sender == 2)}
+
+    monkeypatch.setattr(fabric, "DELAY_NS", STEP_NS // 30)
+    trace = write_job(tmp_path, 7, SLOW_LINKS["out"], style="barrier", throughout=True, tcp=tcp)
+    (finding,) = gvarp.open_trace(trace).analyze().summary["findings"]
+    assert (finding["cause"], finding["hosts"], finding["pattern"]) == ("network", ["h2"], "throughout")
 
 
 def test_hosts_behind_one_uplink_are_one_fault(tmp_path):
