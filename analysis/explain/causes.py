@@ -153,6 +153,8 @@ def _of_runtime(found: list[Finding]) -> list[Finding]:
 def _distinct(found: list[Finding]) -> list[Finding]:
     """One fault is one finding. It also cools caches and stretches transfers, so what else grew on its ranks, or has
     no cause of its own, is told with it."""
+    if found[0].cause.wording == "output":  # formatting it is part of writing a file, which has a name
+        found = sorted(found, key=lambda finding: finding.cause.name != "io")
     known = [finding for finding in found if finding.cause.name != "unknown"]
     kept = [finding for finding in found[:1] if finding.term not in _EFFECTS and finding not in known]
     if kept and known and ALIKE * sum(finding.share for finding in known) > 2 * kept[0].share:

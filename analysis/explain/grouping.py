@@ -47,8 +47,10 @@ def _belongs(finding: Finding, other: Finding, are_brief: bool, least_ns: float)
     if _depth(deep) > ALIKE * _depth(mild) and not is_edge and not are_brief:
         return False  # a fault may lie on top of a milder loss, or beside one
     # The edges of a slowdown, and its ups and downs, are too small to have evidence of their own.
-    is_faint = own.slowdown < (1 if same_ranks else 0.5 * (not is_known)) and finding.cause.confidence != "high"
-    if own.parent is theirs and (is_edge or is_faint):
+    is_vague = finding.cause.name in ("unknown", "more_work") and finding.cause.confidence != "high"
+    is_faint = is_vague and own.slowdown < (1 if same_ranks else 0.5)
+    is_slight = own.lost_ns < EXPLAINS * theirs.lost_ns and 2 * own.slowdown < 1 and finding.term not in MEASURED
+    if own.parent is theirs and (is_edge or is_faint or (is_slight and same_ranks)):
         return True
     if finding.cause.name != other.cause.name:
         return False

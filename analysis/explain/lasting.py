@@ -19,7 +19,9 @@ def lasting_findings(run: Run, slow: Spans, excess_ns: float, listed: list[Findi
 
     Returns the balance, and the findings together with those that were listed before.
     """
+    # A rank whose calls were lost, or whose trace has ended, was not idle.
     edges_ns, lost = edges_of(run.slots), run.book["unrecorded"].any(axis=0)
+    lost |= (run.terms.present[run.recorded] == 0).any(axis=0)
     output = run.regular if writes_regularly(run) else NEVER
     usual_time = without(run.loop_time, joined(slow, output, union(edges_ns[:-1][lost], edges_ns[1:][lost])))
     listed, in_phases = _slower_in_phases(run, usual_time, listed)

@@ -76,7 +76,7 @@ def _stalls(
     extra_ns: np.ndarray, edges_ns: np.ndarray, spans: np.ndarray, most_stalls: float
 ) -> tuple[np.ndarray, bool]:
     """The separate stalls of a measured pause, if it consists of such."""
-    runs, count = label(2 * extra_ns > np.diff(edges_ns))
+    runs, count = label(extra_ns > MOST * np.diff(edges_ns))
     sizes_ns = np.bincount(runs, extra_ns)[1:]
     large = np.flatnonzero(sizes_ns * ALIKE > sizes_ns.max(initial=0)) + 1
     if not count or sizes_ns[large - 1].sum() < extra_ns.sum() / 2 or len(large) > max(most_stalls, len(spans)):
