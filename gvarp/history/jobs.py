@@ -14,6 +14,7 @@ from ..report.stored import amount
 # The other causes come with the job: its work, its pauses, its placement and its quota.
 _MACHINE_CAUSES = {"cpu_contention", "cpu_slow", "memory", "network", "io", "gpu_contention", "gpu_slow", "transfer"}
 _NOTABLE_SHARE = 0.01  # of the job's time
+_LEAST_WORK = 0.02  # of the job's time. The few instructions between a job's calls have no pace to speak of.
 _MOST_ENDS = 4  # hosts of which one had the slow link
 
 
@@ -74,10 +75,11 @@ def read_job(summary: dict[str, Any], directory: Path) -> Job:
     for rank, host in sorted(host_of_rank.items()):
         if host and host not in job.hosts:
             job.hosts[host] = Visit(job, host, sizes[host], rank)
+    computes = amount((summary.get("terms_s") or {}).get("computing", job.duration_s)) >= _LEAST_WORK * job.duration_s
     for row in summary.get("host_speeds") or ():
         if visit := job.hosts.get(row["host"]):
             visit.model, visit.reference_ps = str(row["cpu"]), _positive(row["reference_ps"])
-            visit.speed, visit.proven = _positive(row["speed"]), bool(row["proven"])
+            visit.speed, visit.proven = _positive(row["speed"]) if computes else None, bool(row["proven"])
     for row in summary.get("gpu_speeds") or ():
         ranks = [int(rank) for rank in row["ranks"]]
         if row["uuid"] and ranks:

@@ -23,6 +23,9 @@ _DAY_S = 86_400
 
 
 class Sign(Enum):
+    """Each has its own chance on a healthy host, so that noisy speeds do not drown the findings."""
+
+    LASTING = "a finding singled it out for the whole job"
     STEADY = "slow for the whole job, on the same work or on the reference loop"
     DISTURBED = "a finding singled it out"
     UNPROVEN = "slower than its peers, who may have had less work"
@@ -57,7 +60,9 @@ class Record:
 def sign(visit: Visit) -> Sign | None:
     # Where the work is known to be equal, the program's own pace says more than the reference loop.
     measured = visit.speed if visit.proven and visit.speed else visit.reference_speed
-    if visit.throughout or (measured or 1) <= SLOW_SPEED:
+    if visit.throughout:
+        return Sign.LASTING
+    if (measured or 1) <= SLOW_SPEED:
         return Sign.STEADY
     if visit.causes:
         return Sign.DISTURBED
@@ -78,20 +83,21 @@ def loss_s(visit: Visit) -> float:
 def judge(records: Sequence[Record]) -> None:
     """Faulty hosts would raise the chance that they are measured against, so it is estimated without them."""
     bar = math.log(max(sum(len(record.visits) for record in records), 1) / _FALSE_ALARMS)
-    worst = sorted(records, key=lambda record: -sum(bool(sign(visit)) for visit in record.visits))
-    left_out = set(worst[: math.ceil(_MOST_FAULTY * len(records))])
+    counts = {record: Counter(map(sign, record.visits)) for record in records}
+    worst = {kind: sorted(records, key=lambda record: -counts[record][kind]) for kind in Sign}
+    left_out = {kind: set(worst[kind][: math.ceil(_MOST_FAULTY * len(records))]) for kind in Sign}
     for _ in range(2):
-        weights = _weights(records, left_out)
+        weights: dict[Sign | None, float] = {kind: _weight(kind, counts, left_out[kind]) for kind in Sign}
+        weights[None] = math.log(1 - _FAULTY_RATE)
         for record in records:
             record.state, record.since = _state(record.visits, weights, bar)
-        left_out = {record for record in records if record.state}
+        left_out = {kind: {record for record in records if record.state} for kind in Sign}
 
 
-def _weights(records: Sequence[Record], left_out: Collection[Record]) -> dict[Sign | None, float]:
-    signs = Counter(sign(visit) for record in records if record not in left_out for visit in record.visits)
-    chances = {kind: max(signs[kind] / max(signs.total(), 1), _LEAST_CHANCE) for kind in Sign}
-    weights: dict[Sign | None, float] = {kind: math.log(_FAULTY_RATE / chance) for kind, chance in chances.items()}
-    return weights | {None: math.log(1 - _FAULTY_RATE)}
+def _weight(kind: Sign, counts: dict[Record, Counter[Sign | None]], left_out: Collection[Record]) -> float:
+    others = [signs for record, signs in counts.items() if record not in left_out]
+    chance = sum(signs[kind] for signs in others) / max(sum(signs.total() for signs in others), 1)
+    return math.log(_FAULTY_RATE / max(chance, _LEAST_CHANCE))
 
 
 def _state(visits: list[Visit], weights: dict[Sign | None, float], bar: float) -> tuple[str, Visit | None]:

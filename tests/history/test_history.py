@@ -190,3 +190,16 @@ def test_jobs_on_one_host_do_not_clear_its_link(history, jobs):
     slow = {"findings": [finding("c", "network", direction="out")]}
     results = jobs(20, lambda job: slow if job < 8 else {"speeds": {"c": 1}})
     assert suspects(history(results)[2]) == {"c"}
+
+
+def test_noisy_speeds_do_not_drown_a_slow_link(history, jobs):
+    def job(number):
+        speeds = FOUR | {"abcd"[number % 4]: 0.9, "abd"[number % 3]: 0.95}
+        return {"speeds": speeds, "findings": [finding("c", "network", pattern="throughout")] * (number % 4 > 0)}
+
+    assert suspects(history(jobs(12, job))[2]) == {"c"}
+
+
+def test_a_job_that_hardly_computes_tells_no_speed(history, jobs):
+    results = jobs(12, lambda job: {"work": {"c": 2}, "proven": True, "terms_s": {"computing": 0.5}})
+    assert [(row["speed"], row["suspect"]) for row in history(results)[2].values()] == [(None, False)] * 4
