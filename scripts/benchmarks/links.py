@@ -47,7 +47,7 @@ def outcome(seed: int, hosts: int, ranks_per_host: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=125)
+    parser.add_argument("--runs", type=int, default=75)
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--hosts", type=int, default=1000)
     parser.add_argument("--ranks-per-host", type=int, default=1)
