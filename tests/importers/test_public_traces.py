@@ -37,7 +37,8 @@ def test_gpu_profiles(tmp_path, name, size, expected):
     assert counts == expected
     result = gvarp.open_trace(tmp_path).analyze()
     assert (result.summary["ranks"], result.summary["kernels"]) == (size, sum(count[0] for count in expected))
-    assert not sure_findings(result)
+    # Two of the 17 steps in Nsight's trace do take a quarter longer. A profile has no evidence of why.
+    assert [finding["cause"] for finding in sure_findings(result)] in ([], ["unknown"] * (name == "nsys"))
 
 
 @pytest.mark.parametrize(
