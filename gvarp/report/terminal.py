@@ -36,9 +36,7 @@ def summary_lines(result: Result, directory: Path) -> list[str]:
         ),
     }
     lines = [_size(result), *(_wrapped(text, f"  {name}".ljust(_LABEL_WIDTH)) for name, text in facts.items() if text)]
-    verdict = summary["verdict"]
-    for finding in findings[:_MOST_FINDINGS]:  # they follow in full
-        verdict = verdict.replace(finding["sentence"], "").strip()
+    verdict = _verdict(summary["verdict"], findings[:_MOST_FINDINGS])
     paragraphs = [_wrapped(verdict, "")] if verdict else []
     if stack := ((summary["ending"] or {}).get("first_failure") or {}).get("stack"):
         paragraphs.append(_wrapped(f"Stack: {', called from '.join(stack[:_MOST_FRAMES])}", "   "))
@@ -51,6 +49,16 @@ def summary_lines(result: Result, directory: Path) -> list[str]:
     if not findings and not summary["ending"]:
         paragraphs += [_wrapped(fix["sentence"], "- ") for fix in summary.get("first_fixes", [])[:_MOST_FIXES]]
     return [*lines, "", *paragraphs, "", f"Report: {printable(str(directory / 'report.html'))}"]
+
+
+def _verdict(verdict: str, printed: list[dict[str, Any]]) -> str:
+    """It quotes the largest finding that is not in the job's loss. That one follows in full, so it is not repeated."""
+    for number, finding in enumerate(printed, 1):
+        if verdict == finding["sentence"]:
+            return ""
+        kind = "the program's own work" if finding["own_work"] else "uncertain"
+        verdict = verdict.replace(finding["sentence"], f"Finding {number} is {kind}, and is not counted as a slowdown.")
+    return verdict
 
 
 def _size(result: Result) -> str:

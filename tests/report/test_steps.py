@@ -95,6 +95,10 @@ def test_the_receivers_of_a_slow_link_point_to_its_finding(opened):
 def test_a_verdict_that_is_the_first_finding_is_printed_once():
     result = slower_steps({"sentence": "Steps 80-99 took longer."}, verdict="Steps 80-99 took longer.")
     assert "\n".join(summary_lines(result, Path("out"))).count("80-99") == 1
+    result.summary["verdict"] += " One slowdown cost 1 s."
+    result.summary["findings"][0]["own_work"] = True
+    said = "Finding 1 is the program's own work, and is not counted as a slowdown. One slowdown cost 1 s."
+    assert said in summary_lines(result, Path("out"))
 
 
 def test_a_long_run_is_merged_but_keeps_its_slowest_step(monkeypatch):
