@@ -30,6 +30,7 @@ def write_report(path: Path, result: Result, heatmaps: bool = True) -> None:
         "report.html",
         pack_drawings(result, findings, heatmaps),
         summary=summary,
+        verdict=_verdict(summary["verdict"], findings),
         duration_s=max(summary["duration_s"], 1e-9),
         broke=bool(summary["ending"] and (summary["ending"]["hung"] or summary["ending"].get("first_failure"))),
         most_rows=MAX_ROWS,
@@ -49,6 +50,13 @@ def write_report(path: Path, result: Result, heatmaps: bool = True) -> None:
         device_work=heaviest_device_work(result.graph),
     )
     path.write_bytes(page)
+
+
+def _verdict(verdict: str, findings: list[dict[str, Any]]) -> str:
+    """A finding that follows the slowdowns' sum must not read as one of them."""
+    for finding in findings:
+        verdict = verdict.replace(f"%). {finding['sentence']}", f"%). Apart from that: {finding['sentence']}")
+    return verdict
 
 
 def command_line(words: list[str]) -> str:

@@ -31,9 +31,7 @@ def summary_lines(result: Result, directory: Path) -> list[str]:
         "Step time": _chart(result.steps, summary["duration_s"]),
         "Findings": _numbers(findings[:_MOST_FINDINGS], summary["duration_s"]) if has_steps(result.steps) else "",
         "Time": _budget(summary),
-        "Hotspots": ", ".join(
-            f"{spot['function']} {percent(spot['share'])}" for spot in summary.get("hotspots", [])[:_MOST_HOTSPOTS]
-        ),
+        "Hotspots": _hotspots(summary.get("hotspots", [])[:_MOST_HOTSPOTS]),
     }
     lines = [_size(result), *(_wrapped(text, f"  {name}".ljust(_LABEL_WIDTH)) for name, text in facts.items() if text)]
     verdict = _verdict(summary["verdict"], findings[:_MOST_FINDINGS])
@@ -120,11 +118,24 @@ def _budget(summary: dict[str, Any]) -> str:
     return ", ".join(parts) if any(summary["terms_s"].values()) else ""
 
 
+def _hotspots(spots: list[dict[str, Any]]) -> str:
+    """A name such as Python's <module> says nothing without its place, nor does one that two functions have."""
+    names = [spot["function"] for spot in spots]
+    return ", ".join(
+        f"{_placed(spot) if name.startswith('<') or names.count(name) > 1 else name} {percent(spot['share'])}"
+        for name, spot in zip(names, spots, strict=True)
+    )
+
+
+def _placed(function: dict[str, Any]) -> str:
+    return f"{function['function']} ({place_of(function)})" if place_of(function) else str(function["function"])
+
+
 def _finding(finding: dict[str, Any], number: int) -> list[str]:
     lines = [_wrapped(f"{finding['sentence']} ({finding['confidence']} confidence)", f"{number}. ")]
     steps = finding["steps"] if finding["pattern"] != "throughout" and "From step " not in finding["sentence"] else None
     where = [f"step {steps[0]}" if steps[0] == steps[1] else f"steps {steps[0]}-{steps[1]}"] if steps else []
-    code = [f"{f['function']} ({place_of(f)})" if place_of(f) else f["function"] for f in finding.get("functions", [])]
+    code = [_placed(function) for function in finding.get("functions", [])]
     where += (code or [site["site"] for site in finding["sites"]])[:1]
     if where := [text for text in where if text.lower() not in finding["sentence"].lower()]:
         lines.append(_wrapped(f"Where: {'; '.join(where)}", "   "))

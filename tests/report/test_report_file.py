@@ -102,6 +102,12 @@ def test_sizes_are_short():
     ]
 
 
+def test_the_programs_own_work_does_not_read_as_one_of_the_slowdowns(written):
+    own, verdict = finding([0], 0, 1, own_work=True, sentence="It had more work."), "One slowdown cost much (9%). "
+    text = written(made_up({"calc": np.ones((1, 10))}, findings=[own], verdict=verdict + own["sentence"]))
+    assert "Apart from that: It had more work." in text
+
+
 def test_the_finding_that_leads_the_verdict_is_not_set_aside(written):
     uneven = finding([0], 0, 1, confidence="low", own_work=True, sentence="Rank 1 waited.")
     text = written(made_up({"calc": np.ones((1, 10))}, findings=[uneven], verdict="Rank 1 waited.", status="program"))

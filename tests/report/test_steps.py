@@ -101,6 +101,13 @@ def test_a_verdict_that_is_the_first_finding_is_printed_once():
     assert said in summary_lines(result, Path("out"))
 
 
+def test_hotspots_that_their_names_do_not_tell_apart_get_their_places():
+    hotspots = [{"function": name, "file": "a.py", "line": 3, "share": 0.2} for name in ("<module>", "solve")]
+    assert "  Hotspots   <module> (a.py:3) 20%, solve 20%" in summary_lines(
+        slower_steps(hotspots=hotspots), Path("out")
+    )
+
+
 def test_a_long_run_is_merged_but_keeps_its_slowest_step(monkeypatch):
     monkeypatch.setattr(html_maps, "MAX_STEP_ROWS", 3)
     chart = html_maps.chart_of(steps_of([1, 1, 1, 4, 1, 1, 1], 1, count=10), [])

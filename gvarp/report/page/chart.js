@@ -75,7 +75,9 @@ function drawChart(scene, chart) {
     bar('--longest', 0, longest);
     bar('--step', 0, mean);
     if (finding && mean > expected) bar(TONES[finding.tone], expected, mean);
-    usual[columns[index - 1]?.filled ? 'lineTo' : 'moveTo'](x, yOfStep(expected));
+    // The line is broken where it jumps, as it would hide the bars of regular longer steps.
+    const joins = columns[index - 1]?.filled && Math.abs(yOfStep(expected) - yOfStep(columns[index - 1].expected)) < 2;
+    usual[joins ? 'lineTo' : 'moveTo'](x, yOfStep(expected));
     usual.lineTo(x + px, yOfStep(expected));
   });
   // Steps that are wide enough to count are told apart.
