@@ -58,13 +58,19 @@ static void read_build_id(const struct dl_phdr_info *file, struct gv_module *mod
     }
 }
 
+/* ThreadSanitizer cannot see the loader's lock. It excuses reading a module's name, but not the zero that ends it. */
+static bool has_name(const struct gv_module *module, const struct dl_phdr_info *file) {
+    size_t length = strlen(file->dlpi_name);
+    return strlen(module->loaded_name) == length && !memcmp(module->loaded_name, file->dlpi_name, length);
+}
+
 static struct gv_module *add_module(const struct dl_phdr_info *file) {
     struct gv_module *module = calloc(1, sizeof *module);
-    if (!module || !(module->loaded_name = strdup(file->dlpi_name))) {
+    if (!module || !(module->loaded_name = strndup(file->dlpi_name, strlen(file->dlpi_name)))) {
         free(module);
         return NULL;
     }
-    module->path = realpath(*file->dlpi_name ? file->dlpi_name : "/proc/self/exe", NULL);
+    module->path = realpath(*module->loaded_name ? module->loaded_name : "/proc/self/exe", NULL);
     if (!module->path) module->path = module->loaded_name;
     module->bias = file->dlpi_addr;
     module->role = contains(file, (uintptr_t)&modules) ? GV_MODULE_RUNTIME : role_of(module->path);
@@ -84,7 +90,7 @@ static int visit(struct dl_phdr_info *file, size_t size, void *data) {
     if (!contains(file, search->address)) return 0;
     pthread_mutex_lock(&lock);
     struct gv_module *module = modules;
-    while (module && (module->bias != file->dlpi_addr || strcmp(module->loaded_name, file->dlpi_name))) module = module->next;
+    while (module && (module->bias != file->dlpi_addr || !has_name(module, file))) module = module->next;
     search->found = module ? module : add_module(file);
     pthread_mutex_unlock(&lock);
     return 1;
