@@ -130,7 +130,7 @@ WORDS = {
     ("data_loader", ""): (_LOADER, "Give the loader more workers or prefetching, or put the data on faster storage."),
     ("data_loader", "code"): (
         _LOADER,
-        "Speed up the workers' function named here, or add workers.",
+        "Speed up the function named here, or give the loader more workers.",
     ),
     ("data_loader", "cores"): (
         _LOADER + " The loader's workers had too few cores.",

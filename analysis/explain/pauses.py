@@ -119,9 +119,9 @@ def _loader(seen: Contrast, text: str, full: bool = False) -> Cause:
     functions = seen.run.profile.loader_functions(seen.ranks.tolist(), seen.episode.slow)
     if not functions:
         return Cause("data_loader", "high", text)
-    text += (
-        f" The loader's workers spent {percent(functions[0]['share'])} of their time in {function_at(functions[0])}."
-    )
+    has_workers, share = seen.run.profile.has_workers(seen.ranks.tolist()), percent(functions[0]["share"])
+    spent = f"'s workers spent {share} of their" if has_workers else f" has no workers, and spent {share} of its"
+    text += f" The loader{spent} time in {function_at(functions[0])}."
     scale = seen.episode.lost_ns / 1e9
     keys = {"functions": [function | {"lost_s": round(function["share"] * scale, 6)} for function in functions]}
     # The workers inherit their rank's cores. If they already fill those, more of them would not help.
@@ -130,4 +130,4 @@ def _loader(seen: Contrast, text: str, full: bool = False) -> Cause:
     busy = sum(function["time_s"] for function in functions) * 1e9 / seen.time_ns
     crowded = seen.inside(seen.run.terms.crowded) > EXPLAINS * seen.inside(seen.run.terms.of_host[Term.COMPUTING])
     full = full or crowded or busy > MOST * max(cores / sharing, 1)
-    return Cause("data_loader", "high", text, "cores" if full else "code", keys=keys)
+    return Cause("data_loader", "high", text, "cores" if full and has_workers else "code", keys=keys)

@@ -5,7 +5,7 @@ A rank's first thread is its main one, and its time is divided among:
     wait            for another rank
     transfer, mpi_io, device_wait, setup, polling (for nothing that is known)
     handed_over     gaps in which other threads worked, or an untraced library communicated
-    unrecorded      calls that were lost
+    unrecorded      calls that were lost, or whose chunk is damaged
 Its other threads and its communication kernels have `side_wait`, `side_transfer` and `side_asleep`.
 `wait_in_collectives` is a part of both waits.
 """
@@ -24,6 +24,7 @@ from .ledger import LONG_NS, Ledger
 
 MAIN_THREAD = 0
 _LARGE = 4096  # bytes. MPI libraries send smaller messages at once, without the help of a later call.
+_CLOCK_STEP_NS = 1_000_000  # the correction of a host's clock changes by less from tile to tile
 REFERENCE_SCALE = 1000  # the logarithm of the reference loop's time is added up in whole thousandths
 
 
@@ -37,6 +38,9 @@ def book_calls(ledger: Ledger, block: Block, segments: Segments, job: Job) -> No
     ledger.book(
         "present", calls["rank"][first], (calls["enter_ns"][first] - calls["gap_ns"][first]), calls["exit_ns"][last]
     )
+    if block.trusted_until_ns:
+        _book_damage(ledger, block)
+    ledger.read_until_ns[calls["rank"][last] - ledger.ranks.start] = calls["exit_ns"][last]
     if calc["idle"].any():
         idle = take(calc, calc["idle"] & (calc["thread"] == MAIN_THREAD), ("rank", "start_ns", "end_ns"))
         ledger.book("handed_over", *idle.values())
@@ -50,6 +54,21 @@ def book_calls(ledger: Ledger, block: Block, segments: Segments, job: Job) -> No
                 ("rank", "enter_ns", "exit_ns"),
             )
             ledger.book(term, rows["rank"], np.minimum(rows["enter_ns"] + own_ns, rows["exit_ns"]), rows["exit_ns"])
+
+
+def _book_damage(ledger: Ledger, block: Block) -> None:
+    """A gap begins where the previous call returned, unless a chunk between them was left out."""
+    calls = block.calls
+    wanted = (calls["thread"] == MAIN_THREAD) & np.isin(calls["rank"], list(block.trusted_until_ns))
+    rank, enter_ns, gap_ns, exit_ns = (calls[name][wanted] for name in ("rank", "enter_ns", "gap_ns", "exit_ns"))
+    if not len(rank):
+        return
+    is_first = changes(rank)
+    from_ns = np.where(is_first, ledger.read_until_ns[rank - ledger.ranks.start], np.roll(exit_ns, 1))
+    to_ns = enter_ns - gap_ns
+    hole = from_ns < to_ns - _CLOCK_STEP_NS
+    ledger.book("unrecorded", rank[hole], from_ns[hole], to_ns[hole])
+    ledger.book("present", rank[hole & is_first], from_ns[hole & is_first], to_ns[hole & is_first])
 
 
 def book_messages(ledger: Ledger, block: Block, transfers: Columns, peers: Columns, comm: Columns) -> None:

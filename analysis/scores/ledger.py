@@ -47,6 +47,7 @@ class Ledger:
         self.largest: dict[str, Ints] = {}
         self.tallies: dict[str, Tally] = {}  # what is too sparse for a grid; a key named `slot` is a slot
         self.facts: dict[tuple, object] = {}  # what the ids in the tallies stand for
+        self.read_until_ns = np.full(len(ranks), np.iinfo(np.int64).max)  # the main thread's last return so far
         self._structs: dict[str, Any] = {}
         self._arguments = Arguments()
 

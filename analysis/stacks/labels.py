@@ -13,7 +13,7 @@ from ..base.tables import Floats, combine, group, length, sums
 from ..read.job import Nodes
 from .origins import Origin
 from .places import places_of
-from .reading import Reading, find_entries, is_idle_worker, is_shutdown, of_worker, read
+from .reading import Reading, find_entries, is_idle_worker, is_loading, is_shutdown, of_worker, read
 from .runtime import cause_of_call
 from .tree import Tree
 
@@ -85,6 +85,10 @@ class Labels:
     def idle(self) -> Flags:
         """A worker that has been woken and waits for a core counts as running, though it is still where it slept."""
         return self.of_worker & self._by_row(is_idle_worker(reading.shown) for reading in self.readings)
+
+    @cached_property
+    def loading(self) -> Flags:
+        return self.running & self._by_row(map(is_loading, self.readings))
 
     @cached_property
     def computing(self) -> Flags:

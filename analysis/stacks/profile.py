@@ -73,10 +73,14 @@ class Profile:
             flame=flame(labels, *leading, max(slow_steps, 1e-9)),
         )
 
+    def has_workers(self, ranks: Iterable[int]) -> bool:
+        return bool(np.isin(self._rows["rank"][self._labels.of_worker], list(ranks)).any())
+
     def loader_functions(self, ranks: Iterable[int], spans: Spans) -> list[dict[str, Any]]:
-        """Where those ranks' workers were while they made batches: function, file, line, share, and time_s per rank."""
-        labels = self._labels
-        busy = np.isin(self._rows["rank"], list(ranks)) & labels.of_worker & ~labels.idle
+        """Where those ranks' loaders were while they made batches: function, file, line, share, and time_s per rank."""
+        labels, ranks = self._labels, list(ranks)
+        busy = labels.of_worker & ~labels.idle if self.has_workers(ranks) else labels.loading
+        busy = busy & np.isin(self._rows["rank"], ranks)
         side = self._side(busy, spans, 1)
         seconds = certain_growth(side, side.where(~busy), labels.function, labels.functions)
         return [

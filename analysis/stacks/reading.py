@@ -112,6 +112,11 @@ def is_idle_worker(stack: Stack) -> bool:
     return all(_IDLE_MODULES.search(place.file) for place in python[begins[-1] + 1 if begins else 0 :])
 
 
+def is_loading(reading: Reading) -> bool:
+    """Whether its function was called by a loader, as happens on the main thread where that has no workers."""
+    return any("/torch/utils/data/" in place.file for place in reading.shown[: reading.depth - 1])
+
+
 def is_shutdown(stack: Stack) -> bool:
     """Whether Python is freeing its objects, after the script has ended."""
     return any(place.function == "Py_FinalizeEx" for place in stack)

@@ -156,6 +156,13 @@ def test_a_loaders_workers_count_only_while_they_make_batches(tmp_path):
     assert (function["function"], function["share"]) == ("augment", 1)
 
 
+def test_a_loader_without_workers_has_the_functions_that_it_calls(tmp_path):
+    times_ms = {"train.py:main torch/utils/data/fetch.py:fetch train.py:augment": 30, "train.py:main train.py:step": 70}
+    write(tmp_path, times_ms, times_ms)
+    (function,) = profile_of(tmp_path).loader_functions([0], ALWAYS)
+    assert (function["function"], function["share"]) == ("augment", 1)
+
+
 def test_a_long_run_keeps_a_fair_selection_whatever_the_workers(tmp_path, monkeypatch):
     monkeypatch.setattr(samples, "_MOST_PER_RANK", 300)
     monkeypatch.setattr("gvarp.analysis.read.job._MAX_GROUP_RANKS", 1)
