@@ -13,7 +13,7 @@ from gvarp.trace.definitions import Frame, Location, Properties
 from gvarp.trace.elf import Line, Symbol
 from gvarp.trace.format import Kind
 from gvarp.trace.writer import TraceWriter
-from tests.support import ROOT
+from tests.support import ROOT, unpacked
 
 PACED = ROOT / "scripts/benchmarks/paced.c"
 PAIRS = ROOT.parent / "shared" / "corpus" / "pairs"
@@ -216,9 +216,9 @@ def test_real_runs_of_lammps_and_openfoam(compared, tmp_path):
 
 @pytest.mark.parametrize("sample", sorted(path.name for path in (ROOT / "tests/samples").glob("result*")))
 def test_stored_results_match_a_new_analysis_of_their_trace(compared, tmp_path, sample):
-    code, _, content = compared(
-        ROOT / "tests/samples" / sample, analysed(ROOT / "tests/samples/format1", tmp_path / "new")
-    )
+    samples = ROOT / "tests/samples"
+    trace = unpacked(samples / "format3", tmp_path) if sample == "result3" else samples / "format1"
+    code, _, content = compared(samples / sample, analysed(trace, tmp_path / "new"))
     assert code == 0 and content["only_old"] == [] and parts(content)["count"] == pytest.approx(0, abs=1)
     assert content["metrics"][0]["change_percent"] == pytest.approx(0, abs=1)
 

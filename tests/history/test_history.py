@@ -149,7 +149,7 @@ def test_stored_damaged_repeated_and_foreign_results(history, jobs):
     write_job(results / "negative", 0, FOUR, duration_s=-1)
     _, warnings, rows = history(results, results / "job3" / "summary.json")
     assert [name in warnings for name in ("job1", "job2", "future", "negative")] == [True] * 4
-    assert len(warnings.splitlines()) == 4 and rows["a"]["jobs"] == 3 and rows["node1"]["jobs"] == 1
+    assert len(warnings.splitlines()) == 4 and rows["a"]["jobs"] == 3 and rows["node1"]["jobs"] == 2
     assert [history(path)[2]["node1"]["jobs"] for path in samples] == [1] * len(samples)
     assert history(results / "result1")[2]["node1"]["causes"] == {"cpu_contention": 1}
 

@@ -4,7 +4,7 @@ import gvarp
 from gvarp.trace.dump import tables
 from gvarp.trace.files import read_process
 from gvarp.trace.format import Activity
-from tests.support import ROOT
+from tests.support import ROOT, unpacked
 
 SAMPLE = ROOT / "tests" / "samples" / "format1"
 
@@ -49,3 +49,20 @@ def test_format_2_keeps_its_evidence():
     assert second["intruders"].groupby(["name", "cpu", "own"])["cpu_ns"].sum()["hog", 1, False] == 171097705
     written = first["activities"].groupby(["kind", "text"])["bytes"].sum()
     assert written[Activity.FILE_WRITE, "/tmp/sample/checkpoint"] == 2093056
+
+
+def test_format_3_keeps_its_sums_and_its_native_stacks(tmp_path):
+    trace = unpacked(SAMPLE.with_name("format3"), tmp_path)
+    processes = [read_process(path) for path in trace.glob("*.gvt")]
+    assert [(p.version, p.properties.thinned_ns > 0, p.damage) for p in processes] == [(3, True, [])] * 2
+    summary = gvarp.open_trace(trace).analyze().summary
+    counts = {name: call["count"] for name, call in summary["calls"].items()}
+    assert counts == {"MPI_Init": 2, "MPI_Allreduce": 80_000, "MPI_Barrier": 800, "MPI_Finalize": 2}
+    assert summary["steps"]["count"] == 400
+    assert summary["hotspots"][0].items() >= {"function": "relax", "file": "thinned.c", "line": 5}.items()
+
+
+def test_format_3_keeps_pythons_stacks_and_its_failure(tmp_path):
+    summary = gvarp.open_trace(unpacked(SAMPLE.with_name("format3-python"), tmp_path)).analyze().summary
+    assert summary["hotspots"][0].items() >= {"function": "forward", "full_name": "Model.forward", "line": 8}.items()
+    assert summary["attempts"][0]["first_failure"]["how"] == "ValueError at failing.py:16"
