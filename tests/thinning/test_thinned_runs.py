@@ -16,7 +16,7 @@ from gvarp.analysis.segments.sweep import Sweep
 from gvarp.errors import GvarpError
 from gvarp.trace.dump import tables
 from gvarp.trace.files import read_process
-from gvarp.trace.format import ChunkKind, Role
+from gvarp.trace.format import ChunkKind, Role, Total
 from tests.mpi_family import find_mpi
 from tests.safety.jobs import running, wait_until
 from tests.support import gvarp_cli, need, run
@@ -109,6 +109,16 @@ def test_results_segments_and_export_say_where_single_events_are(thinned, tmp_pa
     assert "thinned from 0.0 s" in done.stderr
     calls = (segments["category"] == "comm").sum()
     assert int(re.search(r"([\d,]+) events", done.stdout)[1].replace(",", "")) == calls
+
+
+def test_a_lasting_communicator_is_still_counted_after_many_brief_ones(openmpi, jsirun, tmp_path):
+    openmpi.run(1, jsirun, "-o", tmp_path, "--thin-after", 0, openmpi.compile(SOURCE.with_name("brief_comms.c")))
+    found = tables(processes(tmp_path)[0])
+    counted = found["totals"][found["totals"]["kind"] == Total.COLLECTIVES].groupby("comm")["count"].max()
+    assert found["passes"].query("name == 'MPI_Barrier'")["count"].sum() == 40_002
+    # The world has had every MPI_Comm_dup and a barrier. The idle communicator's second barrier has no number.
+    assert counted.max() > 40_000 and counted.value_counts().idxmax() == 1
+    assert found["operations"].query("name == 'MPI_Barrier'")["ordinal"].tolist()[-2] == -1
 
 
 def test_full_keeps_every_event(record):
