@@ -19,6 +19,7 @@ from .steps import Phase, Steps
 Threads = dict[tuple[int, int], list[Passes]]  # by rank and thread
 
 _PACE_NS = 500_000_000  # the tracer judges the pace of the steps over this time
+_OWN_PAUSES = ("gc", "gil", "loader", "files", "stopped")  # unlike sleep, none of these is a wait for the GPU
 _ROW_NS = 50_000_000  # an edge of the main thread gets a row once it has taken this much time
 _BLUR_NS = 100_000_000  # a slice places its sums only this well
 
@@ -86,6 +87,10 @@ def completed(book: Accounts, steps: Steps | None) -> Accounts:
     if "window_device" in book:
         nearest = _Nearest(book, "window_device", pace_ns)
         seen = {term: np.minimum(nearest.amount(term), book["thinned"]) for term in DEVICE_TERMS}
+        # A window does not show how long the GPU idled before its first operation and after its last.
+        room_ns = book["thinned"] - _unusual_ns(book, sum((book[term] for term in _OWN_PAUSES), book["nothing"]))
+        kept = np.minimum(room_ns / np.maximum(seen["on_device"], 1), 1)
+        seen = {term: grid * kept for term, grid in seen.items()}
         # The host's waits for its GPU are known at all times.
         waited_ns = book["summed_device_wait"] - book["summed_device_frees"] - book["stopped"]
         further_ns = np.maximum(np.minimum(waited_ns, book["thinned"]) - seen["on_device"], 0)
@@ -185,12 +190,16 @@ def unusual_share(book: Accounts, paused_ns: Grid) -> Grid | float:
 
     Sums do not tell when in a step a pause fell. Those of usual length may have been hidden behind the GPU's work.
     """
-    if "window_device" not in book:
+    if "window_device" not in book or "thinned" not in book:
         return 0.0
+    return np.clip(book["present"] - book["on_device"], 0, _unusual_ns(book, paused_ns)) / np.maximum(paused_ns, 1)
+
+
+def _unusual_ns(book: Accounts, paused_ns: Grid) -> Grid:
+    """In thinned slots, what goes far beyond the rank's usual pauses."""
     lately_ns = uniform_filter1d(paused_ns, max(4 * _PACE_NS // book.slots.width_ns, 1))
     usual_ns = np.median(lately_ns[:, book["thinned"].any(axis=0)], axis=1, keepdims=True)
-    further_ns = np.minimum(paused_ns * np.clip(1 - ALIKE * usual_ns / np.maximum(lately_ns, 1), 0, 1), book["thinned"])
-    return np.clip(book["present"] - book["on_device"], 0, further_ns) / np.maximum(paused_ns, 1)
+    return np.minimum(paused_ns * np.clip(1 - ALIKE * usual_ns / np.maximum(lately_ns, 1), 0, 1), book["thinned"])
 
 
 def blur_factors(time_ns: Floats, usual_ns: float, slow_ns: float, stretches: int) -> Floats:

@@ -102,12 +102,12 @@ class Contrast:
     def _clusters(self, ranks: Ints, weights: Floats) -> Columns:
         """In a thinned span, a GPU's single operations are known only in windows, which stand for all of it."""
         sums, book = self.run.sums.ask(ranks, weights), self.run.book
-        if "window_device" not in book:
+        if "operations_seen" not in book:
             return sums
         clusters = self.run.sums.clusters
         sampled = clusters.table["category"] == Category.ACCL_MEMCPY
         sampled |= (clusters.table["category"] == Category.ACCL_CALC) & ~clusters.summed & ("rested" in book)
-        scale = np.where(sampled, window_scale(book, "window_device", ranks, weights), 1)
+        scale = np.where(sampled, window_scale(book, "operations_seen", ranks, weights), 1)
         return {name: values * scale for name, values in sums.items()}
 
     @cached_property

@@ -1,7 +1,8 @@
 """Books what only single events tell, from the windows of a thinned trace. detect/thinned.py extends it.
 
 Each term is the usual one's name after `window_`. A window's amounts all go into the slot of its end, and
-`window_host` and `window_device` are the times that they were measured over.
+`window_host` and `window_device` are the times that they were measured over. `operations_seen` is all time in
+which the GPU's single operations are known, and lies where they do.
 """
 
 import numpy as np
@@ -55,6 +56,9 @@ def span_of(spans: Columns, ranks: Array, time_ns: Ints) -> Ints:
 def book_window(ledger: Ledger, window: Tile, job: Job) -> None:
     calls, comm = window.block.calls, window.segments[Category.COMM]
     main = take(calls, calls["thread"] == MAIN_THREAD, ("rank", "previous", "enter_ns", "exit_ns"))
+    on_device = device_windows(window.block.device) if length(window.block.device) else {}
+    if on_device:
+        ledger.book("operations_seen", *on_device.values())
     if not length(main):
         return
     firsts = np.flatnonzero((main["previous"] == NO_NODE) | changes(main["rank"]))
@@ -71,13 +75,12 @@ def book_window(ledger: Ledger, window: Tile, job: Job) -> None:
     )
     host.book("known", own["rank"], own["start_ns"], own["end_ns"])
     host.book("transfer", own["rank"], own["start_ns"] + own["waited_ns"], own["end_ns"])
-    if length(window.block.device):
-        _book_device(ledger, window, spans, job)
+    if on_device:
+        _book_device(ledger, window, spans, on_device, job)
 
 
-def _book_device(ledger: Ledger, window: Tile, spans: Columns, job: Job) -> None:
+def _book_device(ledger: Ledger, window: Tile, spans: Columns, on_device: Columns, job: Job) -> None:
     """From the start of each GPU window's first operation to the end of its last, as far as the host's calls reach."""
-    on_device = device_windows(window.block.device)
     row = span_of(spans, on_device["rank"], (on_device["start_ns"] + on_device["end_ns"]) // 2)
     host = take(spans, row)
     spans = on_device | {"start_ns": np.maximum(on_device["start_ns"], host["start_ns"])}

@@ -259,3 +259,11 @@ def test_dense_launches_are_traced_only_in_windows_once_thinned(play, tmp_path):
     assert (trace.device["start_ns"] > rested_ns + 10**8).sum() > 20
     summary = open_trace(tmp_path / "measurement").analyze().summary
     assert summary["thinned"]["gpu_rests_from_s"] > 0 and summary["coverage"]["accl_calc"] is not None
+    assert summary["steps"]["count"] == pytest.approx(steps, abs=2) and summary["thinned"]["gpu_windows_s"]
+
+
+@newest_only
+def test_a_program_that_only_launches_never_rests(play):
+    trace = play("only_launches", "--thin-after", "0")
+    steps, traced = map(int, trace.done.stdout.split())
+    assert not trace.process.properties.rested_ns and traced == 20 * steps

@@ -51,3 +51,13 @@ def test_a_slow_rank_shows_in_the_heatmap(tmp_path):
     assert result.summary["calls"] == truth.calls
     assert calc[2, 16:24] == pytest.approx(0.5, abs=0.08)
     assert np.nanmin(np.delete(calc, 2, axis=0)) > 0.9 and np.nanmin(calc[2, :13]) > 0.9
+
+
+def test_a_late_fault_of_a_long_run_has_its_rank_and_its_whole_cost(tmp_path):
+    fault = Slowdown("cpu_contention", [2], 1500, 1502)
+    scenario = Scenario(ranks=4, steps=18_000, step_s=0.1, slowdowns=[fault], slice_s=0.1, chunk_s=60)
+    (planted,) = simulate(tmp_path, scenario, job_lost=True).slowdowns
+    summary = gvarp.open_trace(tmp_path).analyze().summary
+    (finding,) = summary["findings"] + summary["minor_findings"]
+    assert (finding["cause"], finding["ranks"]) == ("cpu_contention", [2])
+    assert finding["job_lost_s"] == pytest.approx(planted.job_lost_s, rel=0.15)

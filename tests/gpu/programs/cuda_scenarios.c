@@ -208,15 +208,19 @@ static void profiler_later(void) {
 static void profiler_first(void) { launch("after"); }
 
 /* Each step has 20 launches. Prints the steps, and the launches that were traced. */
-static void dense(void) {
+static void launch_densely(int waits) {
     int steps = 0;
     for (uint64_t start = standin_now(); standin_now() - start < 4000000000; steps++) {
         for (int i = 0; i < 20; i++) launch("short");
-        CALL(cuStreamSynchronize, NULL, 0);
+        if (waits) CALL(cuStreamSynchronize, NULL, 0);
         usleep(1000);
     }
-    printf("%d %zu\n", steps, standin_callbacks - steps);
+    printf("%d %zu\n", steps, standin_callbacks - waits * steps);
 }
+
+static void dense(void) { launch_densely(1); }
+
+static void only_launches(void) { launch_densely(0); }
 
 #ifdef WITH_MPI
 static int on_dup(MPI_Comm comm, int key, void *state, void *in, void *out, int *keep) {
@@ -243,7 +247,7 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "profiler_first")) profile();
     cuInit(0);
     PLAY(kernels); PLAY(copies); PLAY(every_call); PLAY(parameters); PLAY(waits); PLAY(nested); PLAY(losses); PLAY(threads);
-    PLAY(holds); PLAY(other_process); PLAY(other_gpu); PLAY(allocations); PLAY(stalls); PLAY(dense);
+    PLAY(holds); PLAY(other_process); PLAY(other_gpu); PLAY(allocations); PLAY(stalls); PLAY(dense); PLAY(only_launches);
     PLAY(killed); PLAY(no_handlers); PLAY(forks); PLAY(profiler_later); PLAY(profiler_first);
 #ifdef WITH_MPI
     PLAY(inside_mpi);
