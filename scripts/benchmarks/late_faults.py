@@ -47,7 +47,7 @@ def record(work: Path, seconds: float, duty: float) -> list[Planted]:
     subprocess.run([tool("mpicc"), "-O2", "-g", Path(__file__).with_suffix(".c"), "-o", work / "program"], check=True)
     program = Program("late faults", lambda *_: f"./program {duty}", 0, "50 steps")
     job, planted = Job(program, 0, sorted(os.sched_getaffinity(0))[:2], work), []
-    job.tracer_options += ["--thin-after", "32K"]  # the program makes too few calls to reach 64 MB
+    job.tracer_options += ["--thin-after", "64K"]  # the program makes too few calls to reach 64 MB
     job.environment["OMPI_MCA_mpi_yield_when_idle"] = str(int(duty < 1))
     with ExitStack() as cleanup:
         (hosts := Hosts(job)).connect(cleanup)
@@ -58,12 +58,14 @@ def record(work: Path, seconds: float, duty: float) -> list[Planted]:
         )
         cleanup.callback(watcher.terminate)
         with job.running(limit_s=60):
-            for share, cause, fault in (
-                (0.85, "cpu_contention", lambda: intrude(job, duty)),
-                (0.92, "network", lambda: slow_link(hosts)),
-                (1, "hang", lambda: ((work / "hang").touch(), time.sleep(HANG_AFTER_S + 10))),
+            if not job.step_ends_unix_s:
+                sys.exit(f"The job did not start: {job.output}")
+            for before_end_s, cause, fault in (
+                (max(0.15 * seconds, 21), "cpu_contention", lambda: intrude(job, duty)),
+                (max(0.08 * seconds, 15), "network", lambda: slow_link(hosts)),
+                (0, "hang", lambda: ((work / "hang").touch(), time.sleep(HANG_AFTER_S + 10))),
             ):
-                time.sleep(max(job.start_unix_s + share * seconds - time.time(), 0))
+                time.sleep(max(job.start_unix_s + seconds - before_end_s - time.time(), 0))
                 start_unix_s = time.time()
                 fault()
                 planted.append(Planted(cause, start_unix_s, time.time()))
@@ -84,6 +86,9 @@ def report(work: Path, planted: list[Planted]) -> None:
 
     def names(finding: dict[str, Any], fault: Planted) -> bool:
         overlaps = zero_s + finding["start_s"] < fault.end_unix_s and zero_s + finding["end_s"] > fault.start_unix_s
+        intruders = [task["name"] for task in finding.get("intruders") or ()]
+        if finding["pattern"] == "throughout" or (fault.cause == "cpu_contention" and "indexer" not in intruders):
+            return False
         return bool(overlaps and finding["cause"] == fault.cause and 1 in finding["ranks"])
 
     for fault in planted:

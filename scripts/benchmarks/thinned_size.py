@@ -1,6 +1,6 @@
 """How much real programs write per rank and hour, with every event and once thinned. Needs jsirun on PATH.
 
-Each runs on two ranks, or on one GPU, and is thinned after 2 MB. The thinned rate is that of the run's last half.
+Each runs on two ranks, or on one GPU, and is thinned after 256 KB. The thinned rate is that of the run's last half.
 Windows come more often soon after thinning begins, so a long run's rate is lower than a short one's.
 """
 
@@ -69,7 +69,7 @@ def main() -> None:
             (work := (args.keep or Path(folder)).absolute() / program.name).mkdir(parents=True)
             cores = sorted(os.sched_getaffinity(0))[: program.threads * (1 if program.gpu else 2)]
             job = Job(program, program.scaled(program.size, args.seconds), cores, work)
-            job.tracer_options += ["--thin-after", "2M"]
+            job.tracer_options += ["--thin-after", "256K"]
             with job.running(60 + 10 * args.seconds):
                 pass
             print_row(program.name, work / "trace")
