@@ -13,7 +13,7 @@ from ..read.job import Job
 from ..scores.book_windows import DEVICE_TERMS, HOST_TERMS
 from ..scores.ledger import LONG_NS, Accounts
 from ..scores.passes import Passes
-from .parameters import ALIKE, FEWEST_STEPS, LEAST_SLOWDOWN
+from .parameters import ALIKE, FEWEST_STEPS, LEAST_SLOWDOWN, MOST
 from .steps import Phase, Steps
 
 Threads = dict[tuple[int, int], list[Passes]]  # by rank and thread
@@ -80,6 +80,8 @@ def completed(book: Accounts, steps: Steps | None) -> Accounts:
     if "thinned" not in book:
         return book
     grids, pace_ns = {}, _pace_ns(book, steps)
+    in_loop = book["thinned"] * ~np.isnan(pace_ns)
+    book = replace(book, grids=book.grids | {"thinned_in_loop": in_loop if in_loop.any() else book["thinned"]})
     if "window_host" in book:
         nearest = _Nearest(book, "window_host", pace_ns)
         grids |= {term: book[term] + nearest.amount(term) for term in HOST_TERMS if f"window_{term}" in book}
@@ -198,7 +200,7 @@ def unusual_share(book: Accounts, paused_ns: Grid) -> Grid | float:
 def _unusual_ns(book: Accounts, paused_ns: Grid) -> Grid:
     """In thinned slots, what goes far beyond the rank's usual pauses."""
     lately_ns = uniform_filter1d(paused_ns, max(4 * _PACE_NS // book.slots.width_ns, 1))
-    usual_ns = np.median(lately_ns[:, book["thinned"].any(axis=0)], axis=1, keepdims=True)
+    usual_ns = np.quantile(lately_ns[:, book["thinned_in_loop"].any(axis=0)], 1 - MOST, axis=1, keepdims=True)
     return np.minimum(paused_ns * np.clip(1 - ALIKE * usual_ns / np.maximum(lately_ns, 1), 0, 1), book["thinned"])
 
 
