@@ -57,4 +57,4 @@ def _analyze(job: Job, options: Options, team: Team, detail_dir: Path | None, pr
         for offset_ns in [process.properties.unix_offset_ns]
     ]
     numbers, families = [readings for share in team.collect(own) for readings in share], files.collect(team)
-    return result and Attempt(job.run, result, families, numbers)
+    return Attempt(job.run, result, families, numbers) if result else None

@@ -52,7 +52,7 @@ class Sentences:
             return failure["sentence"] + (f" Then the job hung: it {self._no_progress()}." if found.hung else "")
         if not found.hung:
             return self._without_hang()
-        return " ".join(filter(None, (self._hang(), self._mismatch(), failure and self._end_of_hang())))
+        return " ".join(filter(None, (self._hang(), self._mismatch(), self._end_of_hang())))
 
     @cached_property
     def first_failure(self) -> dict[str, Any] | None:

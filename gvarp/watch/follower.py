@@ -171,9 +171,13 @@ class Follower:
         while len(self._windows) > keep:
             self._windows.popleft().cell_sums.release()
 
+    def _end_tile(self, team: Team, until_ns: int) -> None:
+        for summaries in (self._whole, *self._windows):
+            summaries.end_tile(team, until_ns)
+
     def _add_tiles(self, until_ns: int | None) -> None:
         sweep = self._sweep
-        sweep.on_tile_end = lambda *end: [summaries.end_tile(*end) for summaries in (self._whole, *self._windows)]
+        sweep.on_tile_end = self._end_tile
         for tile in sweep.tiles() if until_ns is None else sweep.tiles(until_ns):
             self._overview.add(tile)
             for summaries in (self._whole, *self._windows):

@@ -89,7 +89,7 @@ class Watcher:
             if self._vigil.was_over and (self._seen_alive or time.monotonic() >= self._grace_until_s):
                 yield self._ended(self._outcome or {"verdict": f"The job is over. {_reason(error)}"})
         else:
-            if not self.busy and self._troubles.pop("reading", None):
+            if not self.busy and self._troubles.pop("reading", ""):
                 self._retry_after_s = FIRST_RETRY_S
             yield from self._tell_if_blind()
 

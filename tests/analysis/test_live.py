@@ -11,7 +11,9 @@ SPIN = Path(__file__).with_name("spin.c")
 
 
 def traced_heat(mpi, jsirun, trace, *arguments):
-    began_s = float(mpi.run(2, jsirun, "-o", trace, "--", mpi.compile(SPIN), *arguments).stdout)
+    began_s, late = map(float, mpi.run(2, jsirun, "-o", trace, "--", mpi.compile(SPIN), *arguments).stdout.split())
+    if late > 0.15:
+        pytest.skip(f"the machine is so busy that {late:.0%} of the program's steps ended late by its own clock")
     result = gvarp.open_trace(trace).analyze()
     times_s = result.summary["start_unix_s"] - began_s + 0.1 * (np.arange(result.heat["calc"].shape[1]) + 0.5)
     return result.heat["calc"], times_s
