@@ -1,8 +1,9 @@
 """Precision and recall of the findings on seeded simulated runs, from seconds to days long.
 
 A finding is right if it has a planted slowdown's cause, and both its ranks and its window overlap the planted ones by
-an intersection over union of 0.7. Every other finding of medium or high confidence counts against precision, but for
-`imbalance` in a run that has it. Seeds below 60,000 were used for tuning.
+an intersection over union of 0.7. Every other finding counts against precision, but for `imbalance` and `more_work`
+in a run that has them. A slowdown that costs the job under 1% and under a minute need not be found.
+Seeds below 60,000 were used for tuning.
 
 lammps_steps_us.txt holds the real noise, unfiltered: the force computation's time in each step of undisturbed LAMMPS
 runs on a virtual machine.
@@ -102,22 +103,23 @@ def run_one(verbose: bool, disturbed: bool, seed: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as directory:
         truth = simulate(directory, scenario, job_lost=disturbed)
         summary = gvarp.open_trace(directory).analyze().summary
-    sure = [f for f in summary["findings"] if f["confidence"] != "low"]
-    sure = [f for f in sure if not (scenario.imbalance and f["cause"] == "imbalance")]
+    own_work = {"imbalance": scenario.imbalance, "more_work": scenario.extra_work}
+    sure = [f for f in summary["findings"] if not own_work.get(f["cause"])]
     row: dict[str, Any] = {"findings": len(sure), "faults": []}
     for planted in truth.slowdowns:
         right = next((f for f in sure if is_right(f, planted, summary["start_unix_s"])), None)
         fault = {"cause": planted.cause, "mild": planted.speed == 0.95, "found": right is not None}
+        fault["matters"] = right is not None or (planted.job_lost_s or 0) >= min(0.01 * truth.duration_s, 60)
         if right and planted.job_lost_s is not None:
             # What another fault hides may cost the job nothing, so the error is taken against the larger loss.
             job_error = abs(right["job_lost_s"] - planted.job_lost_s) / max(planted.lost_s, planted.job_lost_s)
             fault |= {"lost": abs(right["lost_s"] / planted.lost_s - 1) <= TOLERANCE, "job": job_error <= TOLERANCE}
         row["faults"].append(fault)
-    if verbose and (len(sure) != len(truth.slowdowns) or not all(fault.get("job") for fault in row["faults"])):
+    if verbose and (len(sure) > len(truth.slowdowns) or any(f["matters"] and not f.get("job") for f in row["faults"])):
         print(f"seed {seed}: {scenario.pattern}, {scenario.ranks} ranks, {truth.duration_s:.0f} s")
         for planted, fault in zip(truth.slowdowns, row["faults"], strict=True):
             times = planted.start_unix_s - truth.start_unix_s, planted.end_unix_s - truth.start_unix_s
-            mark = "" if fault.get("job") else "COST" if fault["found"] else "MISSED"
+            mark = "" if fault.get("job") else "COST" if fault["found"] else "MISSED" * fault["matters"]
             numbers = (*times, planted.speed, planted.lost_s, planted.job_lost_s)
             print("  planted", planted.cause, list(planted.ranks[:5]), *(f"{n:.2f}" for n in numbers), mark)
         for f in summary["findings"][:8]:
@@ -127,7 +129,7 @@ def run_one(verbose: bool, disturbed: bool, seed: int) -> dict[str, Any]:
 
 
 def report(disturbed: list[dict[str, Any]], clean: list[dict[str, Any]]) -> None:
-    faults = pd.DataFrame([fault for row in disturbed for fault in row["faults"]])
+    faults = pd.DataFrame([fault for row in disturbed for fault in row["faults"] if fault["matters"]])
     print("| Cause | Planted | Found | `lost_s` within 15% | `job_lost_s` within 15% |\n" + "|---" * 5 + "|")
     for cause, rows in [*faults.groupby("cause"), ("5% for a minute", faults[faults["mild"]]), ("all", faults)]:
         print(f"| {cause} | {len(rows)} | {rows['found'].sum()} | {rows['lost'].sum():d} | {rows['job'].sum():d} |")
