@@ -65,7 +65,7 @@ def slow_steps(phase: Phase, least_ns: float, pauses_ns: list[Floats]) -> list[E
         usual_ns, pause_ns = (values[usual].sum() / weight[usual].sum() for values in (time_ns, paused_ns))
         phase.usual_ns = phase.usual_ns if parent else float(usual_ns)
         runs = [run for (run,) in find_objects(label(slow)[0])]
-        for run in _pieces(runs, weight[part], level_ns[part] - usual_ns):
+        for run in _pieces(runs, weight[part], level_ns[part]):
             run = slice(part.start + run.start, part.start + run.stop)
             found.append(episode := Episode(NEVER, union(*bounds_ns[usual].T), 0, 0, parent))
             episode.reach = union(bounds_ns[run][:1, 0], bounds_ns[run][-1:, 1])
@@ -85,13 +85,13 @@ def slow_steps(phase: Phase, least_ns: float, pauses_ns: list[Floats]) -> list[E
     return [episode for episode in found if episode.lost_ns > 0]
 
 
-def _pieces(runs: list[slice], weight: Floats, excess_ns: Floats) -> Iterator[slice]:
-    """A far deeper part at the edge of a slow stretch may lie beside it and not on top, so that is cut off."""
+def _pieces(runs: list[slice], weight: Floats, level_ns: Floats) -> Iterator[slice]:
+    """A deeper part at the edge of a slow stretch may lie beside it and not on top, so that is cut off."""
     for run in runs:
-        base_ns = _base_ns(weight[run], excess_ns[run], False)
-        mild = run.start + np.flatnonzero((excess_ns[run] <= ALIKE * base_ns) | (base_ns <= 0))
+        base_ns = _base_ns(weight[run], level_ns[run], False)
+        mild = run.start + np.flatnonzero(level_ns[run] <= (1 + UNEXPLAINED) * base_ns)
         pieces = list(starmap(slice, pairwise(sorted({run.start, int(mild[0]), int(mild[-1]) + 1, run.stop}))))
-        yield from pieces if len(pieces) == 1 else _pieces(pieces, weight, excess_ns)
+        yield from pieces if len(pieces) == 1 else _pieces(pieces, weight, level_ns)
 
 
 def _blocks(phase: Phase, *columns: Floats) -> tuple[np.ndarray, ...]:

@@ -6,9 +6,8 @@ import numpy as np
 
 from ...trace.columns import Ints
 from ..base.tables import Floats, Grid
-from ..detect.parameters import ALIKE, FEWEST_STEPS, MOST
+from ..detect.parameters import ALIKE, EXPLAINS, FEWEST_STEPS, MOST
 from ..detect.terms import Term
-from ..scores.book_calls import REFERENCE_SCALE
 from ..segments.category import Category
 from .causes import cause_of
 from .contrast import Contrast
@@ -26,6 +25,7 @@ _MACHINE = ("cpu_slow", "memory", "gpu_slow", "gpu_contention", "transfer")
 class Balance:
     gain_ns: float = 0  # from spreading the work evenly
     heaviest: tuple[int, ...] = ()
+    noise_ns: float = 0  # lost as the ranks took turns at being the slowest, with no sign of uneven work
     finding: Finding | None = None
     in_turns: Finding | None = None
 
@@ -60,6 +60,8 @@ def balance(usual: Contrast, scale: float) -> Balance:
             "It passes from rank to rank, as each needs another's result."
         )
         result.in_turns = Finding(waits, Term.COMPUTING, Cause("dependency", "high", text), rest_ns * scale)
+    if not len(heaviest) and not _work_changes(usual, ranks, result.gain_ns / scale):
+        result.gain_ns, result.noise_ns = surplus_ns.max() * scale, result.gain_ns - surplus_ns.max() * scale
     if result.gain_ns > _UNEVEN * usual.time_ns * scale:
         result.finding = _uneven(usual, ranks, heaviest, total_ns, result.gain_ns, scale)
         if result.finding.cause.name != "imbalance":
@@ -103,9 +105,6 @@ def _uneven(usual: Contrast, ranks: Ints, heaviest: Ints, total_ns: Floats, gain
     run, others = usual.run, np.setdiff1d(ranks, heaviest)
     waited = usual.on(others).inside(run.terms.of_rank[Term.WAITING]) / max(usual.time_ns * len(others), 1)
     if not len(heaviest) or not len(others):
-        if 2 * (slower_ns := _on_slower_cores_ns(usual, ranks) * scale) > gain_ns:
-            text = "By a fixed loop, the rank that the others waited for had a slower core than they, each in its turn."
-            return Finding(usual.on(ranks), Term.COMPUTING, Cause("cpu_slow", "high", text), min(slower_ns, gain_ns))
         text = "The rank with the most work changed from step to step."
         return Finding(usual.on(ranks), Term.COMPUTING, Cause("imbalance", "medium", text, "changing"), gain_ns)
     seen = usual.on(heaviest, others)
@@ -126,15 +125,25 @@ def _uneven(usual: Contrast, ranks: Ints, heaviest: Ints, total_ns: Floats, gain
     return Finding(seen, term, Cause("imbalance", "high" if is_checked else "medium", text + doubt), gain_ns)
 
 
-def _on_slower_cores_ns(usual: Contrast, ranks: Ints) -> float:
-    """How much of the busiest rank's lead, in each part of the run, the speed of its core accounts for."""
-    grids = usual.run.terms.of_rank[Term.COMPUTING], usual.run.book["reference"], usual.run.book["reference_weight"]
-    work_ns, level, weight = (_by_steps(usual, grid[ranks], _BLOCKS) for grid in grids)
-    if not weight.any(axis=1).all():
-        return 0
-    level = np.where(weight > 0, level, level.sum(axis=0)) / np.where(weight > 0, weight, weight.sum(axis=0) + 1)
-    evened_ns = work_ns * np.exp((level.mean(axis=0) - level) / REFERENCE_SCALE)
-    return float((work_ns.max(axis=0) - evened_ns.max(axis=0)).sum())
+def _work_changes(usual: Contrast, ranks: Ints, lost_ns: float) -> bool:
+    """Whether the slowest rank changes with the work, and not with the speed of the cores. A GPU keeps its speed."""
+    book, terms = usual.run.book, usual.run.terms.of_rank
+    if Term.KERNELS in terms and usual.inside(terms[Term.KERNELS]) > usual.inside(terms[Term.COMPUTING]):
+        return True
+
+    def by_part(grid: Grid) -> Grid:
+        return _by_steps(usual, grid[ranks], _BLOCKS**2)
+
+    def follows(values: Grid) -> bool:
+        """Whether a rank computed longer than the others where it had the higher value."""
+        x, y = (np.nan_to_num(each - each.mean(axis=0)) for each in (by_part(terms[Term.COMPUTING]), values))
+        return bool((x * y).sum() > 0.5 * np.sqrt((x * x).sum() * (y * y).sum()))
+
+    if amount := next((name for name in (*usual.run.metrics, "elements") if name in book), None):
+        return follows(by_part(book[amount]))
+    weight = by_part(book["reference_weight"])
+    slowness = by_part(book["reference"]) / np.where(weight > 0, weight, np.nan)
+    return lost_ns > EXPLAINS * usual.time_ns and not follows(slowness)
 
 
 def efficiency(loop: Contrast) -> dict[str, float] | None:

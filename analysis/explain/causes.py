@@ -4,11 +4,12 @@ import numpy as np
 
 from ...trace.columns import Ints
 from ..base.tables import Floats, Grid
-from ..detect.parameters import ALIKE, EXPLAINS
+from ..detect.parameters import ALIKE, EXPLAINS, MOST
 from ..detect.terms import PAUSES, Term
 from . import device, messages, pace, pauses, scheduler
 from .contrast import Contrast
 from .finding import OWN_WORK, Cause, Finding
+from .patterns import timing
 from .words import percent
 
 _EFFECTS = (Term.TRANSFER, Term.WAITING, Term.SETUP)  # these also grow when a peer stands still inside a call
@@ -106,7 +107,7 @@ def _finding(seen: Contrast, term: Term, share: float) -> Finding:
 
 
 def _by_host(finding: Finding) -> list[Finding]:
-    """A few hosts that lost time together may each have a cause of their own."""
+    """A few hosts that lost time in one episode may each have a cause or a time of their own."""
     if finding.cause.name == "network":
         return messages.by_link(finding)
     seen, grid = finding.seen, finding.seen.run.terms.own(finding.term)
@@ -114,15 +115,16 @@ def _by_host(finding: Finding) -> list[Finding]:
     if finding.term in _EFFECTS or finding.cause.name in OWN_WORK or not 1 < len(np.unique(hosts)) <= ALIKE:
         return [finding]
     parts = [seen.on(seen.ranks[hosts == host]) for host in np.unique(hosts)]
-    causes = [cause_of(finding.term, part) for part in parts]
-    if len({cause.name for cause in causes}) < len(causes) or any(cause.confidence != "high" for cause in causes):
+    found = [Finding(part, finding.term, cause_of(finding.term, part)) for part in parts]
+    starts_ns, ends_ns = np.array([timing(each)[1:3] for each in found]).T
+    is_together = ends_ns.min() - starts_ns.max() > MOST * (ends_ns.max() - starts_ns.min())
+    names = {each.cause.name for each in found}
+    if (is_together and len(names) < len(found)) or any(each.cause.confidence != "high" for each in found):
         return [finding]
     on_path_ns = np.array([part.inside(seen.run.path.share * grid) for part in parts]) + 1
-    shares = finding.share * on_path_ns / on_path_ns.sum()
-    return [
-        Finding(part, finding.term, cause, share=share)
-        for part, cause, share in zip(parts, causes, shares, strict=True)
-    ]
+    for each, share in zip(found, finding.share * on_path_ns / on_path_ns.sum(), strict=True):
+        each.share = share
+    return found
 
 
 def _off_the_path(seen: Contrast) -> list[Finding]:
@@ -162,8 +164,8 @@ def _distinct(found: list[Finding]) -> list[Finding]:
     kept = (kept + known) or found[:1]
     for finding in kept[:0:-1]:
         first = kept[0]
-        if finding.cause.name == "network" and finding.ranks != first.ranks:
-            continue
+        if finding.ranks != first.ranks and (finding.cause.name == "network" or finding.term == first.term):
+            continue  # another host's fault
         shared = len(set(finding.ranks) & set(first.ranks)) > 0 and first.cause.name not in ("unknown", *OWN_WORK)
         if finding.cause.name == first.cause.name or (
             shared and "network" not in (first.cause.name, finding.cause.name)

@@ -1,6 +1,7 @@
 """A finding: a loss with its ranks, its cause and its cost."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from ..detect.terms import Term
@@ -32,6 +33,12 @@ class Finding:
     @property
     def ranks(self) -> list[int]:
         return self.cause.ranks or self.seen.ranks.tolist()
+
+    @cached_property
+    def pause_depth(self) -> float:
+        """By how much its term alone lengthened the rest of its ranks' time."""
+        paused_ns = self.seen.inside(self.seen.run.terms.own(self.term)) / len(self.seen.ranks)
+        return paused_ns / max(self.seen.time_ns - paused_ns, 1)
 
     @property
     def own_work(self) -> bool:

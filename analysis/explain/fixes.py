@@ -33,6 +33,12 @@ def _candidates(
     if not balance.finding:
         heavy = f" {rank_list(balance.heaviest).capitalize()} had the most work." if balance.heaviest else ""
         yield "balance", balance.gain_ns, f"Even work on all ranks would save about {seconds(balance.gain_ns)}.{heavy}"
+    text = f"The ranks took turns at being the slowest, which cost about {seconds(balance.noise_ns)}."
+    yield (
+        "noise",
+        balance.noise_ns,
+        f"{text} Nothing shows uneven work. Try dedicated cores, or synchronise less often.",
+    )
     if not any(each.cause.name == "network" and not len(each.seen.episode.usual) for each in findings.listed):
         text = f"Transfers hold the job up for {percent(path_ns[Term.TRANSFER] / time_ns)} {of_what}."
         advice = "Overlap them with computation, or send fewer and larger messages."

@@ -37,14 +37,18 @@ def _is_brief(run: Run, episode: Episode) -> bool:
 
 def _belongs(finding: Finding, other: Finding, are_brief: bool, least_ns: float) -> bool:
     own, theirs, is_known = finding.seen.episode, other.seen.episode, finding.cause.name != "unknown"
-    same_ranks = not set(finding.ranks).isdisjoint(other.ranks)
+    shared = len(set(finding.ranks) & set(other.ranks))
+    same_ranks = shared > 0
     gap_ns = max(own.extent[0], theirs.extent[0]) - min(own.extent[1], theirs.extent[1])
     is_less = own.lost_ns < theirs.lost_ns and ALIKE * total_ns(own.slow) < total_ns(theirs.slow)
-    if not is_known and same_ranks and gap_ns == 0 and is_less:
-        return True  # a change may cost more when it begins or ends
+    if not is_known and same_ranks and gap_ns == 0 and (is_less or 0.5 < _depth(own) / _depth(theirs) < 2):
+        return True  # a change may cost more when it begins or ends, and its evidence may fail for a while
     mild, deep = sorted((own, theirs), key=_depth)
     is_edge = total_ns(mild.slow) < total_ns(deep.slow) / ALIKE
-    if _depth(deep) > ALIKE * _depth(mild) and not is_edge and not are_brief:
+    depths = [_depth(mild), _depth(deep)]
+    if finding.term == other.term and finding.term in MEASURED:
+        depths = [finding.pause_depth, other.pause_depth]
+    if max(depths) > ALIKE * min(depths) and not is_edge and not are_brief:
         return False  # a fault may lie on top of a milder loss, or beside one
     # The edges of a slowdown, and its ups and downs, are too small to have evidence of their own.
     is_vague = finding.cause.name in ("unknown", "more_work") and finding.cause.confidence != "high"
@@ -57,7 +61,8 @@ def _belongs(finding: Finding, other: Finding, are_brief: bool, least_ns: float)
     lengths_ns = [each.extent[1] - each.extent[0] for each in (own, theirs)]
     if bool(own.term) != bool(theirs.term) and gap_ns < -min(lengths_ns) / 2:
         return False  # a slowdown may go on where there are no steps, but this one lies within a pause that lasts
-    if same_ranks and gap_ns <= (0.5 if finding.term in MEASURED else EXPLAINS) * max(lengths_ns):
+    is_alike = ALIKE * shared > max(len(finding.ranks), len(other.ranks)) or (own.parent is theirs and same_ranks)
+    if is_alike and gap_ns <= (0.5 if finding.term in MEASURED else EXPLAINS) * max(lengths_ns):
         return True
     least, most = sorted((own.lost_ns, theirs.lost_ns))
     if not are_brief or most > ALIKE * ALIKE * least:

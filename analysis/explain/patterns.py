@@ -7,7 +7,8 @@ import numpy as np
 from scipy.ndimage import label
 
 from ..base.spans import edges_of, joined, overlap_ns, shares_of_bins, total_ns
-from ..detect.parameters import ALIKE, EXPLAINS, FEWEST_STEPS, MOST
+from ..base.tables import Floats
+from ..detect.parameters import ALIKE, EXPLAINS, FEWEST_STEPS, MOST, STEADY
 from ..detect.terms import MEASURED
 from .finding import Finding
 
@@ -33,19 +34,17 @@ def timing(finding: Finding) -> Timing:
     (start_ns, end_ns), spans = episode.extent, episode.slow
     is_stall = bool(run.loop and len(episode.usual) and run.loop.within(spans) < (FEWEST_STEPS - 1) * len(spans))
     is_stall |= episode.slowdown > FEWEST_STEPS
-    if finding.term in MEASURED:
-        # The pause itself was measured, which places it more finely than long steps can.
-        paused_ns = run.terms.own(finding.term)[seen.ranks].sum(axis=0, dtype=float)
-        rate = seen.usual @ paused_ns / max(seen.usual @ np.diff(edges_ns), 1)
-        reach = joined(spans, episode.reach)
-        extra_ns = np.maximum(paused_ns - rate * np.diff(edges_ns), 0) * (shares_of_bins(reach, run.slots) > 0)
-        if extra_ns.any():
-            first, last = _core(extra_ns)
-            if edges_ns[last + 1] - edges_ns[first] > finding.job_lost_ns / 2:
-                start_ns, end_ns = max(start_ns, edges_ns[first]), min(end_ns, edges_ns[last + 1])
-        if episode.term:
-            steps = run.loop.within(np.array([[start_ns, end_ns]])) if run.loop else len(spans)
-            spans, is_stall = _stalls(extra_ns / len(seen.ranks), edges_ns, spans, steps / ALIKE)
+    extra_ns = _extra_ns(finding)
+    if extra_ns.sum() > 0:
+        # The term on these ranks places the loss more finely than long steps can, and apart from other ranks' losses.
+        first, last = _core(extra_ns)
+        slack_ns = 0 if finding.term in MEASURED else STEADY * (end_ns - start_ns)
+        if edges_ns[last + 1] - edges_ns[first] > finding.job_lost_ns / 2:
+            start_ns = edges_ns[first] if edges_ns[first] > start_ns + slack_ns else start_ns
+            end_ns = edges_ns[last + 1] if edges_ns[last + 1] < end_ns - slack_ns else end_ns
+    if episode.term:
+        steps = run.loop.within(np.array([[start_ns, end_ns]])) if run.loop else len(spans)
+        spans, is_stall = _stalls(extra_ns / len(seen.ranks), edges_ns, spans, steps / ALIKE)
     gaps_ns = np.diff(spans[:, 0])
     loop_ns = total_ns(run.loop.spans if run.loop else run.judged)
     if (
@@ -63,6 +62,20 @@ def timing(finding: Finding) -> Timing:
     return Timing(
         pattern, int(start_ns), int(max(end_ns, start_ns)), len(spans) if is_stall or pattern == Pattern.PERIODIC else 1
     )
+
+
+def _extra_ns(finding: Finding) -> Floats:
+    """By slot, what the finding's ranks had more of its term than usual."""
+    seen, run, episode = finding.seen, finding.seen.run, finding.seen.episode
+    own_ns, widths_ns = run.terms.own(finding.term)[seen.ranks].sum(axis=0, dtype=float), np.diff(edges_of(run.slots))
+    within = shares_of_bins(joined(episode.slow, episode.reach), run.slots)
+    if finding.term in MEASURED:
+        return np.maximum(own_ns - widths_ns * (seen.usual @ own_ns) / max(seen.usual @ widths_ns, 1), 0) * (within > 0)
+    if not seen.usual.any():
+        return 0 * own_ns
+    steps = run.steps_by_slot / (seen.usual @ run.steps_by_slot)
+    extra_ns, excess_ns = ((each - steps * (seen.usual @ each)) * within for each in (own_ns, widths_ns))
+    return extra_ns if 2 * extra_ns.sum() > finding.job_lost_ns else excess_ns
 
 
 def _core(extra_ns: np.ndarray) -> tuple[int, int]:
