@@ -28,7 +28,7 @@ REASONS = {
     "delay": ": every packet came late",
     "": "",
 }
-_PROBE = "gvarp probe --tasks collectives --groups across_node"
+PROBE = "gvarp probe --tasks allreduce --groups across_node"
 
 
 def _host_list(hosts: list[str], last_word: str = "and") -> str:
@@ -96,7 +96,7 @@ def describe(
 def advise(hosts: list[str], direction: str, kind: str, job_hosts: int) -> str:
     if direction == "between" and len(hosts) <= _NAMED_HOSTS:
         return (
-            f"Run `{_PROBE}` on each of {_host_list(hosts)} together with a host that is known to be sound. "
+            f"Run `{PROBE}` on each of {_host_list(hosts)} together with a host that is known to be sound. "
             "The one that stays slow has the fault; if none does, it lies on the way between them."
         )
     if direction == "between":
@@ -105,7 +105,7 @@ def advise(hosts: list[str], direction: str, kind: str, job_hosts: int) -> str:
             if len(hosts) == job_hosts
             else "Run"
         )
-        return f"{shared} `{_PROBE}` on each half of these hosts, and go on with the half that is slow."
+        return f"{shared} `{PROBE}` on each half of these hosts, and go on with the half that is slow."
     if len(hosts) > 1 and kind in ("", "delay", "saturated"):
         return f"Have the switch or uplink checked that {_host_list(hosts)} share, and until then leave them out."
     until = "" if kind == "neighbour" else f" Until then, leave {'them' if len(hosts) > 1 else 'it'} out of the job."

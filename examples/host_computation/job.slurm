@@ -1,5 +1,5 @@
 #!/bin/sh
-# The same tutorial as a batch job, in which a busy process shares the core of rank 1. Not tried on a cluster.
+# The same tutorial as a batch job, in which a busy process shares the core of rank 1.
 # Submit it from this directory, with gvarp and your MPI on PATH: sbatch job.slurm
 #SBATCH --job-name=gvarp-host-computation
 #SBATCH --nodes=2

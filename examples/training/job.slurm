@@ -1,5 +1,5 @@
 #!/bin/sh
-# The example on two nodes with four GPUs each, in a container that has PyTorch and gvarp. Not tried on a cluster.
+# The example on two nodes with four GPUs each, in a container that has PyTorch and gvarp. It has run on Slurm without those.
 # Submit it from this directory: IMAGE=pytorch-gvarp.sif sbatch job.slurm
 #SBATCH --job-name=gvarp-training
 #SBATCH --nodes=2

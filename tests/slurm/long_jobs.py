@@ -16,6 +16,7 @@ from pathlib import Path
 
 import pytest
 
+from gvarp.analysis.network.sentences import PROBE
 from tests.mpi_family import FAMILIES, Mpi, find_mpi
 from tests.safety.jobs import PROGRAMS, running, wait_until
 from tests.safety.kills import MAX_LACK_S
@@ -25,6 +26,16 @@ from tests.support import GVARP, ROOT, environment, need
 PMI = {"openmpi": "pmix", "mpich": "pmi2"}
 RING = ROOT / "tests/slurm/ring.c"
 STEP_LINE = r"(?m)^\d+\.\d{9}$"
+TRAINING = """
+import torch
+torch.distributed.init_process_group("gloo")
+model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(64, 64))
+optimizer = torch.optim.SGD(model.parameters(), 0.01)
+for _ in range(30):
+    model(torch.ones(64)).sum().backward()
+    optimizer.step()
+torch.distributed.destroy_process_group()
+"""
 
 pytestmark = [pytest.mark.alone, pytest.mark.timeout(600)]
 
@@ -192,3 +203,25 @@ def test_srun_without_a_batch_script_is_analysed_by_a_job_of_its_own(site):
     script = f"echo job $SLURM_JOB_ID; exec {site.mpis['openmpi'].compile(RING)} 0.5"
     said = site.cluster.run("srun", "-N2", "sh", "-c", script, cwd=site.work, env=site.env()).stdout
     assert site.result(re.findall(r"job (\d+)", said)[0])["ranks"] == 2
+
+
+def test_torchrun_needs_no_change_to_be_traced(site):
+    (site.work / "train.py").write_text(TRAINING)
+    first = "$(scontrol show hostnames | head -n 1)"
+    job = site.start(f"srun torchrun --nnodes 2 --rdzv-backend c10d --rdzv-endpoint {first}:29501 train.py")
+    summary = site.result(job)
+    assert (summary["ranks"], summary["steps"]["source"]) == (2, "marked")
+
+
+def test_the_probe_that_a_finding_advises_tells_the_ends_of_a_link_apart(site):
+    def latency_us(nodes: str) -> float:
+        probe = [*PROBE.split(), "--sizes", "1MiB", "--duration", "1", "-o", f"{nodes}.json"]
+        site.cluster.run("srun", "-N2", "-w", nodes, *probe, cwd=site.work, env=site.env() | {"GVARP_SITE": "off"})
+        (row,) = json.loads((site.work / f"{nodes}.json").read_text())["measurements"]
+        return row["median"]
+
+    site.cluster.run("on", "node3", "sh", "-c", "tc qdisc add dev wire root tbf rate 50mbit burst 8kb limit 4mb")
+    try:
+        assert latency_us("node1,node3") > 3 * latency_us("node1,node4")
+    finally:
+        site.cluster.run("on", "node3", "sh", "-c", "tc qdisc del dev wire root")
