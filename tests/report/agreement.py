@@ -130,7 +130,10 @@ def summary_against_itself(summary):
         product = math.prod(efficiency[name] for name in ("load_balance", "serialization", "transfer"))
         if abs(product - efficiency["parallel"]) > SLACK or max(efficiency.values()) > 1:
             yield f"the efficiencies {efficiency} do not multiply"
-    costs = [("the verdict", summary["verdict"], summary["job_lost_s"])] * (summary["status"] == "slowed")
+    # The verdict tells the restarts' cost apart from that of the slowdowns.
+    restarts_s = sum(finding["job_lost_s"] for finding in findings if finding["cause"] == "restart")
+    told_s = filter(None, (restarts_s, round(summary["job_lost_s"] - restarts_s, 6)))
+    costs = [("the verdict", summary["verdict"], cost_s) for cost_s in told_s if summary["status"] == "slowed"]
     costs += [(finding["cause"], finding["sentence"], finding["job_lost_s"]) for finding in findings]
     costs += [(loss["label"], loss["sentence"], loss["job_lost_s"]) for loss in summary["expected"]]
     costs += [(fix["what"], fix["sentence"], fix["gain_s"]) for fix in summary.get("first_fixes", [])]
