@@ -12,7 +12,6 @@ from .look import Json, Look
 
 # Nobody wants to be called for less. A core that is shared with a busy process loses this in a second.
 LEAST_LOST_S = 0.5
-_LEAST_OF_SHORT_RUN = 0.05
 _SEVERE = 0.7  # of the usual speed
 # A slowdown is over after this long without it: while the job runs, and at its end, when it cannot come back.
 QUIET_S, _LAST_QUIET_S = 3.0, 0.5
@@ -112,8 +111,7 @@ class Episodes:
         return 2 * hung_s <= end_s - start_s
 
     def _is_new(self, finding: Json, look: Look) -> bool:
-        least_s = min(LEAST_LOST_S, _LEAST_OF_SHORT_RUN * look.to_s) if look.final else LEAST_LOST_S
-        if max(finding["lost_s"], finding["job_lost_s"]) < least_s:
+        if max(finding["lost_s"], finding["job_lost_s"]) < LEAST_LOST_S:
             return False
         if finding["end_s"] <= self._forgotten_s or any(episode.is_seen_in(finding, look) for episode in self.open):
             return False
