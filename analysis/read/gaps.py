@@ -33,6 +33,10 @@ def require_events(job: Job, team: Team) -> None:
         {text for texts in team.share([w for p in job.processes.values() for w in p.warnings]) for text in texts}
     )
     processes = job.processes.values()
+    if any(team.share(any(process.status.state == "capped" for process in processes))):
+        raise GvarpError(
+            "The trace holds no call yet, and recording has stopped. Give jsirun a larger --max-size, or more room."
+        )
     if any(team.share(any(process.damage or process.status.state != "ended" for process in processes))):
         raise GvarpError(
             "The trace holds no call yet: it is cut at its start, or the job has not got to its first call. "

@@ -88,6 +88,12 @@ def test_without_perf_events_python_is_sampled_and_the_rest_is_said_once(jsirun,
     assert hotspots["pack"].get("full_name") == ("Archive.pack" if sys.version_info >= (3, 11) else None)
 
 
+def test_ever_new_stacks_leave_a_small_trace_its_room(jsirun, tmp_path):
+    run(jsirun, "-o", tmp_path, "--keep-last", "64K", sys.executable, "-S", PROGRAMS / "churn.py", 2)
+    defined = only_process(tmp_path).path.read_bytes().splitlines()
+    assert 0 < sum(len(line) for line in defined if re.search(b'"type":"(stack|code)"', line)) < 12 << 10
+
+
 def test_python_that_drops_what_is_being_read_ends_normally(jsirun, tmp_path):
     run(jsirun, "-o", tmp_path / "trace", sys.executable, "-S", PROGRAMS / "churn.py", 1)
     folded = profile_of(tmp_path / "trace").folded()

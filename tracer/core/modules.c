@@ -58,15 +58,22 @@ static void read_build_id(const struct dl_phdr_info *file, struct gv_module *mod
     }
 }
 
-/* ThreadSanitizer cannot see the loader's lock. It excuses reading a module's name, but not the zero that ends it. */
+/* ThreadSanitizer cannot see the loader's lock. It excuses reading a module's name, but not the zero that ends it, so no
+ * function of libc's may look for that. */
+__attribute__((no_sanitize("thread"))) static size_t name_length(const struct dl_phdr_info *file) {
+    size_t length = 0;
+    while (((const volatile char *)file->dlpi_name)[length]) length++;
+    return length;
+}
+
 static bool has_name(const struct gv_module *module, const struct dl_phdr_info *file) {
-    size_t length = strlen(file->dlpi_name);
+    size_t length = name_length(file);
     return strlen(module->loaded_name) == length && !memcmp(module->loaded_name, file->dlpi_name, length);
 }
 
 static struct gv_module *add_module(const struct dl_phdr_info *file) {
     struct gv_module *module = calloc(1, sizeof *module);
-    if (!module || !(module->loaded_name = strndup(file->dlpi_name, strlen(file->dlpi_name)))) {
+    if (!module || !(module->loaded_name = strndup(file->dlpi_name, name_length(file)))) {
         free(module);
         return NULL;
     }

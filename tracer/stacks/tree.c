@@ -7,11 +7,13 @@
 #include "core/fork.h"
 #include "core/map.h"
 #include "core/record.h"
+#include "core/state.h"
 #include "names/names.h"
 
 /* Definitions may take this much at first, and then grow by 1.8 MB an hour. From half of that on, stacks get coarser. */
 #define FIRST_BYTES (2 << 20)
 #define NS_PER_BYTE 2000000
+#define SIZE_SHARE 8      /* they take at most 1/8 of --max-size, or of --keep-last, which cannot drop them */
 #define NAME_BYTES 100    /* about what a new address adds, once it has its name and line */
 #define MAX_STACKS 500000 /* bounds the memory here and in the analysis */
 #define MAX_REMEMBERED_PLACES 65536
@@ -32,7 +34,8 @@ GV_AFTER_FORK { self = (typeof(self)){0}; }
 static int64_t allowed_bytes(void) {
     int64_t now_ns = gv_clock_ns(CLOCK_MONOTONIC);
     if (!self.start_ns) self.start_ns = now_ns;
-    return FIRST_BYTES + (now_ns - self.start_ns) / NS_PER_BYTE;
+    int64_t size_bytes = gv_process.keep_last_bytes ?: gv_process.max_bytes;
+    return gv_least(FIRST_BYTES + (now_ns - self.start_ns) / NS_PER_BYTE, size_bytes / SIZE_SHARE);
 }
 
 static bool has_room(void) {

@@ -12,11 +12,14 @@
 
 static int has(const char *fault) { return getenv("FAULT") && !strcmp(getenv("FAULT"), fault); }
 
+/* Looked up once: a sanitizer's report closes files while it holds the loader's lock, for which dlsym may wait. */
+#define NEXT(name) ({ static void *next_; next_ ?: (next_ = dlsym(RTLD_NEXT, name)); })
+
 static int doomed = -1;
 
 ssize_t writev(int fd, const struct iovec *parts, int count) {
     static int chunks;
-    ssize_t (*next)(int, const struct iovec *, int) = dlsym(RTLD_NEXT, "writev");
+    ssize_t (*next)(int, const struct iovec *, int) = NEXT("writev");
     if (count == 3 && parts[1].iov_len >= 4 && !memcmp(parts[1].iov_base, "CHNK", 4) && ++chunks > 2) {
         if (has("quota")) return errno = EDQUOT, -1;
         if (has("1 MB quota") && lseek(fd, 0, SEEK_END) + parts[0].iov_len + parts[2].iov_len > 1000000) return errno = EDQUOT, -1;
@@ -28,7 +31,7 @@ ssize_t writev(int fd, const struct iovec *parts, int count) {
 
 /* As on NFS, where a write seems to work. */
 int close(int fd) {
-    int (*next)(int) = dlsym(RTLD_NEXT, "close");
+    int (*next)(int) = NEXT("close");
     struct stat closed, trace;
     int fails = !fstat(doomed, &trace) && !fstat(fd, &closed) && closed.st_ino == trace.st_ino && closed.st_dev == trace.st_dev;
     return next(fd) ? -1 : fails ? errno = EIO, -1 : 0;
@@ -36,7 +39,7 @@ int close(int fd) {
 
 /* quotactl_fd, for a user with 1.5 MB left under the soft limit. */
 long syscall(long number, ...) {
-    long (*next)(long, ...) = dlsym(RTLD_NEXT, "syscall"), words[6];
+    long (*next)(long, ...) = NEXT("syscall"), words[6];
     va_list rest;
     va_start(rest, number);
     for (int i = 0; i < 6; i++) words[i] = va_arg(rest, long);
