@@ -97,7 +97,7 @@ def _period(rare: Passes, frequent: Passes) -> tuple[float, float]:
 
     Output also comes at the ends of a run's stages, which cut a few periods into pieces.
     """
-    error = (1 - MOST) * (np.diff(frequent.ordinal).max() - 1) / np.diff(rare.ordinal).min()  # of one count
+    error = np.ceil((1 - MOST) * (np.diff(frequent.ordinal).max() - 1)) / np.diff(rare.ordinal).min()  # of one count
     per_pass = np.diff(frequent.made_by(rare.time_ns)) / np.diff(rare.ordinal)
     is_close = 2 * error <= _NEAR * per_pass.max()  # as where the times come from a thinned trace's rows
     per_pass = per_pass if is_close else per_pass[1:-1]

@@ -139,7 +139,7 @@ def _check_sums(tables: dict[Table, Columns], bounds: Bounds) -> None:
             _require_within(values, *ranges.get(name, (0, _MAX_SPAN_NS)), f"`{name}`")
         _require_within(span_edges(columns)[0], *times, "time")
     slices, passes = tables[Table.SLICES], tables[Table.PASSES]
-    in_calls_ns = sum(slices[name] for name in ("comm_ns", "device_wait_ns", "io_ns", "setup_ns", "lost_ns"))
+    in_calls_ns: Ints = np.sum([slices[f"{kind}_ns"] for kind in ("comm", "device_wait", "io", "setup", "lost")], 0)
     for rest_ns in (slices["span_ns"] - in_calls_ns, passes["span_ns"] - passes["last_ns"] - passes["gap_ns"]):
         _require_within(rest_ns, 0, _MAX_SPAN_NS, "sum of times")
     _require_within(passes["count"], 1, 1 << 40, "`count`")
