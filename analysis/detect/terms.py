@@ -188,7 +188,7 @@ class Path:
     def __init__(self, terms: Terms, walked_ns: Grid) -> None:
         active = {term: grid for term, grid in terms.of_rank.items() if term != Term.WAITING}
         self.busy_ns: Grid = sum(active.values(), terms.book["nothing"])
-        is_thinned = terms.book["thinned"].any(axis=0)
+        is_thinned = terms.book["thinned"].max(axis=0) > 0
         on_rank_ns = np.minimum(walked_ns, self.busy_ns) * ~is_thinned
         # Where it is not known who waited for whom, as in a thinned trace, the busiest rank held the others up.
         widths_ns, slots = np.diff(edges_of(terms.book.slots)), np.arange(on_rank_ns.shape[1])

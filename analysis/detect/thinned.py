@@ -79,7 +79,8 @@ def _part(phase: Phase, first: int, stop: int) -> Phase:
 def completed(book: Accounts, steps: Steps | None) -> Accounts:
     if "thinned" not in book:
         return book
-    grids, pace_ns = {}, _pace_ns(book, steps)
+    grids: dict[str, Grid] = {}
+    pace_ns = _pace_ns(book, steps)
     in_loop = book["thinned"] * ~np.isnan(pace_ns)
     book = replace(book, grids=book.grids | {"thinned_in_loop": in_loop if in_loop.any() else book["thinned"]})
     if "window_host" in book:

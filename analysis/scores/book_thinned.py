@@ -83,7 +83,7 @@ def _book_slices(ledger: Ledger, slices: Columns, job: Job) -> None:
         rows = rank == own
         names = {f"value{index}": name for index, name in enumerate(job.processes[own].properties.counters)}
         for column, term in (names | {"counted_ns": "counted"}).items():
-            ledger.book(term, *(edge[rows] for edge in spans), slices[column][rows])
+            ledger.book(term, rank[rows], spans[1][rows], end_ns[rows], slices[column][rows])
 
 
 def _book_absences(ledger: Ledger, slices: Columns, job: Job) -> None:
