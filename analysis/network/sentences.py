@@ -57,7 +57,8 @@ def describe(
         f"{_WAYS[direction]} {_host_list(hosts)}" if direction in _WAYS else f"that involve {_host_list(hosts, 'or')}"
     )
     touched = timing.clues.touched(suspect) if suspect else timing.is_remote
-    slowed, sentences = timing.count * ((timing.excess_ns if timing.excess_ns.any() else timing.gain_ns) > 0), []
+    slowed = timing.count * ((timing.excess_ns if timing.excess_ns.any() else timing.gain_ns) > 0)
+    sentences: list[str] = []
     for what, weights in (
         (f"Transfers {where if suspect else 'between hosts'}", slowed * touched * timing.has_links),
         ("Collectives of all hosts", slowed * ~timing.has_links),

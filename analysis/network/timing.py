@@ -113,7 +113,7 @@ def _totals(
 
 def _quantile(values: Floats, kinds: Ints, share: float) -> Floats:
     """For each value, a quantile of the known ones of its kind."""
-    return pd.Series(values).groupby(kinds).quantile(share, "lower")[kinds].to_numpy()
+    return np.asarray(pd.Series(values).groupby(kinds).quantile(share, "lower")[kinds], np.float64)
 
 
 def _best_of_any_size(times_ns: Floats, kinds: Ints) -> Floats:
@@ -123,7 +123,8 @@ def _best_of_any_size(times_ns: Floats, kinds: Ints) -> Floats:
     best_ns[function, kinds % SIZES] = times_ns
     for size in range(1, SIZES):
         best_ns[:, size] = np.fmin(best_ns[:, size], 2 * best_ns[:, size - 1])
-    return np.fmin.accumulate(best_ns[:, ::-1], axis=1)[:, ::-1][function, kinds % SIZES]
+    best_ns[:, ::-1] = np.fmin.accumulate(best_ns[:, ::-1], axis=1)
+    return best_ns[function, kinds % SIZES]
 
 
 def _with_rings(links: Columns) -> Columns:
