@@ -21,7 +21,7 @@ class Loop(NamedTuple):
     """The rows of steps.csv."""
 
     site: str
-    count: float  # of all steps
+    total: float  # the number of all steps
     warm_up: float  # how many of the first steps belong to the start-up
     counts: Floats  # by row
     times_s: Floats  # of all of a row's steps
@@ -32,7 +32,7 @@ class Loop(NamedTuple):
 
     def after(self, steps: float) -> "Loop":
         """Without so many of its first steps, if those are less than half."""
-        kept = (self.counts.cumsum() > steps) | (2 * steps >= self.count)
+        kept = (self.counts.cumsum() > steps) | (2 * steps >= self.total)
         return self._replace(
             **{name: getattr(self, name)[kept] for name in ("counts", "times_s", "explained_s", "phase")}
         )
@@ -75,7 +75,7 @@ def read_loop(summary: dict[str, Any], directory: Path) -> Loop | None:
     kept = times_s > 0
     return Loop(
         site=str(steps.get("site", "")),
-        count=count,
+        total=count,
         warm_up=float(rows["count"][middles_s < warm_s].sum()),
         counts=rows["count"][kept].astype(float),
         times_s=times_s[kept],

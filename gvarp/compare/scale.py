@@ -26,16 +26,16 @@ class Scale(NamedTuple):
 
 def scale_of(old: Run, new: Run) -> Scale:
     if old.loop and new.loop:
-        ratio = new.loop.count / old.loop.count
+        ratio = new.loop.total / old.loop.total
         same_site = without_positions(old.loop.site) == without_positions(new.loop.site)
         same_phases = len(old.loop.phase_sums()[0]) == len(new.loop.phase_sums()[0])
         counted = _ratios_of_steps(old, new)
         agreeing = [each for each in counted if _is_near(each / ratio)]
         if _is_near(ratio) or (same_phases and (agreeing if counted else same_site)):
             # The segments' counts are exact, whereas a thinned trace does not time its very first steps.
-            return Scale(median(agreeing or [ratio]), old.loop.count, same_loop=True)
+            return Scale(median(agreeing or [ratio]), old.loop.total, same_loop=True)
     # The outer of two different loops is the step, and what runs once in it counts the other run's steps too.
-    for steps, is_old in sorted((run.loop.count, run is old) for run in (old, new) if run.loop):
+    for steps, is_old in sorted((run.loop.total, run is old) for run in (old, new) if run.loop):
         counted = _ratios_of_steps(*((old, new) if is_old else (new, old)))
         # Work that one run does in every step, the other may do in only some. So all must agree, or one be equal.
         if any(map(_is_near, counted)):
@@ -57,7 +57,7 @@ def _ratios_of_steps(run: Run, other: Run) -> list[float]:
     return [
         count / own.count
         for own, count in pairs
-        if count and own.ranks > 0 and _is_near(own.count / own.ranks / run.loop.count)
+        if count and own.ranks > 0 and _is_near(own.count / own.ranks / run.loop.total)
     ]
 
 
