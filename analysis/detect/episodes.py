@@ -91,7 +91,8 @@ def _pieces(runs: list[slice], weight: Floats, level_ns: Floats) -> Iterator[sli
         base_ns = _base_ns(weight[run], level_ns[run], False)
         mild = run.start + np.flatnonzero(level_ns[run] <= (1 + UNEXPLAINED) * base_ns)
         pieces = list(starmap(slice, pairwise(sorted({run.start, int(mild[0]), int(mild[-1]) + 1, run.stop}))))
-        yield from pieces if len(pieces) == 1 else _pieces(pieces, weight, level_ns)
+        is_whole = len(pieces) == 1 or run.stop - run.start < FEWEST_STEPS
+        yield from [run] if is_whole else _pieces(pieces, weight, level_ns)
 
 
 def _blocks(phase: Phase, *columns: Floats) -> tuple[np.ndarray, ...]:

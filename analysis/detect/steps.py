@@ -14,7 +14,7 @@ from ..read.job import Job
 from ..read.names import Names
 from ..scores.passes import MARKS, Passes, node_of
 from .loops import Loop, best_marker, find_loops, repeating
-from .parameters import ALIKE, EARLY, FEWEST_STEPS, MOST
+from .parameters import ALIKE, EARLY, FEWEST_STEPS, LEAST_SLOWDOWN, MOST
 
 _LONGER = 1.5  # a step that is known only by its rhythm takes at least this many times the steps around it
 _LEAST_EXTRA = 0.1  # of a step; a kind of step that adds less is an ordinary one
@@ -46,10 +46,17 @@ class Phase:
         ratio = each_ns / np.maximum(around_ns, MOST * np.quantile(each_ns, 0.5, method="lower") + 1)
         weight = np.ones(len(ratio))
 
+        def scatter() -> float:
+            firsts = np.arange(0, len(weight), len(weight) // FEWEST_STEPS**2 + 1)
+            return float(np.log(np.add.reduceat(each_ns + 1, firsts) / np.add.reduceat(weight, firsts)).std())
+
         def weigh(rows: Ints, spread: float) -> None:
             if len(rows) > 1 and len(rows := rows[_regular(ends[rows], ends[-1], spread)]):
                 extra = np.quantile((ratio - weight)[rows], 0.5, method="lower")
-                weight[rows] += extra * (extra > _LEAST_EXTRA)
+                before = scatter()
+                weight[rows] += (extra := extra * (extra > _LEAST_EXTRA))
+                # Where quick steps make up for the long ones, as a master's do, weights would make up slowdowns.
+                weight[rows] -= extra * (scatter() > max(_LONGER * before, LEAST_SLOWDOWN / ALIKE))
 
         # Steps that pass a place which the others skip are of one kind. Without a call, only their rhythm tells.
         rare = {each.passes.count: each.passes for each in self.loop.places if 2 * each.passes.count <= ends[-1] + 2}

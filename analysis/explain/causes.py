@@ -4,7 +4,7 @@ import numpy as np
 
 from ...trace.columns import Ints
 from ..base.tables import Floats, Grid
-from ..detect.parameters import ALIKE, EXPLAINS, MOST
+from ..detect.parameters import ALIKE, EXPLAINS, FEWEST_STEPS, MOST
 from ..detect.terms import PAUSES, Term
 from . import device, messages, pace, pauses, scheduler
 from .contrast import Contrast
@@ -118,6 +118,7 @@ def _by_host(finding: Finding) -> list[Finding]:
     found = [Finding(part, finding.term, cause_of(finding.term, part)) for part in parts]
     starts_ns, ends_ns = np.array([timing(each)[1:3] for each in found]).T
     is_together = ends_ns.min() - starts_ns.max() > MOST * (ends_ns.max() - starts_ns.min())
+    is_together |= len(seen.episode.slow) >= FEWEST_STEPS  # stalls go from host to host
     names = {each.cause.name for each in found}
     if (is_together and len(names) < len(found)) or any(each.cause.confidence != "high" for each in found):
         return [finding]

@@ -68,8 +68,9 @@ def _extra_ns(finding: Finding) -> Floats:
     """By slot, what the finding's ranks had more of its term than usual."""
     seen, run, episode = finding.seen, finding.seen.run, finding.seen.episode
     own_ns, widths_ns = run.terms.own(finding.term)[seen.ranks].sum(axis=0, dtype=float), np.diff(edges_of(run.slots))
-    within = shares_of_bins(joined(episode.slow, episode.reach), run.slots)
-    if finding.term in MEASURED:
+    within = shares_of_bins(episode.slow, run.slots)
+    if finding.term in MEASURED:  # it may go on beneath a deeper episode
+        within += shares_of_bins(episode.reach, run.slots)
         return np.maximum(own_ns - widths_ns * (seen.usual @ own_ns) / max(seen.usual @ widths_ns, 1), 0) * (within > 0)
     if not seen.usual.any():
         return 0 * own_ns

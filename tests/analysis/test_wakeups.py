@@ -55,7 +55,8 @@ def test_mild_contention_shows_in_a_job_that_mostly_waits_for_its_gpu(analysed):
     result, truth = analysed(ranks=16, pattern="gpu", steps=400, step_s=0.01, slowdowns=[slowdown])
     (finding,) = result.summary["findings"]
     assert (finding["ranks"], finding["category"], finding["cause"]) == ([5], "calc", "cpu_contention")
-    assert finding["lost_s"] == pytest.approx(truth.slowdowns[0].lost_s, rel=0.15)
+    # The steps that were no slower, as their GPU hid the wait, do not count.
+    assert 0.8 < finding["lost_s"] / truth.slowdowns[0].lost_s < 1.05
 
 
 @pytest.mark.parametrize(("ranks", "tolerance"), [([5], 0.05), (range(4, 8), 0.15)])
