@@ -63,7 +63,7 @@ def attribute(seen: Contrast) -> list[Finding]:
         if not found or grown_ns[term] >= EXPLAINS * excess_ns:
             found += _by_host(_finding(seen, term, grown_ns[term] / excess_ns))
     if all(finding.cause.name in ("unknown", "more_work") for finding in found):
-        found = _off_the_path(seen) or found
+        found = _off_the_path(seen, found[0]) or found
     found = _distinct(_of_runtime(found))
     for finding in found:
         finding.job_lost_ns = episode.lost_ns * max(finding.share, 1e-9) / sum(max(f.share, 1e-9) for f in found)
@@ -128,15 +128,18 @@ def _by_host(finding: Finding) -> list[Finding]:
     return found
 
 
-def _off_the_path(seen: Contrast) -> list[Finding]:
-    """Ranks that share their work as they go, like a master's workers, all slow down when one of them is held up."""
-    terms = seen.run.terms.of_rank
-    grown_ns = {term: seen.by_rank(terms[term]).max() for term in PAUSES if term in terms}
+def _off_the_path(seen: Contrast, on_path: Finding) -> list[Finding]:
+    """Ranks that share their work as they go, like a master's workers, all slow down when one of them is held up. And
+    where a wait is not matched with its peer, the rank whose work grew as much is the one that was waited for."""
+    terms, excess_ns = seen.run.terms.of_rank, max(seen.episode.excess_ns, 1)
+    waited = on_path.cause.name == "unknown" and on_path.term in (*_EFFECTS, Term.DEVICE_WAIT)
+    kinds = (*PAUSES, Term.COMPUTING, Term.KERNELS) if waited else PAUSES
+    grown_ns = {term: seen.by_rank(terms[term]).max() for term in kinds if term in terms}
     term = max(grown_ns, key=grown_ns.__getitem__)
-    if grown_ns[term] < seen.episode.excess_ns:
+    if grown_ns[term] < (MOST if waited else 1) * excess_ns:
         return []
-    found = _finding(seen, term, grown_ns[term] / max(seen.episode.excess_ns, 1))
-    return [found] if found.cause.name != "unknown" else []
+    found = _finding(seen, term, grown_ns[term] / excess_ns)
+    return [found] if waited or found.cause.name != "unknown" else []
 
 
 def _of_runtime(found: list[Finding]) -> list[Finding]:
