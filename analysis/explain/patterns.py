@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import label
 
-from ..base.spans import edges_of, joined, overlap_ns, shares_of_bins, total_ns
+from ..base.spans import edges_of, overlap_ns, shares_of_bins, total_ns
 from ..base.tables import Floats
 from ..detect.parameters import ALIKE, EXPLAINS, FEWEST_STEPS, MOST, STEADY
 from ..detect.terms import MEASURED
