@@ -24,7 +24,9 @@ from tests.slurm.cluster import MPICH_ON_ONE_NODE, NODES, is_available, site_lin
 from tests.support import gvarp_cli, need
 
 RING = Path(__file__).with_name("ring.c")
-MESSAGE_BYTES = 20_000
+MESSAGE_BYTES = 60_000
+# The other jobs are of the same user, and each of their connections passes for this job's until it has carried 100 kB.
+STRAY_BYTES = 500_000
 # As the kernel shows a port. Its counters of data go by four bytes.
 RDMA_PORT = {"state": "4: ACTIVE", "link_layer": "InfiniBand", "rate": "2.5 Gb/sec (1X SDR)"}
 RDMA_PORT |= {"counters/port_rcv_data": "0", "counters/port_xmit_wait": "N/A (no PMA)"}
@@ -141,9 +143,9 @@ def check_the_network(site):
     # Every step sends one message to each of two other hosts. The first and the last span are not seen.
     connections["peer"] = connections["remote"].map(dict(zip(connections["local"], connections["host"], strict=True)))
     sent_bytes = connections.groupby(["host", "peer"])["sent_bytes"].sum()
-    steps = steps_in(site.work / "own.out")
-    assert sent_bytes["node1", "node2"] / (steps * MESSAGE_BYTES) == pytest.approx(0.7, abs=0.35)
-    assert sent_bytes.get(("node1", "node3"), 0) < sent_bytes["node1", "node2"] / 10
+    ring_bytes = steps_in(site.work / "own.out") * MESSAGE_BYTES
+    assert 0.35 * ring_bytes < sent_bytes["node1", "node2"] < 1.05 * ring_bytes + STRAY_BYTES
+    assert sent_bytes.get(("node1", "node3"), 0) < ring_bytes / 100 + STRAY_BYTES
     on_wire = ports.query("host == 'node1' and text == 'wire'")
     assert on_wire["sent_bytes"].sum() >= sent_bytes["node1"].sum() * 0.9
 
