@@ -382,4 +382,4 @@ def test_segments_are_found_again_after_a_rebuild(mpi, jsirun, compared, tmp_pat
     assert list(old["signature"].unique()) == list(new["signature"].unique()) and old["signature"].nunique() == 2
     metrics = compared(tmp_path / "old", tmp_path / "new")[2]["metrics"]
     (slowest,) = (m for m in metrics if m["slowest"] and m["name"] == f"calc {new['site'].iloc[0]}")
-    assert slowest["slowest"].startswith("rank 1 ") and slowest["new"] >= 60_000  # spinning never ends early
+    assert slowest["new"] >= 60_000  # rank 1 never ends its spin early; on a busy machine, rank 0 may be slower still

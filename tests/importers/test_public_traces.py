@@ -37,8 +37,11 @@ def test_gpu_profiles(tmp_path, name, size, expected):
     assert counts == expected
     result = gvarp.open_trace(tmp_path).analyze()
     assert (result.summary["ranks"], result.summary["kernels"]) == (size, sum(count[0] for count in expected))
-    # Two of the 17 steps in Nsight's trace do take a quarter longer. A profile has no evidence of why.
-    assert [finding["cause"] for finding in sure_findings(result)] in ([], ["unknown"] * (name == "nsys"))
+    # Two of Nsight's steps do take a quarter longer, and four of rocprofv3's over twice as long. Nothing shows why.
+    assert [finding["cause"] for finding in sure_findings(result)] in (
+        [],
+        ["unknown"] * (name in ("nsys", "rocprofv3")),
+    )
 
 
 @pytest.mark.parametrize(
@@ -74,7 +77,10 @@ def test_an_nsight_export_with_mpi_ranges(tmp_path):
 
 
 def test_a_slowdown_planted_in_the_rocprofv3_trace_is_found(tmp_path):
-    """Training runs from 12.4 s on. For a second its kernels take twice as long, and what follows them moves back."""
+    """Training runs from 12.4 s on. For a second its kernels take eight times as long, and what follows moves back.
+
+    They are a small part of a step, so at half speed they would cost less than the 1% of the run that a finding needs.
+    """
     (source,) = (DATA / "rocprofv3").glob("*.json.gz")
     document = json.loads(gzip.decompress(source.read_bytes()))
     process = document["rocprofiler-sdk-tool"][0]
@@ -84,8 +90,8 @@ def test_a_slowdown_planted_in_the_rocprofv3_trace_is_found(tmp_path):
     for record in records:
         start_ns, end_ns = record["start_timestamp"], record["end_timestamp"]
         record["start_timestamp"] += added_ns
-        if 13.2e9 <= start_ns - zero_ns < 14.2e9 and "nccl" not in names[record["dispatch_info"]["kernel_id"]]:
-            added_ns += end_ns - start_ns
+        if 12.8e9 <= start_ns - zero_ns < 13.8e9 and "nccl" not in names[record["dispatch_info"]["kernel_id"]]:
+            added_ns += 7 * (end_ns - start_ns)
             slowed_s.append((record["start_timestamp"] - zero_ns) / 1e9)
         record["end_timestamp"] += added_ns
     (tmp_path / "slow.json").write_text(json.dumps(document))
@@ -93,5 +99,5 @@ def test_a_slowdown_planted_in_the_rocprofv3_trace_is_found(tmp_path):
     (finding,) = [finding for finding in findings if finding["performance"] < 0.7]
     assert (finding["category"], finding["ranks"]) == ("accl_calc", [0])
     assert (finding["start_s"], finding["end_s"]) == pytest.approx((slowed_s[0], slowed_s[-1]), abs=0.3)
-    assert finding["performance"] == pytest.approx(0.5, abs=0.1)
+    assert finding["performance"] == pytest.approx(1 / 8, abs=0.05)
     assert finding["lost_s"] == pytest.approx(added_ns / 1e9, rel=0.3)
