@@ -61,6 +61,7 @@ def _speeds(run: Run, scores: dict[Category, Scores]) -> Grid:
         part, whole = (np.add.reduceat(grid, edges, axis=1, dtype=float) for grid in (part, whole))
         return part / np.where(whole > 0, whole, np.nan)
 
-    speeds = 1 - ratio(sum(terms.of_host[term] for term in PAUSES if term in terms.of_host), terms.present).clip(max=1)
+    paused = sum((terms.of_host[term] for term in PAUSES if term in terms.of_host), np.zeros_like(terms.present))
+    speeds = 1 - ratio(paused, terms.present).clip(max=1)
     work = scores.get(Category.ACCL_CALC) or scores.get(Category.CALC)
     return np.fmin(speeds, ratio(np.nan_to_num(work.heat), ~np.isnan(work.heat))) if work else speeds

@@ -40,7 +40,8 @@ def _adding_up_to(terms_s: dict[str, float], step_s: float) -> dict[str, float]:
 def _inner_loops(old: Loop, new: Loop, step: StepTime) -> list[dict[str, Any]]:
     """Those that both runs have, and whose iterations differ. Loops within one function go by their order."""
     counts = [(shift.old_count / step.steps, shift.new_count / step.steps) for shift in step.shifts]
-    loops, unmatched = [], sorted(new.inner, key=lambda loop: loop[1])
+    loops: list[dict[str, Any]] = []
+    unmatched = sorted(new.inner, key=lambda loop: loop[1])
     for site, before in sorted(old.inner, key=lambda loop: loop[1]):
         named = [loop for loop in unmatched if without_positions(loop[0]) == without_positions(site)]
         # A name that comes from samples may differ. It is the same loop if a segment repeats with it in both runs.

@@ -144,7 +144,7 @@ def heatmap_figure(
             _mark_hosts(axes, side, hosts, plot_height_in)
 
     figure.colorbar(cells, cax=place(left_in + PLOT_WIDTH_IN + right_in + 0.1, 0.18), label="Speed (1 = full speed)")
-    legend = [Patch(label="no data", **NO_DATA)]  # type: ignore[arg-type]
+    legend = [Patch(label="no data", **NO_DATA)]
     axes.legend(handles=legend, loc="lower right", bbox_to_anchor=(1, 1), frameon=False, borderaxespad=0.1)
     return figure
 

@@ -12,7 +12,7 @@ TITLES = {
 
 # Lightness falls steadily along this scale, and it holds no grey, which is left for "no data".
 COLOURS = "YlGnBu"
-NO_DATA = {"facecolor": "#b8b8b8", "edgecolor": "#8a8a8a", "hatch": "////", "linewidth": 0}
+NO_DATA: dict[str, Any] = {"facecolor": "#b8b8b8", "edgecolor": "#8a8a8a", "hatch": "////", "linewidth": 0}
 NOTABLE_SHARE = 0.01  # of the run; a smaller loss is not shown in red
 
 

@@ -34,7 +34,7 @@ def steps_figure(steps: Steps, summary: Mapping[str, Any]) -> Figure:
         excess = (edges_s[1:] > start_s) & (edges_s[:-1] < end_s) & (mean > expected)
         if finding["pattern"] != "throughout":
             axes.fill_between(edges_s[:-1], expected, mean, where=excess, step="post", color=colour, linewidth=0.6)
-        above = {"transform": axes.get_xaxis_transform(), "clip_on": False}
+        above: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "clip_on": False}
         axes.plot([start_s, end_s], [1.01, 1.01], color=colour, linewidth=2.5, **above)
         box = {"facecolor": colour, "linewidth": 0, "pad": 2}
         free_s = max(start_s, free_s)
