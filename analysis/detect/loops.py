@@ -128,21 +128,24 @@ def _encloses(outer: Level, inner: Level, places: Columns) -> bool:
     usual, is_fixed = float(np.median(per_pass)), _period(rare, frequent)[0] > 0
     if ALIKE * np.quantile(per_pass, 1 - MOST) * rare.count < frequent.count or usual < 2 - _NEAR:
         return False  # it belongs to another phase, or to an episode of this one
-    if np.median(np.abs(np.diff(per_pass))) > usual / 2:
+    counts, per_outer = places["count"], places["count"] / rare.count
+    alike = np.count_nonzero(counts == rare.count)
+    if np.median(np.abs(np.diff(per_pass))) > usual * (0.5 if alike >= _ONE_CALL else _OWN_CODE):
         return False  # a branch that is taken by chance
     if not _fills(inner, outer) or (not is_fixed and usual >= _ITERATIONS):
         return True
-
-    counts, per_outer = places["count"], places["count"] / rare.count
-    if (alike := np.count_nonzero(counts == rare.count)) < _ONE_CALL:
+    if alike < _ONE_CALL:
         return False  # a place that several branches share has a count of its own, and stands for none of them
     if np.count_nonzero((counts == rare.count) & places["is_call"]) >= _MUCH_CODE:
         return True
     runs = counts[(counts > MOST * frequent.count) & places["is_call"]] / (frequent.count - rare.count)
     if usual > 2 and np.count_nonzero(np.abs(runs - runs.round()) < _NEAR**2) > _NEAR * len(runs):
         return False  # it replaces calls of the other passes, as a neighbour list's rebuild does
-    inside = (per_outer**2 >= usual) & (is_fixed | (counts % rare.count > 0))
+    # A place is the outer loop's own if its count goes with that loop's. Deeper ones, such as polls, tell nothing.
+    of_inner = counts % frequent.count == 0
+    inside = (per_outer**2 >= usual) & (of_inner | (counts % rare.count > 0))
     own = np.count_nonzero(~inside & (np.abs(per_outer - np.maximum(per_outer.round(), 1)) < _NEAR + 1 / rare.count))
+    inside &= of_inner | (not is_fixed) | (counts < ALIKE * frequent.count)
     return alike >= _MUCH_CODE or own >= np.count_nonzero(inside) * (_OWN_CODE if is_fixed else 0.5)
 
 
