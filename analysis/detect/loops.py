@@ -146,7 +146,7 @@ def _encloses(outer: Level, inner: Level, places: Columns) -> bool:
     inside = (per_outer**2 >= usual) & (of_inner | (counts % rare.count > 0))
     own = np.count_nonzero(~inside & (np.abs(per_outer - np.maximum(per_outer.round(), 1)) < _NEAR + 1 / rare.count))
     inside &= of_inner | (not is_fixed) | (counts < ALIKE * frequent.count)
-    return alike >= _MUCH_CODE or own >= np.count_nonzero(inside) * (_OWN_CODE if is_fixed else 0.5)
+    return bool(alike >= _MUCH_CODE or own >= inside.sum() * (_OWN_CODE if is_fixed else 0.5))
 
 
 def best_marker(step: Level, levels: list[Level]) -> Level:

@@ -89,7 +89,7 @@ def _with_standstills(seen: Contrast, grown_ns: dict[Term, float]) -> dict[Term,
     moved_ns = max(min(missed_ns, grown_ns[Term.TRANSFER]), 0)
     # On cores that are always shared, a longer transfer brings its usual share of waiting for a core with it.
     off_ns, on_ns = seen.run.path.of(still_ns), seen.run.path.terms_ns[Term.TRANSFER]
-    brought_ns = grown_ns[Term.TRANSFER] * (off_ns @ seen.usual) / max(on_ns @ seen.usual, 1)
+    brought_ns = grown_ns[Term.TRANSFER] * (off_ns @ seen.usual) / max(float(on_ns @ seen.usual), 1)
     if (brought_ns := min(brought_ns, off_ns @ (seen.slow - seen.usual))) > moved_ns:
         moved_ns = -brought_ns
     return grown_ns | {Term.QUEUE: grown_ns[Term.QUEUE] + moved_ns, Term.TRANSFER: grown_ns[Term.TRANSFER] - moved_ns}

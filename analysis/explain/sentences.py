@@ -91,7 +91,7 @@ def _per_step_s(seen: Contrast) -> dict[str, dict[str, float]] | None:
     run = seen.run
     if not run.loop or not len(seen.episode.usual):
         return None
-    steps = max(np.diff(run.loop.made_by(edges_of(run.slots))) @ seen.slow, 1)
+    steps = max(float(np.diff(run.loop.made_by(edges_of(run.slots))) @ seen.slow), 1)
     return {
         side: {
             term.value: round(float(by_slot @ weights / steps / 1e9), 9)

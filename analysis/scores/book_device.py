@@ -83,7 +83,7 @@ def book_device(ledger: Ledger, tile: Tile, job: Job) -> dict[int, Spans]:
             ledger.book(term, np.full(len(end_ns), rank), start_ns, end_ns, overlap_ns(spans, start_ns, end_ns))
         covered_ns[calls["rank"] == rank] = overlap_ns(spans, *_of(calls, rank))
 
-    times = [calls[name] for name in _TIMES]
+    times = calls["rank"], calls["start_ns"], calls["end_ns"]
     ledger.book("device_calls_covered", *times, covered_ns * (calls["thread"] == MAIN_THREAD))
     exposed_ns = calls["end_ns"] - calls["start_ns"] - covered_ns
     for term, pattern in RUNTIME_CALLS.items():

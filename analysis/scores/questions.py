@@ -46,7 +46,7 @@ class ClusterSums:
             if len(cells["series"]):
                 cells = take(cells, np.isin(series["rank"], ranks)[cells["series"]])
                 row, count = cells["series"], len(series["key"])
-                part = {name: sums(row, cells[name] * weights[cells["bin"]], count) for name in _SUMS}
+                part: Columns = {name: sums(row, cells[name] * weights[cells["bin"]], count) for name in _SUMS}
                 part |= {"cluster": self.clusters.of(series["key"]), "long_ns": part["time_ns"] * (series["mode"] > 1)}
                 parts.append(take(part, part["time_ns"] > 0))
         return concat([part for share in self._team.collect(parts) for part in share] or parts)

@@ -20,7 +20,8 @@
 (define (work-more)
   (case (string->symbol extra)
     ((diagnostics) (energy-around 0 (- (* 6 ranks) 1)))
-    ((local_work) (energy-around (* 6 (- (+ rank 0.5) (/ ranks 2))) 5))))
+    ; Meep gives rank 0 the part with the largest x.
+    ((local_work) (energy-around (* 6 (- (/ ranks 2) (+ rank 0.5))) 5))))
 
 (do ((step 0 (+ step 1))) ((= step steps))
   (if (and (= step from) (< from until)) (print "fault begins\n"))
