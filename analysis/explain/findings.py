@@ -42,7 +42,7 @@ def find(run: Run) -> Findings:
     result.unlisted_ns = [each.lost_ns for each in episodes[len(large) :]]
     result.unexplained_ns = sum(result.unlisted_ns)
     found, edges = at_the_edges(run, [attribute(Contrast(run, each))[0] for each in large])
-    result.slow = joined(*(each.slow for each in large), *(each.spans for each in edges))
+    result.slow = joined(*(each.reach for each in large), *(each.spans for each in edges))
 
     found += _measured(run, result.slow, outside=without(joined(*(each.spans for each in edges)), run.loop_time))
     for group in same_faults(run, found):

@@ -152,7 +152,9 @@ def describe(finding: Finding) -> dict[str, Any]:
     if cause.name == "imbalance":
         cost = f"Balancing would save about {seconds(finding.job_lost_ns)}."
     # The calls around a computation say less than the function that the samples name.
-    where = f" Most of the time was lost in {sites[0]['site']}." if sites and not values["at"] else ""
+    where = (
+        f" Most of the time was lost in {sites[0]['site']}." if sites and not values["at"].startswith(", in") else ""
+    )
     others = seen.on(np.setdiff1d(run.recorded, ranks))
     described = {
         "category": category_of(seen, finding.term).label,

@@ -63,9 +63,10 @@ def test_a_reader_follows_the_job_until_it_is_killed(jsirun, build, tmp_path):
     read_on(follower)
     last = read_process(follower.path)
     assert (np.diff(steps_of(last)) == 1).all() and size_of(tmp_path) <= 1 << 20
-    # The last status may lie in a part that is gone, so only the follower knows its time.
+    # The last status may lie in a part that is gone, so only the follower knows its time and memory limit.
     assert follower.extent.last_ns == last.extent.last_ns
-    assert follower.status._replace(time_ns=0) == last.status._replace(time_ns=0)
+    unknown = {"time_ns": 0, "memory_limit_bytes": 0}
+    assert follower.status._replace(**unknown) == last.status._replace(**unknown)
     assert follower.extent.rows > last.extent.rows and not follower.cut_start
 
 
