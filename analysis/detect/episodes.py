@@ -66,6 +66,9 @@ def slow_steps(phase: Phase, least_ns: float, pauses_ns: list[Floats]) -> list[E
         phase.usual_ns = phase.usual_ns if parent else float(usual_ns)
         runs = [run for (run,) in find_objects(label(slow)[0])]
         for run in _pieces(runs, weight[part], level_ns[part]):
+            if parent and time_ns[part][run].sum() - usual_ns * weight[part][run].sum() < least_ns / ALIKE**2:
+                slow[run] = False  # it is too small to be told from the episode around it
+                continue
             run = slice(part.start + run.start, part.start + run.stop)
             found.append(episode := Episode(NEVER, union(*bounds_ns[usual].T), 0, 0, parent))
             episode.reach = union(bounds_ns[run][:1, 0], bounds_ns[run][-1:, 1])
