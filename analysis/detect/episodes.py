@@ -85,7 +85,7 @@ def slow_steps(phase: Phase, least_ns: float, pauses_ns: list[Floats]) -> list[E
         return part.start + np.flatnonzero(~slow)
 
     split(slice(0, len(time_ns)), None)
-    return [episode for episode in found if episode.lost_ns > 0]
+    return [episode for episode in found if episode.lost_ns > 0 or episode.parent]
 
 
 def _pieces(runs: list[slice], weight: Floats, level_ns: Floats) -> Iterator[slice]:

@@ -39,14 +39,18 @@ def find(run: Run) -> Findings:
     episodes = [each for phase in phases for each in slow_steps(phase, run.least_ns, _pauses_ns(run, phase))]
     episodes.sort(key=lambda each: -each.lost_ns)
     large = [each for each in episodes[:_MOST_EPISODES] if _is_worth_explaining(run, each)]
-    result.unlisted_ns = [each.lost_ns for each in episodes[len(large) :]]
+    # What is too small to be explained by itself is part of the explained episode around it, if there is one.
+    small = {each: _explained_around(each, large) for each in episodes[len(large) :]}
+    result.unlisted_ns = [each.lost_ns for each, around in small.items() if not around and each.lost_ns > 0]
     result.unexplained_ns = sum(result.unlisted_ns)
     found, edges = at_the_edges(run, [attribute(Contrast(run, each))[0] for each in large])
     result.slow = joined(*(each.reach for each in large), *(each.spans for each in edges))
 
     found += _measured(run, result.slow, outside=without(joined(*(each.spans for each in edges)), run.loop_time))
     for group in same_faults(run, found):
-        for finding in attribute(Contrast(run, merged([each.seen.episode for each in group]))):
+        parts = [each.seen.episode for each in group]
+        parts += [each for each, around in small.items() if around in parts]
+        for finding in attribute(Contrast(run, merged(parts))):
             _file(finding, result)
     result.expected = edges + result.expected + regular_steps(run, result.listed)
     excess_ns = sum(each.lost_ns for each in episodes)
@@ -54,6 +58,13 @@ def find(run: Run) -> Findings:
     result.listed.sort(key=lambda finding: -finding.job_lost_ns)
     result.minor = sorted(result.minor, key=lambda finding: -finding.job_lost_ns)[:_MOST_MINOR]
     return result
+
+
+def _explained_around(episode: Episode, explained: list[Episode]) -> Episode | None:
+    around = episode.parent
+    while around and around not in explained:
+        around = around.parent
+    return around
 
 
 def _pauses_ns(run: Run, phase: Phase) -> list[Floats]:
