@@ -1,7 +1,7 @@
 """What a thinned trace adds to generation, a launch-bound step and GPT-2 training on one GPU. Needs jsirun on PATH.
 
-An untraced and a traced process stay alive side by side and take short turns, so that the GPU's temperature and the
-host's drift favour neither. Each pair of turns gives one ratio. The turns include the tracer's windows.
+An untraced and a traced process stay alive side by side and take short turns on the same cores, so that the GPU's
+temperature and the host's drift favour neither. Each tenth of the turns gives one ratio. They include the windows.
 """
 
 import argparse
@@ -15,8 +15,11 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
+
 WORKLOADS = ("generation", "launch-bound", "GPT-2")
-OPTIONS = {"untraced": None, "thinned": ["--thin-after", "0"], "full": ["--full"]}
+OPTIONS = {"thinned": ["--thin-after", "0"], "full": ["--full"]}
+PARTS, CORES = 10, 4
 WARM_UP_S = 3  # tracing rests after about two seconds of dense launches
 
 
@@ -52,6 +55,7 @@ def serve() -> None:
     import torch
 
     steps = make_steps()
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-CORES:])  # late, so that the processes start side by side
     for line in sys.stdin:
         step, count, began_s = steps[line.split()[0]], 0, time.perf_counter()
         while time.perf_counter() - began_s < float(line.split()[1]):
@@ -75,8 +79,8 @@ def report(workload: str, step_s: dict[str, list[float]], turn_s: float) -> None
 
     untraced = step_s.pop("untraced")
     for setting, own in step_s.items():
-        ratios = [traced / plain for traced, plain in zip(own, untraced, strict=True)]
-        mean, error = statistics.mean(ratios), t.ppf(0.975, len(own) - 1) * statistics.stdev(ratios) / len(own) ** 0.5
+        ratios = [part[0].sum() / part[1].sum() for part in np.array_split([own, untraced], PARTS, axis=1)]
+        mean, error = sum(own) / sum(untraced), t.ppf(0.975, PARTS - 1) * statistics.stdev(ratios) / PARTS**0.5
         print(
             f"| {workload} | {1e3 * statistics.mean(untraced):.2f} ms | {setting} | {len(own) * turn_s:.0f} s "
             f"| {mean:.3f} | {mean - error:.3f} to {mean + error:.3f} |",
@@ -87,9 +91,10 @@ def report(workload: str, step_s: dict[str, list[float]], turn_s: float) -> None
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=30, help="for each workload and setting")
-    parser.add_argument("--turn", type=float, default=2, help="the seconds of one turn")
-    parser.add_argument("--settings", nargs="+", choices=[*OPTIONS][1:], default=["thinned"])
+    parser.add_argument("--turn", type=float, default=0.1, help="the least seconds of one turn")
+    parser.add_argument("--settings", nargs="+", choices=OPTIONS, default=["thinned"])
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS)
+    parser.add_argument("--against", type=Path, metavar="JSIRUN", help="another release's, to time beside it")
     parser.add_argument("--keep", type=Path, help="a directory for the traces")
     parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
@@ -97,9 +102,10 @@ def main() -> None:
         return serve()
     with ExitStack() as stack:
         traces, processes = args.keep or Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
-        for setting in ("untraced", *args.settings):
-            options = OPTIONS[setting]
-            launcher = ["jsirun", "--accl", *options, "-o", str(traces / setting), "--"] if options else []
+        tracers = {setting: ["jsirun", *OPTIONS[setting]] for setting in args.settings}
+        tracers |= {"other": [str(args.against)]} if args.against else {}
+        for setting, tracer in ({"untraced": []} | tracers).items():
+            launcher = [*tracer, "--accl", "-o", str(traces / setting), "--"] if tracer else []
             command, env = [*launcher, sys.executable, __file__, "--serve"], os.environ | {"NCCL_SOCKET_IFNAME": "lo"}
             process = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
             processes[setting] = stack.enter_context(process)
@@ -111,7 +117,7 @@ def main() -> None:
                 for process in processes.values():
                     answer(process)
             step_s: dict[str, list[float]] = {setting: [] for setting in processes}
-            for turn in range(max(round(args.seconds / args.turn), 2)):
+            for turn in range(max(round(args.seconds / args.turn), PARTS)):
                 for setting in [*processes][:: -1 if turn % 2 else 1]:
                     ask(processes[setting], workload, args.turn)
                     step_s[setting].append(answer(processes[setting]))

@@ -263,7 +263,8 @@ def test_dense_launches_are_traced_only_in_windows_once_thinned(play, tmp_path):
 
 
 @newest_only
-def test_a_program_that_only_launches_never_rests(play):
-    trace = play("only_launches", "--thin-after", "0")
+@pytest.mark.parametrize(("scenario", "env"), [("only_launches", {}), ("dense", {"FIRST_OF_13": "1"})])
+def test_tracing_never_rests_where_steps_would_go_unseen_or_cupti_could_deadlock(play, scenario, env):
+    trace = play(scenario, "--thin-after", "0", env=env)
     steps, traced = map(int, trace.done.stdout.split())
     assert not trace.process.properties.rested_ns and traced == 20 * steps

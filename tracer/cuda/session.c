@@ -7,6 +7,7 @@
 #include "cuda/source.h"
 
 #define CLOCK_ATTEMPTS 3 /* one of these is not interrupted */
+#define VERSION_THAT_CANNOT_REST 130000 /* CUDA 13.0's first CUPTI can deadlock as its records of kernels are switched off */
 
 typedef void request_buffer(uint8_t **buffer, size_t *bytes, size_t *most_records);
 typedef void return_buffer(void *context, uint32_t stream, uint8_t *buffer, size_t bytes, size_t valid_bytes);
@@ -18,6 +19,7 @@ typedef void return_buffer(void *context, uint32_t stream, uint8_t *buffer, size
     X(EnableCallback, uint32_t, void *, int, uint32_t) \
     X(GetResultString, int, const char **) \
     X(GetLastError, void) \
+    X(GetVersion, uint32_t *) \
     X(GetTimestamp, uint64_t *) \
     X(ActivityRegisterCallbacks, request_buffer *, return_buffer *) \
     X(ActivityEnable, int) \
@@ -94,7 +96,10 @@ static void switch_resting_calls(bool on) {
         if (gv_cuda_call_rests(id)) cupti.EnableCallback(on, subscriber, GV_CUPTI_CB_DOMAIN_DRIVER_API, id);
 }
 
-/* A callback is switched off only when none of its calls is being recorded, or that call's return would be missed. */
+/* A callback is switched off only when none of its calls is being recorded, or that call's return would be missed.
+ *
+ * A resting CUPTI still costs each launch about 0.6 us. Only cuptiFinalize would end that, and it is not safe: it waits
+ * for every running kernel, and it crashes any other thread that has lost its core in a callback. */
 static bool rest(bool resting) {
     if (state != TRACING) return true;
     if (!gv_cuda_calls_rest(resting) && resting) return false;
@@ -104,7 +109,7 @@ static bool rest(bool resting) {
     return true;
 }
 
-static const struct gv_device_source source = {flush, gv_cuda_sample_gpus, rest};
+static struct gv_device_source source = {flush, gv_cuda_sample_gpus, rest};
 
 static int subscribe(void) {
     int error = cupti.Subscribe(&subscriber, gv_cuda_on_call, NULL);
@@ -140,6 +145,9 @@ static bool start(void) {
     }
     gv_cuda_calls_start(driver);
     gv_cuda_gpus_start(driver);
+    uint32_t version = 0;
+    cupti.GetVersion(&version);
+    if (version == VERSION_THAT_CANNOT_REST) source.rest = NULL;
     int error = subscribe();
     if (error) explain(error);
     cupti.GetLastError(); /* ids that name no function are not the next profiler's errors */

@@ -147,7 +147,7 @@ CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return kind_on[kind]
 CUptiResult cuptiGetTimestamp(uint64_t *now) { return *now = standin_now(), CUPTI_SUCCESS; }
 CUptiResult cuptiGetResultString(CUptiResult result, const char **text) { return *text = "no", CUPTI_SUCCESS; }
 CUptiResult cuptiGetLastError(void) { return CUPTI_SUCCESS; }
-CUptiResult cuptiGetVersion(uint32_t *version) { return *version = CUPTI_API_VERSION, CUPTI_SUCCESS; }
+CUptiResult cuptiGetVersion(uint32_t *version) { return *version = getenv("FIRST_OF_13") ? 130000 : CUPTI_API_VERSION, CUPTI_SUCCESS; }
 
 /* A handle is the GPU's bus. */
 #define BUS(gpu) ((unsigned)(uintptr_t)(gpu))
