@@ -140,15 +140,21 @@ def lookup(keys: Array, wanted: Array) -> Ints:
     return found
 
 
-def add_up(table: Columns, keys: Sequence[str], totals: Sequence[str]) -> Columns:
-    """One row per combination of `keys`, sorted by them, with the integer sums of `totals`."""
+def _summed(table: Columns, keys: Sequence[str], totals: Sequence[str]) -> Columns:
     if not length(table):
         return table
     codes, uniques = group(combine(*(table[name] for name in keys)))
-    result = take(table, any_row(codes, len(uniques)))
-    for name in totals:
-        result[name] = integer_sums(codes, table[name], len(uniques))
-    return take(result, np.lexsort([result[name] for name in reversed(keys)]))
+    rows = any_row(codes, len(uniques))
+    return {
+        name: integer_sums(codes, column, len(uniques)) if name in totals else column.take(rows)
+        for name, column in table.items()
+    }
+
+
+def add_up(table: Columns, keys: Sequence[str], totals: Sequence[str]) -> Columns:
+    """One row per combination of `keys`, sorted by them, with the integer sums of `totals`."""
+    table = _summed(table, keys, totals)
+    return take(table, np.lexsort([table[name] for name in reversed(keys)])) if length(table) else table
 
 
 class Tally:
@@ -160,10 +166,11 @@ class Tally:
         self._rows, self._limit = 0, 1 << 16
 
     def add(self, table: Columns) -> None:
-        self._parts.append(table)
-        self._rows += length(table) + _ROWS_PER_PART
+        # A new table is still in the cache, and most of its keys repeat.
+        self._parts.append(_summed(table, self.keys, self.totals) if length(table) > _FEW_KEYS else table)
+        self._rows += length(self._parts[-1]) + _ROWS_PER_PART
         if self._rows > self._limit:
-            self._parts = [self.table()]
+            self._parts = [_summed(concat(self._parts), self.keys, self.totals)]
             self._rows = length(self._parts[0])
             self._limit = max(self._limit, 2 * self._rows)
 

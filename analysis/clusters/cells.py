@@ -46,7 +46,7 @@ class CellSums:
         self._scratch = scratch
         self.series: dict[int, Series] = defaultdict(lambda: Series(nodes))  # by group
         self._parts: dict[tuple[int, int], _Parts] = defaultdict(_Parts)  # by group and grid
-        self._durations = Keyed(4)
+        self._durations = Keyed(3 + (1 << QUANTILE_BITS))  # cells.c explains its columns
 
     def add(self, group: int, category: Category, table: Columns, grids: Sequence[Axis]) -> None:
         """From one call to the next, each grid may have got longer, and wider by a power of two."""
@@ -110,7 +110,9 @@ class CellSums:
     def durations(self) -> Tally:
         """How many segments of each key and mode took the time of each bin, with QUANTILE_BITS."""
         tally = Tally(["key", "mode", "bin"], ["count"])
-        tally.add(dict(zip(("count", "key", "mode", "bin"), self._durations.values.T.copy(), strict=True)))
+        rows, bins = np.nonzero(counts := self._durations.values[:, 3:])
+        key, mode, octave = self._durations.values[rows, :3].T
+        tally.add({"count": counts[rows, bins], "key": key, "mode": mode, "bin": (octave << QUANTILE_BITS) + bins})
         return tally
 
 

@@ -79,9 +79,12 @@ def _links_of(tile: Tile, calls: Ints, job: Job) -> Columns:
     """A row for each transfer between hosts that one of these calls completed. `row` says which call."""
     row_of = np.full(length(tile.block.calls), -1)
     row_of[calls] = np.arange(len(calls))
-    rows = np.flatnonzero((row_of[tile.transfers["call"]] >= 0) & tile.transfers["completed"])
-    own = take(tile.transfers, rows, ("call", "role", "rank", "peer", "comm", "comm_shape", "bytes", "post_ns"))
-    here, there = job.host_index[own["rank"]], job.host_index.take(own["peer"], mode="clip")
+    transfers, host_of = tile.transfers, job.host_index
+    rows = np.flatnonzero((row_of.take(transfers["call"]) >= 0) & transfers["completed"])
+    is_remote = host_of.take(transfers["rank"][rows]) != host_of.take(transfers["peer"][rows], mode="clip")
+    rows = rows[is_remote | (transfers["role"][rows] == Role.COLLECTIVE.value)]
+    own = take(transfers, rows, ("call", "role", "rank", "peer", "comm", "comm_shape", "bytes", "post_ns"))
+    here, there = host_of[own["rank"]], host_of.take(own["peer"], mode="clip")
     sends, receives, meets = (own["role"] == role for role in (Role.SEND, Role.RECEIVE, Role.COLLECTIVE))
     row, crosses = row_of[own["call"]], (own["peer"] >= 0) & (here != there)
     waits_for_data = np.bincount(row, receives & crosses, len(calls)) > 0

@@ -24,7 +24,7 @@ class TimedSums:
             return
         finest = np.maximum(times_ns - self._from_ns, 0) // _FINEST_SLOT_NS
         self._widen((int(finest.max()) // self._most_slots).bit_length())
-        self._tally.add(add_up(table | {"slot": finest >> self._doublings}, self._tally.keys, self._tally.totals))
+        self._tally.add(table | {"slot": finest >> self._doublings})
 
     def _widen(self, doublings: int) -> None:
         if doublings > self._doublings:

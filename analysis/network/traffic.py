@@ -63,7 +63,7 @@ class Traffic:
         self._calls.add(take(calls, slice(None), ("pattern", *_OF_CALLS)), calls["end_ns"])
         collectives = take(calls, calls["is_collective"], ("pattern", "host", "count", "time_ns", "end_ns"))
         self._collectives.add(collectives, collectives.pop("end_ns"))
-        self._links.add(add_up(links | {"awaited": links["awaited"].astype(np.int64)}, LINK, ()))
+        self._links.add(links | {"awaited": links["awaited"].astype(np.int64)})
 
     def _add_connections(self, rows: Columns, admitted: Admitted) -> None:
         is_known, span_ms = admitted.admit(combine(rows["local"], rows["remote"])), rows["span_ns"] // 1_000_000

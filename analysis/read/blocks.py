@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...native import Arguments, ffi, lib, new_table
+from ...native import Arguments, call, ffi, lib, new_table
 from ...trace.chunks import BEGIN_NS, END_NS, KIND, THREAD
 from ...trace.columns import Columns, Ints, empty_table
 from ...trace.events import DEVICE_TABLES, EVIDENCE_TABLES, HOST_TABLES, SUM_TABLES
@@ -17,7 +17,6 @@ from .feed import CUT_NS, DONE_NS, RANK
 from .job import NO_NODE, Job
 from .older_formats import update_evidence
 from .payloads import Batch, read_payloads
-from .samples import settle_samples
 from .side_tables import read_side_tables
 from .sources import Sources
 from .window_edges import cut_calls, cut_streams
@@ -69,9 +68,23 @@ class Block:
     window: "Block | None" = None
 
     @cached_property
+    def threads(self) -> Columns:
+        """The rank and thread of each run of calls, its `first` row and its `end`."""
+        firsts = np.flatnonzero(changes(self.calls["rank"], self.calls["thread"]))
+        ends = np.append(firsts, length(self.calls))[1:]
+        return take(self.calls, firsts, ("rank", "thread")) | {"first": firsts, "end": ends}
+
+    @cached_property
     def is_threaded(self) -> bool:
         """Whether the calls are of threads with different numbers."""
-        return bool(length(self.calls) and self.calls["thread"].min() != self.calls["thread"].max())
+        return bool((self.threads["thread"][1:] != self.threads["thread"][:1]).any())
+
+    @cached_property
+    def off_cpu(self) -> Columns:
+        """By sample, the time that its thread was asleep, and the time that it was queued or had its core stolen."""
+        split: Columns = {name: np.empty(length(self.samples), np.int64) for name in ("asleep_ns", "preempted_ns")}
+        call(lib.gv_split_off_cpu, self.samples, *split.values())
+        return split
 
     @property
     def rows(self) -> int:
@@ -86,7 +99,7 @@ class Block:
 class _HostTables:
     """Room for this many rows of each of the host's tables, which C fills."""
 
-    def __init__(self, rows: list[int], job: Job, spare: int = 0) -> None:
+    def __init__(self, rows: list[int], job: Job, circle_of: Ints | None, spare: int = 0) -> None:
         calls, operations, samples, counters = rows
         rooms = {"call": calls, "transfer": spare + operations, "operation": operations, "sample": samples}
         self._tables = {f"{name}s": new_table(f"{name}s", room) for name, room in rooms.items()}
@@ -99,6 +112,7 @@ class _HostTables:
             table.rows = spare if name == "transfers" else 0
         fields |= {f"{name}_room": room for name, room in (rooms | {"counter": counters}).items()}
         fields |= {"counters": self._counters, "counter_names": len(job.counters), "arguments": self._hashes}
+        fields |= {"circle_of": circle_of, "ranks": job.size}
         self.native = self._arguments.struct("block", fields)
 
     def filled(self) -> dict[str, Any]:
@@ -115,6 +129,7 @@ class BlockReader:
         self.comm_kernels = CommKernels(job)
         self.damage: dict[int, str] = {}
         self.trusted_until_ns: dict[int, int] = {}
+        self._circle_of = job.group_of * job.size + job.clock_of
         self.look_again()
 
     def look_again(self) -> None:
@@ -126,16 +141,20 @@ class BlockReader:
             if process.extent.gap_ns is not None:
                 self._distrust(rank, process.extent.gap_ns)
 
-    def read(self, group: int, pieces: Ints, ahead_ns: int = 0, spare: int = 0) -> tuple[Block, Block]:
+    def read(
+        self, group: int, pieces: Ints, ahead_ns: int = 0, spare: int = 0, outward: bool = False
+    ) -> tuple[Block, Block]:
         """What ends in the tile, and what begins by `ahead_ns` after its end but ends later than the tile.
 
-        The first block has `spare` rows of room before its transfers.
+        The first block has `spare` rows of room before its transfers. With `outward`, the blocks may lack the messages
+        that reach neither another group nor another clock.
         """
         job, ranks = self._job, self._job.groups[group]
         if group not in self._sources:
             self._sources[group] = Sources(job, ranks, self._unix_offset_ns)
         data, sources = read_payloads(pieces, job.processes, job.descriptors), self._sources[group]
-        on_host = self._read_host(data, pieces[pieces[:, KIND] == ChunkKind.HOST.value], sources, ahead_ns, spare)
+        of_host, circle_of = pieces[pieces[:, KIND] == ChunkKind.HOST.value], self._circle_of if outward else None
+        on_host = self._read_host(data, of_host, sources, ahead_ns, spare, circle_of)
         block, ahead = (Block(ranks, trusted_until_ns=self.trusted_until_ns, **tables) for tables in on_host)
         for kind, tables in _SIDE_TABLES.items():
             if len(own := pieces[pieces[:, KIND] == kind.value]):
@@ -154,7 +173,7 @@ class BlockReader:
                 rank = int(block.calls["rank"][row])
                 self._distrust(rank, int(block.calls["enter_ns"][row] - self._unix_offset_ns[rank]))
         for part in (block, ahead):
-            settle_samples(part.samples, part.calls)
+            call(lib.gv_settle_samples, part.samples, part.calls)
             if length(part.device):
                 _add_comm_kernels(part, self.comm_kernels.of(part.device))
         # A window is read whole, in the tile in which it ends.
@@ -176,12 +195,12 @@ class BlockReader:
         return window
 
     def _read_host(
-        self, data: np.ndarray, pieces: Ints, sources: Sources, ahead_ns: int, spare: int
+        self, data: np.ndarray, pieces: Ints, sources: Sources, ahead_ns: int, spare: int, circle_of: Ints | None = None
     ) -> list[dict[str, Any]]:
         batch = Batch(data, pieces[np.lexsort((pieces[:, THREAD], pieces[:, RANK]))])
         rooms = batch.rows.sum(axis=0)[list(HOST_TABLES)].tolist()
-        block = _HostTables(rooms, self._job, spare)
-        ahead = _HostTables([min(room, _AHEAD_ROWS + room // 8) for room in rooms], self._job)
+        block = _HostTables(rooms, self._job, circle_of, spare)
+        ahead = _HostTables([min(room, _AHEAD_ROWS + room // 8) for room in rooms], self._job, circle_of)
         values = ffi.from_buffer("int64_t *", np.empty(batch.most_words, np.int64))
         lib.gv_read_host(*batch.native, sources.native, values, block.native, ahead.native, ahead_ns, batch.problems)
         self._skip(batch.pieces, batch.damage(), holds_transfers=True)

@@ -23,14 +23,15 @@ SCRAMBLE = np.int64(-0x61C8864680B583EB)  # spreads consecutive keys evenly
 
 def sample_messages(block: Block, transfers: Columns, clock_of: Ints, zero_ns: int) -> Columns:
     """Ends of messages between clocks. A send has the time of its post, and a receive that of its call's return."""
+    rows = np.flatnonzero(clock_of.take(transfers["rank"]) != clock_of.take(transfers["peer"], mode="clip"))
+    rows = rows[(transfers["role"][rows] <= Role.RECEIVE.value) & (transfers["key"][rows] != 0)]
     # Both ends draw the same lot for a message, and have about as many messages to draw from.
-    most, key = min(max(_SAMPLES[0] // len(clock_of), _SAMPLES[1]), _SAMPLES[2]), transfers["key"] | 1
+    most, key = min(max(_SAMPLES[0] // len(clock_of), _SAMPLES[1]), _SAMPLES[2]), transfers["key"][rows] | 1
     lots = (key * SCRAMBLE).view(np.uint64) / 2.0**64
-    rows = np.flatnonzero(lots < most * _USUAL_CHANNELS * len(block.ranks) / max(len(lots), 1))
-    own = take(transfers | {"lot": lots}, rows, ("key", "role", "rank", "peer", "call", "post_ns", "completed", "lot"))
-    own["is_send"] = own["role"] == Role.SEND.value
-    is_end = (own["is_send"] | ((own["role"] == Role.RECEIVE.value) & own["completed"])) & (own["key"] != 0)
-    own = take(own, is_end & (clock_of[own["rank"]] != clock_of.take(own["peer"], mode="clip")))
+    drawn = lots < most * _USUAL_CHANNELS * len(block.ranks) / max(len(lots), 1)
+    own = take(transfers, rows[drawn], ("key", "role", "rank", "peer", "call", "post_ns", "completed"))
+    own |= {"is_send": own["role"] == Role.SEND.value, "lot": lots[drawn]}
+    own = take(own, own["is_send"] | own["completed"])
     series = group(combine(own["rank"], own["peer"], own["is_send"]))[0]
     own = take(own, own["lot"] * np.bincount(series)[series] < most * own["lot"].max(initial=0))
     own["key"] |= 1

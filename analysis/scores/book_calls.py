@@ -12,7 +12,7 @@ Its other threads and its communication kernels have `side_wait`, `side_transfer
 
 import numpy as np
 
-from ...native import call, lib
+from ...native import call, lib, new_table
 from ...trace.columns import Columns
 from ...trace.format import Kind, Role
 from ..base.tables import changes, length, take
@@ -25,16 +25,15 @@ from .ledger import LONG_NS, Ledger
 MAIN_THREAD = 0
 _LARGE = 4096  # bytes. MPI libraries send smaller messages at once, without the help of a later call.
 _CLOCK_STEP_NS = 1_000_000  # the correction of a host's clock changes by less from tile to tile
-REFERENCE_SCALE = 1000  # the logarithm of the reference loop's time is added up in whole thousandths
+REFERENCE_SCALE: int = lib.GV_READING_SCALE
 
 
 def book_calls(ledger: Ledger, block: Block, segments: Segments, job: Job) -> None:
     calls, calc, comm = block.calls, segments[Category.CALC], segments[Category.COMM]
     if not length(calls):
         return
-    first = np.flatnonzero(changes(calls["rank"], calls["thread"]))
-    last = np.append(first[1:], length(calls))[calls["thread"][first] == MAIN_THREAD] - 1
-    first = first[calls["thread"][first] == MAIN_THREAD]
+    main = take(block.threads, block.threads["thread"] == MAIN_THREAD)
+    first, last = main["first"], main["end"] - 1
     ledger.book(
         "present", calls["rank"][first], (calls["enter_ns"][first] - calls["gap_ns"][first]), calls["exit_ns"][last]
     )
@@ -105,20 +104,11 @@ def book_absences(ledger: Ledger, block: Block, absences: Columns, job: Job) -> 
 
 def book_samples(ledger: Ledger, block: Block, calc: Columns) -> None:
     """`sampled` time, page faults, the core, the reference loop, and each counter with its `counted` time."""
-    calls, samples = block.calls, block.samples
-    row = samples["call"]
-    rank, end_ns = (
-        calls["rank"][row],
-        np.where(samples["at_return"] > 0, calls["exit_ns"][row], calls["enter_ns"][row]),
-    )
-    spans = rank, end_ns - samples["span_ns"], end_ns
-    main = calls["thread"][row] == MAIN_THREAD
-    ledger.book("sampled", *spans, samples["span_ns"] * main)
-    for term in ("minor_faults", "major_faults"):
-        ledger.book(term, *spans, samples[term])
-    ledger.keep_largest("core", rank, end_ns, (samples["cpu"] + 1) * main)
-    book_reference(ledger, *spans, samples["reference_ps"] * main)
-    book_reference(ledger, *spans, samples["memory_ps"], "memory_latency")
+    calls, spans = block.calls, new_table("bookings", length(block.samples))
+    call(lib.gv_book_samples, *ledger.opened("sample_terms", largest=["core"]), block.samples, calls, spans)
+    reference_ps = spans.pop("amount")
+    ledger.book_readings("reference", *spans.values(), reference_ps)
+    ledger.book_readings("memory_latency", *spans.values(), block.samples["memory_ps"])
 
     if length(block.counters):
         busy = np.ones(length(calls), bool)
@@ -127,21 +117,3 @@ def book_samples(ledger: Ledger, block: Block, calc: Columns) -> None:
         gap = take(calls, counters.pop("call"), ("rank", "enter_ns", "gap_ns"))
         for name, values in (counters | {"counted": gap["gap_ns"]}).items():
             ledger.book(name, gap["rank"], gap["enter_ns"] - gap["gap_ns"], gap["enter_ns"], np.maximum(values, 0))
-
-
-def book_reference(
-    ledger: Ledger,
-    rank: np.ndarray,
-    start_ns: np.ndarray,
-    end_ns: np.ndarray,
-    time_ps: np.ndarray,
-    probe: str = "reference",
-) -> None:
-    """A reading stands for the time just before it. Logarithms keep one interrupted loop from moving the mean."""
-    if not time_ps.any():
-        return
-    start_ns = np.maximum(start_ns, end_ns - LONG_NS)
-    weight = ((end_ns - start_ns) // 1000) * (time_ps > 0)
-    ledger.book(f"{probe}_weight", rank, start_ns, end_ns, weight)
-    logarithm = np.rint(np.log(np.maximum(time_ps, 1)) * REFERENCE_SCALE).astype(np.int64)
-    ledger.book(probe, rank, start_ns, end_ns, weight * logarithm)

@@ -6,7 +6,7 @@ from ...trace.columns import Columns
 from ...trace.format import Activity
 from ..base.tables import combine, group, integer_sums, length, take
 from ..read.job import Job
-from .book_calls import MAIN_THREAD, book_reference
+from .book_calls import MAIN_THREAD
 from .ledger import Ledger
 
 UNTRACED_THREAD = -1
@@ -74,7 +74,7 @@ def book_process(ledger: Ledger, samples: Columns) -> None:
         ledger.book(term, *spans, np.maximum(samples[name], 0))
     for term in ("resident_bytes", "swapped_bytes", "quota_millicores"):
         ledger.keep_largest(term, rank, end_ns, np.maximum(samples[term], 0))
-    book_reference(ledger, *spans, samples["reference_ps"])
+    ledger.book_readings("reference", *spans, samples["reference_ps"])
 
 
 def book_intruders(ledger: Ledger, intruders: Columns, job: Job) -> None:

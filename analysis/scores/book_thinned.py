@@ -14,7 +14,7 @@ from ...trace.columns import Columns
 from ..base.tables import length, take
 from ..read.blocks import DEVICE_THREAD, Block
 from ..read.job import Job
-from .book_calls import MAIN_THREAD, book_reference
+from .book_calls import MAIN_THREAD
 from .book_device import RUNTIME_CALLS
 from .ledger import LONG_NS, Ledger
 
@@ -76,8 +76,8 @@ def _book_slices(ledger: Ledger, slices: Columns, job: Job) -> None:
     for term in ("minor_faults", "major_faults"):
         ledger.book(term, *spans, slices[term])
     ledger.keep_largest("core", rank, end_ns, (slices["cpu"] + 1) * main)
-    book_reference(ledger, *spans, slices["reference_ps"] * main)
-    book_reference(ledger, *spans, slices["memory_ps"], "memory_latency")
+    ledger.book_readings("reference", *spans, slices["reference_ps"] * main)
+    ledger.book_readings("memory_latency", *spans, slices["memory_ps"])
     _book_absences(ledger, slices, job)
     for own in np.unique(rank[slices["counted_ns"] > 0]).tolist():
         rows = rank == own

@@ -5,7 +5,7 @@ book_calls.py and book_machine.py name the terms, and fill them from a block.
 """
 
 import mmap
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 from ...native import Arguments, call, ffi, lib
 from ...trace.columns import Columns, Ints
 from ..base.bins import Axis
-from ..base.tables import Array, Grid, Tally, concat, length, take
+from ..base.tables import Array, Grid, Tally, concat, length, take, where
 from ..base.team import Team
 
 LONG_NS = 300_000_000  # a gap or call of three timed samples, which tell where in it the time was lost
@@ -60,6 +60,13 @@ class Ledger:
     def keep_largest(self, term: str, ranks: Array, time_ns: Ints, values: Array) -> None:
         self._enter(lib.gv_book_largest, self.largest, term, ranks, time_ns, time_ns, values)
 
+    def book_readings(self, probe: str, ranks: Array, start_ns: Ints, end_ns: Ints, time_ps: Ints) -> None:
+        """A reading stands for the time just before it. Logarithms keep one interrupted loop from moving the mean."""
+        if time_ps.any():
+            grids = self._grid(self.sums, probe), self._grid(self.sums, f"{probe}_weight")
+            rows = {"rank": ranks, "start_ns": start_ns, "end_ns": end_ns, "amount": time_ps}
+            call(lib.gv_book_readings, *grids, self.slots.native, rows, self.ranks.start, LONG_NS)
+
     def _enter(self, routine: object, grids: dict[str, Ints], term: str, *columns: Array) -> None:
         if not columns[-1].any():
             return
@@ -74,11 +81,11 @@ class Ledger:
             grids[term] = np.frombuffer(pages, np.int64, cells).reshape(len(self.ranks), self.slots.bins)
         return grids[term]
 
-    def opened(self, struct: str) -> tuple[Any, Any, int]:
-        """The first arguments of a C routine that books the terms of this struct."""
+    def opened(self, struct: str, largest: Container[str] = ()) -> tuple[Any, Any, int]:
+        """The first arguments of a C routine that books the terms of this struct. Some keep their `largest`."""
         if struct not in self._structs:
             terms = [term for term, _ in ffi.typeof(f"struct {struct} *").item.fields]
-            grids = {term: self._grid(self.sums, term) for term in terms}
+            grids = {term: self._grid(self.largest if term in largest else self.sums, term) for term in terms}
             self._structs[struct] = self._arguments.struct(struct, grids)
         return self._structs[struct], self.slots.native, self.ranks.start
 
@@ -88,9 +95,7 @@ class Ledger:
         if time_ns is not None:
             slot = (time_ns - self.slots.start_ns) // self.slots.width_ns
             inside = (slot >= 0) & (slot < self.slots.bins)
-            keys, totals = (
-                {name: column[inside] for name, column in t.items()} for t in (keys | {"slot": slot}, totals)
-            )
+            keys, totals = where(keys | {"slot": slot}, inside), where(totals, inside)
         table = {name: column.astype(np.int64) for name, column in (keys | totals).items()}
         self.tallies.setdefault(name, Tally([*keys], [*totals])).add(table)
 

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...native import Arguments, lib, new_table
 from ...trace.columns import Columns, Ints
 from ...trace.format import Activity
-from ..base.tables import Floats, changes, concat, group, length, lookup, take
+from ..base.keyed import Keyed
+from ..base.tables import Floats, changes, concat, length, lookup, take, zeros
 from ..base.team import Team
 from ..read.blocks import DEVICE_THREAD, Block
 from ..read.job import NO_NODE, Job
@@ -23,10 +25,6 @@ _NODE_BITS = 32
 def node_of(place: int) -> int:
     """A place is a node, or an edge: the node with the one before it in the upper bits."""
     return place & ((1 << _NODE_BITS) - 1)
-
-
-def _edges(previous: Ints, node: Ints) -> Ints:
-    return (previous + 1) << _NODE_BITS | node
 
 
 @dataclass
@@ -58,52 +56,48 @@ class Passes:
 
 class _Thread:
     def __init__(self) -> None:
-        self._latest: Columns = dict.fromkeys(("place", "ordinal", "time_ns", "since_ns"), np.empty(0, np.int64))
+        self._places = Keyed(4)  # passes.c explains its columns
         self._parts: list[Columns] = []
         self._rows, self._most_rows = 0, 16 * MOST_PASSES
 
-    def note(self, places: Ints, time_ns: Ints, passes: Ints | None = None, quick: Floats | None = None) -> None:
-        """Each place's rows are in time order. A row may stand for several `passes`, of which it is the last, and of
-        which a share was `quick`."""
-        codes, seen = group(places)
-        if len(new := seen[lookup(self._latest["place"], seen) < 0]):
-            self._latest = concat([self._latest, {name: new * (name == "place") for name in self._latest}])
-        own, latest = lookup(self._latest["place"], seen), self._latest
-        order = np.argsort(codes.astype(np.min_scalar_type(len(seen))), kind="stable")
-        sizes, time_ns = np.bincount(codes), time_ns[order]
-        last, steps = np.cumsum(sizes) - 1, np.ones(len(order), np.int64) if passes is None else passes[order]
-        first, ordinal = last - sizes + 1, np.cumsum(steps)
-        ordinal += np.repeat(latest["ordinal"][own] - ordinal[first] + steps[first], sizes)
-        since_ns = np.diff(time_ns, prepend=0)
-        since_ns[first] = (time_ns[first] - latest["time_ns"][own]) * (latest["ordinal"][own] > 0)
+    def note(
+        self, previous: Ints | None, node: Ints, time_ns: Ints, passes: Ints | None = None, quick: Floats | None = None
+    ) -> None:
+        """The places are edges, or without `previous` nodes. Each one's rows are in time order. A row may stand for
+        several `passes`, of which it is the last, and of which a share was `quick`."""
+        arguments, room = Arguments(), new_table("kept_passes", len(node))
+        kept = arguments.table("kept_passes", room)
+        kept.rows = 0
+        self._places.fill(lib.gv_note_passes, previous, node, time_ns, passes, len(node), MOST_PASSES, kept)
+        table = {name: column[: kept.rows].copy() for name, column in room.items()}
+        rows = table.pop("row")
         if quick is not None:
-            since_ns = in_bursts(since_ns, quick[order])
-        shift = np.repeat(_shift(ordinal[last]), sizes)
-        rows = np.flatnonzero((ordinal - 1) >> shift != (ordinal - steps - 1) >> shift)
-
-        def table(rows: Ints) -> Columns:
-            found = {"place": places[order[rows]], "ordinal": ordinal[rows], "time_ns": time_ns[rows]}
-            return found | {"since_ns": since_ns[rows] // steps[rows]}
-
-        for name, values in table(last).items():
-            latest[name][own] = values
-        self._parts.append(table(rows))
-        self._rows += len(rows) + len(seen)
+            table["since_ns"] = in_bursts(table["since_ns"], quick[rows], table["ordinal"])
+        if passes is not None:
+            table["since_ns"] //= passes[rows]
+        self._parts.append(table)
+        self._rows += len(rows)
         if self._rows > self._most_rows:
             self._parts = [self._kept()]
             self._rows = length(self._parts[0])
             self._most_rows = max(self._most_rows, 2 * self._rows)
 
+    def copy(self) -> "_Thread":
+        other = copy.copy(self)
+        other._places, other._parts = self._places.copy(), self._parts[:]
+        return other
+
     def _kept(self) -> Columns:
+        """With each place's last pass."""
         table = concat(self._parts)
         table = take(table, np.lexsort((table["ordinal"], table["place"])))
-        shift = _shift(self._latest["ordinal"])[lookup(self._latest["place"], table["place"])]
-        return take(table, changes(table["place"], (table["ordinal"] - 1) >> shift))
+        count = self._places.values[lookup(self._places.keys, table["place"]), 0]
+        return take(
+            table, changes(table["place"], (table["ordinal"] - 1) >> _shift(count)) | (table["ordinal"] == count)
+        )
 
     def passes(self) -> list[Passes]:
-        table = concat([self._kept(), self._latest])
-        table = take(table, np.lexsort((table["ordinal"], table["place"])))
-        table = take(table, changes(table["place"], table["ordinal"]))
+        table = self._kept()
         firsts = np.flatnonzero(changes(table["place"]))
         columns = (np.split(table[name], firsts[1:]) for name in ("ordinal", "time_ns", "since_ns"))
         return [Passes(*row) for row in zip(table["place"][firsts].tolist(), *columns, strict=True)]
@@ -125,12 +119,11 @@ class StepClock:
 
     def add(self, block: Block) -> None:
         for rank in filter(block.ranks.__contains__, self.ranks):
-            calls = block.calls
-            own = np.flatnonzero((calls["rank"] == rank) & (calls["thread"] != DEVICE_THREAD))
-            for rows in np.split(own, np.flatnonzero(np.diff(calls["thread"][own])) + 1) if len(own) else ():
-                columns = (calls[name][rows[0] : rows[-1] + 1] for name in ("previous", "node", "exit_ns"))
-                self.note(rank, int(calls["thread"][rows[0]]), *columns)
-            if not len(own):  # a profile may hold a GPU's work and no call of its host
+            runs = block.threads
+            runs = take(runs, (runs["rank"] == rank) & (runs["thread"] != DEVICE_THREAD), ("thread", "first", "end"))
+            for thread, first, end in np.column_stack([*runs.values()]).tolist():
+                self.note(rank, thread, *(block.calls[name][first:end] for name in ("previous", "node", "exit_ns")))
+            if not length(runs):  # a profile may hold a GPU's work and no call of its host
                 device = take(block.device, block.device["rank"] == rank, ("node", "start_ns", "duration_ns"))
                 self._note_ends(rank, DEVICE_THREAD, device)
             if length(block.passes):
@@ -144,8 +137,8 @@ class StepClock:
             own = take(passes, (passes["thread"] == thread) & (passes["time_ns"] >= self._from_ns))
             if thread < _MOST_THREADS and length(own):
                 note, counted = self._threads[rank, thread].note, (own["time_ns"], own["passes"])
-                note(own["node"], *counted, own["quick_calls"])
-                note(_edges(own["previous"], own["node"]), *counted, own["quick"])
+                note(None, own["node"], *counted, own["quick_calls"])
+                note(own["previous"], own["node"], *counted, own["quick"])
 
     def _note_ends(self, rank: int, thread: int, table: Columns) -> None:
         end_ns = table["start_ns"] + table["duration_ns"]
@@ -158,16 +151,16 @@ class StepClock:
         if thread >= _MOST_THREADS or not len(node[rows]):
             return
         own = self._threads[rank, thread]
-        own.note(node[rows] * (thread != MARKS), time_ns[rows])
+        own.note(None, zeros(len(node[rows])) if thread == MARKS else node[rows], time_ns[rows])
         if thread >= 0:
-            own.note(_edges(previous[rows], node[rows]), time_ns[rows])
+            own.note(previous[rows], node[rows], time_ns[rows])
 
     def collect(self, team: Team) -> dict[tuple[int, int], list[Passes]]:
         """On worker 0, by rank and thread."""
         clock = copy.copy(self)  # more tiles may follow
         for rank, summed in self._summed.items():
             if rest := summed.rest():
-                clock._threads = copy.deepcopy(clock._threads)
+                clock._threads = defaultdict(_Thread, {key: own.copy() for key, own in clock._threads.items()})
                 clock._note_summed(rank, rest)
         own = {key: thread.passes() for key, thread in clock._threads.items()}
         return {key: passes for share in team.collect(own) for key, passes in share.items()}

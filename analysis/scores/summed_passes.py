@@ -57,9 +57,9 @@ class SummedPasses:
         return take(passes, np.argsort(passes["time_ns"], kind="stable"))
 
 
-def in_bursts(since_ns: Ints, quick: Floats) -> Ints:
+def in_bursts(since_ns: Ints, quick: Floats, ordinal: Ints) -> Ints:
     """Makes that share of evenly spread passes follow closely on the one before, and gives their time to the others."""
-    is_quick = np.arange(len(quick)) * _GOLDEN % 1 < quick
+    is_quick = ordinal * _GOLDEN % 1 < quick
     return (since_ns / np.where(is_quick, _BURST, 1 - quick.clip(0, 1 - 1 / _BURST))).astype(np.int64)
 
 

@@ -13,7 +13,7 @@ from ...trace.columns import Columns
 from ...trace.format import Kind
 from ..base.bins import Axis
 from ..base.spans import NEVER, Spans, holds, joined, union
-from ..base.tables import Grid, concat, length, take
+from ..base.tables import Grid, changes, concat, length, take, where
 from ..base.team import Team
 from ..read.blocks import DEVICE_THREAD
 from ..read.job import Job
@@ -70,11 +70,13 @@ class Walk:
 
     def _walk(self, ledger: Ledger, end_ns: int) -> None:
         hops = concat([_NO_HOPS, *self._hops])
-        hops = take(hops, hops["late_rank"] < self._job.size)
+        hops = where(hops, hops["late_rank"] < self._job.size)
         # The rank that ended the last wait is the one that the others followed.
-        latest = np.lexsort((hops["late_rank"], hops["ready_ns"] == hops["ready_ns"].max(initial=0)))[-1:]
-        rank = int(hops["late_rank"][latest[0]]) if len(latest) else min(self._job.run.members)
-        hops = take(hops, np.lexsort((hops["from_ns"], hops["rank"])))
+        latest = hops["late_rank"][hops["ready_ns"] == hops["ready_ns"].max(initial=0)]
+        rank = int(latest.max()) if len(latest) else min(self._job.run.members)
+        hops = take(hops, np.argsort(hops["rank"], kind="stable"))
+        if ((np.diff(hops["from_ns"]) < 0) & ~changes(hops["rank"])[1:]).any():  # where several threads waited
+            hops = take(hops, np.lexsort((hops["from_ns"], hops["rank"])))
         bounds = np.searchsorted(hops["rank"], np.arange(self._job.size + 1))
         path = new_table("bookings", length(hops) + 1)
         rows = call(lib.gv_walk_path, hops, bounds[:-1], bounds[1:].copy(), rank, self._walked_ns, end_ns, path)

@@ -13,7 +13,6 @@ from ..base.team import Team
 from ..read.blocks import Block
 from ..read.clocks import Corrections
 from ..read.job import Job
-from .host import off_cpu
 
 _ROUND_ROWS = 1 << 20  # what a worker sends at once
 # Records that wait for a later tile. Older ones are dropped, and their ranks are taken to have arrived long ago.
@@ -50,7 +49,8 @@ class Arrivals:
 
     def post_within(self, group: int, block: Block, transfers: Columns) -> None:
         """The records that `post` has left out for this group. Its `find` must come next."""
-        self._within = [self._records(block, transfers, group, only=True)[0]]
+        if length(transfers):
+            self._within.append(self._records(block, transfers, group, only=True)[0])
 
     def _records(self, block: Block, transfers: Columns, group: int, only: bool) -> tuple[Array, Ints, Array]:
         """The messages' records in the order of their groups, where each group's end, and the collectives' entries."""
@@ -167,7 +167,7 @@ def _newest(structs: Array, struct: str, most: int) -> Array:
 
 def _resumed_ns(block: Block) -> Ints | None:
     """Per call, the earliest that its thread can last have got its core back. Until then it held up its peers."""
-    calls, preempted_ns = block.calls, off_cpu(block.samples)["preempted_ns"]
+    calls, preempted_ns = block.calls, block.off_cpu["preempted_ns"]
     slices = np.flatnonzero(preempted_ns > _TIME_SLICE_NS)
     if not len(slices):
         return None

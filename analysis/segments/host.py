@@ -27,25 +27,20 @@ def cut(block: Block, job: Job) -> Segments:
     return on_host | {category: dict(table) for category, table in _NO_DEVICE_SEGMENTS.items()}
 
 
-def off_cpu(samples: Columns) -> Columns:
-    """Splits each sample's time off the CPU. What is neither queued nor asleep, the hypervisor took."""
-    queue_ns = np.maximum(samples["queue_ns"], 0)
-    rest_ns = np.maximum(samples["span_ns"] - samples["cpu_ns"] - queue_ns, 0)
-    asleep_ns = rest_ns * (samples["sleeps"] > 0)
-    stolen_ns = rest_ns - asleep_ns
-    return {"queue_ns": queue_ns, "asleep_ns": asleep_ns, "stolen_ns": stolen_ns, "preempted_ns": queue_ns + stolen_ns}
-
-
 def _internal(block: Block, job: Job) -> Columns:
     """From each call's return to the next call. Adds call, stated_work, preempted_ns and idle."""
     calls, kind = block.calls, job.nodes.kind
-    count, samples = length(calls), take(block.samples, block.samples["at_return"] == 0)
-    off, preempted_ns, idle = off_cpu(samples), np.zeros(count, np.int64), _hides_communication(block, job)
+    count, at_entry = length(calls), np.flatnonzero(block.samples["at_return"] == 0)
+    sampled, preempted_ns, idle = (
+        block.samples["call"][at_entry],
+        np.zeros(count, np.int64),
+        _hides_communication(block, job),
+    )
     # A segment long enough to hold a time slice always ends with a sample, so that is where the slice was.
-    preempted_ns[samples["call"]] = off["preempted_ns"]
+    preempted_ns[sampled] = block.off_cpu["preempted_ns"][at_entry]
     if block.is_threaded:
         asleep_ns = np.zeros(count, np.int64)
-        asleep_ns[samples["call"]] = off["asleep_ns"]
+        asleep_ns[sampled] = block.off_cpu["asleep_ns"][at_entry]
         idle |= _handed_over(block, job, asleep_ns)
     table = take(calls, slice(None), ("rank", "thread", "node", "previous")) | {
         "start_ns": calls["enter_ns"] - calls["gap_ns"],

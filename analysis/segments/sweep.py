@@ -36,8 +36,8 @@ from .wakeups import add_late_starts
 from .windows import Windows
 from .workloads import Contexts
 
-# A worker keeps this many calls in memory while the records are traded, and decodes the others again. In a wide job it
-# keeps none: filling fresh memory with a tile of all its ranks takes about as long as decoding it twice.
+# A worker keeps this many calls in memory while the records are traded. A tile of a wide job would take gigabytes, so
+# there it first picks out only the transfers between groups, and reads each group whole once its peers are known.
 KEPT_ROWS = 1 << 19
 _WITHOUT_TRANSFERS = (ChunkKind.EVIDENCE.value, ChunkKind.SUMS.value)
 _EARLY_REQUESTS = 1 << 14  # the newest open ones, for which a peer may be done waiting
@@ -161,19 +161,19 @@ class Sweep:
         last_ns = max(min(cut_ns, self.lifetimes.last_event_ns), self.reached_ns)
         ahead_ns, cuts_ns = ahead_of(last_ns - self.reached_ns), self.clocks.on_own_clocks(cut_ns)
         kept: dict[int, tuple[Block, Columns]] = {}
-        again: dict[int, tuple[Ints, Linker]] = {}
+        again: dict[int, Ints] = {}
         rows, windows = 0, Windows(self.job, self.clocks, self._scratch)
         taken = {group: feed.take(cuts_ns, ahead_ns) for group, feed in self._feeds.items()}
         most_rows = KEPT_ROWS * (sum(int(pieces[:, ROWS].sum()) for pieces in taken.values()) <= 2 * KEPT_ROWS)
         for group, pieces in taken.items():
             if len(pieces) and groups is not None and group not in groups:
-                self._post(group, pieces, ahead_ns, windows, once=True)
+                self._post(group, pieces, ahead_ns, windows)
             elif len(pieces) and rows < most_rows:
-                kept[group] = self._post(group, pieces, ahead_ns, windows, once=True)
+                kept[group] = self._post(group, pieces, ahead_ns, windows)
                 rows += kept[group][0].rows
             elif len(pieces):
-                again[group] = pieces, self._linkers[group].copy()
-                self._post(group, pieces, ahead_ns, windows, once=False)
+                again[group] = pieces
+                self._post(group, pieces, ahead_ns, windows, outward=True)
 
         self.clocks.align(self.team, self.reached_ns, last_ns)
         self.job.known_until_ns = self.lifetimes.known_until_ns()
@@ -185,7 +185,7 @@ class Sweep:
         for group in list(kept):
             yield self._segment(group, until_ns, *kept.pop(group), windows)
         for group in list(again):
-            yield self._segment(group, until_ns, *self._read_again(group, *again.pop(group)), windows)
+            yield self._segment(group, until_ns, *self._read_whole(group, again.pop(group), ahead_ns), windows)
         self._arrivals.finish_tile()
         windows.release()
         self.on_tile_end(self.team, until_ns)
@@ -193,33 +193,36 @@ class Sweep:
             feed.finish_tile()
         self.reached_ns = cut_ns
 
-    def _post(self, group: int, pieces: Ints, ahead_ns: int, windows: Windows, once: bool) -> tuple[Block, Columns]:
-        """If the block is read again later, this reads only what other groups need: no evidence and no sums."""
-        linker, rows = self._linkers[group], np.flatnonzero(once | ~np.isin(pieces[:, KIND], _WITHOUT_TRANSFERS))
-        block, ahead = self.reader.read(group, wanted := pieces[rows], ahead_ns, length(linker.open))
+    def _post(
+        self, group: int, pieces: Ints, ahead_ns: int, windows: Windows, outward: bool = False
+    ) -> tuple[Block, Columns]:
+        """With `outward`, this reads only what other groups need, and `_read_whole` must follow."""
+        linker = self._linkers[group].copy() if outward else self._linkers[group]
+        rows = np.flatnonzero(~(np.isin(pieces[:, KIND], _WITHOUT_TRANSFERS) & outward))
+        block, ahead = self.reader.read(group, wanted := pieces[rows], ahead_ns, length(linker.open), outward)
         pieces[rows, CHECKED] = wanted[:, CHECKED]
-        if once:
+        if not outward:
             self.on_read(block)
         self._holes.observe(block)
         self._holes.observe(ahead)
-        transfers = linker.link(block)
+        transfers, but_for = linker.link(block), group if outward else -1
         self.clocks.observe(block, transfers)
-        self._arrivals.post(block, transfers, but_for=-1 if once else group)
+        self._arrivals.post(block, transfers, but_for=but_for)
         if block.window:
             windows.post(block.window)
-        # A call that ends in this tile may have waited for one that ends in the next.
-        if length(ahead.calls):
-            linker = linker.copy()
-            self._arrivals.post(ahead, linker.link(ahead), early=True)
-        self._arrivals.post(ahead, take(linker.open, slice(-_EARLY_REQUESTS, None)), early=True)
+        for early in _early_transfers(linker, ahead):
+            self._arrivals.post(ahead, early, early=True, but_for=but_for)
         return block, transfers
 
-    def _read_again(self, group: int, pieces: Ints, linker: Linker) -> tuple[Block, Columns]:
-        """The records of a group's messages to itself are often most of all, so they are made only now."""
-        block = self.reader.read(group, pieces, 0, length(linker.open))[0]
+    def _read_whole(self, group: int, pieces: Ints, ahead_ns: int) -> tuple[Block, Columns]:
+        """A group's messages to itself are often most of all, so they are linked and recorded only now."""
+        linker = self._linkers[group]
+        block, ahead = self.reader.read(group, pieces, ahead_ns, length(linker.open))
         self.on_read(block)
         transfers = linker.link(block)
         self._arrivals.post_within(group, block, transfers)
+        for early in _early_transfers(linker, ahead):
+            self._arrivals.post_within(group, ahead, early)
         return block, transfers
 
     def _all_go_on(self, cut_ns: int) -> bool:
@@ -240,3 +243,11 @@ class Sweep:
         add_waited(segments[Category.COMM], transfers, peers, self.job)
         window = Tile(group, until_ns, *windows.segment(group, block.window)) if block.window else None
         return Tile(group, until_ns, block, transfers, peers, segments, absences(block, segments, self.job), window)
+
+
+def _early_transfers(linker: Linker, ahead: Block) -> Iterator[Columns]:
+    """Those that end in a later tile. A call that ends in this one may have waited for them."""
+    if length(ahead.calls):
+        linker = linker.copy()
+        yield linker.link(ahead)
+    yield take(linker.open, slice(-_EARLY_REQUESTS, None))

@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 
-from ...native import call, lib
+from ...native import call, ffi, lib
 from ...trace.columns import Columns, Ints
 from ...trace.definitions import MAX_TIME_NS
 from ...trace.format import Role
@@ -74,16 +74,12 @@ class Linker:
             self._count_lost(begun, block)
         self._give_keys(begun, block)
 
-        is_open = begun["call"] < 0
-        rows = np.flatnonzero(is_open)
+        rows = np.flatnonzero(begun["call"] < 0)
         self.open = take(begun, rows[-_MAX_OPEN_REQUESTS:])
-        if not len(rows):
-            return begun
-        # The open ones are mostly the last ones, so few others need to move up.
-        moved = rows[0] + np.flatnonzero(~is_open[rows[0] :])
-        for column in begun.values():
-            column[rows[0] : rows[0] + len(moved)] = column[moved]
-        return take(begun, slice(rows[0] + len(moved)))
+        dropped = ffi.from_buffer("int64_t *", rows), len(rows)
+        for column in begun.values() if len(rows) else ():
+            lib.gv_drop_rows(ffi.from_buffer(column), column.itemsize, len(column), *dropped)
+        return take(begun, slice(length(begun) - len(rows)))
 
     def _count_lost(self, begun: Columns, block: Block) -> None:
         """Numbers the transfers up to each row of lost calls, and then passes over the numbers of theirs."""

@@ -7,20 +7,19 @@ from ...trace.format import Role
 from ..base.tables import changes, length, lookup, take
 from ..read.blocks import Block
 from ..read.job import Job
-from .host import off_cpu
 
 
-def ends_a_long_call(block: Block) -> np.ndarray:
+def _ends_a_long_call(samples: Columns, calls: Columns) -> np.ndarray:
     """Per sample, whether most of its span lies in the call at whose return it was taken."""
-    samples, call = block.samples, block.samples["call"]
-    took_ns = block.calls["exit_ns"][call] - block.calls["enter_ns"][call]
+    took_ns = calls["exit_ns"][samples["call"]] - calls["enter_ns"][samples["call"]]
     return (samples["at_return"] > 0) & (2 * took_ns > samples["span_ns"])
 
 
 def add_late_starts(calc: Columns, block: Block, transfers: Columns, peers: Columns, job: Job) -> None:
     """Adds `delay_ns` if any segment has one: how much later it began for want of a core."""
-    calls, preempted_ns = block.calls, off_cpu(block.samples)["preempted_ns"]
-    rows = np.flatnonzero(ends_a_long_call(block) & (preempted_ns > 0))
+    calls, preempted_ns = block.calls, block.off_cpu["preempted_ns"]
+    rows = np.flatnonzero(preempted_ns > 0)
+    rows = rows[_ends_a_long_call(take(block.samples, rows, ("call", "at_return", "span_ns")), calls)]
     if not len(rows):
         return
     call = block.samples["call"][rows]

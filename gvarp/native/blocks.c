@@ -1,6 +1,8 @@
 /* Reads many chunks at once into a block, with the job's numbers and Unix times. */
 #include "common.h"
 
+#define PASSED_OVER 0 /* in place of a role */
+
 /* One rank's part of `struct sources`. */
 struct source {
     int64_t rank, unix_offset_ns, last_node, last_comm;
@@ -41,6 +43,28 @@ static inline int64_t argument_of(int64_t comm_shape, int64_t bytes)
     return comm_shape * 0x9fb21c651e98df25 + (bytes ? 64 - __builtin_clzll(bytes) : 0) / 2 * 0xd6e8feb86659fd93;
 }
 
+/* Leaves out the messages between two ranks of one circle that begin and end within these operations. */
+static void pass_over_inner(const struct block *block, int64_t rank, const struct gv_payload *payload, int64_t first,
+                            int64_t end)
+{
+    const int64_t *peer = OPERATIONS(payload, peer), *back = OPERATIONS(payload, request_back);
+    const int64_t *thread = OPERATIONS(payload, request_thread), *circle_of = block->circle_of;
+    const int64_t circle = circle_of[rank];
+    const uint64_t ranks = block->ranks;
+    int64_t *roles = OPERATIONS(payload, role);
+    for (int64_t i = first; i < end; i++) {
+        int64_t begin = i;
+        if (roles[i] == GV_ROLE_COMPLETE) {
+            begin -= back[i];
+            if (thread[i] || begin < first || begin >= i || (uint64_t)(roles[begin] - GV_ROLE_POST_SEND) > 1)
+                continue;
+        } else if (roles[i] > GV_ROLE_RECEIVE)
+            continue;
+        if ((uint64_t)peer[begin] < ranks && circle_of[peer[begin]] == circle)
+            roles[begin] = roles[i] = PASSED_OVER;
+    }
+}
+
 /* Turns the operations into transfers. Nearly every request ends in the chunk that posts it. The ends of the others
  * stay operations, as do the counts of polls and of lost calls. */
 static void append_operations(struct block *block, int64_t first_call, struct source source,
@@ -59,6 +83,8 @@ static void append_operations(struct block *block, int64_t first_call, struct so
     for (int64_t i = from.operation, call = first_call + from.call; call < first_call + to.call; call++)
         for (const int64_t end = i + counts[call - first_call]; i < end; i++) {
             const int64_t role = roles[i], post = i - back[i];
+            if (role == PASSED_OVER)
+                continue;
             if (role <= GV_ROLE_POST_OTHER) {
                 bool posted = role >= GV_ROLE_POST_SEND;
                 transfers.call[row] = posted ? -1 : call;
@@ -77,7 +103,7 @@ static void append_operations(struct block *block, int64_t first_call, struct so
                     arguments[call] += argument_of(source.comm_shape[comm[i]], bytes[i]);
                 back[i] = row++;
             } else if (role <= GV_ROLE_CANCELLED && !thread[i] && post >= from.operation && post < i &&
-                       roles[post] <= GV_ROLE_POST_OTHER)
+                       roles[post] != PASSED_OVER && roles[post] <= GV_ROLE_POST_OTHER)
                 end_transfer(&transfers, back[post], call, role, peer[i], tag[i], bytes[i]);
             else {
                 struct operations *rest = block->operations;
@@ -145,6 +171,8 @@ static void append(struct block *block, struct source source, const struct gv_pa
         return;
     int64_t first_call = block->calls->rows - from.call; /* where the chunk's first call would lie */
     append_calls(*block->calls, source, payload, chunk, from, calls);
+    if (block->circle_of)
+        pass_over_inner(block, source.rank, payload, from.operation, to.operation);
     append_operations(block, first_call, source, payload, chunk, from, to);
     append_samples(block, first_call, payload, from, to);
     append_counters(block, first_call, source, payload, from, to);

@@ -11,19 +11,21 @@ static inline int64_t amount_of(const struct work *work, int64_t row, const stru
     return scaled < 0x1p62 ? (int64_t)scaled : 0;
 }
 
-/* The values of `durations` are a count, a key, a mode and a bin. Returns false if it has no room. */
+/* A row of `durations` has a key, a mode, an octave, and a count for each of its bins. Returns false without room. */
 static inline bool count_duration(struct keyed *durations, int64_t key, int64_t mode, float time_ns, int64_t count)
 {
+    enum { BINS = 1 << GV_DURATION_BITS };
     int32_t bin;
     memcpy(&bin, &time_ns, sizeof bin);
     bin >>= 23 - GV_DURATION_BITS;
-    int64_t row = row_of_key(durations, key + bin * GV_MODES + mode);
+    const int64_t octave = bin >> GV_DURATION_BITS, known = durations->count;
+    const int64_t row = row_of_key(durations, key + octave * GV_MODES + mode);
     if (row < 0)
         return false;
-    int64_t *values = durations->values + 4 * row;
-    if (!values[0])
-        values[1] = key, values[2] = mode, values[3] = bin;
-    values[0] += count;
+    int64_t *values = durations->values + (3 + BINS) * row;
+    if (row == known)
+        values[0] = key, values[1] = mode, values[2] = octave;
+    values[3 + (bin & (BINS - 1))] += count;
     return true;
 }
 

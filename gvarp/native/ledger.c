@@ -1,4 +1,6 @@
 /* Books amounts of time into grids of ranks by slots. scores/book_calls.py explains the terms. */
+#include <math.h>
+
 #include "common.h"
 
 #define MAIN_THREAD 0
@@ -79,6 +81,42 @@ void gv_book_largest(int64_t *grid, const struct axis *axis, const struct bookin
     struct pen pen = pen_for(axis, first_rank);
     for (int64_t i = 0; i < rows.rows; i++)
         keep_largest(&pen, grid, rows.rank[i], rows.end_ns[i], rows.amount[i]);
+}
+
+/* Each `amount` is a probe's time, or 0. It stands for its span, or the last `longest_ns` of that. */
+void gv_book_readings(int64_t *sums, int64_t *weights, const struct axis *axis, const struct bookings *given,
+                      int64_t first_rank, int64_t longest_ns)
+{
+    const struct bookings rows = *given;
+    struct pen pen = pen_for(axis, first_rank);
+    for (int64_t i = 0; i < rows.rows; i++) {
+        if (rows.amount[i] <= 0)
+            continue;
+        const int64_t end_ns = rows.end_ns[i], start_ns = most(rows.start_ns[i], end_ns - longest_ns);
+        const int64_t weight = (end_ns - start_ns) / 1000, level = log(rows.amount[i]) * GV_READING_SCALE + 0.5;
+        book(&pen, weights, rows.rank[i], start_ns, end_ns, weight);
+        book(&pen, sums, rows.rank[i], start_ns, end_ns, weight * level);
+    }
+}
+
+/* Also gives each sample's span, with the reference loop's time as its amount if it is the main thread's. */
+void gv_book_samples(const struct sample_terms *terms, const struct axis *axis, int64_t first_rank,
+                     const struct samples *given, const struct calls *calls, struct bookings *given_spans)
+{
+    const struct samples samples = *given;
+    const struct bookings spans = *given_spans;
+    struct pen pen = pen_for(axis, first_rank);
+    for (int64_t i = 0; i < samples.rows; i++) {
+        const int64_t call = samples.call[i], rank = spans.rank[i] = calls->rank[call];
+        const int64_t end_ns = spans.end_ns[i] = (samples.at_return[i] ? calls->exit_ns : calls->enter_ns)[call];
+        const int64_t start_ns = spans.start_ns[i] = end_ns - samples.span_ns[i];
+        const bool is_main = calls->thread[call] == MAIN_THREAD;
+        spans.amount[i] = samples.reference_ps[i] * is_main;
+        book(&pen, terms->sampled, rank, start_ns, end_ns, samples.span_ns[i] * is_main);
+        book(&pen, terms->minor_faults, rank, start_ns, end_ns, samples.minor_faults[i]);
+        book(&pen, terms->major_faults, rank, start_ns, end_ns, samples.major_faults[i]);
+        keep_largest(&pen, terms->core, rank, end_ns, (samples.cpu[i] + 1) * is_main);
+    }
 }
 
 void gv_book_calls(const struct call_terms *terms, const struct axis *axis, int64_t first_rank,

@@ -68,6 +68,8 @@ struct block {
     int64_t *counters; /* `call` and each of the job's counters, in columns of `counter_room` */
     int64_t counter_rows, counter_room, counter_names;
     int64_t call_room, transfer_room, operation_room, sample_room;
+    int64_t *circle_of; /* by rank, or NULL. With it, most messages between two ranks of one circle are left out. */
+    int64_t ranks;
 };
 
 /* A chunk that is being read. Its calls that return after `done_ns` and by `cut_ns` belong to the tile. */
@@ -91,6 +93,11 @@ void gv_read_host(const char *data, const struct piece *pieces, int64_t count, c
                   int64_t *values, struct block *block, struct block *ahead, int64_t ahead_ns, const char **problems);
 void gv_read_tables(const char *data, const struct piece *pieces, int64_t count, const int64_t *first,
                     const int64_t *stride, int64_t *values, const char **problems);
+
+/* samples.c */
+
+void gv_settle_samples(const struct samples *samples, const struct calls *calls);
+void gv_split_off_cpu(const struct samples *samples, int64_t *asleep_ns, int64_t *preempted_ns);
 
 /* clocks.c */
 
@@ -123,6 +130,7 @@ struct keyed {
 
 void gv_index_keys(struct keyed *table);
 int64_t gv_group(const int64_t *keys, int64_t rows, struct slots *slots, int64_t *codes, int64_t *uniques);
+void gv_drop_rows(char *column, int64_t width, int64_t rows, const int64_t *dropped, int64_t count);
 void gv_lookup(const int64_t *keys, int64_t rows, struct slots *slots, const int64_t *wanted, int64_t count,
                int64_t *found);
 
@@ -230,6 +238,8 @@ struct bookings {
     int64_t *start_ns, *end_ns, *amount;
 };
 
+#define GV_READING_SCALE 1000 /* the logarithm of a probe's time is added up in whole thousandths */
+
 /* The grids of some terms. */
 struct call_terms {
     int64_t *wait, *wait_in_collectives, *transfer, *mpi_io, *setup, *polling, *device_wait, *side_wait, *side_transfer;
@@ -238,6 +248,10 @@ struct call_terms {
 struct absence_terms {
     int64_t *queue, *stolen, *held, *asleep, *side_asleep, *long_gaps;
     int64_t *held_in_calls, *asleep_in_calls, *frozen, *long_calls;
+};
+
+struct sample_terms {
+    int64_t *sampled, *minor_faults, *major_faults, *core;
 };
 
 struct booked_calls {
@@ -250,6 +264,10 @@ void gv_book_calls(const struct call_terms *terms, const struct axis *axis, int6
                    const struct booked_calls *calls, const int8_t *kinds, const _Bool *calls_device);
 void gv_book_absences(const struct absence_terms *terms, const struct axis *axis, int64_t first_rank,
                       const struct absences *table, const _Bool *is_timed, int64_t long_ns);
+void gv_book_samples(const struct sample_terms *terms, const struct axis *axis, int64_t first_rank,
+                     const struct samples *samples, const struct calls *calls, struct bookings *spans);
+void gv_book_readings(int64_t *sums, int64_t *weights, const struct axis *axis, const struct bookings *readings,
+                      int64_t first_rank, int64_t longest_ns);
 void gv_book(int64_t *grid, const struct axis *axis, const struct bookings *bookings, int64_t first_rank);
 void gv_book_largest(int64_t *grid, const struct axis *axis, const struct bookings *bookings, int64_t first_rank);
 
@@ -314,6 +332,16 @@ int64_t gv_sum_cells(struct keyed *table, const struct work *work, const int32_t
 int64_t gv_merge_cells(const struct cell *cells, int64_t rows, int64_t *starts, int64_t kinds, struct cell *merged);
 int64_t gv_unpack_cells(const struct keyed *table, const struct cell *cells, int64_t rows, int64_t shift,
                         const int64_t *bins, int64_t *kinds, struct cells *result);
+
+/* passes.c */
+
+struct kept_passes {
+    int64_t rows;
+    int64_t *place, *ordinal, *time_ns, *since_ns, *row;
+};
+
+int64_t gv_note_passes(struct keyed *places, const int64_t *previous, const int64_t *node, const int64_t *time_ns,
+                       const int64_t *counts, int64_t rows, int64_t most_kept, struct kept_passes *kept, int64_t from);
 
 /* search.c */
 

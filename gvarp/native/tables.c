@@ -26,6 +26,15 @@ int64_t gv_group(const int64_t *keys, int64_t rows, struct slots *slots, int64_t
     return groups;
 }
 
+/* Closes the holes that the `dropped` rows, which rise, leave in a column of `width` bytes a row. */
+void gv_drop_rows(char *column, int64_t width, int64_t rows, const int64_t *dropped, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        int64_t first = dropped[i] + 1, end = i + 1 < count ? dropped[i + 1] : rows;
+        memmove(column + (first - i - 1) * width, column + first * width, (end - first) * width);
+    }
+}
+
 void gv_lookup(const int64_t *keys, int64_t rows, struct slots *slots, const int64_t *wanted, int64_t count,
                int64_t *found)
 {
