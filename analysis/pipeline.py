@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from .base.memory import return_freed_memory
 from .base.options import Options
 from .base.scratch import Scratch
 from .base.team import Team
@@ -52,6 +53,7 @@ def conclude(overview: Overview, summaries: Summaries, detail_dir: Path | None =
     """From the tiles so far to a result on worker 0. It uses the summaries up."""
     sweep, job, team, metrics = overview.sweep, summaries.job, overview.sweep.team, summaries.metrics
     outline = overview.outline()
+    return_freed_memory()
     end_ns = summaries.close_at(sweep, outline.end_ns)
     on_bins, on_slots = summaries.on_bins(end_ns, outline.hang_ns), summaries.on_slots(end_ns, outline.hang_ns)
     names = None if team.index else ClusterNames(job.nodes, metrics)

@@ -11,7 +11,7 @@ from ...errors import GvarpError
 from .tables import Array
 
 MEMORY_BYTES = 32 << 20
-MEMORY_BYTES_PER_RANK = 48 << 10  # about what a rank's messages in one tile take
+MEMORY_BYTES_PER_RANK = 8 << 10  # a rank's cells take about 50 KB, and are read only at the end
 
 
 class _OnDisk(NamedTuple):

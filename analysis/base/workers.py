@@ -1,6 +1,5 @@
 """Chooses the workers: the ranks of the MPI job that started the analysis, else as many processes as pay off."""
 
-import ctypes
 import gc
 import os
 import resource
@@ -11,6 +10,7 @@ from typing import TypeVar
 
 from ...launch import launched_as, mpi_world
 from ...trace.runs import list_files
+from .memory import keep_freed_memory
 from .team import MpiTeam, Team, run_forked
 
 T = TypeVar("T")
@@ -21,7 +21,7 @@ _OBJECTS_PER_COLLECTION = 100_000  # imports and the index of chunks make many o
 
 
 def run_with_workers(trace: Path, steps: Callable[[Team], T], workers: int | None) -> T | None:
-    _keep_freed_memory()
+    keep_freed_memory()
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # so that the trace's files can stay open
@@ -46,11 +46,3 @@ def _size(path: str) -> int:
         return os.stat(path).st_size
     except OSError:  # a starting job replaces its files; the reader reports any other cause
         return 0
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands each block's arrays back to the kernel, and faulting them in again took a third of the time."""
-    trim_threshold, mmap_threshold = -1, -3
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(trim_threshold, 256 << 20)
-        mallopt(mmap_threshold, 32 << 20)

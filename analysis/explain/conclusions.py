@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...trace.columns import Columns
+from ..base.memory import return_freed_memory
 from ..base.spans import Spans, edges_of, union, without
 from ..base.tables import Floats, concat
 from ..base.team import Team
@@ -58,9 +59,10 @@ def judge(
     `stuck_ns` is how long each rank was stuck at the end.
     """
     job, end_ns = summaries.job, cells.axis.end_ns
-    book, passes = summaries.ledger.collect(team, job.size, end_ns), summaries.clock.collect(team)
+    book, passes = summaries.ledger.collect(team, job.size, end_ns, keep=running), summaries.clock.collect(team)
     profile, links = summaries.stacks.collect(team, with_lines=not running), summaries.traffic.collect(team)
     shared_ns, sums = shared_work_ns(cells, clusters, job, team), ClusterSums(cells, clusters, job, team)
+    return_freed_memory()
     if not names or not profile or not links:
         sums.answer_until_done()
         return None

@@ -99,9 +99,6 @@ class Ledger:
         table = {name: column.astype(np.int64) for name, column in (keys | totals).items()}
         self.tallies.setdefault(name, Tally([*keys], [*totals])).add(table)
 
-    def clear(self) -> None:
-        self.sums, self.largest, self._structs, self._arguments = {}, {}, {}, Arguments()
-
     def widen(self, width_ns: int) -> None:
         """Merges the slots in pairs until they are this wide. Their number stays, so they reach further."""
         while self.slots.width_ns < width_ns:
@@ -116,18 +113,16 @@ class Ledger:
             start_ns = self.slots.start_ns
             self.slots = Axis(start_ns, start_ns + 2 * self.slots.duration_ns, 2 * self.slots.width_ns)
 
-    def collect(self, team: Team, ranks: int, end_ns: int) -> Accounts:
-        """Whole on worker 0, and empty on the others. The ledger stays as it is."""
+    def collect(self, team: Team, ranks: int, end_ns: int, keep: bool = False) -> Accounts:
+        """Whole on worker 0, and empty on the others. Without `keep`, this ledger gives up its grids."""
         accounts = Accounts(Axis(self.slots.start_ns, end_ns, self.slots.width_ns), ranks)
-        slots = accounts.slots.bins
-        booked = [term for term, grid in (self.sums | self.largest).items() if grid.any()]
-        for term in sorted({term for terms in team.share(booked) for term in terms}):
-            own = self.sums.get(term, self.largest.get(term))
-            own = (
-                None
-                if own is None or term not in booked
-                else own[:, :slots].astype(np.float32 if term in self.sums else np.int64)
-            )
+        slots, summed = accounts.slots.bins, set(self.sums)
+        booked = {term: grid for term, grid in (self.sums | self.largest).items() if grid.any()}
+        if not keep:
+            self.sums, self.largest, self._structs, self._arguments = {}, {}, {}, Arguments()
+        for term in sorted({term for terms in team.share([*booked]) for term in terms}):
+            dtype = np.float32 if term in summed else np.int64
+            own = booked.pop(term)[:, :slots].astype(dtype) if term in booked else None
             for rows, grid in team.collect((self.ranks, own)):
                 if grid is not None:
                     if term not in accounts:

@@ -12,20 +12,21 @@ static inline int64_t amount_of(const struct work *work, int64_t row, const stru
 }
 
 /* A row of `durations` has a key, a mode, an octave, and a count for each of its bins. Returns false without room. */
-static inline bool count_duration(struct keyed *durations, int64_t key, int64_t mode, float time_ns, int64_t count)
+static inline bool count_duration(struct keyed *durations, struct series *own, int64_t mode, float time_ns, int64_t count)
 {
-    enum { BINS = 1 << GV_DURATION_BITS };
+    enum { BINS = 1 << GV_DURATION_BITS, WIDTH = 3 + BINS };
     int32_t bin;
     memcpy(&bin, &time_ns, sizeof bin);
     bin >>= 23 - GV_DURATION_BITS;
-    const int64_t octave = bin >> GV_DURATION_BITS, known = durations->count;
-    const int64_t row = row_of_key(durations, key + octave * GV_MODES + mode);
-    if (row < 0)
-        return false;
-    int64_t *values = durations->values + (3 + BINS) * row;
-    if (row == known)
-        values[0] = key, values[1] = mode, values[2] = octave;
-    values[3 + (bin & (BINS - 1))] += count;
+    const int64_t octave = bin >> GV_DURATION_BITS, kind = octave * GV_MODES + mode;
+    if (kind != own->last_kind) {
+        const int64_t row = row_of_key(durations, own->key + kind);
+        if (row < 0)
+            return false;
+        memcpy(durations->values + WIDTH * row, (int64_t[]){own->key, mode, octave}, 3 * sizeof(int64_t));
+        own->last_kind = kind, own->last_row = row;
+    }
+    durations->values[WIDTH * own->last_row + 3 + (bin & (BINS - 1))] += count;
     return true;
 }
 
@@ -97,7 +98,7 @@ int64_t gv_sum_cells(struct keyed *table, const struct work *given, const int32_
         struct series *own = &all[series[i]];
         const int64_t passes = work.passes ? work.passes[i] : 1, busy_ns = work.passes ? most(work.busy_ns[i], 1) : time_ns;
         const float each_ns = work.passes ? (float)busy_ns / passes : time_ns;
-        if (sums->count > most_cells || (durations && !count_duration(durations, own->key, modes[i], each_ns, passes)))
+        if (sums->count > most_cells || (durations && !count_duration(durations, own, modes[i], each_ns, passes)))
             break;
         if (durations)
             own->span_ns[modes[i]] += work.passes ? busy_ns : work.end_ns[i] - most(work.start_ns[i], axis.start_ns);

@@ -16,6 +16,7 @@ __all__ = ["Heat", "read_heat", "read_hosts", "text_cell", "write_heat", "write_
 STEPS = 10_000
 # 2 GB as float32. Ragged rows are padded, so a small file could otherwise ask for any amount of memory.
 MAX_CELLS = 500_000_000
+_CELLS_AT_ONCE = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,10 @@ def write_heat(path: Path, resolution_ms: int, ranks: Sequence[int], values: np.
     texts = np.array([b",nan"] + [b",%g" % (step / STEPS) for step in range(1, STEPS + 1)], dtype="S8")
     with open(path, "wb") as file:
         file.write(b"%d\n" % resolution_ms)
-        for row in np.argsort(ranks, kind="stable"):
-            steps = np.rint(np.clip(values[row], 1 / STEPS, 1, dtype=np.float64) * STEPS)
-            cells = texts.take(np.fmax(steps, 0).astype(np.intp))
-            file.write(b"%d%b\n" % (ranks[row], cells.tobytes().translate(None, b"\0")))
+        for rows in np.array_split(np.argsort(ranks, kind="stable"), values.size // _CELLS_AT_ONCE + 1):
+            steps = np.rint(np.clip(values[rows], 1 / STEPS, 1, dtype=np.float64) * STEPS)
+            for row, cells in zip(rows.tolist(), texts.take(np.fmax(steps, 0).astype(np.intp)), strict=True):
+                file.write(b"%d%b\n" % (ranks[row], cells.tobytes().translate(None, b"\0")))
 
 
 def write_hosts(path: Path, ranks: Sequence[int], hosts: Sequence[str]) -> None:

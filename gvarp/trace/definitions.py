@@ -129,6 +129,9 @@ class Properties:
         return (masked if self.options.get("record_args") is True else without_values)(self.command)
 
 
+_PROPERTY_TYPES = {key: type(value) for key, value in vars(Properties()).items()}
+
+
 def stable_hash(*parts: object) -> int:
     """A positive int64 that is the same in every process, which `hash` is not."""
     digest = hashlib.blake2b(ascii(parts).encode(), digest_size=8).digest()
@@ -144,12 +147,14 @@ def checked(value: object, kind: type[T]) -> T:
     return value
 
 
-@lru_cache(maxsize=1 << 14)  # the ranks of a job repeat each other's lines
-def parse_line(line: bytes) -> dict[str, Any]:
+def parse_record(line: bytes) -> dict[str, Any]:
     try:
         return checked(json.loads(line.decode(errors="replace"), strict=False), dict)
     except (ValueError, RecursionError) as error:
         raise Damaged("a definition is not JSON") from error
+
+
+parse_line = lru_cache(maxsize=1 << 14)(parse_record)  # for the lines that the ranks of a job repeat
 
 
 def _text(record: dict[str, Any], key: str) -> str:
@@ -235,7 +240,7 @@ class Definitions:
             raise Damaged("a definition is incomplete") from error
 
     def _add(self, line: bytes) -> None:
-        record = parse_line(line)
+        record = parse_record(line) if line.startswith(b'{"type":"process"') else parse_line(line)
         match record.get("type"):
             case "node":
                 stack = tuple(Frame(*self._module(m), checked(at, int)) for m, at in record.get("stack") or ())
@@ -280,12 +285,11 @@ class Definitions:
         return self.modules.get(module, ("", ""))  # generated code lies in none
 
     def _update_properties(self, record: dict[str, Any]) -> None:
-        for key, current in vars(self.properties).items():
-            if key in record:
-                value = checked(record[key], type(current))
-                if isinstance(value, list):
-                    value = [checked(item, int if key in ("cpus", "ancestors") else str) for item in value]
-                setattr(self.properties, key, value)
+        for key in filter(_PROPERTY_TYPES.__contains__, record):
+            value = checked(record[key], _PROPERTY_TYPES[key])
+            if isinstance(value, list):
+                value = [checked(item, int if key in ("cpus", "ancestors") else str) for item in value]
+            setattr(self.properties, key, value)
         if "command" in record:
             self.command_with_values = masked(self.properties.command)
             self.properties.command = self.properties.shown_command()

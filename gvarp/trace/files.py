@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from ..errors import GvarpError
 from .chunks import Chunk, ChunkIndex, read_payload
 from .columns import Damaged, layout
-from .definitions import MAX_TIME_NS, Definitions, PythonFrame, checked, parse_line, python_stack_of
+from .definitions import MAX_TIME_NS, Definitions, PythonFrame, checked, parse_record, python_stack_of
 from .format import (
     COUNTED_COMMS,
     FILE_HEADER,
@@ -329,7 +329,7 @@ def _parse_open(record: dict[str, Any], process: Process) -> tuple[OpenRequest, 
 
 
 def _parse_status(payload: bytes, time_ns: int, process: Process) -> Status:
-    record = parse_line(payload)
+    record = parse_record(payload)
     state, lost = checked(record.get("state"), str), checked(record.get("lost_device_records", 0), int)
     pending = [_parse_pending(checked(call, dict)) for call in checked(record.get("pending", []), list)]
     offset_ns = process.properties.unix_offset_ns
