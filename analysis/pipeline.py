@@ -35,7 +35,7 @@ def analyze(
 ) -> Result | None:
     """The result on worker 0, and None on the others."""
     job = trace if isinstance(trace, Job) else open_job(trace, options.run, team)
-    with closing(Scratch(len(job.own_ranks))) as scratch:
+    with closing(Scratch()) as scratch:
         sweep = Sweep(job, team, scratch, options.span)
         sweep.require_span()
         overview, summaries = Overview(sweep), Summaries(job, options, scratch, sweep.from_ns, sweep.last_event_ns)

@@ -64,7 +64,7 @@ class Trace:
         job, names = self._job, Names(self._job.nodes)
         wanted = np.isin(np.arange(job.size), range(job.size) if ranks is None else list(ranks))
         tables, spans = [dict.fromkeys(_COLUMNS, np.empty(0, np.int64))], []
-        with closing(Scratch(job.size)) as scratch:
+        with closing(Scratch()) as scratch:
             for tile in Sweep(job, Team(), scratch).tiles(groups=set(job.group_of[wanted].tolist())):
                 for part in tile.with_window():
                     tables += [_rows(part, category, wanted, part is not tile) for category in Category]

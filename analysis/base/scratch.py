@@ -11,7 +11,6 @@ from ...errors import GvarpError
 from .tables import Array
 
 MEMORY_BYTES = 32 << 20
-MEMORY_BYTES_PER_RANK = 8 << 10  # a rank's cells take about 50 KB, and are read only at the end
 
 
 class _OnDisk(NamedTuple):
@@ -29,9 +28,8 @@ def _room_for(size: int) -> int:
 
 
 class Scratch:
-    def __init__(self, ranks: int = 0) -> None:
-        """`ranks` is how many this worker has."""
-        self._free_bytes = MEMORY_BYTES + ranks * MEMORY_BYTES_PER_RANK
+    def __init__(self) -> None:
+        self._free_bytes = MEMORY_BYTES
         self._file: IO[bytes] | None = None
         self._end = 0
         self._freed: dict[int, list[int]] = defaultdict(list)  # offsets, by their room

@@ -27,7 +27,7 @@ def write_detail_parts(directory: Path, summaries: Summaries, baselines: Baselin
     """Only now are the baselines known, so this takes a second pass."""
     job, options = summaries.job, summaries.options
     series: dict[int, Series] = defaultdict(lambda: Series(job.nodes))
-    with closing(Scratch(len(job.own_ranks))) as scratch:
+    with closing(Scratch()) as scratch:
         for tile in Sweep(job, team, scratch, options.span).tiles(groups=baselines.tables):
             work = with_workloads(tile.segments, tile.block, job, summaries.metrics, options.async_comm)
             works = [work]

@@ -313,7 +313,7 @@ def _members(processes: dict[int, Process], team: Team) -> dict[int, Ints]:
 
 def tile_rows(size: int) -> int:
     """Of all ranks together. In a wide job each rank needs some thousands, or opening its file costs the most."""
-    return max(BLOCK_ROWS * min(size, 4), BLOCK_ROWS // 64 * size)
+    return max(BLOCK_ROWS * min(size, 4), BLOCK_ROWS // 32 * size)
 
 
 def _make_groups(members: dict[int, Member], chunks: dict[str, int], size: int) -> tuple[list[range], list[int]]:

@@ -62,7 +62,7 @@ static inline void add_to_place(struct cell_sums *sums, struct cell part)
 }
 
 /* `start_ns` counts from the axis's start, and the segment's place is that of its first bin. */
-static void spread(struct cell_sums *sums, const struct axis *axis, struct cell whole, int64_t start_ns, int64_t span_ns)
+static inline void spread(struct cell_sums *sums, const struct axis *axis, struct cell whole, int64_t start_ns, int64_t span_ns)
 {
     struct cell before = share_of(whole, span_ns, -start_ns);
     for (int64_t place = whole.place; before.time_ns < whole.time_ns && (place & BIN_MASK) < axis->bins; place++) {
@@ -73,14 +73,12 @@ static void spread(struct cell_sums *sums, const struct axis *axis, struct cell 
     }
 }
 
-/* Fills the sums, which come empty. With `durations`, it also counts those, and adds to each series' totals.
- * Returns the row at which the sums or the durations were full, or -1. */
-int64_t gv_sum_cells(struct keyed *table, const struct work *given, const int32_t *series, const int8_t *modes,
-                     const struct axis *given_axis, struct keyed *durations, struct cell_sums *sums, int64_t from)
+/* Returns the row at which it stopped. Its callers' constants take most of its branches away. */
+static inline __attribute__((always_inline)) int64_t sum_rows(struct series *all, const struct work work,
+                                                              const int32_t *series, const int8_t *modes,
+                                                              const struct axis axis, struct keyed *durations,
+                                                              struct cell_sums *sums, int64_t from)
 {
-    const struct work work = *given; /* copies, which the compiler knows that no store changes */
-    const struct axis axis = *given_axis;
-    struct series *all = (struct series *)table->values;
     const int64_t span_ns = axis.bins * axis.width_ns, most_cells = sums->room - axis.bins;
     int64_t bin = 0, edge_ns = axis.width_ns, i = from;
     for (; i < work.rows; i++) {
@@ -112,6 +110,21 @@ int64_t gv_sum_cells(struct keyed *table, const struct work *given, const int32_
         else
             spread(sums, &axis, whole, start_ns, time_ns);
     }
+    return i;
+}
+
+/* Fills the sums, which come empty. With `durations`, it also counts those, and adds to each series' totals.
+ * Returns the row at which the sums or the durations were full, or -1. */
+int64_t gv_sum_cells(struct keyed *table, const struct work *work, const int32_t *series, const int8_t *modes,
+                     const struct axis *axis, struct keyed *durations, struct cell_sums *given_sums, int64_t from)
+{
+    struct series *all = (struct series *)table->values;
+    struct cell_sums own_sums = *given_sums, *sums = &own_sums; /* a copy, which the compiler knows that no store changes */
+    struct work plain = *work;
+    plain.passes = NULL, plain.amount = NULL;
+    int64_t end = durations && !work->passes && !work->amount ? sum_rows(all, plain, series, modes, *axis, durations, sums, from)
+                                                              : sum_rows(all, *work, series, modes, *axis, durations, sums, from);
+    given_sums->count = sums->count;
     for (const struct cell *cell = sums->cells; durations && cell < sums->cells + sums->count; cell++) {
         struct series *own = &all[(cell->place >> 32) / GV_MODES];
         own->count += cell->count;
@@ -119,7 +132,7 @@ int64_t gv_sum_cells(struct keyed *table, const struct work *given, const int32_
         own->time_ns += cell->time_ns;
         own->off_ns += cell->off_ns;
     }
-    return i < work.rows ? i : -1;
+    return end < work->rows ? end : -1;
 }
 
 static int by_place(const void *one, const void *other)

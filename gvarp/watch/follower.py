@@ -33,7 +33,7 @@ _BUSY_S = 0.5  # of reading at a time, so that a watcher that is behind still sh
 class Follower:
     def __init__(self, job: Job) -> None:
         self.job, self._options = job, Options()
-        self._scratch = Scratch(job.size)
+        self._scratch = Scratch()
         self._sweep = Sweep(job, Team(), self._scratch)
         self._overview = Overview(self._sweep)
         from_ns, lifetimes = self._sweep.from_ns, self._sweep.lifetimes

@@ -26,7 +26,6 @@ def small_tiles(monkeypatch):
         monkeypatch.setattr(job, "CHUNKS_PER_TILE", chunks)
         monkeypatch.setattr(sweep, "KEPT_ROWS", 2 * rows)
         monkeypatch.setattr(scratch, "MEMORY_BYTES", 0)
-        monkeypatch.setattr(scratch, "MEMORY_BYTES_PER_RANK", 0)
 
     return shrink
 

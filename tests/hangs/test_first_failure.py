@@ -82,7 +82,7 @@ class Rank:
 
 def ending_of(folder, team=None):
     job = open_job(Path(folder), None, team or Team())
-    overview = Overview(Sweep(job, team or Team(), Scratch(job.size)))
+    overview = Overview(Sweep(job, team or Team(), Scratch()))
     for tile in overview.sweep.tiles():
         overview.add(tile)
     ending = overview.ending()

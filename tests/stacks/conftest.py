@@ -14,7 +14,7 @@ ALWAYS, NEVER = np.array([[0, 1 << 62]]), np.empty((0, 2), np.int64)
 def profile_of(trace, team=None):
     team = team or Team()
     job = open_job(trace, None, team)
-    with closing(Scratch(len(job.own_ranks))) as scratch:
+    with closing(Scratch()) as scratch:
         sweep = Sweep(job, team, scratch)
         samples = StackSamples(job, sweep.from_ns)
         for tile in sweep.tiles():
