@@ -111,14 +111,18 @@ def test_results_segments_and_export_say_where_single_events_are(thinned, tmp_pa
     assert int(re.search(r"([\d,]+) events", done.stdout)[1].replace(",", "")) == calls
 
 
-def test_a_lasting_communicator_is_still_counted_after_many_brief_ones(openmpi, jsirun, tmp_path):
+def test_brief_communicators_are_not_defined_and_a_lasting_one_is_still_counted(openmpi, jsirun, tmp_path):
     openmpi.run(1, jsirun, "-o", tmp_path, "--thin-after", 0, openmpi.compile(SOURCE.with_name("brief_comms.c")))
-    found = tables(processes(tmp_path)[0])
+    (process,) = processes(tmp_path)
+    found = tables(process)
     counted = found["totals"][found["totals"]["kind"] == Total.COLLECTIVES].groupby("comm")["count"].max()
+    barriers = found["operations"].query("name == 'MPI_Barrier'")
     assert found["passes"].query("name == 'MPI_Barrier'")["count"].sum() == 40_002
-    # The world has had every MPI_Comm_dup and a barrier. The idle communicator's second barrier has no number.
-    assert counted.max() > 40_000 and counted.value_counts().idxmax() == 1
-    assert found["operations"].query("name == 'MPI_Barrier'")["ordinal"].tolist()[-2] == -1
+    # Those of the windows are defined, and a few that lived as the writer came by.
+    assert barriers["comm"].nunique() <= process.usable_comms == len(process.comms) < 10_000 and not process.damage
+    # The world has had every MPI_Comm_dup and a barrier, and the idle communicator two barriers.
+    assert counted.max() > 40_000 and counted[barriers["comm"].iloc[-2]] == barriers["ordinal"].iloc[-2] == 2
+    assert (barriers["ordinal"][:-2] == 1).all()
 
 
 def test_full_keeps_every_event(record):

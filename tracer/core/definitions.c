@@ -1,6 +1,5 @@
 #include "core/definitions.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "core/fork.h"
@@ -12,9 +11,7 @@
 #define MAX_INHERITED_BYTES (8 << 20) /* keeps memory from growing with the run; about 50,000 call sites */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_mutex_t order = PTHREAD_MUTEX_INITIALIZER; /* the ids of communicators reach the file in order */
 GV_HELD_AT_FORK(lock);
-GV_HELD_AT_FORK(order);
 static struct gv_text queue, inheritance;
 static size_t inherited_bytes;
 
@@ -63,37 +60,6 @@ struct gv_text gv_take_definitions(void) {
     pthread_mutex_unlock(&lock);
     return taken;
 }
-
-static void describe_members(struct gv_text *line, const int32_t *members, int32_t size) {
-    gv_text_printf(line, ",\"members\":[");
-    for (int32_t first = 0, count; first < size; first += count) {
-        const int32_t *run = members + first;
-        int32_t stride = first + 1 < size ? run[1] - run[0] : 1;
-        for (count = 1; first + count < size && run[count] - run[count - 1] == stride;) count++;
-        gv_text_printf(line, "%s[%d,%d,%d]", first ? "," : "", run[0], count, stride);
-    }
-    gv_text_printf(line, "]");
-}
-
-static int32_t define_comm(uint64_t key, const int32_t *members, int32_t size, int32_t place) {
-    static int32_t count;
-    if (!gv_tracing()) return 0;
-    GV_PROTECT_CALLER;
-    struct gv_text line = {0};
-    gv_text_printf(&line, "{\"type\":\"comm\",\"key\":\"%016" PRIx64 "\",\"size\":%d", key, size);
-    if (members) describe_members(&line, members, size);
-    if (place >= 0) gv_text_printf(&line, ",\"place\":%d", place);
-    pthread_mutex_lock(&order);
-    int32_t id = ++count;
-    gv_text_printf(&line, ",\"id\":%d", id);
-    gv_define(&line);
-    pthread_mutex_unlock(&order);
-    return id;
-}
-
-int32_t gv_define_comm(uint64_t key, const int32_t *members, int32_t size) { return define_comm(key, members, size, -1); }
-
-int32_t gv_define_placed_comm(uint64_t key, int32_t size, int32_t place) { return define_comm(key, NULL, size, place); }
 
 void gv_set_rank(int32_t rank, int32_t size, const char *source) {
     static _Atomic bool told_by_mpi;

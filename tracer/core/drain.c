@@ -1,6 +1,7 @@
 /* From a thread's slots to the tables of a host chunk. */
 #include "core/clock.h"
 #include "core/columns.h"
+#include "core/comms.h"
 #include "core/counters.h"
 #include "core/latency.h"
 #include "core/output.h"
@@ -168,12 +169,14 @@ static struct rows gather(struct gv_ring *ring, uint64_t head, int64_t most_rows
     return at.rows;
 }
 
-/* An operation without an ordinal repeats the row above. */
-static void add_ordinals(size_t rows, int64_t first, const int64_t *ordinals, size_t count) {
+/* Adds the ordinals, and the communicators' lasting ids. An operation without an ordinal repeats the row above. */
+static void complete_window(size_t rows, int64_t first, const int64_t *ordinals, size_t count) {
     int64_t ordinal = 0;
     for (size_t row = 0; row < rows; row++) {
         if (ordinals[(first + row) % count]) ordinal = ordinals[(first + row) % count];
-        COLUMN(operations, ordinal)[row] = ordinal;
+        int64_t comm = COLUMN(operations, comm)[row];
+        COLUMN(operations, comm)[row] = gv_comm_in_file(comm);
+        COLUMN(operations, ordinal)[row] = comm && !COLUMN(operations, comm)[row] ? -1 : ordinal;
     }
 }
 
@@ -187,7 +190,7 @@ static bool write_chunk(struct gv_ring *ring, uint64_t head, const int64_t *ordi
     int64_t fitting_rows = gv_output_room() / TYPICAL_ROW_BYTES;
     struct rows rows = gather(ring, head, fitting_rows > CHUNK_ROWS ? CHUNK_ROWS : fitting_rows < 1 ? 1 : fitting_rows, &header.begin_ns);
     drained->node = COLUMN(calls, node)[rows.calls - 1];
-    if (ordinals) add_ordinals(rows.operations, drained->operations, ordinals, count);
+    if (ordinals) complete_window(rows.operations, drained->operations, ordinals, count);
     drained->operations += rows.operations;
     uint8_t *end = gv_encode_table(payload, GV_TABLE_CALLS, (int64_t *)tables.calls, CALL_ROWS, COLUMNS(calls), rows.calls);
     end = gv_encode_table(end, GV_TABLE_OPERATIONS, (int64_t *)tables.operations, OPERATION_ROWS, COLUMNS(operations) - !ordinals, rows.operations);

@@ -38,6 +38,9 @@ void gv_leave_failed_poll(struct gv_thread *thread);
 
 /* Returns the communicator's id. `members` are ranks of the job, or NULL if unknown. */
 int32_t gv_define_comm(uint64_t key, const int32_t *members, int32_t size);
+/* The same for one whose end is told. Its id may be a provisional one, which is good only for the host's operations. */
+int32_t gv_add_mortal_comm(uint64_t key, const int32_t *members, int32_t size);
+void gv_comm_freed(int32_t id);
 /* For a communicator of which a process knows only its own `place`. The peers of its operations are places too. */
 int32_t gv_define_placed_comm(uint64_t key, int32_t size, int32_t place);
 /* Once MPI has told the rank, other sources are ignored. */

@@ -9,6 +9,7 @@
 
 #include "core/activities.h"
 #include "core/chunk.h"
+#include "core/comms.h"
 #include "core/descriptor.h"
 #include "core/evidence.h"
 #include "core/fork.h"
@@ -69,7 +70,8 @@ static void describe_pending(struct gv_text *text, struct gv_thread *state) {
     gv_clock_anchor();
     struct gv_clock_span span = {0};
     gv_text_printf(text, "%s{\"thread\":%u,\"node\":%u,\"enter_ns\":%" PRId64 ",\"comm\":%d,\"peer\":%d",
-                   text->data[text->length - 1] == '[' ? "" : ",", thread, node, gv_tick_to_ns(&span, enter), comm, peer);
+                   text->data[text->length - 1] == '[' ? "" : ",", thread, node, gv_tick_to_ns(&span, enter),
+                   gv_comm_in_file(comm), peer);
     if (sized) gv_text_printf(text, ",\"items\":%" PRId64 ",\"item_bytes\":%" PRId64, items, item_bytes);
     gv_python_describe_if_stuck(text, state);
     gv_text_printf(text, "}");

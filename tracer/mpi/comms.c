@@ -14,6 +14,7 @@ static struct handles orphan_counts; /* by members and tag */
 
 static void release_locked(struct comm *comm) {
     if (!comm || comm == world_comm || --comm->holders > 0) return;
+    gv_comm_freed(comm->id);
     if (comm->original) {
         release_locked(comm->original);
     } else {
@@ -60,7 +61,7 @@ static int32_t define(const struct comm *comm) {
         members[i] = i < first->size ? group_member(first, i) : group_member(second, i - first->size);
         known = members[i] >= 0;
     }
-    int32_t id = gv_define_comm(comm->key, known ? members : NULL, size);
+    int32_t id = gv_add_mortal_comm(comm->key, known ? members : NULL, size);
     free(members);
     return id;
 }

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "core/comms.h"
 #include "core/fork.h"
 #include "core/state.h"
 #include "thin/sums.h"
@@ -10,7 +11,6 @@
 /* These take 8 MB. The transfers of further channels have no ordinal, and are not matched in windows. */
 #define MAX_CHANNELS (1 << 18)
 #define MAX_REQUESTS (1 << 17) /* a program that has more open is leaking them */
-#define RECENT_COMMS 8192      /* some programs make hundreds of communicators a second, and free them at once */
 #define MAX_LISTED_REQUESTS 64 /* of each role */
 
 struct gv_channels gv_channels;
@@ -23,23 +23,11 @@ struct gv_channel *gv_find_channel(uint64_t key) {
     return gv_entry_find_or_add(channels, sizeof(struct gv_channel), key);
 }
 
-struct gv_comm_count *gv_find_comm_count(uint64_t key) {
-    struct gv_entries *counts = &gv_channels.collectives;
-    if (key > RECENT_COMMS && key <= gv_channels.forgotten) return gv_entry_find(counts, sizeof(struct gv_comm_count), key);
-    return gv_entry_find_or_add(counts, sizeof(struct gv_comm_count), key);
-}
-
-/* Of the communicators up to this key, keeps those of the program's start, and those that were used for a while. */
-static void forget_comms(uint64_t key) {
-    struct gv_entries kept = {0};
-    GV_EACH_ENTRY(struct gv_comm_count, comm, gv_channels.collectives) {
-        bool stays = comm->key <= RECENT_COMMS || comm->key > key || comm->rows > 1;
-        struct gv_comm_count *copy = stays ? gv_entry_find_or_add(&kept, sizeof *copy, comm->key) : NULL;
-        if (copy) *copy = *comm;
+void gv_forget_old_comms(void) {
+    for (int32_t id; (id = gv_forget_a_comm());) {
+        struct gv_comm_count *comm = gv_entry_find(&gv_channels.collectives, sizeof *comm, id + 1);
+        if (comm) gv_entry_remove(&gv_channels.collectives, sizeof *comm, comm);
     }
-    gv_entries_clear(&gv_channels.collectives);
-    gv_channels.collectives = kept;
-    gv_channels.forgotten = key;
 }
 
 void gv_keep_request(const struct gv_open_request *request) {
@@ -59,15 +47,12 @@ void gv_count_open_requests(bool kept) {
 }
 
 void gv_flush_collectives(int64_t time_ns) {
-    uint64_t newest = 0;
     GV_EACH_ENTRY(struct gv_comm_count, comm, gv_channels.collectives) {
-        newest = gv_most(newest, comm->key);
-        if (comm->count == comm->written) continue;
-        gv_add_total(&(struct gv_totals){.time_ns = time_ns, .kind = GV_TOTAL_COLLECTIVES, .count = comm->count, .comm = comm->key - 1});
+        if (comm->count == comm->written || gv_comm_went_unnamed(comm->key - 1)) continue;
+        gv_add_total(&(struct gv_totals){
+            .time_ns = time_ns, .kind = GV_TOTAL_COLLECTIVES, .count = comm->count, .comm = gv_comm_in_file(comm->key - 1)});
         comm->written = comm->count;
-        comm->rows++;
     }
-    if (newest > gv_channels.forgotten + 4 * RECENT_COMMS) forget_comms(newest - RECENT_COMMS);
 }
 
 void gv_describe_open_requests(struct gv_text *status, int64_t before_tick) {
@@ -75,8 +60,8 @@ void gv_describe_open_requests(struct gv_text *status, int64_t before_tick) {
     gv_text_printf(status, ",\"open\":[");
     GV_EACH_ENTRY(struct gv_open_request, request, gv_channels.requests) {
         if (request->post_tick > before_tick || request->role == GV_ROLE_OTHER || listed[request->role]++ >= MAX_LISTED_REQUESTS) continue;
-        gv_text_printf(status, "%s[%u,%d,%d,%d,%" PRId64 "]", all++ ? "," : "", request->node, request->comm, request->role, request->peer,
-                       gv_channels.uncounted ? GV_UNKNOWN_ORDINAL : request->ordinal);
+        gv_text_printf(status, "%s[%u,%d,%d,%d,%" PRId64 "]", all++ ? "," : "", request->node, gv_comm_in_file(request->comm), request->role,
+                       request->peer, gv_channels.uncounted ? GV_UNKNOWN_ORDINAL : request->ordinal);
     }
     gv_text_printf(status, "]");
 }

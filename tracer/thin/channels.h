@@ -13,7 +13,7 @@ struct gv_channel {
 
 struct gv_comm_count {
     uint64_t key; /* the communicator's id plus 1 */
-    int64_t count, written, rows;
+    int64_t count, written;
 };
 
 struct gv_open_request {
@@ -25,23 +25,20 @@ struct gv_open_request {
 
 extern GV_HIDDEN struct gv_channels {
     struct gv_entries messages, collectives, requests;
-    uint64_t forgotten; /* the communicators up to this key that have no entry may have had collectives */
     bool uncounted; /* some transfers are missing, so no ordinal is known any more */
 } gv_channels;
 
 /* NULL if the channel is new, and there is no room for another. */
 struct gv_channel *gv_find_channel(uint64_t key);
-/* NULL if the communicator may have been forgotten. */
-struct gv_comm_count *gv_find_comm_count(uint64_t key);
+/* Drops the counts of those that were freed long ago. */
+void gv_forget_old_comms(void);
 
 /* Adds `count` transfers to the channel, and returns the ordinal of the last, which holds unless `uncounted`.
  * `role` is that of a blocking call. */
 GV_INLINE int64_t gv_number_transfers(int role, int32_t comm, int32_t peer, int32_t tag, int64_t count) {
     int64_t ordinal = GV_UNKNOWN_ORDINAL;
     if (role == GV_ROLE_COLLECTIVE) {
-        uint64_t key = (uint32_t)comm + UINT64_C(1);
-        struct gv_comm_count *entry = gv_entry_at_home(&gv_channels.collectives, sizeof *entry, key);
-        if (GV_UNLIKELY(!entry)) entry = gv_find_comm_count(key);
+        struct gv_comm_count *entry = gv_entry_get(&gv_channels.collectives, sizeof *entry, (uint32_t)comm + UINT64_C(1));
         if (entry) ordinal = entry->count += count;
     } else if (role <= GV_ROLE_RECEIVE && peer >= 0 && tag != GV_TAG_ANY) {
         uint64_t key = (((uint64_t)comm * GV_MAX_RANKS + peer) << GV_TAG_BITS | (tag & ((1 << GV_TAG_BITS) - 1))) << 2 | role;

@@ -54,7 +54,7 @@ static void begin(int64_t now_ns) {
     struct gv_text line = {0};
     gv_text_printf(&line, "{\"type\":\"process\",\"thinned_ns\":%" PRId64, from_ns);
     gv_define(&line);
-    gv_start_windows(now_ns);
+    gv_start_windows();
     self.flushed_ns = now_ns;
     self.next_mark = (now_ns + unix_offset_ns()) / GV_MARK_NS + 1;
     gv_process.thinned = true;
@@ -114,11 +114,7 @@ static void thin(bool all, bool flushing, bool ended, int64_t now_ns, int64_t no
     }
 }
 
-void gv_thin_calls(bool all, bool flushing, bool ended) {
-    int64_t now_ns = gv_clock_ns(CLOCK_MONOTONIC), now_tick = gv_ticks();
-    gv_clock_anchor();
-    if (!gv_thinned() && !gv_process.thin_after_bytes) begin(now_ns);
-    if (gv_thinned()) return thin(all, flushing, ended, now_ns, now_tick);
+static void keep_all(bool all, bool flushing, int64_t now_ns, int64_t now_tick) {
     gv_follow_until(flushing ? INT64_MAX : now_tick);
     bool due = is_due() && !flushing;
     struct gv_follower *follower;
@@ -127,6 +123,15 @@ void gv_thin_calls(bool all, bool flushing, bool ended) {
         if (follower->position - GV_LOAD(follower->ring->tail, relaxed) > (all || due ? 0 : gv_wake_slots(follower->ring) / 2))
             gv_drain(follower->ring, follower->position);
     if (due) begin(now_ns);
+}
+
+void gv_thin_calls(bool all, bool flushing, bool ended) {
+    int64_t now_ns = gv_clock_ns(CLOCK_MONOTONIC), now_tick = gv_ticks();
+    gv_clock_anchor();
+    if (!gv_thinned() && !gv_process.thin_after_bytes) begin(now_ns);
+    if (gv_thinned()) thin(all, flushing, ended, now_ns, now_tick);
+    else keep_all(all, flushing, now_ns, now_tick);
+    gv_forget_old_comms();
 }
 
 void gv_thin_write(void) {

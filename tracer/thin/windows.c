@@ -3,6 +3,7 @@
 #include "core/clock.h"
 #include "core/fork.h"
 #include "core/output.h"
+#include "core/state.h"
 #include "thin/channels.h"
 #include "thin/device.h"
 #include "thin/hooks.h"
@@ -11,7 +12,7 @@
 /* Regular windows take this many bytes a second, and so do those at slow steps: together 3.6 MB an hour. */
 #define BYTES_PER_S 500
 #define SAVED_BYTES 800000 /* for slow steps, at most and at first */
-#define FEWEST_MARKS 32    /* between two regular windows, once the process has been thinned for a while */
+#define FEWEST_MARKS 32    /* between two regular windows, once the process has run for a while */
 #define MOST_MARKS 1024
 #define LEAST_THREAD_SLOTS 256
 
@@ -35,7 +36,7 @@ struct pacer {
 };
 
 static struct {
-    int64_t start_ns, window_bytes, saved_bytes, last_bytes, slow_marks;
+    int64_t window_bytes, saved_bytes, last_bytes, slow_marks;
     bool last_was_slow;
     struct pulse steps; /* the marked ones */
     /* A slowdown may bring calls of its own, and with them a new beat. So the former one is followed on for a while. */
@@ -44,10 +45,7 @@ static struct {
 
 GV_AFTER_FORK { self = (__typeof__(self)){0}; }
 
-void gv_start_windows(int64_t now_ns) {
-    self.start_ns = now_ns;
-    self.saved_bytes = SAVED_BYTES;
-}
+void gv_start_windows(void) { self.saved_bytes = SAVED_BYTES; }
 
 void gv_thin_step(int64_t end_ns) { self.steps = (struct pulse){1, self.steps.passes + 1, gv_most(end_ns, self.steps.time_ns)}; }
 
@@ -92,11 +90,11 @@ void gv_thin_charge_window(int64_t bytes) {
 
 static int64_t power_of_two_up_to(int64_t value) { return INT64_C(1) << (63 - __builtin_clzll(gv_most(value, 1))); }
 
-/* A power of two, so that ranks which choose different ones still share the rarer windows. The first come sooner,
- * so that a run which ends soon has some. */
+/* A power of two, so that ranks which choose different ones still share the rarer windows. A young process has
+ * them sooner, so that a run which ends soon has some. */
 static int64_t regular_marks(int64_t time_ns) {
     int64_t affordable = 2 * power_of_two_up_to(self.window_bytes * (1000000000LL / GV_MARK_NS) / BYTES_PER_S);
-    int64_t by_age = power_of_two_up_to(gv_most((time_ns - self.start_ns) / GV_MARK_NS / 2, 2));
+    int64_t by_age = power_of_two_up_to(gv_most((time_ns - gv_process.identity.start_ns) / GV_MARK_NS / 2, 2));
     return gv_least(by_age, gv_least(gv_most(affordable, FEWEST_MARKS), MOST_MARKS));
 }
 

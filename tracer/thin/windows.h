@@ -5,7 +5,7 @@
 
 #define GV_MARK_NS 500000000LL /* the round times lie this far apart */
 
-void gv_start_windows(int64_t now_ns);
+void gv_start_windows(void);
 int64_t gv_marked_steps(void);
 /* All calls up to the mark have been followed. `number` counts marks since 1970. `beat` may be NULL. */
 void gv_pass_mark(int64_t time_ns, int64_t number, const struct gv_edge *beat);
