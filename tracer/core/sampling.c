@@ -13,6 +13,10 @@
  * single preemption does not turn counting on for long. */
 #define GAPS_REMEMBERED 16
 #define SAMPLES_PER_CHAIN 16 /* a clock's rate changes slowly, and each value takes space */
+/* Samples must be close to tell where a thread lost its core. Once thinned, one that has not for a while takes fewer. */
+#define ABSENCE_NS 500000
+#define SAMPLES_UNTIL_CALM 50
+#define CALM_PERIODS 5
 
 /* For a thread without the kernel's file. If it did not sleep, it waited for a core whenever it had none. Otherwise it
  * books the waits that the writer has read for it, and that no earlier sample holds. */
@@ -67,6 +71,9 @@ void gv_take_sample(struct gv_thread *thread, bool at_return) {
     struct gv_usage before = thread->usage, now = thread->usage = gv_read_usage(&thread->schedstat, &thread->usage);
     int64_t queue_ns = now.queue_ns < 0 || before.queue_ns < 0 ? -1 : now.queue_ns - before.queue_ns;
     if (!thread->schedstat.open) queue_ns = infer_queue_ns(thread, &before, &now);
+    bool was_absent = now.wall_ns - before.wall_ns - (now.cpu_ns - before.cpu_ns) > ABSENCE_NS;
+    thread->calm_samples = was_absent ? 0 : thread->calm_samples + 1;
+    if (thread->calm_samples > SAMPLES_UNTIL_CALM && gv_thinned()) thread->sample_due += (CALM_PERIODS - 1) * gv_process.sample_ticks;
     gv_put(thread, (struct gv_slot){GV_SLOT_SAMPLE, at_return, sched_getcpu(),
                                     {now.wall_ns - before.wall_ns, now.cpu_ns - before.cpu_ns, queue_ns}});
     gv_put(thread, (struct gv_slot){GV_SLOT_EVENTS, chain, reference,

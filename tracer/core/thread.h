@@ -57,6 +57,7 @@ struct gv_thread {
 
     struct gv_usage usage;
     int64_t chain_due; /* ticks */
+    int64_t calm_samples; /* since it was last without its core */
     struct gv_descriptor schedstat; /* only the first thread has it */
     int64_t booked_queue_ns;        /* how much of `seen_queue_ns` its samples hold */
     struct gv_counter_set counters;
