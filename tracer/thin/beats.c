@@ -8,9 +8,10 @@
 #include "core/fork.h"
 
 #define LONG_HORIZON 16 /* calls of gv_choose_beats; the passes are counted over one to two of these */
-#define LONG_BEATS 4
+#define LONG_BEATS 8
 #define QUICK_BEATS 2 /* of the beats, so many may be passed more than QUICK_PASSES times between two calls */
-#define QUICK_PASSES 3
+#define QUICK_PASSES 10
+#define NEAR 1.8 /* loops whose counts differ by less share a beat, so the slower beats together bring few rows */
 #define VETERANS 2 /* the oldest beats stay while they are passed, as the step must when a slowdown brings loops of its own */
 
 /* Places in an edge's marks. The older mark of a horizon follows the newer one. */
@@ -19,7 +20,7 @@ enum { SHORT = 0, LONG = 2 };
 struct candidate {
     struct gv_edge *edge;
     int64_t passes;
-    bool was_beat, was_first;
+    bool was_beat, was_first, near_beat;
 };
 
 struct loop {
@@ -59,7 +60,7 @@ static struct loop heaviest_loop(struct candidate *candidate, struct candidate *
         /* The horizon cuts a round of the loop, so its edges differ by one pass. */
         for (int64_t most = candidate->passes + 1; candidate < end && candidate->passes <= most; candidate++) {
             loop.weight++;
-            loop.has_beat |= candidate->edge->beat;
+            loop.has_beat |= candidate->edge->beat || candidate->near_beat;
             if (candidate->was_beat && !loop.beat->was_first) loop.beat = candidate;
         }
         loop.weight *= 2 + loop.beat->was_beat + loop.beat->was_first;
@@ -91,7 +92,7 @@ const struct gv_edge *gv_choose_beats(void) {
     size_t count = 0;
     GV_EACH_ENTRY(struct gv_edge, edge, gv_edges) {
         if (gv_edge_thread(edge) || edge->polls) continue;
-        candidates[count++] = (struct candidate){edge, 0, edge->beat, edge->key == self.first};
+        candidates[count++] = (struct candidate){edge, 0, edge->beat, edge->key == self.first, false};
         edge->beat = false;
     }
     struct gv_edge *first = NULL;
@@ -102,7 +103,10 @@ const struct gv_edge *gv_choose_beats(void) {
         loop.beat->edge->beat = true;
         quick += is_quick(loop.beat->edge);
         if (!first) first = loop.beat->edge;
+        for (size_t i = rare; i < count; i++)
+            candidates[i].near_beat |= candidates[i].passes < NEAR * loop.beat->passes && loop.beat->passes < NEAR * candidates[i].passes;
     }
+    for (size_t i = rare; i < count; i++) candidates[i].near_beat = false;
     keep_veterans(candidates + rare, candidates + count);
     rare = sort_by_passes(candidates, count, SHORT);
     struct loop newest = heaviest_loop(candidates + rare, candidates + count, any);

@@ -21,6 +21,7 @@
 #define SLOW_SCATTERS 4
 #define DRIFT 0.01 /* by which the usual pace follows each new one */
 #define FIRST_PACES 4
+#define FIRST_MARKED_PACES 2
 #define SETTLED_PACES 8
 
 struct pulse {
@@ -36,7 +37,7 @@ struct pacer {
 };
 
 static struct {
-    int64_t window_bytes, saved_bytes, last_bytes, slow_marks;
+    int64_t first_step_ns, window_bytes, saved_bytes, last_bytes, slow_marks;
     bool last_was_slow;
     struct pulse steps; /* the marked ones */
     /* A slowdown may bring calls of its own, and with them a new beat. So the former one is followed on for a while. */
@@ -47,7 +48,10 @@ GV_AFTER_FORK { self = (__typeof__(self)){0}; }
 
 void gv_start_windows(void) { self.saved_bytes = SAVED_BYTES; }
 
-void gv_thin_step(int64_t end_ns) { self.steps = (struct pulse){1, self.steps.passes + 1, gv_most(end_ns, self.steps.time_ns)}; }
+void gv_thin_step(int64_t end_ns) {
+    if (!self.steps.passes) self.first_step_ns = end_ns;
+    self.steps = (struct pulse){1, self.steps.passes + 1, gv_most(end_ns, self.steps.time_ns)};
+}
 
 int64_t gv_marked_steps(void) { return self.steps.passes; }
 
@@ -90,16 +94,17 @@ void gv_thin_charge_window(int64_t bytes) {
 
 static int64_t power_of_two_up_to(int64_t value) { return INT64_C(1) << (63 - __builtin_clzll(gv_most(value, 1))); }
 
-/* A power of two, so that ranks which choose different ones still share the rarer windows. A young process has
- * them sooner, so that a run which ends soon has some. */
+/* A power of two, so that ranks which choose different ones still share the rarer windows. A young process or
+ * training loop has them sooner, so that a run which ends soon has some. */
 static int64_t regular_marks(int64_t time_ns) {
     int64_t affordable = 2 * power_of_two_up_to(self.window_bytes * (1000000000LL / GV_MARK_NS) / BYTES_PER_S);
-    int64_t by_age = power_of_two_up_to(gv_most((time_ns - gv_process.identity.start_ns) / GV_MARK_NS / 2, 2));
+    int64_t age_ns = time_ns - gv_most(gv_process.identity.start_ns, self.first_step_ns);
+    int64_t by_age = power_of_two_up_to(gv_most(age_ns / GV_MARK_NS / 2, 2));
     return gv_least(by_age, gv_least(gv_most(affordable, FEWEST_MARKS), MOST_MARKS));
 }
 
 /* Whether the steps since the last mark were slower than usual by enough to stand out. */
-static bool has_slowed(struct pacer *pacer, int64_t time_ns, struct pulse now) {
+static bool has_slowed(struct pacer *pacer, int64_t time_ns, struct pulse now, int64_t first_paces) {
     int64_t passes = now.passes - pacer->known.passes;
     double pace_ns = passes > 0 ? (double)(now.time_ns - pacer->known.time_ns) / passes : 0;
     if (now.key != pacer->known.key || passes < 0) *pacer = (struct pacer){0}, pace_ns = 0;
@@ -118,7 +123,7 @@ static bool has_slowed(struct pacer *pacer, int64_t time_ns, struct pulse now) {
         pacer->usual_ns = pacer->paces++ < FIRST_PACES && off < 0 ? pace_ns : pacer->usual_ns * (off > 0 ? 1 + DRIFT : 1 - 2 * DRIFT);
     }
     /* A start-up has many short loops, which would use the savings up. As those run low, they are kept for the worse cases. */
-    return pacer->paces >= FIRST_PACES && excess * self.saved_bytes > limit * SAVED_BYTES && self.saved_bytes > 0;
+    return pacer->paces >= first_paces && excess * self.saved_bytes > limit * SAVED_BYTES && self.saved_bytes > 0;
 }
 
 static struct pulse pulse_of(const struct gv_edge *edge) {
@@ -131,9 +136,9 @@ static bool steps_are_slow(int64_t time_ns, const struct gv_edge *beat) {
     if (self.of_beat.paces >= SETTLED_PACES && pulse_of(beat).key == self.of_beat.known.key) *former = (struct pacer){0};
     const struct gv_edge *former_beat = former->known.key ? gv_entry_find(&gv_edges, sizeof *beat, former->known.key) : NULL;
     /* Marked steps are known only up to the writer's last round, so the one that is under way does not count. */
-    bool is_slow = has_slowed(&self.of_steps, self.steps.time_ns, self.steps);
-    is_slow |= has_slowed(&self.of_beat, time_ns, pulse_of(beat));
-    return has_slowed(former, time_ns, pulse_of(former_beat)) || is_slow;
+    bool is_slow = has_slowed(&self.of_steps, self.steps.time_ns, self.steps, FIRST_MARKED_PACES);
+    is_slow |= has_slowed(&self.of_beat, time_ns, pulse_of(beat), FIRST_PACES);
+    return has_slowed(former, time_ns, pulse_of(former_beat), FIRST_PACES) || is_slow;
 }
 
 void gv_pass_mark(int64_t time_ns, int64_t number, const struct gv_edge *beat) {
