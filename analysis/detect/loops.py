@@ -22,6 +22,7 @@ _NEIGHBOURS = 9  # passes that one is compared with, to tell a burst
 _ONE_CALL = 3  # places: the call, and the edges into and out of it
 _MUCH_CODE = 20  # places with one count are more than a branch for output has
 _ROUND = 5  # people write output after a multiple of this many steps
+_ENOUGH_PERIODS = 128  # to judge whether they are all alike
 _ITERATIONS = 30  # an inner loop with a varying count of this many passes is a solver
 _OWN_CODE = 0.2  # the share of places that a loop adds around a fixed number of stages, layers or tokens
 
@@ -97,11 +98,14 @@ def _period(rare: Passes, frequent: Passes) -> tuple[float, float]:
 
     Output also comes at the ends of a run's stages, which cut a few periods into pieces.
     """
-    error = np.ceil((1 - MOST) * (np.diff(frequent.ordinal).max() - 1)) / np.diff(rare.ordinal).min()  # of one count
-    per_pass = np.diff(frequent.made_by(rare.time_ns)) / np.diff(rare.ordinal)
+    error = np.ceil((1 - MOST) * (np.diff(frequent.ordinal).max() - 1))  # of one count
+    rows = slice(None, None, int(max(min(len(rare.ordinal) // _ENOUGH_PERIODS, error), 1)))  # which then share it
+    error /= np.diff(rare.ordinal[rows]).min()
+    per_pass = np.diff(frequent.made_by(rare.time_ns[rows])) / np.diff(rare.ordinal[rows])
     is_close = 2 * error <= _NEAR * per_pass.max()  # as where the times come from a thinned trace's rows
     per_pass = per_pass if is_close else per_pass[1:-1]
-    whole = per_pass >= per_pass.max() - 2 * error
+    longest = np.quantile(per_pass, 1 - is_close * _NEAR / 2, method="higher")  # a few may be skipped or mistimed
+    whole = np.abs(per_pass - longest) <= 2 * error
     pieces = per_pass[~whole & (per_pass > 0)]
     are_stages = is_close and len(pieces) < _NEIGHBOURS and 2 * len(np.unique(pieces)) >= len(pieces)
     if whole.sum() < 2 or (len(pieces) > _NEAR * len(per_pass) and not are_stages):

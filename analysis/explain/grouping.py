@@ -35,6 +35,11 @@ def _is_brief(run: Run, episode: Episode) -> bool:
     return is_deep or steps < FEWEST_STEPS or total_ns(episode.slow) < STEADY * run.slots.duration_ns
 
 
+def _intruders(finding: Finding) -> set[str]:
+    keys = finding.cause.keys
+    return {"gvarp watch"} if keys.get("by_watcher") else {task["name"] for task in keys.get("intruders", ())}
+
+
 def _belongs(finding: Finding, other: Finding, are_brief: bool, least_ns: float) -> bool:
     own, theirs, is_known = finding.seen.episode, other.seen.episode, finding.cause.name != "unknown"
     shared = len(set(finding.ranks) & set(other.ranks))
@@ -58,13 +63,15 @@ def _belongs(finding: Finding, other: Finding, are_brief: bool, least_ns: float)
         return True
     if finding.cause.name != other.cause.name:
         return False
+    least, most = sorted((own.lost_ns, theirs.lost_ns))
+    if (named := _intruders(finding)) and _intruders(other) and not named & _intruders(other) and most > least_ns:
+        return False
     lengths_ns = [each.extent[1] - each.extent[0] for each in (own, theirs)]
     if bool(own.term) != bool(theirs.term) and gap_ns < -min(lengths_ns) / 2:
         return False  # a slowdown may go on where there are no steps, but this one lies within a pause that lasts
     is_alike = ALIKE * shared > max(len(finding.ranks), len(other.ranks)) or (own.parent is theirs and same_ranks)
     if is_alike and gap_ns <= (0.5 if finding.term in MEASURED else EXPLAINS) * max(lengths_ns):
         return True
-    least, most = sorted((own.lost_ns, theirs.lost_ns))
     if not are_brief or most > ALIKE * ALIKE * least:
         return False
     # Stalls of one cause and size recur. Small ones may also go from rank to rank, as daemons do.

@@ -34,7 +34,7 @@ class Passes:
     place: int
     ordinal: Ints  # from 1
     time_ns: Ints
-    since_ns: Ints  # the time since the pass before; 0 for the first
+    since_ns: Ints  # from the pass before to this one, or where passes are left out, between any two; 0 for the first
 
     @property
     def node(self) -> int:
@@ -56,7 +56,7 @@ class Passes:
 
 class _Thread:
     def __init__(self) -> None:
-        self._places = Keyed(4)  # passes.c explains its columns
+        self._places = Keyed(5)  # passes.c explains its columns
         self._parts: list[Columns] = []
         self._rows, self._most_rows = 0, 16 * MOST_PASSES
 
@@ -74,7 +74,7 @@ class _Thread:
         if quick is not None:
             table["since_ns"] = in_bursts(table["since_ns"], quick[rows], table["ordinal"])
         if passes is not None:
-            table["since_ns"] //= passes[rows]
+            table["since_ns"] = table["earlier_since_ns"] = table["since_ns"] // passes[rows]
         self._parts.append(table)
         self._rows += len(rows)
         if self._rows > self._most_rows:
@@ -87,11 +87,14 @@ class _Thread:
         other._places, other._parts = self._places.copy(), self._parts[:]
         return other
 
+    def _counts(self, table: Columns) -> Ints:
+        return self._places.values[lookup(self._places.keys, table["place"]), 0]
+
     def _kept(self) -> Columns:
         """With each place's last pass."""
         table = concat(self._parts)
         table = take(table, np.lexsort((table["ordinal"], table["place"])))
-        count = self._places.values[lookup(self._places.keys, table["place"]), 0]
+        count = self._counts(table)
         return take(
             table, changes(table["place"], (table["ordinal"] - 1) >> _shift(count)) | (table["ordinal"] == count)
         )
@@ -99,6 +102,10 @@ class _Thread:
     def passes(self) -> list[Passes]:
         table = self._kept()
         firsts = np.flatnonzero(changes(table["place"]))
+        # Calls that come in pairs would look evenly spaced if only the first of each were seen.
+        shift = _shift(self._counts(table))
+        swapped = (shift > 0) & ((table["ordinal"] - 1) >> shift & 1 > 0)
+        table["since_ns"] = np.where(swapped, table["earlier_since_ns"], table["since_ns"])
         columns = (np.split(table[name], firsts[1:]) for name in ("ordinal", "time_ns", "since_ns"))
         return [Passes(*row) for row in zip(table["place"][firsts].tolist(), *columns, strict=True)]
 

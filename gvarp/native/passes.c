@@ -5,7 +5,7 @@
 
 /* The values of a place's row. */
 struct place {
-    int64_t ordinal, time_ns, since_ns;
+    int64_t ordinal, time_ns, since_ns, earlier_since_ns;
     int64_t row; /* of its last pass, plus 1, if that is not among the kept ones yet */
 };
 
@@ -16,6 +16,7 @@ static inline void keep(struct kept_passes *kept, int64_t key, struct place *pla
     kept->ordinal[at] = place->ordinal;
     kept->time_ns[at] = place->time_ns;
     kept->since_ns[at] = place->since_ns;
+    kept->earlier_since_ns[at] = place->earlier_since_ns;
     kept->row[at] = place->row - 1;
     place->row = 0;
 }
@@ -33,7 +34,7 @@ int64_t gv_note_passes(struct keyed *places, const int64_t *previous, const int6
             return i;
         struct place *place = &all[row];
         const int64_t before = place->ordinal, last = before + (counts ? counts[i] : 1) - 1;
-        *place = (struct place){last + 1, time_ns[i], before ? time_ns[i] - place->time_ns : 0, i + 1};
+        *place = (struct place){last + 1, time_ns[i], before ? time_ns[i] - place->time_ns : 0, place->since_ns, i + 1};
         const int shift = 63 - __builtin_clzll((uint64_t)last >> kept_bits << 1 | 1);
         if (last >> shift != (before - 1) >> shift)
             keep(kept, key, place);

@@ -338,7 +338,7 @@ int64_t gv_unpack_cells(const struct keyed *table, const struct cell *cells, int
 
 struct kept_passes {
     int64_t rows;
-    int64_t *place, *ordinal, *time_ns, *since_ns, *row;
+    int64_t *place, *ordinal, *time_ns, *since_ns, *earlier_since_ns, *row;
 };
 
 int64_t gv_note_passes(struct keyed *places, const int64_t *previous, const int64_t *node, const int64_t *time_ns,

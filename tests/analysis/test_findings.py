@@ -1,9 +1,10 @@
 import json
 
+import numpy as np
 import pytest
 
 import gvarp
-from gvarp.simulate import Scenario, Slowdown, simulate
+from gvarp.simulate import Scenario, Slowdown, evidence, recorder, simulate
 from gvarp.trace.format import Role
 from tests.analysis.helpers import write_rank
 from tests.support import gvarp_cli
@@ -150,3 +151,18 @@ def test_daemons_do_not_hide_a_slow_link_in_long_collectives(tmp_path):
     long = {"pattern": "collective", "steps": 400, "step_s": 100, "chunk_s": 10_000, "bytes_per_s": 4e5}
     finding, planted, _ = only_finding(tmp_path, slowdown, ranks=64, message_bytes=4 << 20, **long)
     assert finding["cause"] == "network" and finding["job_lost_s"] == pytest.approx(planted.job_lost_s, rel=0.2)
+
+
+@pytest.mark.parametrize(("second", "named"), [("backup", [["backup"], ["indexer"]]), ("indexer", [["indexer"]])])
+def test_visits_are_one_finding_only_if_the_same_intruder_made_them(tmp_path, monkeypatch, second, named):
+    def write_intruders(self, writer, taken):
+        if len(time_ns := taken["time_ns"]):
+            task = np.where(time_ns < 5e9, writer.task(1, "indexer"), writer.task(2, second))
+            known = {"span_ns": np.array(evidence.TICK_NS), "cpu": np.array(self._cpu)}
+            writer.write_evidence(intruders=taken | known | {"time_ns": self._clock(time_ns), "task": task})
+
+    monkeypatch.setattr(recorder.Recorder, "_write_intruder", write_intruders)
+    visits = [Slowdown("cpu_contention", [1], 3, 3.5, 0.25), Slowdown("cpu_contention", [1], 7, 7.5, 0.7)]
+    simulate(tmp_path, Scenario(4, steps=1200, step_s=0.01, slowdowns=visits))
+    findings = gvarp.open_trace(tmp_path).analyze().summary["findings"]
+    assert sorted([task["name"] for task in finding["intruders"]] for finding in findings) == named

@@ -61,6 +61,18 @@ def test_output_in_some_steps_is_no_outer_loop(tmp_path, prints):
     assert summary_of(tmp_path, dynamics(400, prints=list(prints)))["steps"]["count"] == 400
 
 
+@pytest.mark.parametrize("steps", [2000, 70_000])
+def test_output_that_is_skipped_once_in_a_long_run_is_no_outer_loop(tmp_path, steps):
+    prints = set(range(0, steps + 1, 50)) - {700}
+    assert summary_of(tmp_path, dynamics(steps, prints=prints))["steps"]["count"] == steps
+
+
+@pytest.mark.parametrize("steps", [400, 5000, 20_000])
+def test_a_pair_of_calls_is_not_two_steps_however_long_the_run(tmp_path, steps):
+    step = [("halo", 4000), ("halo", 20), ("swap", 1000), ("swap", 20), ("sum", 50)]
+    assert summary_of(tmp_path, step * steps)["steps"]["count"] == steps
+
+
 def test_rebuilds_stay_regular_around_a_stretch_in_which_every_step_has_one(tmp_path):
     usual = np.cumsum(np.random.default_rng(3).integers(7, 11, 50)).tolist()
     summary = summary_of(tmp_path, dynamics(400, rebuilds=[*usual, *range(151, 231)]))
