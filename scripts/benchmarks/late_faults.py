@@ -1,4 +1,4 @@
-"""Whether an intruder of 2 s, a slow link and a hang are named late in a long run, by the analysis and by the watcher.
+"""Whether the analysis and the watcher name an intruder of 2 s, a slow link and a hang late in a long LAMMPS run.
 
 Two ranks run on two hosts, which are network namespaces, so it needs root. It also needs jsirun on PATH.
 """
@@ -6,20 +6,22 @@ Two ranks run on two hosts, which are network namespaces, so it needs root. It a
 import argparse
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from real_runs.job import Job, tool
+from real_runs.job import Failed, Job
 from real_runs.network import Hosts
-from real_runs.programs import Program
+from real_runs.programs import PROGRAMS
 
 GVARP = (sys.executable, "-m", "gvarp")
 INTRUDER_S, SLOW_LINK_S, HANG_AFTER_S = 2, 10, 20
+ENDLESS_STEPS = 10**9
 SPIN = f"import time\nend = time.monotonic() + {INTRUDER_S}\nwhile time.monotonic() < end: pass"
 
 
@@ -29,26 +31,27 @@ class Planted(NamedTuple):
     end_unix_s: float
 
 
-def intrude(job: Job, duty: float) -> None:
-    """The scheduler prefers a rank that mostly sleeps, so only a real-time process can take its core."""
+def intrude(job: Job) -> None:
     (named := job.work / "indexer").symlink_to(Path(sys.executable).resolve())
-    priority = ["chrt", "--fifo", "1"] * (duty < 1)
-    subprocess.run(["taskset", "-c", str(job.cores[1][0]), *priority, named, "-IS", "-c", SPIN], check=True)
+    subprocess.run(["taskset", "-c", str(job.cores[1][0]), named, "-IS", "-c", SPIN], check=True)
 
 
 def slow_link(hosts: Hosts) -> None:
-    hosts.limit(2, "out", "6mbit", "8kb", "16mb")
+    """Leaves the second host half of what it has been sending."""
+    hosts.limit(2, "out", f"{hosts.bits_per_second(2, 'out') / 2:.0f}bit", "8kb", "16mb")
     time.sleep(SLOW_LINK_S)
     hosts.limit(2, "out", "100gbit", "16mb", "16mb")
 
 
-def record(work: Path, seconds: float, duty: float) -> list[Planted]:
+def hang(job: Job) -> None:
+    os.kill(job.pid(1), signal.SIGSTOP)
+    time.sleep(HANG_AFTER_S + 20)
+
+
+def record(work: Path, seconds: float, tracer_options: list[str]) -> list[Planted]:
     """Leaves the `trace`, the watcher's `events`, and the `result` of an analysis during the hang."""
-    subprocess.run([tool("mpicc"), "-O2", "-g", Path(__file__).with_suffix(".c"), "-o", work / "program"], check=True)
-    program = Program("late faults", lambda *_: f"./program {duty}", 0, "50 steps")
-    job, planted = Job(program, 0, sorted(os.sched_getaffinity(0))[:2], work), []
-    job.tracer_options += ["--thin-after", "64K"]  # the program makes too few calls to reach 64 MB
-    job.environment["OMPI_MCA_mpi_yield_when_idle"] = str(int(duty < 1))
+    job, planted = Job(PROGRAMS["lammps-copper"], ENDLESS_STEPS, sorted(os.sched_getaffinity(0))[:2], work), []
+    job.tracer_options += tracer_options
     with ExitStack() as cleanup:
         (hosts := Hosts(job)).connect(cleanup)
         hosts.launch_there()
@@ -57,23 +60,21 @@ def record(work: Path, seconds: float, duty: float) -> list[Planted]:
             subprocess.Popen(watch, stdout=cleanup.enter_context(open(work / "events", "w")))
         )
         cleanup.callback(watcher.terminate)
-        with job.running(limit_s=60):
-            if not job.step_ends_unix_s:
-                sys.exit(f"The job did not start: {job.output}")
-            for before_end_s, cause, fault in (
-                (max(0.15 * seconds, 21), "cpu_contention", lambda: intrude(job, duty)),
-                (max(0.08 * seconds, 15), "network", lambda: slow_link(hosts)),
-                (0, "hang", lambda: ((work / "hang").touch(), time.sleep(HANG_AFTER_S + 10))),
-            ):
-                time.sleep(max(job.start_unix_s + seconds - before_end_s - time.time(), 0))
-                start_unix_s = time.time()
-                fault()
-                planted.append(Planted(cause, start_unix_s, time.time()))
-            subprocess.run(
-                [*GVARP, "analyze", "-i", "trace", "-o", "result"], cwd=work, capture_output=True, check=True
-            )
-            (work / "hang").unlink()
-    return planted
+        cleanup.enter_context(suppress(Failed))  # the job never ends by itself
+        cleanup.enter_context(job.running(limit_s=10))
+        if not job.step_ends_unix_s:
+            raise Failed
+        for before_end_s, cause, fault in (
+            (max(0.15 * seconds, 60), "cpu_contention", lambda: intrude(job)),
+            (max(0.08 * seconds, 30), "network", lambda: slow_link(hosts)),
+            (0, "hang", lambda: hang(job)),
+        ):
+            time.sleep(max(job.start_unix_s + seconds - before_end_s - time.time(), 0))
+            start_unix_s = time.time()
+            fault()
+            planted.append(Planted(cause, start_unix_s, time.time()))
+        subprocess.run([*GVARP, "analyze", "-i", "trace", "-o", "result"], cwd=work, capture_output=True, check=True)
+    return planted or sys.exit(f"The job did not start: {job.output}")
 
 
 def report(work: Path, planted: list[Planted]) -> None:
@@ -109,12 +110,12 @@ def report(work: Path, planted: list[Planted]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=30)
-    parser.add_argument("--duty", type=float, default=1, help="the share of a step that is computed, and not slept")
+    parser.add_argument("--thin-after", metavar="SIZE", help="for a run that is too short to reach jsirun's default")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="a new directory for the trace and the result")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         (work := (args.keep or Path(folder, "run")).absolute()).mkdir()
-        report(work, record(work, 60 * args.minutes, args.duty))
+        report(work, record(work, 60 * args.minutes, ["--thin-after", args.thin_after] if args.thin_after else []))
 
 
 if __name__ == "__main__":

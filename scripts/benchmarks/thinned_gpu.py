@@ -79,8 +79,8 @@ def report(workload: str, step_s: dict[str, list[float]], turn_s: float) -> None
 
     untraced = step_s.pop("untraced")
     for setting, own in step_s.items():
-        ratios = [part[0].sum() / part[1].sum() for part in np.array_split([own, untraced], PARTS, axis=1)]
-        mean, error = sum(own) / sum(untraced), t.ppf(0.975, PARTS - 1) * statistics.stdev(ratios) / PARTS**0.5
+        ratios = [part[0].sum() / part[1].sum() for part in np.array_split(np.array([own, untraced]), PARTS, axis=1)]
+        mean, error = sum(own) / sum(untraced), t.ppf(0.975, PARTS - 1) * np.std(ratios, ddof=1) / PARTS**0.5
         print(
             f"| {workload} | {1e3 * statistics.mean(untraced):.2f} ms | {setting} | {len(own) * turn_s:.0f} s "
             f"| {mean:.3f} | {mean - error:.3f} to {mean + error:.3f} |",
