@@ -48,10 +48,10 @@ def hang(job: Job) -> None:
     time.sleep(HANG_AFTER_S + 20)
 
 
-def record(work: Path, seconds: float, tracer_options: list[str]) -> list[Planted]:
+def record(work: Path, seconds: float) -> list[Planted]:
     """Leaves the `trace`, the watcher's `events`, and the `result` of an analysis during the hang."""
     job, planted = Job(PROGRAMS["lammps-copper"], ENDLESS_STEPS, sorted(os.sched_getaffinity(0))[:2], work), []
-    job.tracer_options += tracer_options
+    job.tracer_options += ["--thin-after", "1M"]  # LAMMPS would take an hour to reach 64 MB
     with ExitStack() as cleanup:
         (hosts := Hosts(job)).connect(cleanup)
         hosts.launch_there()
@@ -110,12 +110,11 @@ def report(work: Path, planted: list[Planted]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=30)
-    parser.add_argument("--thin-after", metavar="SIZE", help="for a run that is too short to reach jsirun's default")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="a new directory for the trace and the result")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         (work := (args.keep or Path(folder, "run")).absolute()).mkdir()
-        report(work, record(work, 60 * args.minutes, ["--thin-after", args.thin_after] if args.thin_after else []))
+        report(work, record(work, 60 * args.minutes))
 
 
 if __name__ == "__main__":
