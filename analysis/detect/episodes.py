@@ -9,8 +9,8 @@ from scipy.ndimage import find_objects, label
 
 from ..base.bins import USUAL_BIN_NS, Axis
 from ..base.spans import NEVER, Spans, edges_of, joined, shares_of_bins, total_ns, union, without
-from ..base.tables import Floats, changes
-from .parameters import ALIKE, EARLY, FEWEST_STEPS, LEAST_SLOWDOWN, MOST, STEADY, UNEXPLAINED
+from ..base.tables import Floats, changes, sums
+from .parameters import ALIKE, EARLY, FEWEST_STEPS, LEAST_SLOWDOWN, MINOR_NS, MOST, STEADY, UNEXPLAINED
 from .search import dispersion, levels_of, means
 from .steps import Phase
 from .terms import Term
@@ -51,8 +51,9 @@ def slow_steps(phase: Phase, least_ns: float, pauses_ns: list[Floats]) -> list[E
     bounds_ns, time_ns, weight, paused_ns, *pauses_ns = _blocks(phase, *pauses_ns)
     if len(time_ns) < FEWEST_STEPS:
         return []
-    levels = (levels_of(each, weight, max(dispersion(each, weight), least_ns / ALIKE)) for each in pauses_ns)
+    levels = (_pause_levels_ns(each, weight, least_ns) for each in pauses_ns)
     level_ns = means(changes(_levels_ns(time_ns, weight), *levels), time_ns, weight)
+    least_inner_ns = min(least_ns / ALIKE**2, MINOR_NS)
 
     def split(part: slice, parent: Episode | None) -> np.ndarray:
         """Finds the episodes within these rows, and returns the other rows."""
@@ -66,7 +67,7 @@ def slow_steps(phase: Phase, least_ns: float, pauses_ns: list[Floats]) -> list[E
         phase.usual_ns = phase.usual_ns if parent else float(usual_ns)
         runs = [run for (run,) in find_objects(label(slow)[0])]
         for run in _pieces(runs, weight[part], level_ns[part]):
-            if parent and time_ns[part][run].sum() - usual_ns * weight[part][run].sum() < least_ns / ALIKE**2:
+            if parent and time_ns[part][run].sum() - usual_ns * weight[part][run].sum() < least_inner_ns:
                 slow[run] = False  # it is too small to be told from the episode around it
                 continue
             run = slice(part.start + run.start, part.start + run.stop)
@@ -105,6 +106,15 @@ def _blocks(phase: Phase, *columns: Floats) -> tuple[np.ndarray, ...]:
     known = np.logical_and.reduceat(phase.known, firsts)
     totals = (np.add.reduceat(values, firsts)[known] for values in (phase.time_ns, phase.weight, *columns))
     return np.column_stack((phase.edges_ns[firsts], phase.edges_ns[stops]))[known], *totals
+
+
+def _pause_levels_ns(paused_ns: Floats, weight: Floats, least_ns: float) -> Floats:
+    """A long run's pauses drift over minutes, which must not hide a deep one of seconds."""
+    level_ns = levels_of(paused_ns, weight, max(dispersion(paused_ns, weight), least_ns / ALIKE))
+    fine_ns = levels_of(paused_ns, weight, max(dispersion(paused_ns, weight, 0), MINOR_NS / ALIKE**2))
+    stretch = np.cumsum(changes(fine_ns)) - 1
+    excess_ns = sums(stretch, paused_ns - level_ns * weight, 0)[stretch]
+    return np.where((fine_ns > ALIKE * level_ns) & (excess_ns > MINOR_NS), fine_ns, level_ns)
 
 
 def _levels_ns(time_ns: Floats, weight: Floats) -> Floats:

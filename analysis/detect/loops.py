@@ -99,6 +99,12 @@ def _period(rare: Passes, frequent: Passes) -> tuple[float, float]:
     Output also comes at the ends of a run's stages, which cut a few periods into pieces.
     """
     error = np.ceil((1 - MOST) * (np.diff(frequent.ordinal).max() - 1))  # of one count
+    if len(rare.ordinal) > _ENOUGH_PERIODS * max(error, 1):
+        # A thinned trace mistimes rare passes, but so many of them do not come to a whole number by chance.
+        for ends in ([1, -1], [1, -2]):
+            (made,), (periods,) = np.diff(frequent.made_by(rare.time_ns[ends])), np.diff(rare.ordinal[ends])
+            if abs(made - round(made / periods) * periods) <= 2 * error:
+                return round(made / periods), 0
     rows = slice(None, None, int(max(min(len(rare.ordinal) // _ENOUGH_PERIODS, error), 1)))  # which then share it
     error /= np.diff(rare.ordinal[rows]).min()
     per_pass = np.diff(frequent.made_by(rare.time_ns[rows])) / np.diff(rare.ordinal[rows])
@@ -110,7 +116,10 @@ def _period(rare: Passes, frequent: Passes) -> tuple[float, float]:
     are_stages = is_close and len(pieces) < _NEIGHBOURS and 2 * len(np.unique(pieces)) >= len(pieces)
     if whole.sum() < 2 or (len(pieces) > _NEAR * len(per_pass) and not are_stages):
         return 0, 0
-    return float(per_pass[whole].mean()), 2 * error * label(whole)[1] / whole.sum()
+    period, error = float(per_pass[whole].mean()), 2 * error * label(whole)[1] / whole.sum()
+    if rows.step > 1 and abs(period - round(period)) > error + _NEAR / 2:
+        return 0, 0  # counts that vary have evened out
+    return period, error
 
 
 def _coincides(level: Level, other: Level, inner: Level) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from ..base.spans import NEVER, Spans, edges_of, joined, total_ns, without
 from ..base.tables import Floats
 from ..detect.episodes import Episode, measured_pauses, merged, slow_steps
-from ..detect.parameters import MOST, STEADY, UNEXPLAINED
+from ..detect.parameters import MINOR_NS, MOST, STEADY, UNEXPLAINED
 from ..detect.steps import Phase
 from ..detect.terms import MEASURED, Term
 from .balance import Balance
@@ -20,7 +20,7 @@ from .lasting import lasting_findings
 from .run import Run
 
 _MOST_EPISODES = 100  # that are explained one by one; smaller ones are only counted
-_MOST_MINOR, _MINOR_NS = 10, 500_000_000  # losses that cost the job too little, but are long enough to look into
+_MOST_MINOR = 10  # losses that cost the job too little, but are long enough to look into
 
 
 @dataclass
@@ -143,5 +143,5 @@ def _file(finding: Finding, result: Findings) -> None:
         result.listed.append(finding)
         return
     result.unlisted_ns.append(finding.job_lost_ns)
-    if finding.job_lost_ns >= _MINOR_NS and finding.cause.name != "unknown" and finding.job_lost_ns < least_ns:
+    if finding.job_lost_ns >= MINOR_NS and finding.cause.name != "unknown" and finding.job_lost_ns < least_ns:
         result.minor.append(finding)

@@ -5,7 +5,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ..base.spans import total_ns
 from ..detect.episodes import Episode
-from ..detect.parameters import ALIKE, EXPLAINS, FEWEST_STEPS, STEADY
+from ..detect.parameters import ALIKE, EXPLAINS, FEWEST_STEPS, MINOR_NS, STEADY
 from ..detect.terms import MEASURED
 from .finding import Finding
 from .run import Run
@@ -64,7 +64,8 @@ def _belongs(finding: Finding, other: Finding, are_brief: bool, least_ns: float)
     if finding.cause.name != other.cause.name:
         return False
     least, most = sorted((own.lost_ns, theirs.lost_ns))
-    if (named := _intruders(finding)) and _intruders(other) and not named & _intruders(other) and most > least_ns:
+    named, also_named = _intruders(finding), _intruders(other)
+    if named and also_named and not named & also_named and most > min(least_ns, MINOR_NS):
         return False
     lengths_ns = [each.extent[1] - each.extent[0] for each in (own, theirs)]
     if bool(own.term) != bool(theirs.term) and gap_ns < -min(lengths_ns) / 2:

@@ -196,3 +196,13 @@ def test_a_loss_under_a_hundredth_of_the_run_is_named_but_no_finding(tmp_path):
     assert (summary["status"], summary["findings"], summary["job_lost_s"]) == ("healthy", [], 0)
     assert [kind(finding) for finding in summary["minor_findings"]] == [([2], "stall", "blocked", "high")]
     assert "Step 1500 " in summary["verdict"]
+
+
+def test_a_pause_of_a_second_is_named_in_half_an_hour_whose_speed_and_pauses_drift(tmp_path):
+    drift = np.repeat(np.random.default_rng(1).uniform(0, 1, (60, 1)), 100, axis=0)
+    cpu_ms, queue_ms = steps_of(300, 6000) * (1 + 0.15 * drift), steps_of(20, 6000) * drift
+    queue_ms[5000:5004, 1] = 300
+    minor = summary_of(tmp_path, cpu_ms, queue_ms=queue_ms)["minor_findings"]
+    assert [(each["ranks"], each["cause"]) for each in minor if each["steps"] == [5000, 5003]] == [
+        ([1], "cpu_contention")
+    ]
