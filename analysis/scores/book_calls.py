@@ -106,9 +106,9 @@ def book_samples(ledger: Ledger, block: Block, calc: Columns) -> None:
     """`sampled` time, page faults, the core, the reference loop, and each counter with its `counted` time."""
     calls, spans = block.calls, new_table("bookings", length(block.samples))
     call(lib.gv_book_samples, *ledger.opened("sample_terms", largest=["core"]), block.samples, calls, spans)
-    reference_ps = spans.pop("amount")
-    ledger.book_readings("reference", *spans.values(), reference_ps)
-    ledger.book_readings("memory_latency", *spans.values(), block.samples["memory_ps"])
+    where = spans["rank"], spans["start_ns"], spans["end_ns"]
+    ledger.book_readings("reference", *where, spans["amount"])
+    ledger.book_readings("memory_latency", *where, block.samples["memory_ps"])
 
     if length(block.counters):
         busy = np.ones(length(calls), bool)

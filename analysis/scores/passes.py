@@ -58,7 +58,7 @@ class _Thread:
     def __init__(self) -> None:
         self._places = Keyed(5)  # passes.c explains its columns
         self._parts: list[Columns] = []
-        self._rows, self._most_rows = 0, 16 * MOST_PASSES
+        self._rows, self._most_rows = 0, 4 * MOST_PASSES
 
     def note(
         self, previous: Ints | None, node: Ints, time_ns: Ints, passes: Ints | None = None, quick: Floats | None = None
@@ -80,7 +80,7 @@ class _Thread:
         if self._rows > self._most_rows:
             self._parts = [self._kept()]
             self._rows = length(self._parts[0])
-            self._most_rows = max(self._most_rows, 2 * self._rows)
+            self._most_rows = max(self._most_rows, 3 * self._rows // 2)
 
     def copy(self) -> "_Thread":
         other = copy.copy(self)
