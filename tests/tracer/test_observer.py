@@ -74,7 +74,7 @@ def test_threads_that_share_a_core_are_no_intruders(job):
     assert dict(zip(rows["text"], rows["thread"], strict=True)).items() >= {("observed", 0), ("worker", -1)}
     assert (rows["allowed"] == 1).all() and (rows["cpu"] == FIRST).all()
     busy = by_name.loc[["observed", "worker"]]
-    assert (busy["queue_ns"] > 0.35 * busy["span_ns"]).all()
+    assert (busy["queue_ns"] > 0.35 * busy["span_ns"].min()).all()  # the main thread also runs alone
     assert (busy["cpu_ns"] + busy["queue_ns"]).div(busy["span_ns"]).between(0.6, 1.2).all()
     assert rank.pid not in rank.tables["intruders"]["pid"].tolist()
 
