@@ -39,14 +39,25 @@ const char *gv_index_payload(struct gv_payload *payload, const char *data, int64
         int64_t known = table.table < GV_TABLES ? known_columns[table.table] : 0;
         if (table.rows > GV_MAX_TABLE_ROWS || (known && payload->offset[table.table]))
             return "a table is too long or repeated";
+        int64_t coded = -1;
+        if (table.columns & GV_CODED) {
+            uint32_t count;
+            if (bytes - at < (int64_t)sizeof count)
+                return "a table header is cut";
+            memcpy(&count, data + at, sizeof count);
+            at += sizeof count, coded = count, table.columns -= GV_CODED;
+        }
         if (known) {
+            payload->coded[table.table] = coded;
             payload->rows[table.table] = payload->stride[table.table] = table.rows;
             payload->columns[table.table] = least(table.columns, known);
             payload->offset[table.table] = at;
             payload->first[table.table] = payload->words;
             payload->words += known * table.rows;
         }
-        for (int i = 0; i < table.columns; i++) {
+        if (coded >= 0 && (at += coded) > bytes)
+            return "a table is longer than its chunk";
+        for (int i = 0; coded < 0 && i < table.columns; i++) {
             struct gv_column_header column;
             if (bytes - at < (int64_t)sizeof column)
                 return "a column header is cut";
@@ -115,7 +126,13 @@ const char *gv_decode_payload(struct gv_payload *payload, const char *data)
 {
     for (int table = 0; table < GV_TABLES; table++) {
         int64_t rows = payload->rows[table], at = payload->offset[table];
-        for (int64_t i = 0; at && i < known_columns[table]; i++) {
+        if (!at)
+            continue;
+        int64_t *first = payload->values + payload->first[table], stride = payload->stride[table];
+        const int64_t coded = payload->coded[table] < 0 ? 0 : payload->columns[table];
+        if (coded && !decode_coded(first, stride, coded, rows, data + at, payload->coded[table]))
+            return "a table's code is cut or too long";
+        for (int64_t i = coded; i < known_columns[table]; i++) {
             struct gv_column_header header = {0}; /* a missing column is all zeros */
             const char *packed = data;
             if (i < payload->columns[table]) {
@@ -123,8 +140,7 @@ const char *gv_decode_payload(struct gv_payload *payload, const char *data)
                 packed = data + at + sizeof header;
                 at += column_bytes(header, rows);
             }
-            int64_t *values = payload->values + payload->first[table] + i * payload->stride[table];
-            if (!decode_column(values, packed, rows, header))
+            if (!decode_column(first + i * stride, packed, rows, header))
                 return "an exception lies outside its column";
         }
     }

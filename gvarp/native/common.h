@@ -29,6 +29,9 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the decoder reads the
 #define SAMPLES(payload, name) COLUMN(payload, GV_TABLE_SAMPLES, gv_samples, name)
 #define COUNTERS(payload, name) COLUMN(payload, GV_TABLE_COUNTERS, gv_counters, name)
 
+/* coded.c. False if the bytes do not hold these columns. */
+bool decode_coded(int64_t *values, int64_t stride, int64_t columns, int64_t rows, const char *data, int64_t bytes);
+
 static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
 

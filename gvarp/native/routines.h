@@ -19,6 +19,7 @@ struct gv_payload {
     int64_t rows[GV_TABLES];    /* by enum gv_table */
     int64_t columns[GV_TABLES]; /* how many of the known ones are stored */
     int64_t offset[GV_TABLES];  /* of the first column in the bytes; 0 if the table is absent */
+    int64_t coded[GV_TABLES];   /* how many bytes the columns take if the table is coded, or else -1 */
     int64_t first[GV_TABLES];   /* of the first column in `values`, where the others follow it */
     int64_t stride[GV_TABLES];  /* from one column to the next in `values`; at first, `rows` */
     int64_t bytes, words;

@@ -75,6 +75,16 @@ struct gv_column_header {
     uint16_t delta;
 };
 
+/* Since version 3, a table with GV_CODED added to its `columns` has instead a uint32 count of bytes, and in those a
+ * stream of bits, lowest first. A column there is the bits `delta` and `constant`; with `delta`, its first value, signed;
+ * `base`, signed; and unless it is constant, an order and each further row's code, to add to `base` as above.
+ *   The code of order k: as many zeros as the number has bits beyond k, a one, and the number's k or more bits. It
+ *                        leaves out the top one if there are more than k.
+ *   A signed number:     0, -1, 1, -2, ... count as 0, 1, 2, 3, ...: the code of its length, and its bits but the top one. */
+#define GV_CODED 0x8000
+#define GV_ORDER_BITS 6
+#define GV_LENGTH_ORDER 2
+
 enum gv_table {
     GV_TABLE_CALLS = 1,
     GV_TABLE_OPERATIONS = 2,

@@ -30,7 +30,8 @@ MEMORY_LOADS = 16
 
 def build(folder: Path) -> Path:
     tracer = ROOT / "tracer"
-    sources = [tracer / "core" / f"{name}.c" for name in ("chunk", "clock", "columns", "comms", "crc", "drain", "text")]
+    core = ("chunk", "clock", "coded", "columns", "comms", "crc", "drain", "text")
+    sources = [tracer / "core" / f"{name}.c" for name in core]
     sources += [*tracer.glob("thin/*.c"), tracer / "device" / "rest.c", Path(__file__).with_suffix(".c")]
     flags = ["-O1", "-D_GNU_SOURCE", "-Dclock_gettime=played_clock", f"-I{tracer}", f"-I{ROOT / 'gvarp' / 'trace'}"]
     flags += ["-ffunction-sections", "-Wl,--gc-sections"]  # functions that are not played need not link

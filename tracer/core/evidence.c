@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "core/columns.h"
+#include "core/coded.h"
 #include "core/definitions.h"
 #include "core/fork.h"
 #include "core/map.h"
@@ -49,11 +49,11 @@ void gv_add_evidence(enum gv_table table, const void *row) {
 }
 
 void gv_write_evidence(void) {
-    static uint8_t payload[TABLES * GV_TABLE_BYTES(MAX_COLUMNS, MAX_ROWS)];
+    static uint8_t payload[TABLES * GV_CODED_BYTES(MAX_COLUMNS, MAX_ROWS)];
     if (!header.rows) return;
     uint8_t *end = payload;
     for (size_t i = 0; i < TABLES; i++) {
-        end = gv_encode_table(end, tables[i].id, (int64_t *)values[i], MAX_ROWS, tables[i].columns, rows[i]);
+        end = gv_code_table(end, tables[i].id, (int64_t *)values[i], MAX_ROWS, tables[i].columns, rows[i]);
         rows[i] = 0;
     }
     header.kind = GV_CHUNK_EVIDENCE;

@@ -1,6 +1,6 @@
 #include "thin/sums.h"
 
-#include "core/columns.h"
+#include "core/coded.h"
 #include "core/fork.h"
 #include "core/output.h"
 
@@ -44,11 +44,11 @@ void gv_add_passes(const struct gv_passes *row) { add(1, (const int64_t *)row); 
 void gv_add_total(const struct gv_totals *row) { add(2, (const int64_t *)row); }
 
 void gv_write_sums(void) {
-    static uint8_t payload[TABLES * GV_TABLE_BYTES(MAX_COLUMNS, MAX_ROWS)];
+    static uint8_t payload[TABLES * GV_CODED_BYTES(MAX_COLUMNS, MAX_ROWS)];
     if (!waiting.header.rows) return;
     uint8_t *end = payload;
     for (size_t i = 0; i < TABLES; i++)
-        end = gv_encode_table(end, tables[i].id, (int64_t *)values[i], MAX_ROWS, waiting.used_columns[i], waiting.rows[i]);
+        end = gv_code_table(end, tables[i].id, (int64_t *)values[i], MAX_ROWS, waiting.used_columns[i], waiting.rows[i]);
     struct gv_chunk_header header = waiting.header;
     header.kind = GV_CHUNK_SUMS;
     header.encoding = GV_ENCODING_COLUMNS;
