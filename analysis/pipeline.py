@@ -12,12 +12,12 @@ from .base.scratch import Scratch
 from .base.team import Team
 from .clusters.cluster import make_clusters
 from .clusters.names import ClusterNames
-from .explain.conclusions import judge
 from .hangs.overview import Overview
 from .output.detail import write_detail_parts
 from .output.result import Result, cluster_table, summarize
 from .read.job import Job, open_job
 from .scores.baselines import find_baselines
+from .scores.gathered import gather
 from .scores.normalize import normalize
 from .scores.paces import measure_paces
 from .scores.summaries import Summaries
@@ -72,9 +72,12 @@ def conclude(overview: Overview, summaries: Summaries, detail_dir: Path | None =
     # Steps that took longer than usual are the losses. The critical path through them gives their ranks and causes.
     ending = outline.ending_as_json(names, on_bins.axis)
     offset_ns, stuck_ns = summaries.from_ns - sweep.start_ns, outline.stuck_ns(job.size)
-    judged = judge(summaries, on_slots, clusters, names, ending, team, offset_ns, stuck_ns=stuck_ns)
-    if not judged or not names:
+    gathered = gather(summaries, on_slots, clusters, team)
+    if not gathered or not names:
         return None
+    from .explain.conclusions import judge  # with SciPy, which only worker 0 should pay for
+
+    judged = judge(gathered, names, ending, offset_ns, stuck_ns)
     return Result(
         summary=summarize(sweep, outline, summaries, on_bins.axis, scores, names) | judged.summary,
         hosts=job.hosts,

@@ -22,7 +22,6 @@ _NEIGHBOURS = 9  # passes that one is compared with, to tell a burst
 _ONE_CALL = 3  # places: the call, and the edges into and out of it
 _MUCH_CODE = 20  # places with one count are more than a branch for output has
 _ROUND = 5  # people write output after a multiple of this many steps
-_ENOUGH_PERIODS = 128  # to judge whether they are all alike
 _ITERATIONS = 30  # an inner loop with a varying count of this many passes is a solver
 _OWN_CODE = 0.2  # the share of places that a loop adds around a fixed number of stages, layers or tokens
 
@@ -67,17 +66,18 @@ def find_loops(places: list[Passes], start_ns: int, end_ns: int, run_ns: int) ->
     heavy = [level for level in levels if level.span_ns > _LEAST_PHASE * run_ns < level.covered_ns]
     if not heavy:
         return []
-    heavy.sort(key=lambda level: -level.passes.count)
+    heavy.sort(key=lambda level: (-level.passes.count, level.passes.guessed.mean()))
     nest = [next((level for level in heavy if level.is_even), heavy[0])]
     table = {"count": np.array([level.passes.count for level in levels])}
     table["is_call"] = np.array([node_of(level.passes.place) == level.passes.place for level in levels])
-    by_count = {level.passes.count: level for level in sorted(heavy, key=lambda level: level.covered_ns)}
+    by_count = {level.passes.count: level for level in sorted(heavy, key=_trust)}
     rhythms: list[Level] = []  # branches that run after a round number of passes
     for count, level in sorted(by_count.items(), reverse=True):
         if count * (2 - _NEAR) > nest[-1].passes.count or not level.is_even:
             continue
         period, error = _period(level.passes, nest[-1].passes)
-        if period and abs(period - _ROUND * round(period / _ROUND)) <= error and _fills(nest[-1], level):
+        is_round = abs(period - _ROUND * round(period / _ROUND)) <= error < _NEAR * period
+        if is_round and _fills(nest[-1], level):
             rhythms.append(level)
         elif not any(_coincides(level, other, nest[-1]) for other in rhythms) and _encloses(level, nest[-1], table):
             nest.append(level)
@@ -86,6 +86,10 @@ def find_loops(places: list[Passes], start_ns: int, end_ns: int, run_ns: int) ->
     # A step may begin a while before its last call, and the loop's other places may run a while after that.
     before = find_loops(places, start_ns, first_ns - round(loop.step.usual_ns), run_ns)
     return [*before, loop, *find_loops(places, last_ns + round(loop.step.usual_ns), end_ns, run_ns)]
+
+
+def _trust(level: Level) -> tuple[float, float]:
+    return -level.passes.guessed.mean(), level.covered_ns
 
 
 def repeating(places: list[Passes], start_ns: int, end_ns: int) -> list[Level]:
@@ -98,28 +102,18 @@ def _period(rare: Passes, frequent: Passes) -> tuple[float, float]:
 
     Output also comes at the ends of a run's stages, which cut a few periods into pieces.
     """
-    error = np.ceil((1 - MOST) * (np.diff(frequent.ordinal).max() - 1))  # of one count
-    if len(rare.ordinal) > _ENOUGH_PERIODS * max(error, 1):
-        # A thinned trace mistimes rare passes, but so many of them do not come to a whole number by chance.
-        for ends in ([1, -1], [1, -2]):
-            (made,), (periods,) = np.diff(frequent.made_by(rare.time_ns[ends])), np.diff(rare.ordinal[ends])
-            if abs(made - round(made / periods) * periods) <= 2 * error:
-                return round(made / periods), 0
-    rows = slice(None, None, int(max(min(len(rare.ordinal) // _ENOUGH_PERIODS, error), 1)))  # which then share it
-    error /= np.diff(rare.ordinal[rows]).min()
-    per_pass = np.diff(frequent.made_by(rare.time_ns[rows])) / np.diff(rare.ordinal[rows])
+    error = frequent.count_error / np.diff(rare.ordinal).min()
+    per_pass = frequent.made_between(rare) / np.diff(rare.ordinal)
     is_close = 2 * error <= _NEAR * per_pass.max()  # as where the times come from a thinned trace's rows
     per_pass = per_pass if is_close else per_pass[1:-1]
-    longest = np.quantile(per_pass, 1 - is_close * _NEAR / 2, method="higher")  # a few may be skipped or mistimed
-    whole = np.abs(per_pass - longest) <= 2 * error
+    rising = np.sort(per_pass)
+    usual = rising[np.searchsorted(np.cumsum(rising), MOST * rising.sum())]  # a few may be skipped or mistimed
+    whole = np.abs(per_pass - usual) <= 2 * error
     pieces = per_pass[~whole & (per_pass > 0)]
     are_stages = is_close and len(pieces) < _NEIGHBOURS and 2 * len(np.unique(pieces)) >= len(pieces)
     if whole.sum() < 2 or (len(pieces) > _NEAR * len(per_pass) and not are_stages):
         return 0, 0
-    period, error = float(per_pass[whole].mean()), 2 * error * label(whole)[1] / whole.sum()
-    if rows.step > 1 and abs(period - round(period)) > error + _NEAR / 2:
-        return 0, 0  # counts that vary have evened out
-    return period, error
+    return float(per_pass[whole].mean()), 2 * error * label(whole)[1] / whole.sum()
 
 
 def _coincides(level: Level, other: Level, inner: Level) -> bool:
@@ -130,14 +124,14 @@ def _coincides(level: Level, other: Level, inner: Level) -> bool:
 
 def _fills(inner: Level, outer: Level) -> bool:
     """Whether the inner loop's passes take most of the time from one outer pass to the next."""
-    made = np.diff(inner.passes.made_by(outer.passes.time_ns))
+    made = inner.passes.made_between(outer.passes)
     return bool(np.quantile(made * inner.usual_ns / np.maximum(np.diff(outer.passes.time_ns), 1), MOST) >= 0.5)
 
 
 def _encloses(outer: Level, inner: Level, places: Columns) -> bool:
     """Whether `outer` is a loop around `inner`, and not a branch that runs in some of its passes."""
     rare, frequent = outer.passes, inner.passes
-    per_pass = np.diff(frequent.made_by(rare.time_ns)) / np.diff(rare.ordinal)
+    per_pass = frequent.made_between(rare) / np.diff(rare.ordinal)
     usual, is_fixed = float(np.median(per_pass)), _period(rare, frequent)[0] > 0
     if ALIKE * np.quantile(per_pass, 1 - MOST) * rare.count < frequent.count or usual < 2 - _NEAR:
         return False  # it belongs to another phase, or to an episode of this one
@@ -163,7 +157,7 @@ def _encloses(outer: Level, inner: Level, places: Columns) -> bool:
 
 
 def best_marker(step: Level, levels: list[Level]) -> Level:
-    """Of the places that run once in a usual step, the one that misses the fewest steps, and comes last in them."""
+    """Of the places that run once in a usual step, the one that misses the fewest, is timed best, and comes last."""
     first_ns, last_ns = step.passes.time_ns[[0, -1]]
     peers = [
         level
@@ -177,8 +171,8 @@ def best_marker(step: Level, levels: list[Level]) -> Level:
     typical = min((level for level in peers if level.passes.count == count), key=lambda level: level.passes.time_ns[0])
     start_ns = int(typical.passes.time_ns[0]) - 1
 
-    def merit(level: Level) -> tuple[int, int]:
-        too_short = np.mean(level.passes.since_ns[1:] * ALIKE < typical.usual_ns)
-        return round(level.passes.count - ALIKE * too_short * (level.passes.count - 1)), level.passes.time_ns[0]
+    def merit(level: Level) -> tuple[int, float, int]:
+        passes, too_short = level.passes, np.mean(level.passes.since_ns[1:] * ALIKE < typical.usual_ns)
+        return round(passes.count - ALIKE * too_short * (passes.count - 1)), -passes.guessed.mean(), passes.time_ns[0]
 
     return max(repeating([level.passes for level in peers], start_ns, FOREVER), key=merit)

@@ -6,20 +6,14 @@ from typing import Any
 import numpy as np
 
 from ...trace.columns import Columns
-from ..base.memory import return_freed_memory
 from ..base.spans import Spans, edges_of, union, without
 from ..base.tables import Floats, concat
-from ..base.team import Team
-from ..clusters.cells import Cells
-from ..clusters.cluster import Clusters
 from ..clusters.names import ClusterNames
 from ..detect.episodes import sensitivity
 from ..detect.steps import Steps, find_steps
 from ..detect.terms import Path, Term, Terms
 from ..detect.thinned import completed, lasting_places, split_at_rest
-from ..scores.peers import shared_work_ns
-from ..scores.questions import ClusterSums
-from ..scores.summaries import Summaries
+from ..scores.gathered import Gathered
 from ..segments.category import Category
 from .advice import EXPECTED
 from .balance import efficiency
@@ -44,42 +38,25 @@ class Conclusions:
 
 
 def judge(
-    summaries: Summaries,
-    cells: Cells,
-    clusters: Clusters,
-    names: ClusterNames | None,
-    ending: dict[str, Any] | None,
-    team: Team,
-    offset_ns: int = 0,
-    running: bool = False,
-    stuck_ns: Floats | None = None,
-) -> Conclusions | None:
-    """The cells are on the ledger's slots. Worker 0 gives the names and how the job ended, and gets the result.
-
-    `stuck_ns` is how long each rank was stuck at the end.
-    """
-    job, end_ns = summaries.job, cells.axis.end_ns
-    book, passes = summaries.ledger.collect(team, job.size, end_ns, keep=running), summaries.clock.collect(team)
-    profile, links = summaries.stacks.collect(team, with_lines=not running), summaries.traffic.collect(team)
-    shared_ns, sums = shared_work_ns(cells, clusters, job, team), ClusterSums(cells, clusters, job, team)
-    return_freed_memory()
-    if not names or not profile or not links:
-        sums.answer_until_done()
-        return None
-    with sums.asking():
+    gathered: Gathered, names: ClusterNames, ending: dict[str, Any] | None, offset_ns: int, stuck_ns: Floats | None
+) -> Conclusions:
+    """`ending` says how the job ended, and `stuck_ns` how long each rank was stuck then."""
+    summaries, book, running = gathered.summaries, gathered.book, gathered.running
+    job, end_ns = summaries.job, book.slots.end_ns
+    with gathered.sums.asking():
         edges_ns = edges_of(book.slots)
         # What the ranks do while they are stuck costs nothing more.
         last_ns = edges_ns[0] + round(ending["last_progress_s"] * 1e9) if ending and ending["hung"] else end_ns
         judged = np.array([[edges_ns[0], np.clip(last_ns, edges_ns[0] + 1, max(end_ns, edges_ns[0] + 1))]])
         lost = book["unrecorded"][summaries.clock.ranks].any(axis=0)
-        passes = lasting_places(passes, book, job)
+        passes = lasting_places(gathered.passes, book, job)
         steps = find_steps(
             passes, judged, union(edges_ns[:-1][lost], edges_ns[1:][lost]), summaries.options.step, names, job
         )
         steps = steps and split_at_rest(steps, book)
         terms = Terms(completed(book, steps))
         path, finished = Path(terms, summaries.walk.on_ranks(end_ns)), not ending and not running
-        evidence = names, sums, shared_ns, profile, links, summaries.metrics
+        evidence = names, gathered.sums, gathered.shared_ns, gathered.profile, gathered.links, summaries.metrics
         run = Run(job, terms, path, steps, judged, *evidence, offset_ns, finished)
         return _for_the_watcher(run) if running else _conclude(run, ending, stuck_ns)
 

@@ -20,6 +20,7 @@ class Cause:
     keys: dict[str, Any] = field(default_factory=dict)  # that the finding has in summary.json for this cause only
     ranks: list[int] | None = None  # where those to blame are not those that lost the time
     others: dict[str, float] = field(default_factory=dict)  # lesser causes at the same time, with their shares
+    named: frozenset[str] = frozenset()  # the processes that took the cores, or the hosts whose links were slow
 
 
 @dataclass(eq=False)

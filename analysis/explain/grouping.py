@@ -35,11 +35,6 @@ def _is_brief(run: Run, episode: Episode) -> bool:
     return is_deep or steps < FEWEST_STEPS or total_ns(episode.slow) < STEADY * run.slots.duration_ns
 
 
-def _intruders(finding: Finding) -> set[str]:
-    keys = finding.cause.keys
-    return {"gvarp watch"} if keys.get("by_watcher") else {task["name"] for task in keys.get("intruders", ())}
-
-
 def _belongs(finding: Finding, other: Finding, are_brief: bool, least_ns: float) -> bool:
     own, theirs, is_known = finding.seen.episode, other.seen.episode, finding.cause.name != "unknown"
     shared = len(set(finding.ranks) & set(other.ranks))
@@ -61,13 +56,15 @@ def _belongs(finding: Finding, other: Finding, are_brief: bool, least_ns: float)
     is_slight = own.lost_ns < EXPLAINS * theirs.lost_ns and 2 * own.slowdown < 1 and finding.term not in MEASURED
     if own.parent is theirs and (is_edge or is_faint or (is_slight and same_ranks)):
         return True
-    if finding.cause.name != other.cause.name:
+    lengths_ns = [each.extent[1] - each.extent[0] for each in (own, theirs)]
+    # One stall may hold too little evidence. With others like it, it is judged on that of all.
+    looks_alike = are_brief and finding.term == other.term and max(lengths_ns) < ALIKE * min(lengths_ns)
+    if finding.cause.name != other.cause.name and (is_known or not looks_alike):
         return False
     least, most = sorted((own.lost_ns, theirs.lost_ns))
-    named, also_named = _intruders(finding), _intruders(other)
+    named, also_named = finding.cause.named, other.cause.named
     if named and also_named and not named & also_named and most > min(least_ns, MINOR_NS):
         return False
-    lengths_ns = [each.extent[1] - each.extent[0] for each in (own, theirs)]
     if bool(own.term) != bool(theirs.term) and gap_ns < -min(lengths_ns) / 2:
         return False  # a slowdown may go on where there are no steps, but this one lies within a pause that lasts
     is_alike = ALIKE * shared > max(len(finding.ranks), len(other.ranks)) or (own.parent is theirs and same_ranks)

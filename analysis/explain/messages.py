@@ -26,7 +26,8 @@ def of_link(fault: LinkFault) -> Cause:
         "links": fault.matrix,
         "advice": fault.advice,
     }
-    return Cause("network", fault.confidence, " ".join(fault.evidence), fault.direction, values, keys, fault.ranks)
+    evidence, hosts = " ".join(fault.evidence), frozenset(fault.hosts)
+    return Cause("network", fault.confidence, evidence, fault.direction, values, keys, fault.ranks, named=hosts)
 
 
 def _slow_links(seen: Contrast) -> list[LinkFault]:

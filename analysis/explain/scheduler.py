@@ -82,7 +82,8 @@ def _contention(intruders: Counter[Task], queued: str, where: str, watched: bool
     largest = {task.name: task for task, _ in sorted(intruders.items(), key=lambda item: (item[0].pid > 0, item[1]))}
     if 2 * by_name.pop(_WATCHER, 0) > intruders.total():
         text = f"{queued} That time went to gvarp's watcher, which gives way once it has started."
-        return Cause("cpu_contention", "medium", text, "watcher", keys={"intruders": [], "by_watcher": True})
+        unlisted = {"intruders": [], "by_watcher": True}
+        return Cause("cpu_contention", "medium", text, "watcher", keys=unlisted, named=frozenset([_WATCHER]))
     listed = by_name.most_common(_MOST_INTRUDERS)
     tasks = [largest[name] for name, time_ns in listed if time_ns >= _MINOR * listed[0][1] and name]
     named = ", ".join(f"{task.name} (pid {task.pid})" if task.pid else task.name for task in tasks)
@@ -90,11 +91,13 @@ def _contention(intruders: Counter[Task], queued: str, where: str, watched: bool
     keys = {"intruders": [{"name": task.name, "pid": task.pid} for task in tasks]}
     if not tasks:
         return Cause("cpu_contention", "high", f"{queued} The job's user may not see what ran there.", keys=keys)
+    names = frozenset(task.name for task in tasks)
     if tasks[0].own:
         values["named"] = named = named.split(", ")[0] if not all(task.own for task in tasks) else named
         text = f"{queued} That time went to {named}, which the job itself started."
-        return Cause("cpu_contention", "high", text, "children", values, keys)
-    return Cause("cpu_contention", "high", f"{queued} That time went to {named}.", "named", values, keys)
+        return Cause("cpu_contention", "high", text, "children", values, keys, named=names)
+    text = f"{queued} That time went to {named}."
+    return Cause("cpu_contention", "high", text, "named", values, keys, named=names)
 
 
 def _own_threads(seen: Contrast, queued_ns: float) -> Cause:

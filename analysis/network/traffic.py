@@ -1,7 +1,10 @@
 """What is kept of the tiles about the traffic between hosts."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,9 +14,11 @@ from ..base.tables import Tally, add_up, combine, concat, length, take
 from ..base.team import Team
 from ..read.job import Job
 from ..segments.sweep import Tile
-from .links import Links
 from .patterns import LINK, find_patterns
 from .timed import Admitted, TimedSums
+
+if TYPE_CHECKING:
+    from .links import Links
 
 _SLOTS_TIMES_RANKS, _FEWEST_SLOTS, _MOST_SLOTS = 1 << 16, 64, 1024
 _MOST_KEYS = 4096  # patterns, pairs of addresses and ports of one group of ranks
@@ -98,6 +103,8 @@ class Traffic:
         shares = team.collect((self._links.table(), self._port_names))
         if not shares:
             return None
+        from .links import Links  # with pandas and SciPy, which only worker 0 should pay for
+
         links = add_up(concat([links for links, _ in shares]), LINK, ())
         port_names = {key: name for _, names in shares for key, name in names.items()}
         return Links(self._job.hosts, links, port_names, *timed)

@@ -13,6 +13,7 @@ from ..explain.conclusions import judge
 from ..explain.run import Run
 from ..hangs.overview import Outline
 from ..scores.baselines import find_baselines
+from ..scores.gathered import gather
 from ..scores.normalize import Scores, normalize
 from ..scores.summaries import Summaries
 from ..segments.category import Category
@@ -41,8 +42,9 @@ def glance(
     clusters = make_clusters(team.add_up(summaries.cell_sums.workloads()), job.nodes, len(summaries.metrics))
     cells = summaries.on_slots(end_ns, outline.hang_ns if outline else None)
     stuck_ns = outline.stuck_ns(job.size) if outline else None
-    judged = judge(summaries, cells, clusters, names, ending, team, from_ns - sweep.start_ns, not outline, stuck_ns)
-    assert judged
+    gathered = gather(summaries, cells, clusters, team, running=not outline)
+    assert gathered
+    judged = judge(gathered, names, ending, from_ns - sweep.start_ns, stuck_ns)
     from_s, to_s = (from_ns - sweep.start_ns) / 1e9, (end_ns - sweep.start_ns) / 1e9
     for finding in judged.summary["findings"] + judged.summary["minor_findings"]:
         for times, key in ((finding, "start_s"), (finding, "end_s"), (finding["terms"], "start_s")):

@@ -3,14 +3,15 @@
 import copy
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ...native import Arguments, lib, new_table
 from ...trace.columns import Columns, Ints
-from ...trace.format import Activity
+from ...trace.format import Activity, Kind
 from ..base.keyed import Keyed
-from ..base.tables import Floats, changes, concat, length, lookup, take, zeros
+from ..base.tables import changes, concat, length, lookup, row_numbers, take, zeros
 from ..base.team import Team
 from ..read.blocks import DEVICE_THREAD, Block
 from ..read.job import NO_NODE, Job
@@ -19,7 +20,9 @@ from .summed_passes import SummedPasses, in_bursts
 MOST_PASSES = 8192  # of one place. Beyond that, only every second, fourth or eighth pass is kept.
 MARKS = -2  # in place of a thread: the steps that the tracer recorded, such as an optimizer's
 _MOST_THREADS = 4
-_NODE_BITS = 32
+_KEPT = ("ordinal", "time_ns", "call", "since_ns", "guessed")
+_TRUSTED = 0.9  # the share of the counts that an error holds for
+_NODE_BITS: int = lib.GV_PLACE_NODE_BITS
 
 
 def node_of(place: int) -> int:
@@ -34,7 +37,9 @@ class Passes:
     place: int
     ordinal: Ints  # from 1
     time_ns: Ints
+    call: Ints  # how many calls the thread had made by then, without polls
     since_ns: Ints  # from the pass before to this one, or where passes are left out, between any two; 0 for the first
+    guessed: np.ndarray  # true where a thinned trace tells only of the passes around it
 
     @property
     def node(self) -> int:
@@ -46,12 +51,30 @@ class Passes:
 
     def between(self, start_ns: int, end_ns: int) -> "Passes":
         rows = slice(*np.searchsorted(self.time_ns, (start_ns, end_ns), "right"))
-        return Passes(self.place, self.ordinal[rows], self.time_ns[rows], self.since_ns[rows])
+        return Passes(self.place, *(getattr(self, name)[rows] for name in _KEPT))
 
     def made_by(self, time_ns: Ints) -> np.ndarray:
         """How many passes had been made at each of these times. It is exact where every pass was kept."""
-        made = np.interp(time_ns - self.time_ns[0], self.time_ns - self.time_ns[0], self.ordinal, self.ordinal[0] - 1)
-        return np.floor(made)
+        return self._made(self.time_ns, time_ns)
+
+    def made_between(self, other: "Passes") -> np.ndarray:
+        """How many were made from each kept pass through another place of the thread to the next.
+
+        They are counted along the thread's calls, so the passes that were not kept follow any change of pace.
+        """
+        return np.diff(self._made(self.call, other.call))
+
+    @cached_property
+    def count_error(self) -> float:
+        """How far off such a count may be. Each kept pass is left out in turn, and counted from its neighbours."""
+        passes, calls = np.diff(self.ordinal), np.maximum(np.diff(self.call), 1)
+        if len(passes) < 2 or passes.max() == 1:
+            return 0
+        misses = passes[1:] - (passes[1:] + passes[:-1]) * calls[1:] / (calls[1:] + calls[:-1])
+        return float(np.ceil(np.quantile(np.abs(misses), _TRUSTED)))
+
+    def _made(self, own: Ints, at: Ints) -> np.ndarray:
+        return np.floor(np.interp(at - own[0], own - own[0], self.ordinal, self.ordinal[0] - 1))
 
 
 class _Thread:
@@ -59,24 +82,25 @@ class _Thread:
         self._places = Keyed(5)  # passes.c explains its columns
         self._parts: list[Columns] = []
         self._rows, self._most_rows = 0, 4 * MOST_PASSES
+        self.calls = 0  # before those that the next rows count
 
-    def note(
-        self, previous: Ints | None, node: Ints, time_ns: Ints, passes: Ints | None = None, quick: Floats | None = None
-    ) -> None:
-        """The places are edges, or without `previous` nodes. Each one's rows are in time order. A row may stand for
-        several `passes`, of which it is the last, and of which a share was `quick`."""
-        arguments, room = Arguments(), new_table("kept_passes", len(node))
-        kept = arguments.table("kept_passes", room)
+    def note(self, rows: Columns, by_edge: bool) -> None:
+        """Each place's `node`, `time_ns` and `call` are in time order. A row may stand for several `passes`, of which
+        it is the last, and of which a share was `quick` along its edge, and one `quick_calls` of its node."""
+        arguments, room = Arguments(), new_table("kept_passes", length(rows))
+        kept, passes = arguments.table("kept_passes", room), rows.get("passes")
         kept.rows = 0
-        self._places.fill(lib.gv_note_passes, previous, node, time_ns, passes, len(node), MOST_PASSES, kept)
+        given = rows["previous"] if by_edge else None, rows["node"], rows["time_ns"], passes
+        self._places.fill(lib.gv_note_passes, *given, length(rows), MOST_PASSES, kept)
         table = {name: column[: kept.rows].copy() for name, column in room.items()}
-        rows = table.pop("row")
-        if quick is not None:
-            table["since_ns"] = in_bursts(table["since_ns"], quick[rows], table["ordinal"])
+        own = table.pop("row")
+        table["call"] = self.calls + rows["call"][own]
+        table["guessed"] = np.zeros(len(own), bool) if passes is None else rows["guessed"][own]
         if passes is not None:
-            table["since_ns"] = table["earlier_since_ns"] = table["since_ns"] // passes[rows]
+            since_ns = in_bursts(table["since_ns"], rows["quick" if by_edge else "quick_calls"][own], table["ordinal"])
+            table["since_ns"] = table["earlier_since_ns"] = since_ns // passes[own]
         self._parts.append(table)
-        self._rows += len(rows)
+        self._rows += len(own)
         if self._rows > self._most_rows:
             self._parts = [self._kept()]
             self._rows = length(self._parts[0])
@@ -106,7 +130,7 @@ class _Thread:
         shift = _shift(self._counts(table))
         swapped = (shift > 0) & ((table["ordinal"] - 1) >> shift & 1 > 0)
         table["since_ns"] = np.where(swapped, table["earlier_since_ns"], table["since_ns"])
-        columns = (np.split(table[name], firsts[1:]) for name in ("ordinal", "time_ns", "since_ns"))
+        columns = (np.split(table[name], firsts[1:]) for name in _KEPT)
         return [Passes(*row) for row in zip(table["place"][firsts].tolist(), *columns, strict=True)]
 
 
@@ -121,6 +145,7 @@ class StepClock:
     def __init__(self, job: Job, from_ns: int) -> None:
         recorded = sorted(rank for rank, member in job.run.members.items() if member.rows) or [0]
         self.ranks, self._from_ns = sorted({recorded[0], recorded[(len(recorded) - 1) // 2]}), from_ns
+        self._job = job
         self._threads: dict[tuple[int, int], _Thread] = defaultdict(_Thread)
         self._summed = {rank: SummedPasses(MOST_PASSES) for rank in self.ranks}
 
@@ -143,9 +168,8 @@ class StepClock:
         for thread in np.unique(passes["thread"]).tolist() if passes else ():
             own = take(passes, (passes["thread"] == thread) & (passes["time_ns"] >= self._from_ns))
             if thread < _MOST_THREADS and length(own):
-                note, counted = self._threads[rank, thread].note, (own["time_ns"], own["passes"])
-                note(None, own["node"], *counted, own["quick_calls"])
-                note(own["previous"], own["node"], *counted, own["quick"])
+                for by_edge in (False, True):
+                    self._threads[rank, thread].note(own, by_edge)
 
     def _note_ends(self, rank: int, thread: int, table: Columns) -> None:
         end_ns = table["start_ns"] + table["duration_ns"]
@@ -154,13 +178,18 @@ class StepClock:
 
     def note(self, rank: int, thread: int, previous: Ints, node: Ints, time_ns: Ints) -> None:
         """The rows are in time order."""
-        rows = slice(np.searchsorted(time_ns, self._from_ns), None)
-        if thread >= _MOST_THREADS or not len(node[rows]):
+        rows = {"previous": previous, "node": zeros(len(node)) if thread == MARKS else node, "time_ns": time_ns}
+        rows = take(rows, slice(np.searchsorted(time_ns, self._from_ns), None))
+        if thread >= _MOST_THREADS or not length(rows):
             return
-        own = self._threads[rank, thread]
-        own.note(None, zeros(len(node[rows])) if thread == MARKS else node[rows], time_ns[rows])
-        if thread >= 0:
-            own.note(previous[rows], node[rows], time_ns[rows])
+        own, nodes = self._threads[rank, thread], self._job.nodes
+        if Kind.POLL in nodes.kinds:
+            rows["call"] = np.cumsum((nodes.kind != Kind.POLL)[rows["node"]])
+        else:
+            rows["call"] = row_numbers(length(rows) + 1)[1:]
+        for by_edge in (False, True) if thread >= 0 else (False,):
+            own.note(rows, by_edge)
+        own.calls += int(rows["call"][-1])
 
     def collect(self, team: Team) -> dict[tuple[int, int], list[Passes]]:
         """On worker 0, by rank and thread."""

@@ -1,23 +1,37 @@
 """Turns a thinned rank's sums by edge back into times of passes, for the step clock.
 
-Only the beats have a row at each pass. Another edge's row tells when its first and last pass were, and how many lay
-between. Those are placed by the beat whose count is nearest to theirs: at its times if the two are equal, and else in
-proportion to its progress.
+Only the beats, and the edges that take much time, have a row every few passes. These are the guides. Another edge's row
+tells when its first and last pass were, and how many lay between. Those are placed in proportion to a guide's progress:
+of one that was passed a whole number of times for each of theirs, or else of the one with the nearest count.
 """
 
 import numpy as np
 
 from ...trace.columns import Columns, Ints
-from ..base.tables import Floats, changes, concat, length, take
+from ..base.tables import Floats, changes, concat, length, sums, take
 
 LATEST_NS = 250_000_000_000  # a row reaches back less far than this
 _BEAT_NS = 50_000_000  # a beat's rows lie at least this far apart
-_SLACK_PARTS = 20  # a beat may begin or end this part of a row away from it, or one of its passes
-_EXACT_NS = 4 * _BEAT_NS
+_SLACK_PARTS = 20  # a guide may begin or end this part of a row away from it, or one of its passes
+_HEAVY_ROWS, _SHORT_NS = 8, 4 * _BEAT_NS  # so many short rows make an edge a guide
+_BLUR_WEIGHT = 3  # too few known times weigh more than a count that is off by the same factor
 _BURST = 30  # a quick pass is taken to come this many times sooner than the mean
 _GOLDEN = (5**0.5 - 1) / 2  # the fractions of its multiples are evenly spread in any stretch
 _QUICK = ("quick", "quick_calls")
-_NAMES = ("thread", "previous", "node", "time_ns", "span_ns", "count", "gap_ns", "duration_ns", "beat", *_QUICK)
+_NAMES = (
+    "thread",
+    "previous",
+    "node",
+    "time_ns",
+    "span_ns",
+    "count",
+    "gap_ns",
+    "duration_ns",
+    "beat",
+    "call",
+    "calls",
+    *_QUICK,
+)
 _NO_ROWS: Columns = dict.fromkeys(_NAMES, np.empty(0, np.int64))
 
 
@@ -30,7 +44,10 @@ class SummedPasses:
         self._given_ns = 0
 
     def add(self, passes: Columns) -> None:
-        self._rows = concat([self._rows, take(passes, passes["thread"] >= 0, _NAMES)])
+        rows = take(passes, passes["thread"] >= 0, _NAMES)
+        if not rows["call"].any():  # time stands in for calls that were not counted
+            rows |= {"call": rows["time_ns"], "calls": rows["time_ns"] - _first_ns(rows)}
+        self._rows = concat([self._rows, rows])
         if self._first_ns is None and length(self._rows):
             self._first_ns = int(self._rows["time_ns"].min())
 
@@ -44,16 +61,16 @@ class SummedPasses:
         return take(passes, passes["time_ns"] <= until_ns)
 
     def rest(self) -> Columns:
-        """The thread, previous, node, time_ns and `passes` of rows that are in time order, with the shares of those
-        that were `quick` along the edge and `quick_calls` of the node."""
+        """The thread, previous, node, time_ns, call and `passes` of rows that are in time order, with the shares of
+        those that were `quick` along the edge and `quick_calls` of the node."""
         rows = take(self._rows, np.lexsort([self._rows[name] for name in ("time_ns", "node", "previous", "thread")]))
-        beats = _beats(rows)
+        guides = _guides(rows)
         rows = take(rows, rows["time_ns"] > self._given_ns)
         if not length(rows):
             return {}
         # The clock keeps only so many passes of an edge.
         spacing_ns = max(_BEAT_NS, (int(rows["time_ns"].max()) - (self._first_ns or 0)) // (2 * self._most_passes))
-        passes = _spread(rows, beats, spacing_ns, self._given_ns)
+        passes = _spread(rows, guides, spacing_ns, self._given_ns)
         return take(passes, np.argsort(passes["time_ns"], kind="stable"))
 
 
@@ -69,77 +86,88 @@ def _first_ns(rows: Columns) -> Ints:
     return np.minimum(start_ns + (rows["gap_ns"] + rows["duration_ns"]) // rows["count"], rows["time_ns"])
 
 
-def _beats(rows: Columns) -> list[Columns]:
-    """For each edge that was a beat at some time, the time_ns of its rows' first and last passes, the passes `made` by
-    then, and whether the time just before is `exact`: its rows are short, or have one pass."""
-    edge = np.cumsum(changes(rows["thread"], rows["previous"], rows["node"]))
-    beats = []
-    for number in np.unique(edge[rows["beat"] > 0]).tolist():
-        own = take(rows, slice(*edge.searchsorted([number, number + 1])))
-        made = np.cumsum(own["count"])
-        pairs = {"time_ns": (_first_ns(own), own["time_ns"]), "made": (made - own["count"] + 1, made)}
+def _ends(rows: Columns) -> dict[str, tuple[Ints, Ints]]:
+    """What the two clocks read at each row's first pass, and at its last."""
+    return {"time_ns": (_first_ns(rows), rows["time_ns"]), "call": (rows["call"] - rows["calls"], rows["call"])}
+
+
+def _guides(rows: Columns) -> list[Columns]:
+    """For each, the time_ns and call of its rows' first and last passes, and the passes `made` by then."""
+    edge, ends = np.cumsum(changes(rows["thread"], rows["previous"], rows["node"])), _ends(rows)
+    is_heavy = sums(edge, (rows["time_ns"] - ends["time_ns"][0] < _SHORT_NS) & (rows["count"] > 1), 0) > _HEAVY_ROWS
+    guides = []
+    for number in np.unique(edge[((rows["beat"] > 0) | is_heavy[edge]) & (rows["thread"] == 0)]).tolist():
+        own = slice(*edge.searchsorted([number, number + 1]))
+        made = np.cumsum(count := rows["count"][own])
+        pairs = {clock: (first[own], last[own]) for clock, (first, last) in ends.items()}
+        pairs["made"] = made - count + 1, made
         table = {name: np.column_stack(pair).ravel() for name, pair in pairs.items()}
-        table["exact"] = np.column_stack([made > 0, own["time_ns"] - pairs["time_ns"][0] < _EXACT_NS]).ravel()
-        table["time_ns"] = np.maximum.accumulate(table["time_ns"])
-        beats.append(take(table, np.roll(changes(table["made"]), -1)))
-    return beats
+        table |= {clock: np.maximum.accumulate(table[clock]) for clock in ends}
+        guides.append(take(table, np.roll(changes(table["made"]), -1)))
+    return guides
 
 
-def _spread(rows: Columns, beats: list[Columns], spacing_ns: int, given_ns: int) -> Columns:
+def _spread(rows: Columns, guides: list[Columns], spacing_ns: int, given_ns: int) -> Columns:
     """The rows are divided the same way each time only while `spacing_ns` stays, so `given_ns` counts by passes."""
-    count, first_ns, last_ns = rows["count"], _first_ns(rows), rows["time_ns"]
-    parts = np.minimum(count, (last_ns - first_ns) // spacing_ns + 1)
+    count, ends = rows["count"], _ends(rows)
+    parts = np.minimum(count, (rows["time_ns"] - ends["time_ns"][0]) // spacing_ns + 1)
     row = np.repeat(np.arange(len(count)), parts)
     part = np.arange(len(row)) - (np.cumsum(parts) - parts)[row] + 1
     made = part * count[row] // parts[row]
-    passes = made - (part - 1) * count[row] // parts[row]
     share = (made - 1) / np.maximum(count - 1, 1)[row]
-    time_ns = first_ns[row] + (share * (last_ns - first_ns)[row]).astype(np.int64)
-    guide = _nearest_beats(first_ns, last_ns, count, beats)
-    for index in np.unique(guide[(guide >= 0) & (parts > 1)]).tolist():
-        own = np.flatnonzero((guide == index)[row])
-        time_ns[own] = _along(beats[index], first_ns[row[own]], last_ns[row[own]], count[row[own]], made[own])
-    time_ns = np.where(made == count[row], last_ns[row], time_ns.clip(first_ns[row], last_ns[row]))
-    table = take(rows, row, ("thread", "previous", "node")) | {"time_ns": time_ns, "passes": passes}
-    table |= {name: (rows[name] / count)[row] for name in _QUICK}
-    return take(table, time_ns > given_ns)
+    table = take(rows, row, ("thread", "previous", "node"))
+    table |= {name: (rows[name] * (count > 1) / count)[row] for name in _QUICK}  # a single pass has its true time
+    table |= {"passes": made - (part - 1) * count[row] // parts[row], "guessed": made < count[row]}
+    chosen = np.full(len(count), -1)
+    divided = np.flatnonzero((parts > 1) & (rows["thread"] == 0))  # other threads have other calls
+    chosen[divided] = _best_guides(take(rows, divided), parts[divided], guides)
+    for clock, (first, last) in ends.items():
+        first, last = first[row], last[row]
+        readings = first + np.rint(share * (last - first)).astype(np.int64)
+        for index in np.unique(chosen[chosen >= 0]).tolist():
+            own = np.flatnonzero((chosen == index)[row])
+            progress = [_progress(guides[index], "call", call[row[own]]) for call in ends["call"]]
+            readings[own] = _along(guides[index], clock, progress, (first[own], last[own]), count[row[own]], made[own])
+        table[clock] = np.where(table["guessed"], readings.clip(first, last), last)
+    return take(table, table["time_ns"] > given_ns)
 
 
-def _progress(beat: Columns, time_ns: Ints) -> np.ndarray:
-    zero_ns = beat["time_ns"][0]
-    return np.interp(time_ns - zero_ns, beat["time_ns"] - zero_ns, beat["made"])
+def _progress(guide: Columns, clock: str, readings: Ints) -> Floats:
+    """The passes that the guide had made at these times, or at these calls."""
+    return np.interp(readings - guide[clock][0], guide[clock] - guide[clock][0], guide["made"])
 
 
-def _nearest_beats(first_ns: Ints, last_ns: Ints, count: Ints, beats: list[Columns]) -> Ints:
-    """By row; -1 where no beat was passed all through its span. One whose times are known there comes first."""
-    guide, least = np.full(len(count), -1), np.full(len(count), np.inf)
-    for index, beat in enumerate(beats):
-        zero_ns, as_beat_ns = beat["time_ns"][0], np.cumsum(np.diff(beat["time_ns"], prepend=0) * beat["exact"])
-        known_ns = np.diff(
-            np.interp([first_ns - zero_ns, last_ns - zero_ns], beat["time_ns"] - zero_ns, as_beat_ns - as_beat_ns[0]),
-            axis=0,
-        )[0]
-        made = _progress(beat, last_ns) - _progress(beat, first_ns)
-        unknown = 1 - known_ns / np.maximum(last_ns - first_ns, 1)
-        distance = np.abs(np.log((made + 1) / count)) + _SLACK_PARTS * unknown
-        slack_ns = (last_ns - first_ns) // np.clip(count - 1, 1, _SLACK_PARTS)
-        lasted = (zero_ns <= first_ns + slack_ns) & (beat["time_ns"][-1] >= last_ns - slack_ns)
-        better = lasted & (known_ns > 0) & (distance < least)
-        guide[better], least[better] = index, distance[better]
-    return guide
+def _best_guides(rows: Columns, parts: Ints, guides: list[Columns]) -> Ints:
+    """By row; -1 where none was passed all through its span. One that knows a time for each part comes first."""
+    count, ends = rows["count"], _ends(rows)
+    first_ns, last_ns = ends["time_ns"]
+    best, least = np.full(len(count), -1), np.full(len(count), np.inf)
+    slack_ns = (last_ns - first_ns) // np.clip(count - 1, 1, _SLACK_PARTS)
+    for index, guide in enumerate(guides):
+        first, last = (_progress(guide, "call", call) for call in ends["call"])
+        ratio = (last - first) / (count - 1)
+        is_whole = np.abs(ratio - np.maximum(ratio.round(), 1)) * (count - 1) < 1
+        distance = np.abs(np.log((last - first + 1) / count)) * np.where(is_whole, 1 / _SLACK_PARTS, 1)
+        known = guide["time_ns"].searchsorted(last_ns) - guide["time_ns"].searchsorted(first_ns) + 1
+        distance += _BLUR_WEIGHT * np.log(np.maximum(parts / known, 1))
+        lasted = (guide["time_ns"][0] <= first_ns + slack_ns) & (guide["time_ns"][-1] >= last_ns - slack_ns)
+        better = lasted & (known > 1) & (distance < least)
+        best[better], least[better] = index, distance[better]
+    return best
 
 
-def _along(beat: Columns, first_ns: Ints, last_ns: Ints, count: Ints, made: Ints) -> Ints:
-    """When the edge had made this many of the `count` passes between its first and its last."""
-    zero_ns = beat["time_ns"][0]
+def _along(
+    guide: Columns, clock: str, progress: list[Floats], ends: tuple[Ints, Ints], count: Ints, made: Ints
+) -> Ints:
+    """What the clock read when an edge had `made` some of `count` passes. It read `ends` at the first and the last of
+    them, when the guide had come as far as `progress`."""
+    zero, (first, last) = guide[clock][0], progress
 
-    def time_of(progress: np.ndarray) -> Ints:
-        return zero_ns + np.interp(progress, beat["made"], beat["time_ns"] - zero_ns).astype(np.int64)
+    def at(passes: Floats) -> Ints:
+        return zero + np.rint(np.interp(passes, guide["made"], guide[clock] - zero)).astype(np.int64)
 
-    first, last = _progress(beat, first_ns), _progress(beat, last_ns)
-    in_proportion_ns = time_of(first + (last - first) * (made - 1) / np.maximum(count - 1, 1))
-    # Each of its passes follows one of the beat's, by the shorter of the two delays that are known.
-    delay_ns = np.minimum(first_ns - time_of(np.floor(last) - count + 1), last_ns - time_of(np.floor(last)))
-    in_step_ns = time_of(np.floor(last) - count + made) + np.maximum(delay_ns, 0)
-    in_step = (np.abs(last - first - count + 1) < 1) & (last < beat["made"][-1])
-    return np.where(in_step, in_step_ns, in_proportion_ns)
+    in_proportion = at(first + (last - first) * (made - 1) / (count - 1))
+    # Where the counts are equal, each pass follows one of the guide's, by the shorter of the two delays that are known.
+    delay = np.minimum(ends[0] - at(np.floor(last) - count + 1), ends[1] - at(np.floor(last)))
+    in_step = at(np.floor(last) - count + made) + np.maximum(delay, 0)
+    return np.where((np.abs(last - first - count + 1) < 1) & (last < guide["made"][-1]), in_step, in_proportion)

@@ -85,6 +85,7 @@ def _analyze(args: argparse.Namespace, team: "Team") -> int:
     # Worker 1 imports and draws for the figures while worker 0 does the same for the other files.
     drawn_apart = team.size > 1 and not args.no_heatmap
     if team.index == 0:
+        import_module("..analysis.explain.conclusions", __package__)
         from ..report.files import write_result
         from ..report.terminal import printable, summary_lines
     elif team.index == 1 and drawn_apart:

@@ -1,8 +1,6 @@
 /* Counts the passes through each place of a thread, and picks those that are kept. scores/passes.py explains. */
 #include "common.h"
 
-#define NODE_BITS 32
-
 /* The values of a place's row. */
 struct place {
     int64_t ordinal, time_ns, since_ns, earlier_since_ns;
@@ -29,7 +27,7 @@ int64_t gv_note_passes(struct keyed *places, const int64_t *previous, const int6
     struct place *all = (struct place *)places->values;
     const int kept_bits = __builtin_ctzll(most_kept);
     for (int64_t i = from; i < rows; i++) {
-        const int64_t key = previous ? (previous[i] + 1) << NODE_BITS | node[i] : node[i], row = row_of_key(places, key);
+        const int64_t key = previous ? (previous[i] + 1) << GV_PLACE_NODE_BITS | node[i] : node[i], row = row_of_key(places, key);
         if (row < 0)
             return i;
         struct place *place = &all[row];

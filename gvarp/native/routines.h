@@ -337,6 +337,8 @@ int64_t gv_unpack_cells(const struct keyed *table, const struct cell *cells, int
 
 /* passes.c */
 
+#define GV_PLACE_NODE_BITS 32
+
 struct kept_passes {
     int64_t rows;
     int64_t *place, *ordinal, *time_ns, *since_ns, *earlier_since_ns, *row;

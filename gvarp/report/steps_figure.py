@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import StepPatch
 
 from ..analysis.base.words import duration
 from .look import NO_DATA, numbered_findings
@@ -25,8 +27,17 @@ def steps_figure(steps: Steps, summary: Mapping[str, Any]) -> Figure:
     figure = Figure(figsize=(9.3, 3.2))
     axes = figure.add_axes((0.9 / 9.3, 0.6 / 3.2, 8 / 9.3, 1.95 / 3.2))
     mean, longest, expected = (values * scale for values in columns)
-    axes.stairs(longest, edges_s, fill=True, color=_LONGEST)
-    axes.stairs(mean, edges_s, fill=True, color=_STEP, label="step")
+    usual = StepPatch(expected, edges_s, baseline=None, fill=False, color=_INK, linestyle="dashed", zorder=2)
+    areas = [
+        StepPatch(values, edges_s, color=colour, linewidth=0) for values, colour in ((longest, _LONGEST), (mean, _STEP))
+    ]
+    for patch in (*areas, usual):
+        axes.add_artist(patch)  # `stairs` would take a tenth of a second to find each one's limits
+    legend: dict[str, Artist] = {"step": areas[1], "usual step": usual}
+    above: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "clip_on": False}
+    for finding in summary.get("minor_findings", ()):
+        middle_s = (finding["start_s"] + finding["end_s"]) / 2
+        (legend["minor finding"],) = axes.plot(middle_s, 1.02, "v", color=_TONES["faint"], markersize=5, **above)
     free_s = 0.0
     findings = list(enumerate(numbered_findings(summary)[:_MOST_NUMBERS], 1))
     for number, finding in sorted(findings, key=lambda pair: pair[1]["start_s"]):
@@ -34,20 +45,19 @@ def steps_figure(steps: Steps, summary: Mapping[str, Any]) -> Figure:
         excess = (edges_s[1:] > start_s) & (edges_s[:-1] < end_s) & (mean > expected)
         if finding["pattern"] != "throughout":
             axes.fill_between(edges_s[:-1], expected, mean, where=excess, step="post", color=colour, linewidth=0.6)
-        above: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "clip_on": False}
         axes.plot([start_s, end_s], [1.01, 1.01], color=colour, linewidth=2.5, **above)
         box = {"facecolor": colour, "linewidth": 0, "pad": 2}
         free_s = max(start_s, free_s)
         axes.text(free_s, 1.05, str(number), color="white", fontsize=8, fontweight="bold", bbox=box, **above)
         free_s += _NUMBER_SHARE * duration_s
-    axes.stairs(expected, edges_s, baseline=None, color=_INK, linewidth=1, linestyle="dashed", label="usual step")
     _name_marks(axes, summary, duration_s)
     _name_cut_steps(axes, columns, edges_s, top_s)
     axes.set(xlim=(0, duration_s), ylim=(0, top_s * scale), xlabel="Time (s)", ylabel=f"Time per step ({unit})")
     axes.ticklabel_format(useOffset=False, style="plain")
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_title("Time per step", loc="left", fontweight="bold", pad=24)
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 1.13), frameon=False, ncols=2, borderaxespad=0)
+    place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1.13), "borderaxespad": 0}
+    axes.legend(legend.values(), legend, frameon=False, ncols=len(legend), **place)
     return figure
 
 

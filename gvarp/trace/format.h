@@ -405,6 +405,9 @@ struct gv_passes {
     /* Of the main thread's passes, those that came in a third of the usual time since the one before, as in a burst. */
     int64_t quick;       /* since the edge's */
     int64_t quick_calls; /* since that of `node`, along any edge */
+    /* A clock that no slowdown bends: it counts the thread's calls in these rows from 1, without polls. 0 is unknown. */
+    int64_t call;  /* at the last pass */
+    int64_t calls; /* from the first pass to the last */
 };
 
 enum gv_total {

@@ -129,6 +129,8 @@ GV_INLINE void sum_call(struct gv_follower *follower, const struct gv_slot *call
     if (edge) {
         edge->work += call->values[2];
         edge->polls = class == GV_CLASS_POLL;
+        edge->call = 1 + (follower->calls += !edge->polls);
+        if (GV_UNLIKELY(edge->count == 1)) edge->first_call = edge->call;
         if (!follower->thread) {
             edge->quick += gv_is_quick(&edge->rhythm, exit_ns);
             edge->quick_calls += gv_is_quick(&rhythms[call->small % GV_LENGTH(rhythms)], exit_ns);
@@ -149,7 +151,7 @@ GV_INLINE void sum_call(struct gv_follower *follower, const struct gv_slot *call
 static GV_COLD void begin_thread(struct gv_follower *follower, uint32_t thread) {
     if (gv_thinned()) gv_flush_last_calls(follower);
     follower->thread = thread;
-    follower->node = follower->operations = follower->exit_ns = follower->last_edge = follower->progress_edge = follower->polls = 0;
+    follower->node = follower->operations = follower->calls = follower->exit_ns = follower->last_edge = follower->progress_edge = follower->polls = 0;
     follower->slicer = (struct gv_slicer){0};
     follower->unwritten = ++follower->position;
 }

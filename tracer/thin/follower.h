@@ -11,6 +11,7 @@ struct gv_follower {
     uint64_t position, head;      /* the next slot, and how far this round goes */
     uint64_t unwritten;           /* no window reaches back beyond this slot */
     uint64_t operations;
+    int64_t calls; /* that have been summed, without polls */
     int64_t exit_ns;
     int64_t progress_ns;              /* the last return from a call that is no poll */
     uint64_t last_edge, progress_edge; /* their keys */

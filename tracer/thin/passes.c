@@ -22,7 +22,7 @@ void gv_flush_edge(struct gv_edge *edge) {
     gv_add_passes(&(struct gv_passes){edge->exit_ns, span_ns, gv_edge_thread(edge), edge->key >> GV_NODE_BITS & NODE_MASK,
                                       edge->key & NODE_MASK, edge->count, edge->gap_ns, edge->duration_ns, edge->off_ns,
                                       edge->last_ns, edge->beat, edge->work, edge->counted, edge->counted_gaps, edge->quick,
-                                      edge->quick_calls});
+                                      edge->quick_calls, edge->call, edge->call - edge->first_call});
     edge->earlier += edge->count;
     edge->count = edge->gap_ns = edge->duration_ns = edge->off_ns = edge->work = edge->counted = edge->counted_gaps = 0;
     edge->quick = edge->quick_calls = 0;
@@ -35,6 +35,11 @@ void gv_flush_early_pass(struct gv_edge *edge) {
     if (gv_edge_thread(edge) || early_rows >= MOST_EARLY_ROWS) return;
     early_rows++;
     gv_flush_edge(edge);
+}
+
+void gv_flush_beats(void) {
+    GV_EACH_ENTRY(struct gv_edge, edge, gv_edges)
+        if (edge->beat) gv_flush_edge(edge);
 }
 
 void gv_flush_edges(int64_t forgotten_ns) {

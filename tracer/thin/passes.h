@@ -23,6 +23,7 @@ struct gv_edge {
     int64_t first_ns, exit_ns, last_ns, row_ns;
     int64_t counted, counted_gaps;
     int64_t quick, quick_calls;
+    int64_t first_call, call;
     struct gv_rhythm rhythm;
     int64_t earlier;  /* the passes that have their rows */
     int64_t marks[4]; /* for beats.c: the passes before its horizons */
@@ -75,5 +76,7 @@ GV_INLINE void gv_end_pass(struct gv_edge *edge, int64_t share_ns) {
     else if (GV_UNLIKELY(gv_all_passes(edge) <= GV_EXACT_PASSES)) gv_flush_early_pass(edge);
 }
 
+/* Ends the beats' rows, so that a pause which is under way falls between two rows and not within one. */
+void gv_flush_beats(void);
 /* Gives every edge its row, and forgets those that have not been passed since `forgotten_ns`. */
 void gv_flush_edges(int64_t forgotten_ns);

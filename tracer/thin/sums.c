@@ -17,7 +17,6 @@ static struct table {
 static int64_t values[TABLES][MAX_COLUMNS][MAX_ROWS];
 static struct {
     uint32_t rows[TABLES];
-    size_t used_columns[TABLES]; /* those after them hold only zeros, and are left out */
     struct gv_chunk_header header;
 } waiting;
 
@@ -26,10 +25,7 @@ GV_AFTER_FORK { waiting = (__typeof__(waiting)){0}; }
 /* Every row begins with its end and its span. */
 static void add(size_t index, const int64_t *fields) {
     if (waiting.rows[index] == MAX_ROWS) gv_write_sums();
-    for (size_t column = 0; column < tables[index].columns; column++) {
-        values[index][column][waiting.rows[index]] = fields[column];
-        if (fields[column] && column >= waiting.used_columns[index]) waiting.used_columns[index] = column + 1;
-    }
+    for (size_t column = 0; column < tables[index].columns; column++) values[index][column][waiting.rows[index]] = fields[column];
     waiting.rows[index]++;
     struct gv_chunk_header *header = &waiting.header;
     header->begin_ns = header->rows ? gv_least(header->begin_ns, fields[0] - fields[1]) : fields[0] - fields[1];
@@ -48,7 +44,7 @@ void gv_write_sums(void) {
     if (!waiting.header.rows) return;
     uint8_t *end = payload;
     for (size_t i = 0; i < TABLES; i++)
-        end = gv_code_table(end, tables[i].id, (int64_t *)values[i], MAX_ROWS, waiting.used_columns[i], waiting.rows[i]);
+        end = gv_code_table(end, tables[i].id, (int64_t *)values[i], MAX_ROWS, tables[i].columns, waiting.rows[i]);
     struct gv_chunk_header header = waiting.header;
     header.kind = GV_CHUNK_SUMS;
     header.encoding = GV_ENCODING_COLUMNS;

@@ -18,12 +18,14 @@
 #define LONGEST_FLUSH_NS 120000000000LL
 #define STALL_NS 1000000000LL
 #define MOST_LATE_MARKS 8
+#define LOOKS_PER_MARK 32 /* for the end of a pause, which a window must reach back to */
+#define LOOK_NS (GV_MARK_NS / LOOKS_PER_MARK)
 #define EARLY_ROWS_PER_MARK 2 /* 0.4 MB an hour */
 /* Where --max-size or the disk leaves little room, half of it is kept for the thinned trace. Less than this gains nothing. */
 #define LEAST_ROOM_BYTES (4 << 20)
 
 static struct {
-    int64_t next_mark, flushed_ns, longest_stall_ns, stalled_at_ns;
+    int64_t next_look, still_ns, flushed_ns, longest_stall_ns, stalled_at_ns;
     bool flush_due;
 } self;
 
@@ -56,20 +58,8 @@ static void begin(int64_t now_ns) {
     gv_define(&line);
     gv_start_windows();
     self.flushed_ns = now_ns;
-    self.next_mark = (now_ns + unix_offset_ns()) / GV_MARK_NS + 1;
+    self.next_look = (now_ns + unix_offset_ns()) / LOOK_NS + 1;
     gv_process.thinned = true;
-}
-
-static void pass_marks(int64_t now_ns, int64_t now_tick) {
-    int64_t offset_ns = unix_offset_ns(), last = (now_ns + offset_ns) / GV_MARK_NS;
-    /* The process may have been stopped, or the time of day set. */
-    if (self.next_mark < last - MOST_LATE_MARKS || self.next_mark > last + 1) self.next_mark = last;
-    for (; self.next_mark <= last; self.next_mark++) {
-        int64_t mark_ns = self.next_mark * GV_MARK_NS - offset_ns;
-        gv_follow_until(now_tick - gv_ticks_in(now_ns - mark_ns));
-        gv_allow_early_passes(EARLY_ROWS_PER_MARK);
-        gv_pass_mark(mark_ns, self.next_mark, gv_choose_beats());
-    }
 }
 
 /* The latest return from any call, or from any but a poll. */
@@ -78,6 +68,22 @@ static int64_t latest_ns(bool with_polls) {
     int64_t time_ns = gv_process.identity.start_ns;
     for (size_t i = 0; (follower = gv_follower_at(i)); i++) time_ns = gv_most(time_ns, with_polls ? follower->exit_ns : follower->progress_ns);
     return time_ns;
+}
+
+static void pass_marks(int64_t now_ns, int64_t now_tick) {
+    int64_t offset_ns = unix_offset_ns(), last = (now_ns + offset_ns) / LOOK_NS;
+    /* The process may have been stopped, or the time of day set. */
+    if (self.next_look < last - MOST_LATE_MARKS * LOOKS_PER_MARK || self.next_look > last + 1) self.next_look = last - last % LOOKS_PER_MARK;
+    for (; self.next_look <= last; self.next_look++) {
+        int64_t look_ns = self.next_look * LOOK_NS - offset_ns, pause_ns = self.still_ns;
+        gv_follow_until(now_tick - gv_ticks_in(now_ns - look_ns));
+        self.still_ns = look_ns - latest_ns(false);
+        if (pause_ns < GV_BEAT_NS && self.still_ns >= GV_BEAT_NS) gv_flush_beats();
+        if (self.still_ns < pause_ns) gv_end_pause(pause_ns);
+        if (self.next_look % LOOKS_PER_MARK) continue;
+        gv_allow_early_passes(EARLY_ROWS_PER_MARK);
+        gv_pass_mark(look_ns, self.next_look / LOOKS_PER_MARK, gv_choose_beats());
+    }
 }
 
 bool gv_thin_stands_still(int64_t now_ns) { return now_ns - latest_ns(false) >= STALL_NS / 2; }

@@ -23,6 +23,8 @@
 #define FIRST_PACES 4
 #define FIRST_MARKED_PACES 2
 #define SETTLED_PACES 8
+/* A pause gets a window of its own if it is twice as long as the usual ones, which grow by half towards each such pause. */
+#define LEAST_USUAL_PAUSE_NS 25000000
 
 struct pulse {
     uint64_t key;
@@ -37,7 +39,7 @@ struct pacer {
 };
 
 static struct {
-    int64_t first_step_ns, window_bytes, saved_bytes, last_bytes, slow_marks;
+    int64_t first_step_ns, window_bytes, saved_bytes, last_bytes, slow_marks, usual_pause_ns;
     bool last_was_slow;
     struct pulse steps; /* the marked ones */
     /* A slowdown may bring calls of its own, and with them a new beat. So the former one is followed on for a while. */
@@ -103,6 +105,15 @@ static int64_t regular_marks(int64_t time_ns) {
     return gv_least(by_age, gv_least(gv_most(affordable, FEWEST_MARKS), MOST_MARKS));
 }
 
+/* A start-up has many short loops, which would use the savings up. As those run low, they are kept for the worse cases. */
+static bool is_worth_a_window(double excess, double limit) { return self.saved_bytes > 0 && excess * self.saved_bytes > limit * SAVED_BYTES; }
+
+/* For the window that has just been written. */
+static void charge_savings(void) {
+    self.last_was_slow = true;
+    self.saved_bytes -= self.last_bytes;
+}
+
 /* Whether the steps since the last mark were slower than usual by enough to stand out. */
 static bool has_slowed(struct pacer *pacer, int64_t time_ns, struct pulse now, int64_t first_paces) {
     int64_t passes = now.passes - pacer->known.passes;
@@ -122,8 +133,7 @@ static bool has_slowed(struct pacer *pacer, int64_t time_ns, struct pulse now, i
         pacer->scatter += (off > pacer->scatter || -off > pacer->scatter ? DRIFT : -DRIFT) / 4;
         pacer->usual_ns = pacer->paces++ < FIRST_PACES && off < 0 ? pace_ns : pacer->usual_ns * (off > 0 ? 1 + DRIFT : 1 - 2 * DRIFT);
     }
-    /* A start-up has many short loops, which would use the savings up. As those run low, they are kept for the worse cases. */
-    return pacer->paces >= first_paces && excess * self.saved_bytes > limit * SAVED_BYTES && self.saved_bytes > 0;
+    return pacer->paces >= first_paces && is_worth_a_window(excess, limit);
 }
 
 static struct pulse pulse_of(const struct gv_edge *edge) {
@@ -141,8 +151,17 @@ static bool steps_are_slow(int64_t time_ns, const struct gv_edge *beat) {
     return has_slowed(former, time_ns, pulse_of(former_beat), FIRST_PACES) || is_slow;
 }
 
+void gv_end_pause(int64_t pause_ns) {
+    int64_t usual_ns = gv_most(self.usual_pause_ns, LEAST_USUAL_PAUSE_NS);
+    self.usual_pause_ns = gv_most(usual_ns, gv_least(pause_ns, usual_ns * 3 / 2));
+    if (!is_worth_a_window((double)pause_ns / usual_ns - 1, 1)) return;
+    gv_write_window();
+    charge_savings();
+}
+
 void gv_pass_mark(int64_t time_ns, int64_t number, const struct gv_edge *beat) {
     self.saved_bytes = gv_least(self.saved_bytes + BYTES_PER_S * GV_MARK_NS / 1000000000, SAVED_BYTES);
+    self.usual_pause_ns *= 1 - DRIFT;
     bool is_slow = steps_are_slow(time_ns, beat);
     self.slow_marks = is_slow ? self.slow_marks + 1 : 0;
     /* While a slowdown lasts, its windows get rarer. */
@@ -150,7 +169,7 @@ void gv_pass_mark(int64_t time_ns, int64_t number, const struct gv_edge *beat) {
     bool for_slow = is_slow && !(number % slow_marks), is_regular = !(number % regular);
     if (for_slow || is_regular || gv_device_window_ends_at(time_ns)) {
         gv_write_window();
-        if ((self.last_was_slow = !is_regular)) self.saved_bytes -= self.last_bytes;
+        if (!is_regular) charge_savings();
     }
     /* A GPU's operations cannot be recorded afterwards, so its next window is announced. */
     int64_t marks = is_slow ? gv_least(slow_marks, regular) : regular;

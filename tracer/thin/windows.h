@@ -9,5 +9,7 @@ void gv_start_windows(void);
 int64_t gv_marked_steps(void);
 /* All calls up to the mark have been followed. `number` counts marks since 1970. `beat` may be NULL. */
 void gv_pass_mark(int64_t time_ns, int64_t number, const struct gv_edge *beat);
+/* No call but polls had returned for this long, until just now. The ranks that waited for each other see that together. */
+void gv_end_pause(int64_t pause_ns);
 /* Writes each thread's last calls. */
 void gv_write_window(void);
