@@ -32,8 +32,9 @@ def analyze(
     detail_dir: Path | None = None,
     progress: bool = False,
     on_tile: Callable[[Tile], object] = bool,
+    when_read: Callable[[], object] = bool,
 ) -> Result | None:
-    """The result on worker 0, and None on the others."""
+    """The result on worker 0, and None on the others. All call `when_read` once the tiles' memory is free again."""
     job = trace if isinstance(trace, Job) else open_job(trace, options.run, team)
     with closing(Scratch()) as scratch:
         sweep = Sweep(job, team, scratch, options.span)
@@ -46,6 +47,8 @@ def analyze(
             summaries.add(tile)
             on_tile(tile)
             del tile  # before the next one is read
+        return_freed_memory()
+        when_read()
         return conclude(overview, summaries, detail_dir)
 
 
@@ -53,7 +56,6 @@ def conclude(overview: Overview, summaries: Summaries, detail_dir: Path | None =
     """From the tiles so far to a result on worker 0. It uses the summaries up."""
     sweep, job, team, metrics = overview.sweep, summaries.job, overview.sweep.team, summaries.metrics
     outline = overview.outline()
-    return_freed_memory()
     end_ns = summaries.close_at(sweep, outline.end_ns)
     on_bins, on_slots = summaries.on_bins(end_ns, outline.hang_ns), summaries.on_slots(end_ns, outline.hang_ns)
     names = None if team.index else ClusterNames(job.nodes, metrics)

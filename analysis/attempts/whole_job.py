@@ -1,5 +1,6 @@
 """Analyses every attempt of a job, one after another."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +18,12 @@ from .joining import join
 
 
 def analyze_job(
-    trace: Path | Job, options: Options, team: Team, detail_dir: Path | None = None, progress: bool = False
+    trace: Path | Job,
+    options: Options,
+    team: Team,
+    detail_dir: Path | None = None,
+    progress: bool = False,
+    when_read: Callable[[], object] = bool,
 ) -> Result | None:
     """The result on worker 0, and None on the others. With `options.run` or a span, it is of that one attempt."""
     job = trace if isinstance(trace, Job) else open_job(trace, options.run, team)
@@ -34,8 +40,8 @@ def analyze_job(
     for run_id in earlier:
         over = open_job(job.directory, run_id, team)
         over.mark_as_restarted()
-        found.append(_analyze(over, options, team, None, progress))
-    found.append(_analyze(job, options, team, detail_dir, progress))
+        found.append(_analyze(over, options, team, None, progress, when_read))
+    found.append(_analyze(job, options, team, detail_dir, progress, when_read))
     if not (attempts := [attempt for attempt in found if attempt]):
         return None
     restarts = restarts_of(attempts)
@@ -47,9 +53,11 @@ def analyze_job(
     return replace(result, summary=summary | {"notes": summary["notes"] + notes})
 
 
-def _analyze(job: Job, options: Options, team: Team, detail_dir: Path | None, progress: bool) -> Attempt | None:
+def _analyze(
+    job: Job, options: Options, team: Team, detail_dir: Path | None, progress: bool, when_read: Callable[[], object]
+) -> Attempt | None:
     files = Files(job)
-    result = pipeline.analyze(job, options, team, detail_dir, progress, on_tile=files.add)
+    result = pipeline.analyze(job, options, team, detail_dir, progress, files.add, when_read)
     own = [
         readings._replace(first_ns=readings.first_ns + offset_ns, last_ns=readings.last_ns + offset_ns)
         for process in job.processes.values()

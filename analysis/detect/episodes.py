@@ -9,7 +9,7 @@ from scipy.ndimage import find_objects, label
 
 from ..base.bins import USUAL_BIN_NS, Axis
 from ..base.spans import NEVER, Spans, edges_of, joined, shares_of_bins, total_ns, union, without
-from ..base.tables import Floats, changes, sums
+from ..base.tables import Floats, changes
 from .parameters import ALIKE, EARLY, FEWEST_STEPS, LEAST_SLOWDOWN, MINOR_NS, MOST, STEADY, UNEXPLAINED
 from .search import dispersion, levels_of, means
 from .steps import Phase
@@ -109,12 +109,9 @@ def _blocks(phase: Phase, *columns: Floats) -> tuple[np.ndarray, ...]:
 
 
 def _pause_levels_ns(paused_ns: Floats, weight: Floats, least_ns: float) -> Floats:
-    """A long run's pauses drift over minutes, which must not hide a deep one of seconds."""
-    level_ns = levels_of(paused_ns, weight, max(dispersion(paused_ns, weight), least_ns / ALIKE))
-    fine_ns = levels_of(paused_ns, weight, max(dispersion(paused_ns, weight, 0), MINOR_NS / ALIKE**2))
-    stretch = np.cumsum(changes(fine_ns)) - 1
-    excess_ns = sums(stretch, paused_ns - level_ns * weight, 0)[stretch]
-    return np.where((fine_ns > ALIKE * level_ns) & (excess_ns > MINOR_NS), fine_ns, level_ns)
+    """A long run's pauses drift over minutes. That counts as noise only so far that it hides no minor finding."""
+    drift = min(max(dispersion(paused_ns, weight), least_ns / ALIKE), MINOR_NS / ALIKE**2)
+    return levels_of(paused_ns, weight, max(dispersion(paused_ns, weight, 0), drift))
 
 
 def _levels_ns(time_ns: Floats, weight: Floats) -> Floats:

@@ -118,8 +118,9 @@ def _period(rare: Passes, frequent: Passes) -> tuple[float, float]:
 
 def _coincides(level: Level, other: Level, inner: Level) -> bool:
     """Whether a place runs only in those passes of the inner loop in which the other one runs."""
-    around = (other.passes.made_by(level.passes.time_ns + side * round(inner.usual_ns)) for side in (1, -1))
-    return bool(np.mean(np.subtract(*around) > 0) > MOST)
+    known_ns = level.passes.time_ns[~level.passes.guessed]
+    around = (other.passes.made_by(known_ns + side * round(inner.usual_ns)) for side in (1, -1))
+    return bool(np.count_nonzero(np.subtract(*around) > 0) > MOST * len(known_ns))
 
 
 def _fills(inner: Level, outer: Level) -> bool:

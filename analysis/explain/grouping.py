@@ -63,7 +63,8 @@ def _belongs(finding: Finding, other: Finding, are_brief: bool, least_ns: float)
         return False
     least, most = sorted((own.lost_ns, theirs.lost_ns))
     named, also_named = finding.cause.named, other.cause.named
-    if named and also_named and not named & also_named and most > min(least_ns, MINOR_NS):
+    may_be_daemons = finding.term in MEASURED and most <= min(least_ns, MINOR_NS)
+    if named and also_named and not named & also_named and not may_be_daemons:
         return False
     if bool(own.term) != bool(theirs.term) and gap_ns < -min(lengths_ns) / 2:
         return False  # a slowdown may go on where there are no steps, but this one lies within a pause that lasts

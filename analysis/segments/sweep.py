@@ -241,7 +241,9 @@ class Sweep:
         add_late_starts(segments[Category.CALC], block, transfers, peers, self.job)
         self._contexts.add(segments[Category.CALC], block)
         add_waited(segments[Category.COMM], transfers, peers, self.job)
-        window = Tile(group, until_ns, *windows.segment(group, block.window)) if block.window else None
+        window = None
+        if block.window and self.lifetimes.thinned.any():  # a damaged trace may have lost the word that it is thinned
+            window = Tile(group, until_ns, *windows.segment(group, block.window))
         return Tile(group, until_ns, block, transfers, peers, segments, absences(block, segments, self.job), window)
 
 

@@ -82,14 +82,15 @@ def _analyze(args: argparse.Namespace, team: "Team") -> int:
     from ..analysis.base.options import Options, Span
     from ..report.directory import check_target, publish, staging
 
-    # Worker 1 imports and draws for the figures while worker 0 does the same for the other files.
     drawn_apart = team.size > 1 and not args.no_heatmap
-    if team.index == 0:
-        import_module("..analysis.explain.conclusions", __package__)
-        from ..report.files import write_result
-        from ..report.terminal import printable, summary_lines
-    elif team.index == 1 and drawn_apart:
-        import_module("..report.figures", __package__)
+
+    def import_the_rest() -> None:
+        """Two workers do this side by side, and late, so that these libraries add nothing to the peak of memory."""
+        if team.index == 0:
+            import_module("..analysis.explain.conclusions", __package__)
+            import_module("..report.files", __package__)
+        elif team.index == 1 and drawn_apart:
+            import_module("..report.figures", __package__)
 
     added = tuple(args.reference_metric_add)
     span = Span(args.from_s, args.to_s)
@@ -111,10 +112,13 @@ def _analyze(args: argparse.Namespace, team: "Team") -> int:
         elif team.index == 0:
             check_target(args.output, args.force)
         stage = team.share(stage)[0]
-        result = analyze_job(args.input, options, team, stage, progress=True)
+        result = analyze_job(args.input, options, team, stage, progress=True, when_read=import_the_rest)
         figures = _have_drawn(result, team) if drawn_apart else None
         if result is None:
             return 0
+        from ..report.files import write_result
+        from ..report.terminal import printable, summary_lines
+
         stage = stage or cleanup.enter_context(staging(args.output, args.force))
         write_result(result, stage, not args.no_heatmap, args.enable_detail, figures)
         kept = publish(stage, args.output)

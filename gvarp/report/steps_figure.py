@@ -36,8 +36,9 @@ def steps_figure(steps: Steps, summary: Mapping[str, Any]) -> Figure:
     legend: dict[str, Artist] = {"step": areas[1], "usual step": usual}
     above: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "clip_on": False}
     for finding in summary.get("minor_findings", ()):
-        middle_s = (finding["start_s"] + finding["end_s"]) / 2
-        (legend["minor finding"],) = axes.plot(middle_s, 1.02, "v", color=_TONES["faint"], markersize=5, **above)
+        if finding["pattern"] != "throughout":
+            middle_s = (finding["start_s"] + finding["end_s"]) / 2
+            (legend["minor finding"],) = axes.plot(middle_s, 0.96, "v", color=_INK, markersize=4, **above)
     free_s = 0.0
     findings = list(enumerate(numbered_findings(summary)[:_MOST_NUMBERS], 1))
     for number, finding in sorted(findings, key=lambda pair: pair[1]["start_s"]):

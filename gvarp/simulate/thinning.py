@@ -26,7 +26,7 @@ class Thinner:
 
     def __init__(self, writer: TraceWriter, properties: Properties, slice_ns: int) -> None:
         self._writer, self._slice_ns, self._unix_offset_ns = writer, slice_ns, properties.unix_offset_ns
-        self._exit_ns = self._node = self._operations = 0
+        self._exit_ns = self._node = self._operations = self._calls = 0
         self._counts: dict[int, int] = {}  # by channel
         writer.update_process(thinned_ns=properties.start_ns)
 
@@ -35,6 +35,7 @@ class Thinner:
         before_ns = np.append(self._exit_ns or calls["enter_ns"][0], calls["exit_ns"][:-1])
         calls = calls | {"gap_ns": calls["enter_ns"] - before_ns, "previous": np.append(self._node, calls["node"][:-1])}
         calls |= {"duration_ns": calls["exit_ns"] - calls["enter_ns"], "off_ns": 0 * before_ns}
+        calls["call"] = self._calls + 1 + np.arange(len(before_ns))
         operations = operations | {"ordinal": self._ordinals(operations)}
         slices = self._slices(calls, kinds, samples)
         sent = (operations["role"] <= Role.POST_OTHER) & (operations["role"] % 4 != Role.RECEIVE)
@@ -43,6 +44,7 @@ class Thinner:
         self._writer.write_sums(slices, self._passes(calls), self._totals(calls, operations))
         self._write_windows(calls, operations)
         self._exit_ns, self._node = int(calls["exit_ns"][-1]), int(calls["node"][-1])
+        self._calls += len(before_ns)
         self._operations += len(operations["call"])
 
     def _ordinals(self, operations: Columns) -> Ints:
@@ -101,7 +103,8 @@ class Thinner:
         lasts = _lasts(firsts, len(edge))
         calls["off_ns"] = np.minimum(calls["off_ns"], calls["gap_ns"])
         passes = {name: np.add.reduceat(calls[name], firsts) for name in ("gap_ns", "duration_ns", "off_ns")}
-        passes |= {name: calls[name][lasts] for name in ("previous", "node")} | {"count": lasts + 1 - firsts}
+        passes |= {name: calls[name][lasts] for name in ("previous", "node", "call")} | {"count": lasts + 1 - firsts}
+        passes["calls"] = passes["call"] - calls["call"][firsts]
         passes |= {"time_ns": calls["exit_ns"][lasts], "last_ns": calls["duration_ns"][lasts]}
         passes["span_ns"] = passes["time_ns"] - (calls["enter_ns"] - calls["gap_ns"])[firsts]
         return passes | {"beat": is_beat[edge[firsts]]}

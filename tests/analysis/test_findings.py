@@ -153,6 +153,16 @@ def test_daemons_do_not_hide_a_slow_link_in_long_collectives(tmp_path):
     assert finding["cause"] == "network" and finding["job_lost_s"] == pytest.approx(planted.job_lost_s, rel=0.2)
 
 
+def test_brief_faults_of_two_hosts_links_are_two_findings(tmp_path):
+    faults = [Slowdown("network", [2, 3], 3, 3.4, 0.02), Slowdown("network", [6, 7], 7, 7.4, 0.02)]
+    simulate(tmp_path, Scenario(8, ranks_per_host=2, steps=1200, step_s=0.01, slowdowns=faults))
+    findings = gvarp.open_trace(tmp_path).analyze().summary["findings"]
+    assert sorted((finding["ranks"], round(finding["start_s"]), round(finding["end_s"])) for finding in findings) == [
+        ([2, 3], 3, 3),
+        ([6, 7], 7, 7),
+    ]
+
+
 @pytest.mark.parametrize(("second", "named"), [("backup", [["backup"], ["indexer"]]), ("indexer", [["indexer"]])])
 def test_visits_are_one_finding_only_if_the_same_intruder_made_them(tmp_path, monkeypatch, second, named):
     def write_intruders(self, writer, taken):

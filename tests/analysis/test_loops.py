@@ -16,7 +16,7 @@ def summary_of(directory, calls, **options):
     work_ns = np.array([us for _, us in calls]) * US * np.random.default_rng(0).uniform(1, 1.04, len(calls))
     exit_ns = np.cumsum(work_ns + US).astype(int).tolist()
     rows = [(name, end - US, end, [{"role": Role.COLLECTIVE}]) for (name, _), end in zip(calls, exit_ns, strict=True)]
-    write_rank(directory, 0, rows, size=1)
+    write_rank(directory, 0, rows, size=1, start_ns=1)
     return gvarp.open_trace(directory).analyze(**options).summary
 
 

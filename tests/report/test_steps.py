@@ -15,6 +15,7 @@ from PIL import Image
 from gvarp.report import html_maps
 from gvarp.report.figures import draw_figures
 from gvarp.report.steps import axis_top_s, in_columns, write_steps
+from gvarp.report.steps_figure import steps_figure
 from gvarp.report.terminal import summary_lines
 
 from .browser import CHART_BOTTOM, CTRL
@@ -130,6 +131,13 @@ def test_the_figure_shows_the_excess_where_it_was():
     pixels = np.asarray(Image.open(io.BytesIO(file)))[120:]  # below the title and the legend
     steps, lost = (np.flatnonzero((pixels == colour).all(axis=2).any(axis=0)) for colour in (STEP, LOST))
     assert (lost[[0, -1]] - steps[0]) / np.ptp(steps) == pytest.approx([0.4, 0.6], abs=0.01)
+
+
+def test_the_figure_points_at_each_minor_finding_however_close_they_are():
+    result = slower_steps()
+    minor = [{"cause": "io", "pattern": "stall", "start_s": start_s, "end_s": start_s + 0.02} for start_s in (1, 1.04)]
+    (axes,) = steps_figure(result.steps, result.summary | {"minor_findings": minor}).axes
+    assert [line.get_xdata()[0] for line in axes.lines if line.get_marker() == "v"] == pytest.approx([1.01, 1.05])
 
 
 def test_the_file(tmp_path):

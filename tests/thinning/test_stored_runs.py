@@ -3,11 +3,13 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import gvarp
 from scripts.benchmarks import thin_stored
 from scripts.benchmarks.real_runs.marks import mark
+from tests.analysis.test_loops import dynamics, solver, summary_of
 from tests.support import unpacked
 
 RUNS = Path(__file__).parents[1] / "analysis" / "runs"
@@ -32,6 +34,33 @@ def test_steps_rank_window_cause_and_cost(tmp_path, player, name, after):
     marks = mark(json.loads((RUNS / name / "truth.json").read_text()), thinned)
     marks.pop("judged", None)
     assert not marks.pop("wrong") and all(marks.values())
+
+
+def with_changing_pace(calls):
+    """The machine's speed changes by up to three times, every few hundred calls."""
+    factors = np.random.default_rng(2).uniform(1, 3, len(calls) // 300 + 1).repeat(300)
+    return [(name, us * factor) for (name, us), factor in zip(calls, factors, strict=False)]
+
+
+@pytest.mark.parametrize("program", ["dynamics", "solver"])
+def test_the_step_is_found_in_the_sums_of_a_run_whose_pace_changes(tmp_path, player, program):
+    random = np.random.default_rng(1)
+    rebuilds = set(random.integers(6, 12, 3000).cumsum().tolist())
+    steps = {"dynamics": 20_000, "solver": 80}[program]
+    calls = dynamics(steps, range(0, steps + 1, 50), rebuilds) if program == "dynamics" else solver(range(480, 400, -1))
+    summary_of(tmp_path, with_changing_pace(calls))
+    thin_stored.thin(*tmp_path.glob("*.gvt"), player, 0)
+    summary = gvarp.open_trace(tmp_path).analyze().summary
+    assert summary["thinned"] and summary["steps"]["count"] == pytest.approx(steps, rel=0.001)
+
+
+@pytest.mark.parametrize("calls_before", range(100_000, 125_000, 6000))
+def test_a_window_holds_an_unusual_pause_wherever_it_falls(tmp_path, player, calls_before):
+    """A window is 2,000 calls, or a tenth of the time between two round times."""
+    summary_of(tmp_path, [("halo", 24)] * calls_before + [("halo", 200_000)] + [("halo", 24)] * 30_000)
+    thin_stored.thin(*tmp_path.glob("*.gvt"), player, 0)
+    segments = gvarp.open_trace(tmp_path).segments()
+    assert ((segments["end_ns"] - segments["start_ns"]) > 200e6).sum() == 1 and len(segments) < calls_before / 2
 
 
 def test_a_sleep_is_found_while_the_tracing_of_an_h200_rests(tmp_path):
