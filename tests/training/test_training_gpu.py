@@ -30,7 +30,8 @@ def on_the_gpu(jsirun, tmp_path):
 
 def check_the_starved_loader(trace, cause, site, start_unix_s, end_unix_s):
     summary = trace.analyze().summary
-    (finding,) = (finding for finding in summary["findings"] if finding["cause"] == cause)
+    # The example loads its batches in the main thread, which on a quick GPU is a lasting finding of its own.
+    (finding,) = (each for each in summary["findings"] if each["cause"] == cause and each["pattern"] != "throughout")
     assert (finding["category"], finding["ranks"]) == ("calc", [1])
     window_s = [time_s - summary["start_unix_s"] for time_s in (start_unix_s, end_unix_s)]
     assert [finding["start_s"], finding["end_s"]] == pytest.approx(window_s, abs=0.15)
