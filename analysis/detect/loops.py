@@ -113,7 +113,8 @@ def _period(rare: Passes, frequent: Passes) -> tuple[float, float]:
     are_stages = is_close and len(pieces) < _NEIGHBOURS and 2 * len(np.unique(pieces)) >= len(pieces)
     if whole.sum() < 2 or (len(pieces) > _NEAR * len(per_pass) and not are_stages):
         return 0, 0
-    return float(per_pass[whole].mean()), 2 * error * label(whole)[1] / whole.sum()
+    period, error = float(per_pass[whole].mean()), 2 * error * label(whole)[1] / whole.sum()
+    return (period, error) if abs(period - round(period)) <= error + _NEAR / 2 else (0, 0)  # or varying counts even out
 
 
 def _coincides(level: Level, other: Level, inner: Level) -> bool:

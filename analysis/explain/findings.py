@@ -18,6 +18,7 @@ from .grouping import same_faults
 from .labels import Expected, at_the_edges, is_foreign, is_output, label_of_pause, regular_steps
 from .lasting import lasting_findings
 from .run import Run
+from .visitors import with_visitors
 
 _MOST_EPISODES = 100  # that are explained one by one; smaller ones are only counted
 _MOST_MINOR = 10  # losses that cost the job too little, but are long enough to look into
@@ -51,7 +52,8 @@ def find(run: Run) -> Findings:
         parts = [each.seen.episode for each in group]
         parts += [each for each, around in small.items() if around in parts]
         for finding in attribute(Contrast(run, merged(parts))):
-            _file(finding, result)
+            for part in with_visitors(finding):
+                _file(part, result)
     result.expected = edges + result.expected + regular_steps(run, result.listed)
     excess_ns = sum(each.lost_ns for each in episodes)
     result.balance, result.listed = lasting_findings(run, result.slow, excess_ns, result.listed)

@@ -98,7 +98,8 @@ class _Thread:
         table["guessed"] = np.zeros(len(own), bool) if passes is None else rows["guessed"][own]
         if passes is not None:
             since_ns = in_bursts(table["since_ns"], rows["quick" if by_edge else "quick_calls"][own], table["ordinal"])
-            table["since_ns"] = table["earlier_since_ns"] = since_ns // passes[own]
+            table["since_ns"] = since_ns // passes[own]
+            table["earlier_since_ns"] = np.where(passes[own] > 1, table["since_ns"], table["earlier_since_ns"])
         self._parts.append(table)
         self._rows += len(own)
         if self._rows > self._most_rows:

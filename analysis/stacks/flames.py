@@ -43,18 +43,21 @@ def flame(labels: Labels, slow: Side, usual: Side, steps: float) -> list[dict[st
     """Of too many stacks, the smaller ones end at their leading function, and the smallest are summed up."""
     readings = labels.readings
     times = np.array([side.sums(labels.stack, len(readings)) for side in (usual, slow)]).T / steps
-    present = sorted(np.flatnonzero(times.any(axis=1)).tolist(), key=lambda stack: -times[stack].sum())
+    present = np.flatnonzero(times.any(axis=1))
+    present = present[np.argsort(-times[present].sum(axis=1), kind="stable")]
+    whole, cut = (paths[present] for paths in labels.paths)
+    is_whole = (np.arange(len(present)) < _MOST_STACKS // 2) | (len(np.unique(whole)) <= _MOST_STACKS)
+    _, firsts, path = np.unique(np.where(is_whole, whole, cut), return_index=True, return_inverse=True)
+    totals = np.column_stack([sums(path, side, 0) for side in times[present].T])
+    order = np.lexsort((firsts, -totals.sum(axis=1)))
+    listed = len(order) if len(order) <= _MOST_STACKS else _MOST_STACKS - 1
     places: dict[tuple[str, str], Place] = {}  # one line stands for each function
-
-    def add_up(whole: int) -> list[tuple[Stack, Floats]]:
-        totals: defaultdict[Stack, Floats] = defaultdict(lambda: np.zeros(2))
-        for number, stack in enumerate(present):
-            shown = readings[stack].shown[: None if number < whole else readings[stack].depth]
-            totals[tuple(places.setdefault(at.key, at) for at in shown)] += times[stack]
-        return sorted(totals.items(), key=lambda item: -item[1].sum())
-
-    if len(stacks := add_up(len(present))) > _MOST_STACKS and len(stacks := add_up(_MOST_STACKS // 2)) > _MOST_STACKS:
-        stacks[_MOST_STACKS - 1 :] = [(_REST, np.sum([seconds for _, seconds in stacks[_MOST_STACKS - 1 :]], axis=0))]
+    stacks: list[tuple[Stack, Floats]] = []
+    for row, seconds in zip(firsts[order[:listed]], totals[order], strict=False):
+        reading = readings[present[row]]
+        shown = reading.shown if is_whole[row] else reading.shown[: reading.depth]
+        stacks.append((tuple(places.setdefault(at.key, at) for at in shown), seconds))
+    stacks += [(_REST, totals[order[listed:]].sum(axis=0))] if listed < len(order) else []
     return [
         {"stack": [place.as_json() for place in stack], "usual_s": usual_s, "slow_s": slow_s}
         for stack, (usual_s, slow_s) in ((stack, seconds.round(9).tolist()) for stack, seconds in stacks)

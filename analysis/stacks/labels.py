@@ -1,7 +1,7 @@
 """What each sample stands for: its function, its cause, and whether its thread works, waits or runs the loop."""
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,16 @@ class Labels:
         times_ns = sums(self.stack, self.rows["span_ns"] * (self.rows["whose"] == Whose.MAIN), len(stacks))
         entries = find_entries(zip(stacks, times_ns.tolist(), strict=True))
         return [read(stack, entries) for stack in stacks]
+
+    @cached_property
+    def paths(self) -> tuple[Ints, Ints]:
+        """By `stack`, a number for its functions whatever their lines: for all, and down to the leading one."""
+        numbers: dict[tuple[tuple[str, str], ...], int] = {}
+        key_of = cache(lambda place: place.key)
+        keys = ((tuple(map(key_of, reading.shown)), reading.depth) for reading in self.readings)
+        pairs = [[numbers.setdefault(part, len(numbers)) for part in (whole, whole[:depth])] for whole, depth in keys]
+        whole, cut = np.array(pairs, np.int64).reshape(-1, 2).T
+        return whole, cut
 
     def _by_row(self, by_stack: Iterable[Any], kind: type = bool) -> NDArray[Any]:
         return np.array(list(by_stack), kind)[self.stack]

@@ -163,16 +163,34 @@ def test_brief_faults_of_two_hosts_links_are_two_findings(tmp_path):
     ]
 
 
-@pytest.mark.parametrize(("second", "named"), [("backup", [["backup"], ["indexer"]]), ("indexer", [["indexer"]])])
-def test_visits_are_one_finding_only_if_the_same_intruder_made_them(tmp_path, monkeypatch, second, named):
+def name_intruders(monkeypatch, name, from_s, to_s):
+    """The simulated intruder has this name between these times, and is "indexer" otherwise."""
+
     def write_intruders(self, writer, taken):
         if len(time_ns := taken["time_ns"]):
-            task = np.where(time_ns < 5e9, writer.task(1, "indexer"), writer.task(2, second))
+            between = (time_ns > from_s * 1e9) & (time_ns < to_s * 1e9)
+            task = np.where(between, writer.task(2, name), writer.task(1, "indexer"))
             known = {"span_ns": np.array(evidence.TICK_NS), "cpu": np.array(self._cpu)}
             writer.write_evidence(intruders=taken | known | {"time_ns": self._clock(time_ns), "task": task})
 
     monkeypatch.setattr(recorder.Recorder, "_write_intruder", write_intruders)
+
+
+@pytest.mark.parametrize(("second", "named"), [("backup", [["backup"], ["indexer"]]), ("indexer", [["indexer"]])])
+def test_visits_are_one_finding_only_if_the_same_intruder_made_them(tmp_path, monkeypatch, second, named):
+    name_intruders(monkeypatch, second, 5, np.inf)
     visits = [Slowdown("cpu_contention", [1], 3, 3.5, 0.25), Slowdown("cpu_contention", [1], 7, 7.5, 0.7)]
     simulate(tmp_path, Scenario(4, steps=1200, step_s=0.01, slowdowns=visits))
     findings = gvarp.open_trace(tmp_path).analyze().summary["findings"]
     assert sorted([task["name"] for task in finding["intruders"]] for finding in findings) == named
+
+
+def test_a_brief_intruder_is_named_within_a_long_one_that_is_as_heavy(tmp_path, monkeypatch):
+    name_intruders(monkeypatch, "backup", 40, 42)
+    scenario = Scenario(4, steps=2000, step_s=0.04, slowdowns=[Slowdown("cpu_contention", [1], 20, 70)])
+    (planted,) = simulate(tmp_path, scenario, job_lost=True).slowdowns
+    summary = gvarp.open_trace(tmp_path).analyze().summary
+    long, brief = summary["findings"] + summary["minor_findings"]
+    assert [[task["name"] for task in each["intruders"]] for each in (long, brief)] == [["indexer"], ["backup"]]
+    assert [brief[key] for key in ("start_s", "end_s", "job_lost_s")] == pytest.approx([40, 42, 1], abs=0.25)
+    assert long["job_lost_s"] + brief["job_lost_s"] == pytest.approx(planted.job_lost_s, rel=0.05)
