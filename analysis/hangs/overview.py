@@ -105,6 +105,11 @@ class Overview:
             )
         if by_name and job.size > 1:
             warnings.append(f"{rank_list(by_name)}: {reader.comm_kernels.fallback()}")
+        if lacking := sorted(set().union(*team.share(reader.lacking_kernels))):
+            warnings.append(
+                f"{rank_list(lacking)}: some windows lack kernels that were launched in them, so their GPU operations "
+                "are left out. With jsirun --full, the GPU's tracing never rests."
+            )
         if unaligned:
             warnings.append(
                 f"{rank_list(unaligned)}: no message, barrier or all-to-all collective ties the host's clock "

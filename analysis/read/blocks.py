@@ -11,7 +11,7 @@ from ...trace.chunks import BEGIN_NS, END_NS, KIND, THREAD
 from ...trace.columns import Columns, Ints, empty_table
 from ...trace.events import DEVICE_TABLES, EVIDENCE_TABLES, HOST_TABLES, SUM_TABLES
 from ...trace.format import ALL_COUNTED, ChunkKind, Kind, Role, Table
-from ..base.tables import changes, concat, length, take, zeros
+from ..base.tables import changes, concat, length, take, where, zeros
 from .comm_kernels import CommKernels
 from .feed import CUT_NS, DONE_NS, RANK
 from .job import NO_NODE, Job
@@ -19,7 +19,7 @@ from .older_formats import update_evidence
 from .payloads import Batch, read_payloads
 from .side_tables import read_side_tables
 from .sources import Sources
-from .window_edges import cut_calls, cut_streams
+from .window_edges import cut_calls, cut_streams, in_whole_windows
 
 DEVICE_THREAD = -1  # communication kernels count as the calls of this thread
 _SIDE_TABLES = {ChunkKind.DEVICE: DEVICE_TABLES, ChunkKind.EVIDENCE: EVIDENCE_TABLES, ChunkKind.SUMS: SUM_TABLES}
@@ -129,6 +129,7 @@ class BlockReader:
         self.comm_kernels = CommKernels(job)
         self.damage: dict[int, str] = {}
         self.trusted_until_ns: dict[int, int] = {}
+        self.lacking_kernels: set[int] = set()  # the ranks of which some GPU windows were left out for that
         self._circle_of = job.group_of * job.size + job.clock_of
         self.look_again()
 
@@ -189,7 +190,9 @@ class BlockReader:
         if len(own := pieces[~on_host]):
             read, _, damage = read_side_tables(Batch(data, own), DEVICE_TABLES, sources, self._unix_offset_ns, 0)
             self._skip(own, damage, holds_transfers=False)
-            window.device = read[Table.DEVICE]
+            whole = in_whole_windows(device := read[Table.DEVICE], window.begun, self._job.nodes)
+            self.lacking_kernels.update(np.unique(device["rank"][~whole]).tolist())
+            window.device = where(device, whole)
             cut_streams(window.device)
             _add_comm_kernels(window, self.comm_kernels.of(window.device))
         return window

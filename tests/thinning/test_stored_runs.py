@@ -70,3 +70,10 @@ def test_a_sleep_is_found_while_the_tracing_of_an_h200_rests(tmp_path):
     assert summary["steps"]["count"] == 478 and 3 < summary["thinned"]["gpu_rests_from_s"] < 4
     assert finding["cause"] == "blocked" and "throttle (train.py:33)" in finding["sentence"]
     assert [finding[key] for key in ("start_s", "end_s", "job_lost_s")] == pytest.approx([11.8, 13.8, 0.86], abs=0.1)
+
+
+def test_kernels_that_a_window_lacks_do_not_pass_for_another_process_on_the_gpu(tmp_path):
+    """After its first rest, CUPTI recorded no kernel of the backward pass. Garbage was collected from 5.3 to 7.1 s."""
+    summary = gvarp.open_trace(unpacked(Path(__file__).with_name("h200_lost_thread"), tmp_path)).analyze().summary
+    assert [finding["cause"] for finding in summary["findings"]] == ["gc"]
+    assert ["lack kernels" in warning for warning in summary["warnings"]] == [True]

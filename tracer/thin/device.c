@@ -12,6 +12,7 @@
 #include "thin/windows.h"
 
 #define WINDOW_ROWS 2048
+#define MOST_WINDOW_ROWS 16384 /* rows come in no order, so a window that is cut here has holes, and the analysis leaves it out */
 #define SHORTEST_WINDOW_NS 20000000
 #define LONGEST_WINDOW_NS 350000000 /* a plan is made up to one mark ahead, and the writer may be late for that */
 #define REMEMBERED_WINDOWS 16       /* an operation's record comes when it has finished */
@@ -55,7 +56,7 @@ bool gv_device_window_ends_at(int64_t time_ns) { return time_ns > newest()->to_n
 
 static bool goes_into_window(int64_t launch_ns) {
     for (struct window *window = self.windows; window < self.windows + REMEMBERED_WINDOWS; window++)
-        if (launch_ns >= window->from_ns && launch_ns < window->to_ns) return window->rows++ < 2 * WINDOW_ROWS;
+        if (launch_ns >= window->from_ns && launch_ns < window->to_ns) return window->rows++ < MOST_WINDOW_ROWS;
     return false;
 }
 
