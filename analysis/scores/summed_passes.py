@@ -8,7 +8,7 @@ of one that was passed a whole number of times for each of theirs, or else of th
 import numpy as np
 
 from ...trace.columns import Columns, Ints
-from ..base.tables import Floats, changes, concat, length, sums, take
+from ..base.tables import Array, Floats, changes, concat, length, sums, take
 
 LATEST_NS = 250_000_000_000  # a row reaches back less far than this
 _BEAT_NS = 50_000_000  # a beat's rows lie at least this far apart
@@ -163,11 +163,12 @@ def _along(
     them, when the guide had come as far as `progress`."""
     zero, (first, last) = guide[clock][0], progress
 
-    def at(passes: Floats) -> Ints:
+    def at(passes: Array) -> Ints:
         return zero + np.rint(np.interp(passes, guide["made"], guide[clock] - zero)).astype(np.int64)
 
     in_proportion = at(first + (last - first) * (made - 1) / (count - 1))
     # Where the counts are equal, each pass follows one of the guide's, by the shorter of the two delays that are known.
-    delay = np.minimum(ends[0] - at(np.floor(last) - count + 1), ends[1] - at(np.floor(last)))
-    in_step = at(np.floor(last) - count + made) + np.maximum(delay, 0)
+    before: Array = np.floor(last).astype(np.int64) - count
+    delay = np.minimum(ends[0] - at(before + 1), ends[1] - at(before + count))
+    in_step = at(before + made) + np.maximum(delay, 0)
     return np.where((np.abs(last - first - count + 1) < 1) & (last < guide["made"][-1]), in_step, in_proportion)

@@ -27,7 +27,8 @@ def steps_figure(steps: Steps, summary: Mapping[str, Any]) -> Figure:
     figure = Figure(figsize=(9.3, 3.2))
     axes = figure.add_axes((0.9 / 9.3, 0.6 / 3.2, 8 / 9.3, 1.95 / 3.2))
     mean, longest, expected = (values * scale for values in columns)
-    usual = StepPatch(expected, edges_s, baseline=None, fill=False, color=_INK, linestyle="dashed", zorder=2)
+    line: dict[str, Any] = {"baseline": None, "fill": False, "linestyle": "dashed", "zorder": 2}
+    usual = StepPatch(expected, edges_s, color=_INK, **line)
     areas = [
         StepPatch(values, edges_s, color=colour, linewidth=0) for values, colour in ((longest, _LONGEST), (mean, _STEP))
     ]
