@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -31,7 +32,9 @@ def until(condition):
 @contextlib.contextmanager
 def injecting(*args):
     command = [*GVARP, "inject", *args, "--duration", "90", "--cores", ",".join(map(str, CORES))]
-    with subprocess.Popen(command, env=environment(), stderr=subprocess.PIPE, text=True) as process:
+    # A shell makes what it starts in the background ignore Ctrl-C, and so would the tests' children.
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, env=environment(), stderr=subprocess.PIPE, text=True, preexec_fn=heeding) as process:
 
         def workers():
             pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
