@@ -66,7 +66,7 @@ class Job:
         self.step_ends_unix_s: list[float] = []
         self.printed_unix_s: dict[str, float] = {}  # when each of FAULT_LINES came
         self.stepping = threading.Event()  # set at the first step, or at the end of a job that has none
-        self.output = ""
+        self._printed: list[str] = []
 
     def pid(self, rank: int) -> int:
         return int((self.work / f"pid.{rank}").read_text())
@@ -103,19 +103,26 @@ class Job:
         finally:
             self._kill()
 
+    @property
+    def output(self) -> str:
+        return "".join(self._printed)
+
     def _read(self) -> None:
         """Open MPI gives a rank a terminal, so its lines arrive as they are printed."""
         assert self.process.stdout
-        step, searched = re.compile(self.program.step or "(?!)"), 0
+        step, unsearched = re.compile(self.program.step or "(?!)"), ""
         while chunk := os.read(self.process.stdout.fileno(), 1 << 16):
             now_s = time.time()
             text = chunk.decode(errors="replace")
-            self.output += text
+            self._printed.append(text)  # one growing string would take a tenth of a core from a long job
             self.printed_unix_s |= {line: now_s for line in FAULT_LINES if line in text}
-            for match in step.finditer(self.output, searched):
+            lines, searched = unsearched + text, 0
+            for match in step.finditer(lines):
                 self.step_ends_unix_s.append(round(now_s, 4))
                 self.stepping.set()
                 searched = match.end()
+            # The last line may be unfinished. It keeps its start, unless a step was found in it.
+            unsearched = lines[max(searched, lines.rfind("\n")) :]
         self.stepping.set()
 
     def _kill(self) -> None:
