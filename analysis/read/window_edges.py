@@ -9,9 +9,8 @@ from .job import NO_NODE, Nodes
 
 # A GPU's window ends at a multiple of the first in Unix time. It never holds the moment that lies the second after one.
 _MARK_NS, _OUTSIDE_NS = 500_000_000, 75_000_000
-_MOST_MISSING = (
-    0.05  # of a window's kernels. A few launches at its edges have no record, nor those of a graph's capture.
-)
+# Of a window's kernels. A few launches at its edges have no record, nor those of a graph's capture.
+_MOST_MISSING = 0.05
 
 
 def cut_calls(calls: Columns) -> None:
@@ -21,9 +20,13 @@ def cut_calls(calls: Columns) -> None:
     calls["previous"][first], calls["gap_ns"][first] = NO_NODE, 0
 
 
+def _window_at(time_ns: Ints) -> Ints:
+    return (time_ns - _OUTSIDE_NS) // _MARK_NS
+
+
 def _window_of(device: Columns) -> Ints:
     """A number for the window in which each operation was launched."""
-    return (device["start_ns"] - device["launch_enter_ns"] - _OUTSIDE_NS) // _MARK_NS
+    return _window_at(device["start_ns"] - device["launch_enter_ns"])
 
 
 def cut_streams(device: Columns) -> None:
@@ -36,14 +39,14 @@ def cut_streams(device: Columns) -> None:
 def in_whole_windows(device: Columns, begun: Columns, nodes: Nodes) -> np.ndarray:
     """By operation, whether its window has the kernels that the host launched meanwhile. Missing ones would pass for
     time in which the GPU served somebody else. After a rest, CUPTI may have lost sight of a thread's kernels."""
-    keys, first, window = np.unique(combine(device["rank"], _window_of(device)), True, True)
     launched_ns = device["start_ns"] - device["launch_enter_ns"]
+    keys, first, window = np.unique(combine(device["rank"], _window_at(launched_ns)), True, True)
     from_ns, to_ns = launched_ns[first], launched_ns[first]
     np.minimum.at(from_ns, window, launched_ns)
     np.maximum.at(to_ns, window, launched_ns)
     launches_kernel = np.array([node.name.startswith("cuLaunch") for node in nodes.all])
     launches = take(begun, launches_kernel[begun["node"]], ("rank", "tag", "post_ns"))
-    own = lookup(keys, combine(launches["rank"], (launches["post_ns"] - _OUTSIDE_NS) // _MARK_NS))
+    own = lookup(keys, combine(launches["rank"], _window_at(launches["post_ns"])))
     inside = (own >= 0) & (launches["post_ns"] >= from_ns[own]) & (launches["post_ns"] <= to_ns[own])
     found = lookup(combine(device["rank"], device["correlation"]), combine(launches["rank"], launches["tag"]))
     missing, launched = (np.bincount(own[rows], minlength=len(keys)) for rows in (inside & (found < 0), inside))

@@ -15,6 +15,7 @@ _BEAT_NS = 50_000_000  # a beat's rows lie at least this far apart
 _SLACK_PARTS = 20  # a guide may begin or end this part of a row away from it, or one of its passes
 _HEAVY_ROWS, _SHORT_NS = 8, 4 * _BEAT_NS  # so many short rows make an edge a guide
 _BLUR_WEIGHT = 3  # too few known times weigh more than a count that is off by the same factor
+_WHOLE_WEIGHT = 0.05  # a count that is off by a whole factor hardly weighs
 _BURST = 30  # a quick pass is taken to come this many times sooner than the mean
 _GOLDEN = (5**0.5 - 1) / 2  # the fractions of its multiples are evenly spread in any stretch
 _QUICK = ("quick", "quick_calls")
@@ -121,20 +122,21 @@ def _spread(rows: Columns, guides: list[Columns], spacing_ns: int, given_ns: int
     chosen = np.full(len(count), -1)
     divided = np.flatnonzero((parts > 1) & (rows["thread"] == 0))  # other threads have other calls
     chosen[divided] = _best_guides(take(rows, divided), parts[divided], guides)
-    for clock, (first, last) in ends.items():
-        first, last = first[row], last[row]
-        readings = first + np.rint(share * (last - first)).astype(np.int64)
-        for index in np.unique(chosen[chosen >= 0]).tolist():
-            own = np.flatnonzero((chosen == index)[row])
-            progress = [_progress(guides[index], "call", call[row[own]]) for call in ends["call"]]
-            readings[own] = _along(guides[index], clock, progress, (first[own], last[own]), count[row[own]], made[own])
-        table[clock] = np.where(table["guessed"], readings.clip(first, last), last)
+    spans = {clock: (first[row], last[row]) for clock, (first, last) in ends.items()}
+    table |= {clock: first + np.rint(share * (last - first)).astype(np.int64) for clock, (first, last) in spans.items()}
+    for index in np.unique(chosen[chosen >= 0]).tolist():
+        guide, own = guides[index], np.flatnonzero((chosen == index)[row])
+        progress = [_progress(guide, call[own]) for call in spans["call"]]
+        for clock, (first, last) in spans.items():
+            table[clock][own] = _along(guide, clock, progress, (first[own], last[own]), count[row[own]], made[own])
+    for clock, (first, last) in spans.items():
+        table[clock] = np.where(table["guessed"], table[clock].clip(first, last), last)
     return take(table, table["time_ns"] > given_ns)
 
 
-def _progress(guide: Columns, clock: str, readings: Ints) -> Floats:
-    """The passes that the guide had made at these times, or at these calls."""
-    return np.interp(readings - guide[clock][0], guide[clock] - guide[clock][0], guide["made"])
+def _progress(guide: Columns, calls: Ints) -> Floats:
+    """The passes that the guide had made at these calls."""
+    return np.interp(calls - guide["call"][0], guide["call"] - guide["call"][0], guide["made"])
 
 
 def _best_guides(rows: Columns, parts: Ints, guides: list[Columns]) -> Ints:
@@ -144,10 +146,10 @@ def _best_guides(rows: Columns, parts: Ints, guides: list[Columns]) -> Ints:
     best, least = np.full(len(count), -1), np.full(len(count), np.inf)
     slack_ns = (last_ns - first_ns) // np.clip(count - 1, 1, _SLACK_PARTS)
     for index, guide in enumerate(guides):
-        first, last = (_progress(guide, "call", call) for call in ends["call"])
+        first, last = (_progress(guide, call) for call in ends["call"])
         ratio = (last - first) / (count - 1)
         is_whole = np.abs(ratio - np.maximum(ratio.round(), 1)) * (count - 1) < 1
-        distance = np.abs(np.log((last - first + 1) / count)) * np.where(is_whole, 1 / _SLACK_PARTS, 1)
+        distance = np.abs(np.log((last - first + 1) / count)) * np.where(is_whole, _WHOLE_WEIGHT, 1)
         known = guide["time_ns"].searchsorted(last_ns) - guide["time_ns"].searchsorted(first_ns) + 1
         distance += _BLUR_WEIGHT * np.log(np.maximum(parts / known, 1))
         lasted = (guide["time_ns"][0] <= first_ns + slack_ns) & (guide["time_ns"][-1] >= last_ns - slack_ns)
