@@ -48,7 +48,8 @@ def in_whole_windows(device: Columns, begun: Columns, nodes: Nodes) -> np.ndarra
     launches = take(begun, launches_kernel[begun["node"]], ("rank", "tag", "post_ns"))
     own = lookup(keys, combine(launches["rank"], _window_at(launches["post_ns"])))
     inside = (own >= 0) & (launches["post_ns"] >= from_ns[own]) & (launches["post_ns"] <= to_ns[own])
-    found = lookup(combine(device["rank"], device["correlation"]), combine(launches["rank"], launches["tag"]))
+    tags = device["correlation"] & np.iinfo(np.int32).max  # a launch's tag holds only these bits
+    found = lookup(combine(device["rank"], tags), combine(launches["rank"], launches["tag"]))
     missing, launched = (np.bincount(own[rows], minlength=len(keys)) for rows in (inside & (found < 0), inside))
     return (missing <= _MOST_MISSING * launched)[window]
 
