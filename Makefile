@@ -11,7 +11,7 @@ BIN := $(VENV)/bin
 IN_VENV := PATH="$$(cd $(BIN) && pwd):$$PATH"
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # Python sources are used in place. The tracer is a copy, so a change to it needs a new install.
-INSTALLED_FROM := setup.cfg setup.py gvarp/trace/format.h \
+INSTALLED_FROM := setup.cfg setup.py gvarp/trace/format.h gvarp/native/crc.c gvarp/native/secrets.c \
 	$(shell find tracer -path tracer/build -prune -o -type f -print)
 
 .PHONY: help wheel benchmarks demo test sanitize lint mpi clean

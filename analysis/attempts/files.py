@@ -7,7 +7,7 @@ import numpy as np
 
 from ...trace.columns import Ints
 from ...trace.format import Activity
-from ..base.tables import take
+from ..base.tables import length, take
 from ..base.team import Team
 from ..read.job import Job
 from ..segments.sweep import Tile
@@ -60,7 +60,8 @@ class Files:
         self._groups: dict[int, dict[str, Family]] = {}  # apart, so that the bounds do not depend on the workers
 
     def add(self, tile: Tile) -> None:
-        rows = tile.block.activities
+        if not length(rows := tile.block.activities):
+            return
         rows = take(rows, np.isin(rows["kind"], (Activity.FILE_READ, Activity.FILE_WRITE, Activity.FILE_SYNC)))
         files, which = np.unique(rows["rank"].astype(np.int64) << 32 | rows["label"], return_inverse=True)
         order = np.argsort(which, kind="stable")

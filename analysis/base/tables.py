@@ -15,6 +15,7 @@ Array = NDArray[Any]
 Grid = np.ndarray  # ranks by bins
 
 _FEW_KEYS = 4000
+_LONG_RUN = 64  # of wanted rows. A mask copies such runs whole, which is quicker than row by row.
 _ROWS_PER_PART = 64  # a small table takes about as much memory as these rows
 _MULTIPLIERS = np.random.Generator(np.random.PCG64(1)).bit_generator.random_raw(32).view(np.int64) | 1
 
@@ -50,7 +51,10 @@ def take(table: Columns, rows: Array | slice, names: Iterable[str] | None = None
 
 def where(table: Columns, wanted: NDArray[np.bool_]) -> Columns:
     """Like `take`, but the result shares the table's arrays if every row is wanted."""
-    return dict(table) if wanted.all() else take(table, wanted)
+    left_out = len(wanted) - np.count_nonzero(wanted)
+    if left_out * _LONG_RUN > len(wanted):
+        return take(table, wanted)
+    return {name: column[wanted] if left_out else column for name, column in table.items()}
 
 
 def concat(tables: Sequence[Columns]) -> Columns:

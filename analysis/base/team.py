@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 
 from ...errors import GvarpError
 from ...trace.columns import Columns
-from .messages import Packed, pack_each, receive, send
+from .messages import Board, Packed, pack_each, receive, send
 from .tables import Tally
 
 T = TypeVar("T")
@@ -40,14 +40,15 @@ class _Stopped(Exception):
 
 class Team:
     index, size = 0, 1
+    _board: Board | None = None
 
     def _carry(self, packed: list[Packed]) -> list[Packed]:
         return packed
 
     def _swap(self, messages: list[Any]) -> list[Any]:
         own, messages[self.index] = messages[self.index], None
-        received = self._carry(pack_each(messages))
-        return [own if worker == self.index else message.unpack() for worker, message in enumerate(received)]
+        received = enumerate(self._carry(pack_each(messages, self._board)))
+        return [own if worker == self.index else message.unpack(self._board) for worker, message in received]
 
     def exchange(self, messages: Sequence[T]) -> list[T]:
         """Gives message i to worker i, and returns what each worker gave this one."""
@@ -110,8 +111,10 @@ class MpiTeam(Team):
 class _ForkedTeam(Team):
     """Worker 0 holds a pipe to each of the others, and passes their messages on unopened."""
 
-    def __init__(self, index: int, size: int, pipes: list[Connection]) -> None:
-        self.index, self.size, self._pipes = index, size, pipes
+    _board: Board
+
+    def __init__(self, index: int, size: int, pipes: list[Connection], board: Board) -> None:
+        self.index, self.size, self._pipes, self._board = index, size, pipes, board
 
     def _carry(self, packed: list[Packed]) -> list[Packed]:
         if self.index:
@@ -123,6 +126,7 @@ class _ForkedTeam(Team):
         return [row[0] for row in rows]
 
     def _swap(self, messages: list[Any]) -> list[Any]:
+        self._board.begin_exchange(self.index)
         try:
             return super()._swap(messages)
         except (EOFError, OSError):
@@ -133,7 +137,7 @@ class _ForkedTeam(Team):
 def run_forked(size: int, steps: Callable[[Team], T]) -> T:
     """Worker 0, which is this process, gives the result."""
     pipes: list[Connection] = []
-    children = []
+    children, board = [], Board(size)
     try:
         for index in range(1, size):
             ours, theirs = multiprocessing.Pipe()
@@ -144,11 +148,11 @@ def run_forked(size: int, steps: Callable[[Team], T]) -> T:
                     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
                     for pipe in pipes:
                         pipe.close()
-                    _ForkedTeam(index, size, [theirs]).run(steps)
+                    _ForkedTeam(index, size, [theirs], board).run(steps)
                 finally:
                     os._exit(0)  # worker 0 reports any error
             theirs.close()
-        return (_ForkedTeam(0, size, pipes) if pipes else Team()).run(steps)
+        return (_ForkedTeam(0, size, pipes, board) if pipes else Team()).run(steps)
     finally:
         for child in children:
             with suppress(OSError):

@@ -65,15 +65,18 @@ def in_turns(seen: Contrast, share: float) -> Finding | None:
     """For a path that grew while no rank's own work did."""
     table, run = seen.run.book.tables.get("unattended"), seen.run
     grown_ns = share * seen.episode.excess_ns
+    kept_ns = run.book["unattended"] @ (seen.slow - seen.usual)
     if table:
-        kept_ns = sums(table["rank"], table["time_ns"] * (seen.slow - seen.usual)[table["slot"]], run.job.size)
-        if 2 * kept_ns.max() > grown_ns:
-            own = seen.on(np.flatnonzero(ALIKE * kept_ns > kept_ns.max()))
-            text = (
-                f"Peers waited {seconds(kept_ns.max())} longer for messages that had been posted, but ended only once "
-                f"{own.it['it']} called MPI again."
-            ).replace("them called", "they called")
-            return Finding(own, Term.COMPUTING, Cause("mpi_progress", "high", text), share=share)
+        kept_ns = kept_ns + sums(
+            table["rank"], table["time_ns"] * (seen.slow - seen.usual)[table["slot"]], run.job.size
+        )
+    if 2 * kept_ns.max() > max(grown_ns, 0):
+        own = seen.on(np.flatnonzero(ALIKE * kept_ns > kept_ns.max()))
+        text = (
+            f"Peers waited {seconds(kept_ns.max())} longer for messages that had been posted, but ended only once "
+            f"{own.it['it']} called MPI again."
+        ).replace("them called", "they called")
+        return Finding(own, Term.COMPUTING, Cause("mpi_progress", "high", text), share=share)
     if len(run.recorded) < 2:
         return None
     waited = seen.inside(run.terms.of_rank[Term.WAITING]) / max(seen.inside(run.terms.present), 1)

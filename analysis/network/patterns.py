@@ -6,6 +6,7 @@ that was. Calls with different sets of links together do.
 
 import numpy as np
 
+from ...native import call, lib
 from ...trace.columns import Columns, Ints
 from ...trace.format import Kind, Role
 from ..base.tables import any_row, combine, group, integer_sums, length, take
@@ -19,7 +20,7 @@ MEMBER = -1  # in place of a link's receiver: its sender is a member of a collec
 SIZES = 64  # a kind is a collective function, or 0 for messages, times this; plus the logarithm of the size
 LINK = ("pattern", "kind", "comm", "sender", "receiver", "awaited")  # the columns of a link
 
-_MOST_CALLS = 1 << 13  # of one tile and group. Of more, a sample stands for the rest.
+_MOST_CALLS = 1 << 14  # of one tile and group. Of more, a sample stands for the rest.
 _MOST_LINKS = 64  # of one call. One that has more says nothing about any of them.
 _EAGER_BYTES = 8192  # a shorter message is sent without waiting for the receiver
 # A loop of polls goes through all its requests within this time. A failure before that means the message was not there.
@@ -41,10 +42,8 @@ def find_patterns(tile: Tile, job: Job) -> tuple[Columns, Columns]:
     long.
     """
     comm = tile.segments[Category.COMM]
-    rows = np.flatnonzero((comm["transfers"] > 0) & ~comm["unknown_wait"])
-    stride = -(-len(rows) // _MOST_CALLS)
-    if stride > 1:
-        rows = rows[(scrambled(comm["end_ns"][rows]) >> 40) % stride == 0]
+    rows, stride = np.empty(length(comm), np.int64), np.empty(1, np.int64)
+    rows = rows[: call(lib.gv_sample_transferring_calls, comm, _MOST_CALLS, SCRAMBLE, stride, rows)]
     calls = take(comm, rows, ("call", "rank", "node", "ready_ns", "end_ns", "off_ns"))
     links, count = _links_of(tile, calls["call"], job), len(rows)
 
@@ -70,23 +69,21 @@ def find_patterns(tile: Tile, job: Job) -> tuple[Columns, Columns]:
     links |= {"pattern": pattern[links["row"]], "kind": kind[links["row"]]}
     links["comm"] = links["key"] * (links["receiver"] == MEMBER)
     links = take(links, remote[links["row"]] <= _MOST_LINKS, LINK)
-    table = {"pattern": pattern, "end_ns": calls["end_ns"], "count": np.full(count, stride)}
+    table = {"pattern": pattern, "end_ns": calls["end_ns"], "count": np.repeat(stride, count)}
     table |= {"host": job.host_index[calls["rank"]], "is_collective": is_collective}
     return table | {"time_ns": time_ns, "slack_ns": slack_ns, "off_ns": calls["off_ns"]}, links
 
 
 def _links_of(tile: Tile, calls: Ints, job: Job) -> Columns:
-    """A row for each transfer between hosts that one of these calls completed. `row` says which call."""
-    row_of = np.full(length(tile.block.calls), -1)
-    row_of[calls] = np.arange(len(calls))
+    """A row for each transfer between hosts that one of these rising calls completed. `row` says which call."""
     transfers, host_of = tile.transfers, job.host_index
-    rows = np.flatnonzero((row_of.take(transfers["call"]) >= 0) & transfers["completed"])
-    is_remote = host_of.take(transfers["rank"][rows]) != host_of.take(transfers["peer"][rows], mode="clip")
-    rows = rows[is_remote | (transfers["role"][rows] == Role.COLLECTIVE.value)]
+    of_call, rows = np.zeros(length(tile.block.calls), bool), np.empty(length(transfers), np.int64)
+    of_call[calls] = True
+    rows = rows[: call(lib.gv_list_remote_transfers, transfers, of_call, host_of, job.size, rows)]
     own = take(transfers, rows, ("call", "role", "rank", "peer", "comm", "comm_shape", "bytes", "post_ns"))
     here, there = host_of[own["rank"]], host_of.take(own["peer"], mode="clip")
     sends, receives, meets = (own["role"] == role for role in (Role.SEND, Role.RECEIVE, Role.COLLECTIVE))
-    row, crosses = row_of[own["call"]], (own["peer"] >= 0) & (here != there)
+    row, crosses = calls.searchsorted(own["call"]), (own["peer"] >= 0) & (here != there)
     waits_for_data = np.bincount(row, receives & crosses, len(calls)) > 0
     may_block = (own["bytes"] >= _EAGER_BYTES) | ~waits_for_data[row]
     wanted = np.where(meets, own["comm_shape"] % 2 == 1, crosses & (receives | (sends & may_block)))

@@ -50,8 +50,10 @@ class Admitted:
 
     def admit(self, keys: Ints) -> np.ndarray:
         """Which of them are in."""
-        new = np.unique(keys[lookup(self._keys, keys) < 0])
-        self._keys = np.append(self._keys, new[: self._most - len(self._keys)])
+        known = lookup(self._keys, keys) >= 0
+        if known.all():
+            return known
+        self._keys = np.append(self._keys, np.unique(keys[~known])[: self._most - len(self._keys)])
         return lookup(self._keys, keys) >= 0
 
 

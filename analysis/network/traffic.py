@@ -10,7 +10,7 @@ import numpy as np
 
 from ...trace.columns import Columns
 from ...trace.definitions import stable_hash
-from ..base.tables import Tally, add_up, combine, concat, length, take
+from ..base.tables import Tally, add_up, combine, concat, length, take, where
 from ..base.team import Team
 from ..read.job import Job
 from ..segments.sweep import Tile
@@ -61,7 +61,7 @@ class Traffic:
     def _add_calls(self, tile: Tile) -> None:
         calls, links = find_patterns(tile, self._job)
         admitted = self._admitted["calls", tile.group]
-        calls, links = (take(table, admitted.admit(table["pattern"])) for table in (calls, links))
+        calls, links = (where(table, admitted.admit(table["pattern"])) for table in (calls, links))
         calls["square_us"] = np.minimum(calls["time_ns"] // 1000, _LONGEST_US) ** 2
         sums = {name: calls[name] * calls["count"] for name in _OF_CALLS[1:]}
         calls |= sums

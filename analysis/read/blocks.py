@@ -21,7 +21,7 @@ from .side_tables import read_side_tables
 from .sources import Sources
 from .window_edges import cut_calls, cut_streams, in_whole_windows
 
-DEVICE_THREAD = -1  # communication kernels count as the calls of this thread
+DEVICE_THREAD: int = lib.GV_DEVICE_THREAD
 _SIDE_TABLES = {ChunkKind.DEVICE: DEVICE_TABLES, ChunkKind.EVIDENCE: EVIDENCE_TABLES, ChunkKind.SUMS: SUM_TABLES}
 _AHEAD_ROWS = 1 << 14  # the calls that are under way at a tile's end have far fewer operations
 
@@ -112,7 +112,8 @@ class _HostTables:
             table.rows = spare if name == "transfers" else 0
         fields |= {f"{name}_room": room for name, room in (rooms | {"counter": counters}).items()}
         fields |= {"counters": self._counters, "counter_names": len(job.counters), "arguments": self._hashes}
-        fields |= {"circle_of": circle_of, "ranks": job.size}
+        always_kept = job.nodes.initializes | job.nodes.are(Kind.LOST)
+        fields |= {"circle_of": circle_of, "ranks": job.size, "always_kept": always_kept}
         self.native = self._arguments.struct("block", fields)
 
     def filled(self) -> dict[str, Any]:
@@ -148,23 +149,22 @@ class BlockReader:
         """What ends in the tile, and what begins by `ahead_ns` after its end but ends later than the tile.
 
         The first block has `spare` rows of room before its transfers. With `outward`, the blocks may lack the messages
-        that reach neither another group nor another clock.
+        that reach neither another group nor another clock, and the calls and samples that tell nothing of the rest.
         """
         job, ranks = self._job, self._job.groups[group]
         if group not in self._sources:
             self._sources[group] = Sources(job, ranks, self._unix_offset_ns)
-        data, sources = read_payloads(pieces, job.processes, job.descriptors), self._sources[group]
-        of_host, circle_of = pieces[pieces[:, KIND] == ChunkKind.HOST.value], self._circle_of if outward else None
-        on_host = self._read_host(data, of_host, sources, ahead_ns, spare, circle_of)
+        batch, sources = read_payloads(pieces, job.processes, job.descriptors), self._sources[group]
+        of_host, circle_of = batch.part(pieces[:, KIND] == ChunkKind.HOST.value), self._circle_of if outward else None
+        on_host = self._read_host(of_host, sources, ahead_ns, spare, circle_of)
         block, ahead = (Block(ranks, trusted_until_ns=self.trusted_until_ns, **tables) for tables in on_host)
         for kind, tables in _SIDE_TABLES.items():
-            if len(own := pieces[pieces[:, KIND] == kind.value]):
-                read, later, damage = read_side_tables(
-                    Batch(data, own), tables, sources, self._unix_offset_ns, ahead_ns
-                )
+            if len(rows := np.flatnonzero(pieces[:, KIND] == kind.value)):
+                own = batch.part(rows)
+                read, later, damage = read_side_tables(own, tables, sources, self._unix_offset_ns, ahead_ns)
                 vars(block).update({table.name.lower(): columns for table, columns in read.items()})
                 ahead.device = later or ahead.device
-                self._skip(own, damage, holds_transfers=kind == ChunkKind.DEVICE)
+                self._skip(own.pieces, damage, holds_transfers=kind == ChunkKind.DEVICE)
         update_evidence(block.activities, block.process_samples, job.processes)
         if Kind.LOST in job.nodes.kinds:
             uncounted = (job.nodes.kind == Kind.LOST)[block.calls["node"]]
@@ -178,18 +178,19 @@ class BlockReader:
             if length(part.device):
                 _add_comm_kernels(part, self.comm_kernels.of(part.device))
         # A window is read whole, in the tile in which it ends.
-        windows = pieces[(pieces[:, KIND] >= ChunkKind.HOST_WINDOW.value) & (pieces[:, END_NS] <= pieces[:, CUT_NS])]
-        block.window = self._read_window(ranks, data, windows, sources) if len(windows) else None
+        windows = (pieces[:, KIND] >= ChunkKind.HOST_WINDOW.value) & (pieces[:, END_NS] <= pieces[:, CUT_NS])
+        block.window = self._read_window(ranks, batch.part(windows), sources) if windows.any() else None
         return block, ahead
 
-    def _read_window(self, ranks: range, data: np.ndarray, pieces: Ints, sources: Sources) -> Block:
-        pieces[:, DONE_NS] = pieces[:, BEGIN_NS] - 1
-        on_host = pieces[:, KIND] == ChunkKind.HOST_WINDOW.value
-        window = Block(ranks, trusted_until_ns={}, **self._read_host(data, pieces[on_host], sources, 0, 0)[0])
+    def _read_window(self, ranks: range, batch: Batch, sources: Sources) -> Block:
+        batch.pieces[:, DONE_NS] = batch.pieces[:, BEGIN_NS] - 1
+        on_host = batch.pieces[:, KIND] == ChunkKind.HOST_WINDOW.value
+        window = Block(ranks, trusted_until_ns={}, **self._read_host(batch.part(on_host), sources, 0, 0)[0])
         cut_calls(window.calls)
-        if len(own := pieces[~on_host]):
-            read, _, damage = read_side_tables(Batch(data, own), DEVICE_TABLES, sources, self._unix_offset_ns, 0)
-            self._skip(own, damage, holds_transfers=False)
+        if not on_host.all():
+            own = batch.part(~on_host)
+            read, _, damage = read_side_tables(own, DEVICE_TABLES, sources, self._unix_offset_ns, 0)
+            self._skip(own.pieces, damage, holds_transfers=False)
             whole = in_whole_windows(device := read[Table.DEVICE], window.begun, self._job.nodes)
             self.lacking_kernels.update(np.unique(device["rank"][~whole]).tolist())
             window.device = where(device, whole)
@@ -198,14 +199,15 @@ class BlockReader:
         return window
 
     def _read_host(
-        self, data: np.ndarray, pieces: Ints, sources: Sources, ahead_ns: int, spare: int, circle_of: Ints | None = None
+        self, batch: Batch, sources: Sources, ahead_ns: int, spare: int, circle_of: Ints | None = None
     ) -> list[dict[str, Any]]:
-        batch = Batch(data, pieces[np.lexsort((pieces[:, THREAD], pieces[:, RANK]))])
+        batch = batch.part(np.lexsort((batch.pieces[:, THREAD], batch.pieces[:, RANK])))
         rooms = batch.rows.sum(axis=0)[list(HOST_TABLES)].tolist()
         block = _HostTables(rooms, self._job, circle_of, spare)
         ahead = _HostTables([min(room, _AHEAD_ROWS + room // 8) for room in rooms], self._job, circle_of)
-        values = ffi.from_buffer("int64_t *", np.empty(batch.most_words, np.int64))
-        lib.gv_read_host(*batch.native, sources.native, values, block.native, ahead.native, ahead_ns, batch.problems)
+        words = (batch.words + batch.rows[:, Table.CALLS]).max(initial=0)
+        scratch = ffi.from_buffer("int64_t *", np.empty(words, np.int64))
+        lib.gv_read_host(batch.native, sources.native, scratch, block.native, ahead.native, ahead_ns)
         self._skip(batch.pieces, batch.damage(), holds_transfers=True)
         return [block.filled(), ahead.filled()]
 

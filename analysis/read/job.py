@@ -25,8 +25,8 @@ from ..base.bins import most_slots
 from ..base.team import Team
 from .members import PackedMembers
 
-# Calls and device operations in a block. Few enough that its columns stay near the cache, and enough to hide Python.
-BLOCK_ROWS = 1 << 17
+# Calls and device operations in a block. Their columns take about 100 MB, and fewer would not hide Python.
+BLOCK_ROWS = 1 << 18
 # A chunk that reaches across a tile's end is decoded twice, so a tile holds several of each rank.
 CHUNKS_PER_TILE = 3
 _MAX_GROUP_RANKS = 64
@@ -59,11 +59,18 @@ class Nodes:
         self.interpreted = np.array([node.interpreted for node in self.all])
         self.meets = np.array([bool(_MEETINGS.search(n.name)) and "eighbor" not in n.name for n in self.all])
         self.initializes = np.array([node.name in ("MPI_Init", "MPI_Init_thread") for node in self.all])
+        self._masks: dict[tuple[Kind, ...], np.ndarray] = {}
         of_mpi = np.array([node.name.startswith("MPI_") for node in self.all])
-        self.calls_device = np.isin(self.kind, (Kind.WAIT, Kind.LAUNCH)) & ~of_mpi
+        self.calls_device = self.are(Kind.WAIT, Kind.LAUNCH) & ~of_mpi
 
     def __len__(self) -> int:
         return len(self.all)
+
+    def are(self, *kinds: Kind) -> np.ndarray:
+        """By node, whether it is of one of these kinds."""
+        if kinds not in self._masks:
+            self._masks[kinds] = np.isin(self.kind, kinds)
+        return self._masks[kinds]
 
     def index_of(self, node: Node) -> int:
         return self._index[node.key]
@@ -313,7 +320,7 @@ def _members(processes: dict[int, Process], team: Team) -> dict[int, Ints]:
 
 def tile_rows(size: int) -> int:
     """Of all ranks together. In a wide job each rank needs some thousands, or opening its file costs the most."""
-    return max(BLOCK_ROWS * min(size, 4), BLOCK_ROWS // 32 * size)
+    return max(BLOCK_ROWS * min(size, 4), BLOCK_ROWS // 64 * size)
 
 
 def _make_groups(members: dict[int, Member], chunks: dict[str, int], size: int) -> tuple[list[range], list[int]]:

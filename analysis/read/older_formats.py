@@ -13,7 +13,7 @@ _CHANNELS = ("/dev/pts/", "/dev/tty", "/dev/console")
 
 def update_evidence(activities: Columns, process_samples: Columns, processes: dict[int, Process]) -> None:
     for table, update in ((activities, _tell_waits_apart), (process_samples, _throttle_in_wall_time)):
-        for rank in np.unique(table["rank"]).tolist():
+        for rank in np.unique(table["rank"]).tolist() if len(table["rank"]) else ():
             if processes[rank].version < _FIRST_CURRENT_FORMAT:
                 update(table, np.flatnonzero(table["rank"] == rank), processes[rank])
 

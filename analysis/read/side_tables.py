@@ -27,7 +27,7 @@ def _decode(batch: Batch, kinds: tuple[Table, ...]) -> dict[Table, Columns]:
     words = rows * _WIDTHS
     firsts, values = np.cumsum(words) - words, np.empty(words.sum(), np.int64)
     arrays = (ffi.from_buffer("int64_t *", array) for array in (firsts, rows, values))
-    lib.gv_read_tables(*batch.native, *arrays, batch.problems)
+    lib.gv_read_tables(batch.native, *arrays)
     tables = {}
     for table in kinds:
         columns = values[firsts[table] :][: words[table]].reshape(len(COLUMNS[table]), rows[table])

@@ -14,8 +14,8 @@ import numpy as np
 
 from ...native import call, lib, new_table
 from ...trace.columns import Columns
-from ...trace.format import Kind, Role
-from ..base.tables import changes, length, take
+from ...trace.format import Kind
+from ..base.tables import changes, length, take, where
 from ..read.blocks import Block
 from ..read.job import Job
 from ..segments.category import Category, Segments
@@ -70,24 +70,30 @@ def _book_damage(ledger: Ledger, block: Block) -> None:
     ledger.book("present", rank[hole & is_first], from_ns[hole & is_first], to_ns[hole & is_first])
 
 
-def book_messages(ledger: Ledger, block: Block, transfers: Columns, peers: Columns, comm: Columns) -> None:
-    """The bytes `sent`; the count of `overtaken` messages, which lay in the queue while later ones were received, and
-    the `matching` time of their receives; and the table `unattended`, of how long each rank kept a peer waiting by
-    staying outside MPI with a request open."""
+def book_messages(ledger: Ledger, block: Block, transfers: Columns, comm: Columns) -> None:
+    """The bytes `sent`, and how long each rank kept a peer waiting by staying outside MPI with a request open.
+
+    That is the term `unattended` within a group, and the table of that name between groups.
+    """
     if not length(transfers):
         return
-    rank, post_ns, calls = transfers["rank"], transfers["post_ns"], block.calls
-    ledger.book("sent", rank, post_ns, post_ns, transfers["bytes"] * (transfers["role"] != Role.RECEIVE.value))
-    overtaken = np.empty(len(rank), bool)
-    call(lib.gv_find_overtaken, transfers, peers, overtaken)
-    if overtaken.any():
-        receives = take(calls, np.unique(transfers["call"][overtaken]), ("rank", "enter_ns", "exit_ns"))
-        ledger.book("matching", *receives.values())
-        ledger.book("overtaken", rank, post_ns, post_ns, overtaken)
-    rows = np.flatnonzero(comm["progressed"])
-    rows = rows[(comm["late_rank"][rows] >= 0) & (comm["comm_shape"][rows] == 0) & (comm["bytes"][rows] >= _LARGE)]
-    waits = take(comm, rows, ("late_rank", "waited_ns", "ready_ns"))
-    ledger.tally("unattended", {"rank": waits["late_rank"]}, {"time_ns": waits["waited_ns"]}, waits["ready_ns"])
+    call(lib.gv_book_sent, ledger.grid("sent"), ledger.slots.native, transfers, ledger.ranks.start)
+    waits = new_table("bookings", length(comm))
+    waits = take(waits, slice(call(lib.gv_list_unattended, comm, comm["waited_ns"], _LARGE, waits)))
+    within = (waits["rank"] >= block.ranks.start) & (waits["rank"] < block.ranks.stop)
+    ledger.book("unattended", *where(waits, within).values())
+    beyond = take(waits, ~within)
+    ledger.tally("unattended", {"rank": beyond["rank"]}, {"time_ns": beyond["amount"]}, beyond["end_ns"])
+
+
+def book_overtaken(ledger: Ledger, block: Block, transfers: Columns, peers: Columns) -> None:
+    """The count of `overtaken` messages, which lay in the queue while later ones were received, and the `matching` time
+    of their receives."""
+    rows, of_call = np.empty(length(transfers), np.int64), np.zeros(length(block.calls), bool)
+    if count := call(lib.gv_list_overtaken, transfers, peers, rows, of_call):
+        ledger.book("matching", *take(block.calls, of_call, ("rank", "enter_ns", "exit_ns")).values())
+        rank, post_ns = take(transfers, rows[:count], ("rank", "post_ns")).values()
+        ledger.book("overtaken", rank, post_ns, post_ns, np.ones(count, np.int64))
 
 
 def book_absences(ledger: Ledger, block: Block, absences: Columns, job: Job) -> None:

@@ -36,15 +36,17 @@ _MAIN_TERMS = {
 def book_sums(ledger: Ledger, block: Block, job: Job) -> None:
     if length(block.slices):
         _book_slices(ledger, block.slices, job)
-    threads = block.thread_samples
-    threads = take(threads, threads["thread"] > MAIN_THREAD, ("rank", "time_ns", "span_ns", "cpu_ns"))
-    thinned = [own for own in np.unique(threads["rank"]).tolist() if job.processes[own].properties.thinned_ns]
-    threads = take(threads, np.isin(threads["rank"], thinned))
-    ledger.book(
-        "side_cpu", threads["rank"], threads["time_ns"] - threads["span_ns"], threads["time_ns"], threads["cpu_ns"]
-    )
+    if length(block.thread_samples):
+        _book_side_threads(ledger, block.thread_samples, job)
     if length(block.passes) and job.nodes.calls_device.any():
         _book_runtime_calls(ledger, take(block.passes, block.passes["thread"] != DEVICE_THREAD), job)
+
+
+def _book_side_threads(ledger: Ledger, threads: Columns, job: Job) -> None:
+    threads = take(threads, threads["thread"] > MAIN_THREAD, ("rank", "time_ns", "span_ns", "cpu_ns"))
+    thinned = [own for own in np.unique(threads["rank"]).tolist() if job.processes[own].properties.thinned_ns]
+    rank, end_ns, span_ns, cpu_ns = take(threads, np.isin(threads["rank"], thinned)).values()
+    ledger.book("side_cpu", rank, end_ns - span_ns, end_ns, cpu_ns)
 
 
 def _book_runtime_calls(ledger: Ledger, passes: Columns, job: Job) -> None:

@@ -14,7 +14,7 @@ from ..read.job import NO_NODE, Job
 from ..read.window_edges import device_windows
 from ..segments.category import Category
 from ..segments.sweep import Tile
-from .book_calls import MAIN_THREAD, book_messages
+from .book_calls import MAIN_THREAD, book_overtaken
 from .book_device import book_device
 from .ledger import Ledger
 
@@ -66,11 +66,11 @@ def book_window(ledger: Ledger, window: Tile, job: Job) -> None:
     spans["end_ns"] = np.maximum.reduceat(main["exit_ns"], firsts)
     host = _InWindows(ledger, spans, ("host", "known", "transfer", *HOST_TERMS))
     host.book("host", *spans.values())
-    book_messages(host, window.block, window.transfers, window.peers, comm)
+    book_overtaken(host, window.block, window.transfers, window.peers)
     known = (comm["thread"] == MAIN_THREAD) & ~comm["unknown_wait"]
     own = take(
         comm,
-        known & np.isin(job.nodes.kind, (Kind.COMM, Kind.POLL))[comm["node"]],
+        known & job.nodes.are(Kind.COMM, Kind.POLL)[comm["node"]],
         ("rank", "start_ns", "end_ns", "waited_ns"),
     )
     host.book("known", own["rank"], own["start_ns"], own["end_ns"])

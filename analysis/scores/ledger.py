@@ -62,16 +62,20 @@ class Ledger:
 
     def book_readings(self, probe: str, ranks: Array, start_ns: Ints, end_ns: Ints, time_ps: Ints) -> None:
         """A reading stands for the time just before it. Logarithms keep one interrupted loop from moving the mean."""
-        if time_ps.any():
+        if np.count_nonzero(time_ps):
             grids = self._grid(self.sums, probe), self._grid(self.sums, f"{probe}_weight")
             rows = {"rank": ranks, "start_ns": start_ns, "end_ns": end_ns, "amount": time_ps}
             call(lib.gv_book_readings, *grids, self.slots.native, rows, self.ranks.start, LONG_NS)
 
     def _enter(self, routine: object, grids: dict[str, Ints], term: str, *columns: Array) -> None:
-        if not columns[-1].any():
+        if not np.count_nonzero(columns[-1]):
             return
         rows = dict(zip(("rank", "start_ns", "end_ns", "amount"), columns, strict=True))
         call(routine, self._grid(grids, term), self.slots.native, rows, self.ranks.start)
+
+    def grid(self, term: str) -> Ints:
+        """For a C routine that adds to it."""
+        return self._grid(self.sums, term)
 
     def _grid(self, grids: dict[str, Ints], term: str) -> Ints:
         if term not in grids:

@@ -12,7 +12,7 @@ from ..segments.summed import scored_in_windows, summed_work
 from ..segments.sweep import Sweep, Tile
 from ..segments.workloads import with_workloads
 from ..stacks.samples import StackSamples
-from .book_calls import book_absences, book_calls, book_messages, book_samples
+from .book_calls import book_absences, book_calls, book_messages, book_overtaken, book_samples
 from .book_device import book_device
 from .book_machine import book_activities, book_intruders, book_process, book_threads
 from .book_thinned import book_sums
@@ -85,7 +85,8 @@ class Summaries:
     def _book(self, tile: Tile) -> None:
         ledger, block, segments, job = self.ledger, tile.block, tile.segments, self.job
         book_calls(ledger, block, segments, job)
-        book_messages(ledger, block, tile.transfers, tile.peers, segments[Category.COMM])
+        book_messages(ledger, block, tile.transfers, segments[Category.COMM])
+        book_overtaken(ledger, block, tile.transfers, tile.peers)
         book_absences(ledger, block, tile.absences, job)
         book_samples(ledger, block, segments[Category.CALC])
         book_sums(ledger, block, job)

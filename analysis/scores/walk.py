@@ -9,7 +9,7 @@ import copy
 import numpy as np
 
 from ...native import call, lib, new_table
-from ...trace.columns import Columns
+from ...trace.columns import Columns, Ints
 from ...trace.format import Kind
 from ..base.bins import Axis
 from ..base.spans import NEVER, Spans, holds, joined, union
@@ -36,16 +36,14 @@ class Walk:
     def add(self, tile: Tile, on_device: dict[int, Spans]) -> None:
         """`on_device` says by rank when its GPU set its pace."""
         comm = tile.segments[Category.COMM]
-        rows = np.flatnonzero((comm["late_rank"] >= 0) & (comm["ready_ns"] > comm["wait_from_ns"]))
-        rows = rows[comm["late_rank"][rows] != comm["rank"][rows]]
-        if len(aside := rows[comm["thread"][rows] != MAIN_THREAD]):
-            rows = np.setdiff1d(rows, aside[~self._held_their_rank(tile, aside, on_device)], assume_unique=True)
-        if (surplus := len(rows) - _MOST_HOPS * len(tile.block.ranks) // self._job.size) > 0:
-            rows = np.sort(
-                rows[np.argpartition(comm["ready_ns"][rows] - comm["wait_from_ns"][rows], surplus)[surplus:]]
-            )
-        columns = ("rank", "late_rank", "wait_from_ns", "ready_ns")
-        self._own.append({name: comm[column][rows] for name, column in zip(_NO_HOPS, columns, strict=True)})
+        hops, rows = new_table("hops", length(comm)), np.empty(length(comm), np.int64)
+        rows = rows[: call(lib.gv_list_hops, comm, hops, rows)]
+        hops, wanted = take(hops, slice(len(rows))), np.ones(len(rows), bool)
+        if (tile.block.threads["thread"] != MAIN_THREAD).any() and (aside := comm["thread"][rows] != MAIN_THREAD).any():
+            wanted[aside] = self._held_their_rank(tile, rows[aside], on_device)
+        if np.count_nonzero(wanted) > (most := _MOST_HOPS * len(tile.block.ranks) // self._job.size):
+            wanted = _largest((hops["ready_ns"] - hops["from_ns"]) * wanted, most)
+        self._own.append(take(hops, wanted))
 
     def _held_their_rank(self, tile: Tile, rows: np.ndarray, on_device: dict[int, Spans]) -> np.ndarray:
         """Which waits of other threads and of GPU streams ended while the main thread waited for those."""
@@ -88,3 +86,11 @@ class Walk:
         ledger.sums = {term: grid.copy() for term, grid in ledger.sums.items()}
         self._walk(ledger, end_ns)
         return ledger.collect(Team(), self._job.size, end_ns)["path"]
+
+
+def _largest(values: Ints, count: int) -> np.ndarray:
+    """Marks this many. Of equal ones, the first are taken."""
+    least = np.partition(values, -count)[-count]
+    marked = values > least
+    marked[np.flatnonzero(values == least)[: count - np.count_nonzero(marked)]] = True
+    return marked

@@ -45,6 +45,8 @@ class Arrivals:
             # A small part must not keep the whole array alive.
             self._messages[target].append(self._scratch.put(own if 2 * len(own) > len(records) else own.copy()))
         if len(entries):
+            if np.ptp(self._job.clock_of[block.ranks.start : block.ranks.stop]) == 0:
+                entries = _merged([entries])  # times on one clock can be compared before they are corrected
             (self._early_entries if early else self._entries).append(self._scratch.put(entries))
 
     def post_within(self, group: int, block: Block, transfers: Columns) -> None:

@@ -42,7 +42,7 @@ class Totals:
         return {name: dict(result[name]) for name in sorted(result)}
 
     def of_kind(self, *kinds: Kind) -> int:
-        return int(self.count[np.isin(self.nodes.kind, kinds)].sum())
+        return int(self.count[self.nodes.are(*kinds)].sum())
 
 
 class Census:

@@ -67,7 +67,7 @@ def _handed_over(block: Block, job: Job, asleep_ns: Ints) -> np.ndarray:
     threaded = calls["rank"][changes(calls["thread"]) & ~changes(calls["rank"]) & on_host]
     for rank in np.unique(threaded):
         rows = np.flatnonzero((calls["rank"] == rank) & on_host)
-        working = rows[~np.isin(job.nodes.kind, (Kind.POLL, Kind.WAIT, Kind.SETUP))[calls["node"][rows]]]
+        working = rows[~job.nodes.are(Kind.POLL, Kind.WAIT, Kind.SETUP)[calls["node"][rows]]]
         if not len(working):
             continue
         working = working[np.argsort(calls["enter_ns"][working], kind="stable")]
@@ -105,5 +105,5 @@ def _external(block: Block, job: Job) -> Columns:
         "call": row_numbers(count),
     }
     if not job.nodes.kinds.issubset(kinds):
-        table = where(table, np.isin(job.nodes.kind, kinds)[calls["node"]])
+        table = where(table, job.nodes.are(*kinds)[calls["node"]])
     return table | {"previous": zeros(length(table))}  # NO_NODE

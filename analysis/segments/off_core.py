@@ -7,10 +7,10 @@ or call of any length, and every long absence lies in the latter.
 import numpy as np
 
 from ...native import call, lib, new_table
-from ...trace.columns import Columns
+from ...trace.columns import Columns, Ints
 from ...trace.format import Kind, Role
-from ..base.tables import changes, length, lookup, take
-from ..read.blocks import DEVICE_THREAD, Block
+from ..base.tables import changes, length, lookup, row_numbers, take
+from ..read.blocks import Block
 from ..read.job import Job
 from .category import Category, Segments
 
@@ -19,25 +19,29 @@ LAUNCH_NS: int = lib.GV_LAUNCH_NS
 
 def add_waited(comm: Columns, transfers: Columns, peers: Columns, job: Job) -> None:
     """Adds `waited_ns`: the first part of each call, in which it could not have ended for want of another rank."""
-    start_ns, end_ns, ready_ns = comm["start_ns"], comm["end_ns"], comm["ready_ns"]
-    # A communication kernel that names no peer spins until one comes, which takes far longer than its transfer.
-    spins = (comm["thread"] == DEVICE_THREAD) & (comm["transfers"] == 0)
-    unknown = np.flatnonzero(comm["unknown_wait"] | (comm["late_rank"] == comm["rank"]) | spins)
-    if len(unknown):
-        ready_ns, late = ready_ns.copy(), comm["late_rank"][unknown]
-        ready_ns[unknown[late < 0]] = end_ns[unknown[late < 0]]
-        # A member that lost its core is the collective's late rank, but its own wait ended with the last entry.
-        own = unknown[late == comm["rank"][unknown]]
-        rows = np.flatnonzero((transfers["role"] == Role.COLLECTIVE.value) & transfers["completed"])
-        found = lookup(transfers["call"][rows], comm["call"][own])
-        ready_ns[own[found >= 0]] = peers["post_ns"][rows[found[found >= 0]]]
+    waited_ns, unknown = np.empty((2, length(comm)), np.int64)
+    rows = unknown[: call(lib.gv_time_waits, comm, waited_ns, unknown)]
+    ready_ns = _end_of_unknown_waits(comm, rows, transfers, peers) if len(rows) else rows
     if Kind.POLL in job.nodes.kinds and length(comm):
         # Polls wait for what the call after them completes.
-        chains = changes(comm["wait_from_ns"], comm["rank"])
-        ready_ns = np.maximum.reduceat(ready_ns, np.flatnonzero(chains))[np.cumsum(chains) - 1]
-    comm["waited_ns"] = np.maximum(ready_ns, start_ns)
-    np.minimum(comm["waited_ns"], end_ns, out=comm["waited_ns"])
-    comm["waited_ns"] -= start_ns
+        chains, of_all = changes(comm["wait_from_ns"], comm["rank"]), comm["ready_ns"].copy()
+        of_all[rows] = ready_ns
+        rows, ready_ns = row_numbers(length(comm)), np.maximum.reduceat(of_all, np.flatnonzero(chains))
+        ready_ns = ready_ns[np.cumsum(chains) - 1]
+    start_ns = comm["start_ns"].take(rows)
+    waited_ns[rows] = np.minimum(np.maximum(ready_ns, start_ns), comm["end_ns"].take(rows)) - start_ns
+    comm["waited_ns"] = waited_ns
+
+
+def _end_of_unknown_waits(comm: Columns, rows: Ints, transfers: Columns, peers: Columns) -> Ints:
+    calls = take(comm, rows, ("call", "rank", "late_rank", "ready_ns", "end_ns"))
+    ready_ns = np.where(calls["late_rank"] < 0, calls["end_ns"], calls["ready_ns"])
+    # A member that lost its core is the collective's late rank, but its own wait ended with the last entry.
+    if len(own := np.flatnonzero(calls["late_rank"] == calls["rank"])):
+        collectives = np.flatnonzero((transfers["role"] == Role.COLLECTIVE.value) & transfers["completed"])
+        found = lookup(transfers["call"].take(collectives), calls["call"][own])
+        ready_ns[own[found >= 0]] = peers["post_ns"][collectives[found[found >= 0]]]
+    return ready_ns
 
 
 def absences(block: Block, segments: Segments, job: Job) -> Columns:

@@ -38,7 +38,7 @@ from .workloads import Contexts
 
 # A worker keeps this many calls in memory while the records are traded. A tile of a wide job would take gigabytes, so
 # there it first picks out only the transfers between groups, and reads each group whole once its peers are known.
-KEPT_ROWS = 1 << 19
+KEPT_ROWS = 1 << 20
 _WITHOUT_TRANSFERS = (ChunkKind.EVIDENCE.value, ChunkKind.SUMS.value)
 _EARLY_REQUESTS = 1 << 14  # the newest open ones, for which a peer may be done waiting
 

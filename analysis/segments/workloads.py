@@ -65,7 +65,7 @@ def _octave(values: Array) -> Ints:
 
 
 def _add_transfer_work(comm: Columns, job: Job, score_async: bool) -> None:
-    scored_nodes = np.isin(job.nodes.kind, (Kind.COMM, Kind.IO, Kind.COMM_KERNEL))
+    scored_nodes = job.nodes.are(Kind.COMM, Kind.IO, Kind.COMM_KERNEL)
     dtypes = {"from_ns": np.int64, "fields": np.int64, "amount": np.float64, "unscored": np.bool_}
     added: Columns = {name: np.empty(length(comm), dtype) for name, dtype in dtypes.items()}
     call(lib.gv_comm_work, comm, scored_nodes, score_async, LATENCY_BYTES[Category.COMM], *added.values())
@@ -75,7 +75,7 @@ def _add_transfer_work(comm: Columns, job: Job, score_async: bool) -> None:
 def _add_host_work(calc: Columns, block: Block, metrics: Sequence[str]) -> None:
     if calc["idle"].any():
         calc["unscored"] = calc["idle"]
-    if calc["stated_work"].any():
+    if np.count_nonzero(calc["stated_work"]):
         stated = np.maximum(calc["stated_work"], 0)
         calc["amount"], calc["size"] = np.maximum(stated, 1).astype(np.float64), _octave(stated)
     for field, metric in zip(METRICS, metrics, strict=False):

@@ -87,7 +87,7 @@ class Labels:
     @cached_property
     def waiting(self) -> Flags:
         """A running thread's native frames are taken a moment after its call, so where there are any, they decide."""
-        in_call = np.isin(self._nodes.kind, _WAITING_KINDS)[self.rows["node"]] & (self.causes[0] < 0)
+        in_call = self._nodes.are(*_WAITING_KINDS)[self.rows["node"]] & (self.causes[0] < 0)
         elsewhere = self.running & self._by_row(not r.shown[-1].is_python and not r.in_runtime for r in self.readings)
         return self._by_row(reading.waits for reading in self.readings) | (in_call & ~elsewhere)
 

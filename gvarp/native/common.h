@@ -32,6 +32,18 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the decoder reads the
 /* coded.c. False if the bytes do not hold these columns. */
 bool decode_coded(int64_t *values, int64_t stride, int64_t columns, int64_t rows, const char *data, int64_t bytes);
 
+/* A place between two calls of a chunk: the rows before it, and when the last of those calls returned. */
+struct mark {
+    int64_t call, operation, time_ns;
+};
+
+#define PASSED_OVER 0 /* in place of an operation's role */
+#define LEFT_OUT -1   /* in place of a call's row, or a sample's boundary */
+
+/* outward.c. Marks what the block does not need between two marks: in the payload, and for the calls in `row_of`. */
+void choose_outward(const struct block *block, int64_t rank, const struct gv_payload *payload, struct mark from,
+                    struct mark to, int64_t *row_of);
+
 static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
 

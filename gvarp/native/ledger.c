@@ -146,6 +146,37 @@ void gv_book_calls(const struct call_terms *terms, const struct axis *axis, int6
     }
 }
 
+/* The bytes of all transfers but receives, at their posts. */
+void gv_book_sent(int64_t *grid, const struct axis *axis, const struct transfers *given, int64_t first_rank)
+{
+    const struct transfers transfers = *given;
+    struct pen pen = pen_for(axis, first_rank);
+    for (int64_t i = 0; i < transfers.rows; i++)
+        if (transfers.role[i] != GV_ROLE_RECEIVE)
+            book(&pen, grid, transfers.rank[i], transfers.post_ns[i], transfers.post_ns[i], transfers.bytes[i]);
+}
+
+/* The waits for large messages that ended when their peer next called MPI, each under that peer's rank. */
+int64_t gv_list_unattended(const struct waiting_calls *given, const int64_t *waited_ns, int64_t least_bytes,
+                           struct bookings *given_waits)
+{
+    const struct waiting_calls calls = *given;
+    const struct bookings waits = *given_waits;
+    int64_t listed = 0, count = 0, *rows = waits.amount; /* each is read before its place is written to */
+    for (int64_t i = 0; i < calls.rows; i++) {
+        rows[listed] = i;
+        listed += calls.progressed[i];
+    }
+    for (int64_t at = 0; at < listed; at++) {
+        const int64_t i = rows[at];
+        waits.rank[count] = calls.late_rank[i];
+        waits.start_ns[count] = waits.end_ns[count] = calls.ready_ns[i];
+        waits.amount[count] = waited_ns[i];
+        count += (calls.late_rank[i] >= 0) & !calls.comm_shape[i] & (calls.bytes[i] >= least_bytes);
+    }
+    return count;
+}
+
 /* `is_timed` says by rank, from `first_rank` on, whether timed samples divide what is longer than `long_ns`. */
 void gv_book_absences(const struct absence_terms *terms, const struct axis *axis, int64_t first_rank,
                       const struct absences *given, const bool *is_timed, int64_t long_ns)

@@ -27,18 +27,44 @@ int64_t gv_walk_path(const struct hops *hops, const int64_t *first, int64_t *sto
     return rows;
 }
 
-/* Marks the receives whose message was sent before one that their rank had received already. */
-void gv_find_overtaken(const struct transfers *given, const struct peers *peers, bool *overtaken)
+/* Lists the calls that waited for another rank, as hops and by their rows. Returns how many there are. */
+int64_t gv_list_hops(const struct waiting_calls *given, struct hops *given_hops, int64_t *rows)
 {
-    const struct transfers transfers = *given; /* a copy, which the compiler knows that no store changes */
-    int64_t newest_ns = LONG_AGO;
-    for (int64_t i = 0; i < transfers.rows; i++) {
-        const int64_t sent_ns = peers->post_ns[i];
-        if (i && transfers.rank[i] != transfers.rank[i - 1])
-            newest_ns = LONG_AGO;
-        const bool received = transfers.role[i] == GV_ROLE_RECEIVE && peers->rank[i] >= 0;
-        overtaken[i] = received && sent_ns < newest_ns && sent_ns < transfers.post_ns[i];
-        if (received)
-            newest_ns = most(newest_ns, sent_ns);
+    const struct waiting_calls calls = *given; /* copies, which the compiler knows that no store changes */
+    const struct hops hops = *given_hops;
+    int64_t listed = 0, count = 0;
+    for (int64_t i = 0; i < calls.rows; i++) {
+        rows[listed] = i;
+        listed += calls.late_rank[i] >= 0;
     }
+    for (int64_t at = 0; at < listed; at++) {
+        const int64_t i = rows[count] = rows[at];
+        hops.rank[count] = calls.rank[i];
+        hops.late_rank[count] = calls.late_rank[i];
+        hops.from_ns[count] = calls.wait_from_ns[i];
+        hops.ready_ns[count] = calls.ready_ns[i];
+        count += (calls.ready_ns[i] > calls.wait_from_ns[i]) & (calls.late_rank[i] != calls.rank[i]);
+    }
+    return count;
+}
+
+/* Lists the receives whose message was sent before one that their rank had received already, and returns how many
+ * there are. Also marks their calls. */
+int64_t gv_list_overtaken(const struct transfers *given, const struct peers *given_peers, int64_t *rows, bool *of_call)
+{
+    const struct transfers transfers = *given;
+    const struct peers peers = *given_peers;
+    int64_t newest_ns = LONG_AGO, rank = -1, count = 0;
+    for (int64_t i = 0; i < transfers.rows; i++) {
+        if (transfers.role[i] != GV_ROLE_RECEIVE || peers.rank[i] < 0)
+            continue;
+        if (transfers.rank[i] != rank)
+            rank = transfers.rank[i], newest_ns = LONG_AGO;
+        rows[count] = i;
+        count += peers.post_ns[i] < least(newest_ns, transfers.post_ns[i]);
+        newest_ns = most(newest_ns, peers.post_ns[i]);
+    }
+    for (int64_t i = 0; i < count; i++)
+        of_call[transfers.call[rows[i]]] = true;
+    return count;
 }

@@ -2,6 +2,10 @@
  * A struct that begins with `rows` is a table: a dict of equally long arrays in Python, which explains the columns. */
 #pragma once
 
+/* crc.c */
+
+uint32_t gv_crc32(const void *data, size_t bytes);
+
 /* walk.c */
 
 struct gv_chunk {
@@ -69,8 +73,9 @@ struct block {
     int64_t *counters; /* `call` and each of the job's counters, in columns of `counter_room` */
     int64_t counter_rows, counter_room, counter_names;
     int64_t call_room, transfer_room, operation_room, sample_room;
-    int64_t *circle_of; /* by rank, or NULL. With it, most messages between two ranks of one circle are left out. */
+    int64_t *circle_of; /* by rank, or NULL. With it, the block gets little more than what other circles need. */
     int64_t ranks;
+    _Bool *always_kept; /* by node, the calls that such a block gets in any case */
 };
 
 /* A chunk that is being read. Its calls that return after `done_ns` and by `cut_ns` belong to the tile. */
@@ -88,14 +93,22 @@ struct sources {
     int64_t *counter; /* by rank and the job's counters: the file's, or -1 */
 };
 
-int64_t gv_count_rows(const char *data, const struct piece *pieces, int64_t count, int64_t *rows,
-                      const char **problems);
-void gv_read_host(const char *data, const struct piece *pieces, int64_t count, const struct sources *sources,
-                  int64_t *values, struct block *block, struct block *ahead, int64_t ahead_ns, const char **problems);
-void gv_read_tables(const char *data, const struct piece *pieces, int64_t count, const int64_t *first,
-                    const int64_t *stride, int64_t *values, const char **problems);
+struct batch {
+    int64_t count;
+    const char *data;
+    struct piece *pieces;
+    int64_t *rows, *words; /* by piece: GV_TABLES counts of rows, and how many words it decodes to */
+    const char **problems; /* by piece: how it is damaged, or NULL */
+};
+
+void gv_survey(const struct batch *batch, int64_t first, int64_t end);
+void gv_read_host(const struct batch *batch, const struct sources *sources, int64_t *scratch, struct block *block,
+                  struct block *ahead, int64_t ahead_ns);
+void gv_read_tables(const struct batch *batch, const int64_t *first, const int64_t *stride, int64_t *values);
 
 /* samples.c */
+
+#define GV_PREEMPTION_NS 100000 /* far longer than a sample takes */
 
 void gv_settle_samples(const struct samples *samples, const struct calls *calls);
 void gv_split_off_cpu(const struct samples *samples, int64_t *asleep_ns, int64_t *preempted_ns);
@@ -204,6 +217,25 @@ struct waits {
 void gv_find_waits(struct waits *waits, const struct calls *calls, const struct transfers *transfers,
                    const struct peers *peers, const int64_t *host_of, int64_t ranks, const _Bool *is_poll);
 
+/* Calls with what gv_find_waits has found of them. */
+struct waiting_calls {
+    int64_t rows;
+    int32_t *rank, *thread, *late_rank, *transfers, *comm_shape;
+    int64_t *start_ns, *end_ns, *wait_from_ns, *ready_ns, *bytes;
+    _Bool *progressed, *unknown_wait;
+};
+
+#define GV_DEVICE_THREAD -1 /* communication kernels count as the calls of this thread */
+
+int64_t gv_time_waits(const struct waiting_calls *calls, int64_t *waited_ns, int64_t *unknown);
+
+/* network.c */
+
+int64_t gv_sample_transferring_calls(const struct waiting_calls *calls, int64_t most_calls, int64_t scramble,
+                                     int64_t *stride, int64_t *rows);
+int64_t gv_list_remote_transfers(const struct transfers *transfers, const _Bool *of_call, const int64_t *host_of,
+                                 int64_t ranks, int64_t *rows);
+
 /* absences.c */
 
 #define GV_LAUNCH_NS 50000 /* a launch takes 3 to 10 us, and several times that under a tracer on a slow host */
@@ -263,6 +295,9 @@ struct booked_calls {
 
 void gv_book_calls(const struct call_terms *terms, const struct axis *axis, int64_t first_rank,
                    const struct booked_calls *calls, const int8_t *kinds, const _Bool *calls_device);
+void gv_book_sent(int64_t *grid, const struct axis *axis, const struct transfers *transfers, int64_t first_rank);
+int64_t gv_list_unattended(const struct waiting_calls *calls, const int64_t *waited_ns, int64_t least_bytes,
+                           struct bookings *waits);
 void gv_book_absences(const struct absence_terms *terms, const struct axis *axis, int64_t first_rank,
                       const struct absences *table, const _Bool *is_timed, int64_t long_ns);
 void gv_book_samples(const struct sample_terms *terms, const struct axis *axis, int64_t first_rank,
@@ -363,7 +398,8 @@ struct hops {
 
 int64_t gv_walk_path(const struct hops *hops, const int64_t *first, int64_t *stop, int64_t rank, int64_t start_ns,
                      int64_t end_ns, struct bookings *path);
-void gv_find_overtaken(const struct transfers *transfers, const struct peers *peers, _Bool *overtaken);
+int64_t gv_list_hops(const struct waiting_calls *calls, struct hops *hops, int64_t *rows);
+int64_t gv_list_overtaken(const struct transfers *transfers, const struct peers *peers, int64_t *rows, _Bool *of_call);
 
 /* secrets.c */
 

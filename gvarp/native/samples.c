@@ -1,8 +1,6 @@
 /* Corrects the scheduler's samples for the time that it takes to make one. */
 #include "common.h"
 
-#define PREEMPTION_NS 100000 /* far longer than a sample takes */
-
 static inline int64_t time_of(const struct samples *samples, const struct calls *calls, int64_t row)
 {
     return (samples->at_return[row] ? calls->exit_ns : calls->enter_ns)[samples->call[row]];
@@ -34,17 +32,17 @@ void gv_settle_samples(const struct samples *samples, const struct calls *calls)
     struct move waiting = {0}; /* so that the next sample is judged as it was recorded */
     for (int64_t i = 1; i + 1 < samples->rows; i++) {
         const int64_t away_ns = most(samples->span_ns[i] - samples->cpu_ns[i], samples->queue_ns[i]);
-        if (away_ns <= PREEMPTION_NS || !of_one_thread(calls, samples->call[i - 1], samples->call[i]) ||
+        if (away_ns <= GV_PREEMPTION_NS || !of_one_thread(calls, samples->call[i - 1], samples->call[i]) ||
             !of_one_thread(calls, samples->call[i], samples->call[i + 1]))
             continue;
         const int64_t time_ns = time_of(samples, calls, i);
         const int64_t moved_ns = least(samples->span_ns[i] - (time_ns - time_of(samples, calls, i - 1)), away_ns);
-        if (moved_ns <= PREEMPTION_NS)
+        if (moved_ns <= GV_PREEMPTION_NS)
             continue;
         const bool later = time_of(samples, calls, i + 1) - time_ns - samples->span_ns[i + 1] > moved_ns / 2;
         const int64_t queue_ns = most(samples->queue_ns[i], 0), queued_ns = least(queue_ns, moved_ns);
         const int64_t rest_ns = moved_ns - queued_ns;
-        const bool slept = samples->sleeps[i] > 0 && 2 * rest_ns > away_ns - queue_ns && rest_ns > PREEMPTION_NS;
+        const bool slept = samples->sleeps[i] > 0 && 2 * rest_ns > away_ns - queue_ns && rest_ns > GV_PREEMPTION_NS;
         carry_out(samples, waiting);
         waiting = (struct move){i, later ? i + 1 : i - 1, moved_ns, queued_ns, slept};
     }

@@ -102,3 +102,19 @@ void gv_find_waits(struct waits *waits, const struct calls *calls, const struct 
         store(waits, call, wait);
     }
 }
+
+/* How long each call waited for `ready_ns`. Lists the calls whose wait may have ended otherwise, and counts them. */
+VECTORS int64_t gv_time_waits(const struct waiting_calls *given, int64_t *restrict waited_ns, int64_t *restrict unknown)
+{
+    const struct waiting_calls calls = *given;
+    int64_t count = 0;
+    for (int64_t i = 0; i < calls.rows; i++)
+        waited_ns[i] = least(most(calls.ready_ns[i], calls.start_ns[i]), calls.end_ns[i]) - calls.start_ns[i];
+    for (int64_t i = 0; i < calls.rows; i++) {
+        /* A communication kernel that names no peer spins until one comes, which takes far longer than its transfer. */
+        const bool spins = calls.thread[i] == GV_DEVICE_THREAD && !calls.transfers[i];
+        if (calls.unknown_wait[i] || calls.late_rank[i] == calls.rank[i] || spins)
+            unknown[count++] = i;
+    }
+    return count;
+}

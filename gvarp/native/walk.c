@@ -9,24 +9,13 @@
 #define WINDOW_BYTES 65536
 #define SHORT_CHUNK_BYTES 8192
 
-static uint32_t crc_of_byte[256];
-
-__attribute__((constructor)) static void make_crc_table(void)
-{
-    for (uint32_t byte = 0; byte < 256; byte++) {
-        uint32_t crc = byte;
-        for (int bit = 0; bit < 8; bit++)
-            crc = crc & 1 ? crc >> 1 ^ 0xedb88320 : crc >> 1;
-        crc_of_byte[byte] = crc;
-    }
-}
+/* The first checksum builds tables, which two threads must not do at once. */
+__attribute__((constructor)) static void prepare_checksums(void) { gv_crc32("", 0); }
 
 static bool is_sound(const struct gv_chunk_header *header)
 {
-    uint32_t crc = UINT32_MAX;
-    for (size_t i = 0; i < offsetof(struct gv_chunk_header, header_crc); i++)
-        crc = crc >> 8 ^ crc_of_byte[(crc ^ ((const uint8_t *)header)[i]) & 255];
-    return header->magic == GV_CHUNK_MAGIC && header->header_crc == ~crc &&
+    return header->magic == GV_CHUNK_MAGIC &&
+           header->header_crc == gv_crc32(header, offsetof(struct gv_chunk_header, header_crc)) &&
            header->payload_bytes <= GV_MAX_CHUNK_BYTES && header->rows <= GV_MAX_TABLE_ROWS &&
            -MAX_TIME_NS < header->begin_ns && header->begin_ns <= header->end_ns && header->end_ns < MAX_TIME_NS &&
            0 <= header->first_operation && header->first_operation < MAX_TIME_NS;

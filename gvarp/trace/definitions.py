@@ -17,6 +17,7 @@ T = TypeVar("T")
 # Far enough from the ends of int64 that sums and differences of times cannot overflow.
 MAX_TIME_NS = 1 << 62
 _STACK_LINES = tuple(b'{"type":"%s"' % kind for kind in (b"stack", b"code", b"function", b"line"))
+_JSON = json.JSONDecoder(strict=False)
 _FAILURE_NUMBERS = ("time_ns", "code", "sender", "gpu_full_ns")
 
 
@@ -138,18 +139,18 @@ def stable_hash(*parts: object) -> int:
     return int.from_bytes(digest, "little") >> 1 | 1
 
 
-def checked(value: object, kind: type[T]) -> T:
+def checked(value: Any, kind: type[T]) -> T:
     """The value, if it has that type and a sane size."""
-    if type(value) is not kind or (isinstance(value, int) and abs(value) >= MAX_TIME_NS):
+    found: type = type(value)
+    if found is not kind or (found is int and not -MAX_TIME_NS < value < MAX_TIME_NS):
         raise Damaged(f"a definition holds {str(value)[:40]!r} in place of {kind.__name__}")
-    if isinstance(value, str):
-        return value[:MAX_NAME_BYTES].encode(errors="replace").decode()  # type: ignore[return-value]
-    return value
+    sane: T = value[:MAX_NAME_BYTES].encode(errors="replace").decode() if found is str else value
+    return sane
 
 
 def parse_record(line: bytes) -> dict[str, Any]:
     try:
-        return checked(json.loads(line.decode(errors="replace"), strict=False), dict)
+        return checked(_JSON.decode(line.decode(errors="replace")), dict)
     except (ValueError, RecursionError) as error:
         raise Damaged("a definition is not JSON") from error
 

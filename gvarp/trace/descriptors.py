@@ -32,6 +32,22 @@ class Descriptors:
         finally:
             os.close(descriptor)
 
+    def read_into(self, room: memoryview, path: str | Path, offset: int, keep: bool) -> None:
+        """Zeros stand for what is gone: a running job may have removed a part of --keep-last, or somebody the file."""
+        if (descriptor := self._kept.get(path)) is not None:
+            room = _fill(room, descriptor, offset)
+        else:
+            with suppress(FileNotFoundError), self.opened(path, keep) as descriptor:
+                room = _fill(room, descriptor, offset)
+        room[:] = bytes(len(room))
+
+
+def _fill(room: memoryview, descriptor: int, offset: int) -> memoryview:
+    """Returns what lies beyond the file's end."""
+    while room and (count := os.preadv(descriptor, [room], offset)):
+        room, offset = room[count:], offset + count
+    return room
+
 
 def _close_all(kept: dict[str | Path, int]) -> None:
     for descriptor in kept.values():

@@ -1,8 +1,10 @@
 import sys
+import time
 
 import numpy as np
 import pytest
 
+from gvarp.analysis.base import messages
 from gvarp.analysis.base.team import run_forked
 from gvarp.analysis.read.job import open_job
 from gvarp.analysis.read.members import PackedMembers
@@ -27,8 +29,22 @@ def trade(team):
 
 
 @pytest.mark.parametrize("workers", [1, 3])
-def test_arrays_of_any_size_and_layout_reach_each_forked_worker(workers):
+@pytest.mark.parametrize("board_bytes", [messages._BOARD_BYTES, 1_300_000])  # the latter has room for only some
+def test_arrays_of_any_size_and_layout_reach_each_forked_worker(workers, board_bytes, monkeypatch):
+    monkeypatch.setattr(messages, "_BOARD_BYTES", board_bytes)
     assert run_forked(workers, trade) == [workers] * workers
+
+
+def test_a_quick_worker_overwrites_nothing_that_a_slow_one_still_reads(monkeypatch):
+    unpack = messages.Packed.unpack
+
+    def count(team):
+        if team.index == 1:
+            monkeypatch.setattr(messages.Packed, "unpack", lambda *given: time.sleep(0.01) or unpack(*given))
+        seen = [[int(array.max()) for array in team.share(np.full(10_000, turn))] for turn in range(6)]
+        return team.collect(seen)
+
+    assert run_forked(3, count) == [[[turn] * 3 for turn in range(6)]] * 3
 
 
 def test_arrays_of_any_size_and_layout_reach_each_rank(mpi):

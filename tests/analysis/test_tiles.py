@@ -64,6 +64,21 @@ def test_any_number_of_workers_gives_the_same_result(drifting, small_tiles):
     assert_same(*(run_forked(size, lambda team: pipeline.analyze(drifting, Options(), team)) for size in (1, 3)))
 
 
+@pytest.mark.parametrize("pattern", ["halo", "pipeline", "collective", "gpu"])
+def test_reading_only_what_other_groups_need_first_changes_no_segment(simulated, small_tiles, monkeypatch, pattern):
+    crowded = [Slowdown("cpu_contention", [1, 4], 1, 3)]
+    directory, _ = simulated(ranks=6, ranks_per_host=3, pattern=pattern, steps=200, step_s=0.02, slowdowns=crowded)
+    small_tiles(20_000)
+    monkeypatch.setattr(job, "_MAX_GROUP_RANKS", 2)
+    monkeypatch.setattr(job, "tile_rows", lambda size: 1500)
+    results = []
+    for rows in (0, 10**9):
+        monkeypatch.setattr(sweep, "KEPT_ROWS", rows)
+        results.append((gvarp.open_trace(directory).segments(), gvarp.open_trace(directory).analyze()))
+    assert results[0][0].equals(results[1][0])
+    assert_same(results[0][1], results[1][1])
+
+
 def test_a_trace_that_is_read_while_it_grows_gives_the_same_result(drifting, small_tiles, tmp_path):
     small_tiles(1000)
     growing = shutil.copytree(drifting, tmp_path / "trace")

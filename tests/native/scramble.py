@@ -19,22 +19,25 @@ from gvarp.analysis.read.job import open_job
 from gvarp.analysis.read.payloads import read_payloads
 from gvarp.analysis.scores.summaries import Summaries
 from gvarp.analysis.segments.sweep import Sweep
+from gvarp.native import lib
 from gvarp.simulate import Scenario, simulate
 from gvarp.trace.chunks import OFFSET, PAYLOAD_BYTES
 
 
 def scrambled(pieces, *files):
     """Each round changes the same bytes in every reading, in one of the chunks."""
-    data, rng = read_payloads(pieces, *files), random.Random(seed)
+    batch, rng = read_payloads(pieces, *files), random.Random(seed)
     rank, chunk = rng.choice(chunks)
     for row in np.flatnonzero((pieces[:, RANK] == rank) & (pieces[:, OFFSET] == chunk.offset)):
         size = pieces[row, PAYLOAD_BYTES]
         for _ in range(rng.randint(1, 3)):
             at = pieces[row, AT] + rng.randrange(size)
-            data[at] = rng.choice([0, 1, 2, 9, 128, 255, rng.randrange(256)])
+            batch.data[at] = rng.choice([0, 1, 2, 9, 128, 255, rng.randrange(256)])
         if rng.random() < 0.1:
             pieces[row, PAYLOAD_BYTES] = rng.randint(1, size)
-    return data
+        batch.rows[row] = 0
+        lib.gv_survey(batch.native, row, row + 1)
+    return batch
 
 
 jobs = []
