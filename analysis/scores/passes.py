@@ -79,7 +79,7 @@ class Passes:
 
 class _Thread:
     def __init__(self) -> None:
-        self._places = Keyed(5)  # passes.c explains its columns
+        self._places = Keyed(6)  # passes.c explains its columns
         self._parts: list[Columns] = []
         self._rows, self._most_rows = 0, 4 * MOST_PASSES
         self.calls = 0  # before those that the next rows count

@@ -5,28 +5,29 @@
 
 #define BIN_MASK 0xffffffff
 
-static inline int64_t amount_of(const struct work *work, int64_t row, const struct series *own)
+static inline int64_t amount_of(const double *amounts, int64_t row, const struct series *own)
 {
-    double scaled = work->amount ? work->amount[row] * own->per_amount + 0.5 : own->per_amount;
+    double scaled = amounts ? amounts[row] * own->per_amount + 0.5 : own->per_amount;
     return scaled < 0x1p62 ? (int64_t)scaled : 0;
 }
 
-/* A row of `durations` has a key, a mode, an octave, and a count for each of its bins. Returns false without room. */
-static inline bool count_duration(struct keyed *durations, struct series *own, int64_t mode, float time_ns, int64_t count)
+/* A row of `durations` has a key, a mode, an octave, and a count for each of its bins. */
+enum { DURATION_BINS = 1 << GV_DURATION_BITS, DURATION_WIDTH = 3 + DURATION_BINS };
+
+/* Returns false without room. */
+INLINE bool count_duration(struct finder durations, int64_t *values, const struct series *own, int64_t mode, float time_ns,
+                           int64_t count)
 {
-    enum { BINS = 1 << GV_DURATION_BITS, WIDTH = 3 + BINS };
-    int32_t bin;
+    uint32_t bin;
     memcpy(&bin, &time_ns, sizeof bin);
     bin >>= 23 - GV_DURATION_BITS;
-    const int64_t octave = bin >> GV_DURATION_BITS, kind = octave * GV_MODES + mode;
-    if (kind != own->last_kind) {
-        const int64_t row = row_of_key(durations, own->key + kind);
-        if (row < 0)
-            return false;
-        memcpy(durations->values + WIDTH * row, (int64_t[]){own->key, mode, octave}, 3 * sizeof(int64_t));
-        own->last_kind = kind, own->last_row = row;
-    }
-    durations->values[WIDTH * own->last_row + 3 + (bin & (BINS - 1))] += count;
+    const int64_t octave = bin / DURATION_BINS, row = row_of_key(durations, own->key + octave * GV_MODES + mode);
+    if (row < 0)
+        return false;
+    values += DURATION_WIDTH * row;
+    if (RARELY(!values[2])) /* the octave of a positive float is never 0 */
+        values[0] = own->key, values[1] = mode, values[2] = octave;
+    values[3 + bin % DURATION_BINS] += count;
     return true;
 }
 
@@ -50,15 +51,13 @@ static inline struct cell share_of(struct cell whole, int64_t span_ns, int64_t t
 }
 
 /* A series whose times do not rise may get several cells for one place. */
-static inline void add_to_place(struct cell_sums *sums, struct cell part)
+INLINE struct cell *cell_at(struct cell_sums *sums, struct cell *cells, int32_t *latest, int64_t place)
 {
-    int32_t *latest = &sums->latest[part.place >> 32];
-    if (*latest && sums->cells[*latest - 1].place == part.place)
-        add_cell(&sums->cells[*latest - 1], part);
-    else {
-        sums->cells[sums->count] = part;
+    if (RARELY(!*latest || cells[*latest - 1].place != place)) {
+        cells[sums->count] = (struct cell){.place = place};
         *latest = ++sums->count;
     }
+    return &cells[*latest - 1];
 }
 
 /* `start_ns` counts from the axis's start, and the segment's place is that of its first bin. */
@@ -67,48 +66,110 @@ static inline void spread(struct cell_sums *sums, const struct axis *axis, struc
     struct cell before = share_of(whole, span_ns, -start_ns);
     for (int64_t place = whole.place; before.time_ns < whole.time_ns && (place & BIN_MASK) < axis->bins; place++) {
         struct cell so_far = share_of(whole, span_ns, ((place & BIN_MASK) + 1) * axis->width_ns - start_ns);
-        add_to_place(sums, (struct cell){place, so_far.count - before.count, so_far.amount - before.amount,
-                                         so_far.time_ns - before.time_ns, so_far.off_ns - before.off_ns});
+        add_cell(cell_at(sums, sums->cells, &sums->latest[place >> 32], place),
+                 (struct cell){place, so_far.count - before.count, so_far.amount - before.amount,
+                               so_far.time_ns - before.time_ns, so_far.off_ns - before.off_ns});
         before = so_far;
     }
 }
 
-/* Returns the row at which it stopped. Its callers' constants take most of its branches away. */
-static inline __attribute__((always_inline)) int64_t sum_rows(struct series *all, const struct work work,
-                                                              const int32_t *series, const int8_t *modes,
-                                                              const struct axis axis, struct keyed *durations,
-                                                              struct cell_sums *sums, int64_t from)
+/* The part of a segment's time that it was off its core. With `totals`, its series counts how much of that was preempted. */
+INLINE int64_t off_ns_of(const struct work *work, int64_t row, int64_t busy_ns, struct series *totals)
 {
-    const int64_t span_ns = axis.bins * axis.width_ns, most_cells = sums->room - axis.bins;
-    int64_t bin = 0, edge_ns = axis.width_ns, i = from;
-    for (; i < work.rows; i++) {
+    if (!work->off_ns || work->off_ns[row] <= 0)
+        return 0;
+    const int64_t off_ns = least(work->off_ns[row], busy_ns);
+    if (totals && work->preempted_ns)
+        totals->preempted_ns += least(work->preempted_ns[row] + (work->delay_ns ? work->delay_ns[row] : 0), off_ns);
+    return off_ns;
+}
+
+/* One call of gv_sum_cells. */
+struct summing {
+    struct series *all;
+    struct work work;
+    const int32_t *series;
+    const int8_t *modes;
+    struct axis axis;
+    struct keyed *durations;
+    struct cell_sums *sums;
+    int64_t bin; /* in which the last segment ended */
+};
+
+/* Any scored row. Returns false if the durations have no room for it. */
+static bool add_row(struct summing *summing, int64_t i)
+{
+    const struct work *work = &summing->work;
+    const struct axis *axis = &summing->axis;
+    const int64_t start_ns = work->from_ns[i] - axis->start_ns, time_ns = most(work->end_ns[i] - work->from_ns[i], 1);
+    if (start_ns >= axis->bins * axis->width_ns || start_ns + time_ns <= 0)
+        return true;
+    struct series *own = &summing->all[summing->series[i]];
+    struct keyed *durations = summing->durations;
+    const int64_t mode = summing->modes[i], passes = work->passes ? work->passes[i] : 1;
+    const int64_t busy_ns = work->passes ? most(work->busy_ns[i], 1) : time_ns;
+    if (durations) {
+        if (!count_duration(finder_for(durations), durations->values, own, mode, (float)busy_ns / passes, passes))
+            return false;
+        own->span_ns[mode] += work->passes ? busy_ns : work->end_ns[i] - most(work->start_ns[i], axis->start_ns);
+    }
+    const int64_t bin = most(start_ns, 0) / axis->width_ns, off_ns = off_ns_of(work, i, busy_ns, durations ? own : NULL);
+    const int64_t place = (summing->series[i] * (int64_t)GV_MODES + mode) << 32 | bin;
+    const struct cell whole = {place, GV_WHOLE * passes, amount_of(work->amount, i, own) * passes, busy_ns, off_ns};
+    spread(summing->sums, axis, whole, start_ns, time_ns);
+    summing->bin = least(bin + (start_ns + time_ns > (bin + 1) * axis->width_ns), axis->bins - 1);
+    return true;
+}
+
+/* The same for single segments within the present bin, as most are. Returns the first row that it has not added.
+ * The constants of its callers take most of its branches away. */
+INLINE int64_t add_rows_in_bin(const struct summing *summing, const double *amounts, struct keyed *durations, int64_t i,
+                               int64_t end)
+{
+    const struct work work = summing->work;
+    const struct finder finder = durations ? finder_for(durations) : (struct finder){0};
+    const int64_t bin = summing->bin, axis_start_ns = summing->axis.start_ns;
+    const int64_t low_ns = axis_start_ns + bin * summing->axis.width_ns, high_ns = low_ns + summing->axis.width_ns;
+    const int32_t *series = summing->series;
+    const int8_t *modes = summing->modes;
+    struct series *all = summing->all;
+    struct cell *cells = summing->sums->cells;
+    int64_t *counts = durations ? durations->values : NULL;
+    int32_t *latest = summing->sums->latest;
+    for (; i < end; i++) {
         if (series[i] < 0)
             continue;
-        int64_t start_ns = work.from_ns[i] - axis.start_ns, time_ns = most(work.end_ns[i] - work.from_ns[i], 1);
-        /* Times mostly rise, so the last segment's bin saves a division. */
-        bool in_bin = start_ns >= edge_ns - axis.width_ns && start_ns < edge_ns && start_ns + time_ns <= edge_ns;
-        if (!in_bin) {
-            if (start_ns >= span_ns || start_ns + time_ns <= 0)
-                continue;
-            bin = most(start_ns, 0) / axis.width_ns;
-            edge_ns = (bin + 1) * axis.width_ns;
-        }
         struct series *own = &all[series[i]];
-        const int64_t passes = work.passes ? work.passes[i] : 1, busy_ns = work.passes ? most(work.busy_ns[i], 1) : time_ns;
-        const float each_ns = work.passes ? (float)busy_ns / passes : time_ns;
-        if (sums->count > most_cells || (durations && !count_duration(durations, own, modes[i], each_ns, passes)))
+        const int64_t from_ns = work.from_ns[i], end_ns = work.end_ns[i], time_ns = most(end_ns - from_ns, 1);
+        const int64_t mode = modes[i], kind = series[i] * (int64_t)GV_MODES + mode;
+        if (from_ns < low_ns || from_ns + time_ns > high_ns || (durations && !count_duration(finder, counts, own, mode, time_ns, 1)))
             break;
         if (durations)
-            own->span_ns[modes[i]] += work.passes ? busy_ns : work.end_ns[i] - most(work.start_ns[i], axis.start_ns);
-        int64_t off_ns = work.off_ns ? least(most(work.off_ns[i], 0), busy_ns) : 0;
-        if (durations && off_ns && work.preempted_ns)
-            own->preempted_ns += least(work.preempted_ns[i] + (work.delay_ns ? work.delay_ns[i] : 0), off_ns);
-        int64_t place = ((int64_t)series[i] * GV_MODES + modes[i]) << 32 | bin;
-        const struct cell whole = {place, GV_WHOLE * passes, amount_of(&work, i, own) * passes, busy_ns, off_ns};
-        if (in_bin)
-            add_to_place(sums, whole);
-        else
-            spread(sums, &axis, whole, start_ns, time_ns);
+            own->span_ns[mode] += end_ns - most(work.start_ns[i], axis_start_ns);
+        struct cell *cell = cell_at(summing->sums, cells, &latest[kind], kind << 32 | bin);
+        cell->count += GV_WHOLE;
+        cell->amount += amount_of(amounts, i, own);
+        cell->time_ns += time_ns;
+        if (work.off_ns && work.off_ns[i])
+            cell->off_ns += off_ns_of(&summing->work, i, time_ns, durations ? own : NULL);
+    }
+    return i;
+}
+
+/* Returns the row at which it stopped. */
+static int64_t add_rows(struct summing *summing, int64_t i)
+{
+    const struct work *work = &summing->work;
+    const struct cell_sums *sums = summing->sums;
+    /* A row within a bin takes one cell at most, and any other one as many as there are bins. */
+    for (int64_t room; i < work->rows && (room = sums->room - summing->axis.bins - sums->count) >= 0; i++) {
+        const int64_t end = least(i + room, work->rows - 1);
+        if (!work->passes && summing->durations && !work->amount)
+            i = add_rows_in_bin(summing, NULL, summing->durations, i, end);
+        else if (!work->passes)
+            i = add_rows_in_bin(summing, work->amount, summing->durations, i, end);
+        if (summing->series[i] >= 0 && !add_row(summing, i))
+            break;
     }
     return i;
 }
@@ -116,15 +177,10 @@ static inline __attribute__((always_inline)) int64_t sum_rows(struct series *all
 /* Fills the sums, which come empty. With `durations`, it also counts those, and adds to each series' totals.
  * Returns the row at which the sums or the durations were full, or -1. */
 int64_t gv_sum_cells(struct keyed *table, const struct work *work, const int32_t *series, const int8_t *modes,
-                     const struct axis *axis, struct keyed *durations, struct cell_sums *given_sums, int64_t from)
+                     const struct axis *axis, struct keyed *durations, struct cell_sums *sums, int64_t from)
 {
     struct series *all = (struct series *)table->values;
-    struct cell_sums own_sums = *given_sums, *sums = &own_sums; /* a copy, which the compiler knows that no store changes */
-    struct work plain = *work;
-    plain.passes = NULL, plain.amount = NULL;
-    int64_t end = durations && !work->passes && !work->amount ? sum_rows(all, plain, series, modes, *axis, durations, sums, from)
-                                                              : sum_rows(all, *work, series, modes, *axis, durations, sums, from);
-    given_sums->count = sums->count;
+    const int64_t end = add_rows(&(struct summing){all, *work, series, modes, *axis, durations, sums, 0}, from);
     for (const struct cell *cell = sums->cells; durations && cell < sums->cells + sums->count; cell++) {
         struct series *own = &all[(cell->place >> 32) / GV_MODES];
         own->count += cell->count;

@@ -7,6 +7,7 @@
 VECTORS static bool within(const int64_t *values, int64_t rows, int64_t low, int64_t high)
 {
     int64_t signs = 0; /* without branches, for vectors */
+#pragma GCC unroll 4
     for (int64_t i = 0; i < rows; i++)
         signs |= (values[i] - low) | (high - values[i]);
     return !rows || (low <= high && signs >= 0);

@@ -10,7 +10,7 @@ struct line {
 };
 
 /* It goes from knot to knot, and drifts on beyond them. */
-static struct line line_at(const struct clocks *clocks, int64_t rank, int64_t time_ns)
+static inline struct line line_at(const struct clocks *clocks, int64_t rank, int64_t time_ns)
 {
     int64_t clock = clocks->clock_of[rank], first_ns = clocks->first_ns[clock], step_ns = clocks->step_ns;
     const double *values_ns = clocks->values_ns + clock * clocks->knots;
@@ -24,24 +24,33 @@ static struct line line_at(const struct clocks *clocks, int64_t rank, int64_t ti
     return (struct line){rank, knot_ns, knot_ns + step_ns, knot_ns, values_ns[knot], slope};
 }
 
-static inline int64_t corrected(const struct clocks *clocks, struct line *line, int64_t rank, int64_t time_ns)
+static inline bool is_on(struct line line, int64_t rank, int64_t time_ns)
 {
-    if (rank != line->rank || time_ns < line->first_ns || time_ns >= line->end_ns)
-        *line = line_at(clocks, rank, time_ns);
-    double shift_ns = line->value_ns + line->slope * (time_ns - line->knot_ns);
-    return __builtin_fabs(shift_ns) < 0x1p62 ? time_ns + (int64_t)shift_ns : time_ns;
+    return rank == line.rank && time_ns >= line.first_ns && time_ns < line.end_ns;
+}
+
+static inline int64_t corrected(struct line line, int64_t time_ns)
+{
+    double shift_ns = line.value_ns + line.slope * (time_ns - line.knot_ns);
+    return RARELY(!(__builtin_fabs(shift_ns) < 0x1p62)) ? time_ns : time_ns + (int64_t)shift_ns;
 }
 
 void gv_correct(const struct clocks *clocks, const int32_t *ranks, int64_t *times_ns, int64_t rows)
 {
-    struct line line = {.rank = -1};
-    for (int64_t i = 0; i < rows; i++)
-        times_ns[i] = corrected(clocks, &line, ranks[i], times_ns[i]);
+    for (int64_t i = 0; i < rows;) {
+        const struct line line = line_at(clocks, ranks[i], times_ns[i]);
+        do
+            times_ns[i] = corrected(line, times_ns[i]);
+        while (++i < rows && is_on(line, ranks[i], times_ns[i]));
+    }
 }
 
 void gv_correct_records(const struct clocks *clocks, struct record *records, int64_t rows)
 {
-    struct line line = {.rank = -1};
-    for (int64_t i = 0; i < rows; i++)
-        records[i].post_ns = corrected(clocks, &line, records[i].rank, records[i].post_ns);
+    for (struct record *record = records; record < records + rows;) {
+        const struct line line = line_at(clocks, record->rank, record->post_ns);
+        do
+            record->post_ns = corrected(line, record->post_ns);
+        while (++record < records + rows && is_on(line, record->rank, record->post_ns));
+    }
 }

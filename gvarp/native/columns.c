@@ -83,7 +83,9 @@ VECTORS static void unpack(int64_t *restrict values, const char *restrict packed
 {
     /* A constant width lets the compiler use vectors. */
     if (width == 0)
-        widen(values, packed, rows, base, 0);
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < rows; i++)
+            values[i] = base;
     else if (width == 1)
         for (int64_t i = 0; i < rows; i++)
             values[i] = base + (uint8_t)packed[i];
@@ -93,10 +95,17 @@ VECTORS static void unpack(int64_t *restrict values, const char *restrict packed
             memcpy(&offset, packed + 2 * i, 2);
             values[i] = base + offset;
         }
+    else if (width == 4)
+        for (int64_t i = 0; i < rows; i++) {
+            uint32_t offset;
+            memcpy(&offset, packed + 4 * i, 4);
+            values[i] = base + offset;
+        }
     else {
         /* Overlapping words are quicker than single bytes, but the last ones would reach past the column. */
         int64_t words = most(rows - 4, 0);
         uint64_t word, mask = UINT64_MAX >> (64 - 8 * width);
+#pragma GCC unroll 4
         for (int64_t i = 0; i < words; i++) {
             memcpy(&word, packed + i * width, 8);
             values[i] = base + (word & mask);

@@ -47,30 +47,32 @@ void choose_outward(const struct block *block, int64_t rank, const struct gv_pay
 static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
 
-static inline bool is_full(struct slots slots, int64_t keys) { return 2 * keys >= slots.rows; }
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
+#define INLINE static inline __attribute__((always_inline))
 
-/* The slot that holds the key's row in `keys`, plus 1, or else the empty one where that belongs. */
-static inline int32_t *slot_of(struct slots slots, const int64_t *keys, int64_t key)
+/* What it takes to look a key up. A loop keeps this in registers, whereas any of its stores might change the table itself. */
+struct finder {
+    struct keyed *table;
+    const int32_t *slots;
+    const int64_t *keys;
+    int shift; /* leaves as many bits of a hash as the slots need */
+};
+
+static inline struct finder finder_for(struct keyed *table)
 {
-    uint64_t mixed = ((uint64_t)key ^ (uint64_t)key >> 32) * 0x9e3779b97f4a7c15;
-    for (uint64_t at = mixed >> 32;; at++) {
-        int32_t *slot = &slots.row[at & (slots.rows - 1)];
-        if (!*slot || keys[*slot - 1] == key)
-            return slot;
-    }
+    return (struct finder){table, table->slots, table->keys, __builtin_clzll(GV_SLOTS_PER_ROW * table->room) + 1};
 }
 
+static inline uint64_t first_slot(struct finder finder, int64_t key) { return key * 0x9e3779b97f4a7c15 >> finder.shift; }
+
+/* tables.c. Like row_of_key, for any key. */
+__attribute__((visibility("hidden"))) int64_t search_key(struct keyed *table, int64_t key);
+
 /* The key's row, which is added if the key is new; -1 if there is no room for that. */
-static inline int64_t row_of_key(struct keyed *table, int64_t key)
+INLINE int64_t row_of_key(struct finder finder, int64_t key)
 {
-    int32_t *slot = slot_of((struct slots){GV_SLOTS_PER_ROW * table->room, table->slots}, table->keys, key);
-    if (__builtin_expect(!*slot, 0)) {
-        if (table->count == table->room)
-            return -1;
-        table->keys[table->count] = key;
-        *slot = ++table->count;
-    }
-    return *slot - 1;
+    const int64_t row = finder.slots[first_slot(finder, key)] - INT64_C(1);
+    return RARELY(row < 0 || finder.keys[row] != key) ? search_key(finder.table, key) : row;
 }
 
 /* The call `call` ends a request, with an operation of this role. */

@@ -8,12 +8,14 @@
 /* Where the last booking went. Times mostly rise, so that saves a division. */
 struct pen {
     struct axis axis;
-    int64_t first_rank, slot, edge_ns; /* `edge_ns` is where that slot begins */
+    const struct axis *given; /* the same. A pen whose address no function gets can stay in registers. */
+    int64_t first_rank, edge_ns; /* where that slot begins */
+    int64_t slot;
 };
 
 static struct pen pen_for(const struct axis *axis, int64_t first_rank)
 {
-    return (struct pen){*axis, first_rank, 0, axis->start_ns};
+    return (struct pen){*axis, axis, first_rank, axis->start_ns, 0};
 }
 
 /* Moves to the slot of this time, or the first. Returns false after the last. */
@@ -29,33 +31,37 @@ static inline bool move_to(struct pen *pen, int64_t time_ns)
     return true;
 }
 
-/* An amount is divided by differences of its running share, so two slots add up to what one of twice the width gets. */
-static void spread(struct pen *pen, int64_t *row, int64_t start_ns, int64_t end_ns, int64_t amount)
+/* An amount is divided by differences of its running share, so two slots add up to what one of twice the width gets.
+ * Returns the last slot that it got to, or 0. */
+static __attribute__((noinline)) int64_t spread(const struct axis *axis, int64_t *row, int64_t start_ns, int64_t end_ns,
+                                                int64_t amount)
 {
-    const struct axis axis = pen->axis;
-    if (end_ns <= axis.start_ns || !move_to(pen, start_ns))
-        return;
+    const int64_t width_ns = axis->width_ns, last = axis->bins - 1;
+    int64_t slot = most(start_ns - axis->start_ns, 0) / width_ns;
+    if (end_ns <= axis->start_ns || slot > last)
+        return 0;
     double rate = (double)amount / (double)(end_ns - start_ns);
-    int64_t booked = start_ns < axis.start_ns ? rate * (axis.start_ns - start_ns) : 0;
-    for (int64_t slot = pen->slot, edge_ns = pen->edge_ns + axis.width_ns;; slot++, edge_ns += axis.width_ns) {
+    int64_t booked = start_ns < axis->start_ns ? rate * (axis->start_ns - start_ns) : 0;
+    for (int64_t edge_ns = axis->start_ns + (slot + 1) * width_ns;; slot++, edge_ns += width_ns) {
         int64_t so_far = edge_ns >= end_ns ? amount : (int64_t)(rate * (edge_ns - start_ns));
         row[slot] += so_far - booked;
         booked = so_far;
-        if (edge_ns >= end_ns || slot == axis.bins - 1)
-            return;
+        if (edge_ns >= end_ns || slot == last)
+            return slot;
     }
 }
 
-static inline void book(struct pen *pen, int64_t *grid, int64_t rank, int64_t start_ns, int64_t end_ns, int64_t amount)
+INLINE void book(struct pen *pen, int64_t *grid, int64_t rank, int64_t start_ns, int64_t end_ns, int64_t amount)
 {
     if (!amount)
         return;
     int64_t *row = grid + (rank - pen->first_rank) * pen->axis.bins;
     const uint64_t width_ns = pen->axis.width_ns;
-    if ((uint64_t)(start_ns - pen->edge_ns) < width_ns && (uint64_t)(end_ns - pen->edge_ns) <= width_ns)
+    if (RARELY((uint64_t)(start_ns - pen->edge_ns) >= width_ns || (uint64_t)(end_ns - pen->edge_ns) > width_ns)) {
+        pen->slot = spread(pen->given, row, start_ns, most(end_ns, start_ns + 1), amount);
+        pen->edge_ns = pen->axis.start_ns + pen->slot * width_ns;
+    } else
         row[pen->slot] += amount;
-    else
-        spread(pen, row, start_ns, most(end_ns, start_ns + 1), amount);
 }
 
 static inline void keep_largest(struct pen *pen, int64_t *grid, int64_t rank, int64_t time_ns, int64_t value)
@@ -133,9 +139,11 @@ void gv_book_calls(const struct call_terms *terms, const struct axis *axis, int6
         const int64_t rank = calls.rank[i], start_ns = calls.start_ns[i], end_ns = calls.end_ns[i];
         const int64_t waited_ns = calls.waited_ns[i], ready_ns = start_ns + waited_ns, kind = kinds[calls.node[i]];
         const bool is_main = calls.thread[i] == MAIN_THREAD;
-        book(&pen, is_main ? terms->wait : terms->side_wait, rank, start_ns, ready_ns, waited_ns);
-        if (waited_ns && calls.comm_shape[i] > 0)
-            book(&pen, terms->wait_in_collectives, rank, start_ns, ready_ns, waited_ns);
+        if (waited_ns) {
+            book(&pen, is_main ? terms->wait : terms->side_wait, rank, start_ns, ready_ns, waited_ns);
+            if (calls.comm_shape[i] > 0)
+                book(&pen, terms->wait_in_collectives, rank, start_ns, ready_ns, waited_ns);
+        }
         int64_t *grid = grid_of_kind[kind];
         if (!is_main)
             grid = kind == GV_KIND_COMM || kind == GV_KIND_COMM_KERNEL ? terms->side_transfer : NULL;

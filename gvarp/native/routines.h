@@ -335,7 +335,6 @@ struct completions {
 struct series {
     int64_t rank, key, first_row;
     double per_amount; /* scales its amounts to about GV_WHOLE */
-    int32_t last_kind, last_row; /* the octave and mode of its last duration, and where those are counted */
     int64_t count, amount, time_ns, off_ns, preempted_ns, seen, judged, span_ns[GV_MODES];
     uint32_t level_sums[64]; /* a ring of the running sum of its segments' levels */
 };

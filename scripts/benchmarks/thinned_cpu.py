@@ -3,6 +3,7 @@
 An untraced and a traced job stay alive together, and are stopped and continued in short turns, so that the machine's
 drift favours neither. Each tenth of the steps gives one ratio of their running times. HPCC has no steps, so it runs
 several times. The tracer takes each stop for a slow step and keeps windows for it, which counts against it.
+A second untraced job shows how far two equal ones differ.
 """
 
 import argparse
@@ -86,7 +87,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=30, help="about how long each variant of a program runs")
     parser.add_argument("--against", type=Path, metavar="JSIRUN", help="another release's, to time beside it")
     args = parser.parse_args()
-    prefixes = {"untraced": "", "thinned": f"'{find_jsirun()}' --thin-after 0 --"}
+    prefixes = {"untraced": "", "untraced again": "", "thinned": f"'{find_jsirun()}' --thin-after 0 --"}
     prefixes |= {"the other jsirun": f"'{args.against.absolute()}' --"} if args.against else {}
     print("| Program | Untraced | Trace | Ratio | Its 95% interval |\n" + "|---" * 5 + "|")
     for program in (PROGRAMS[name] for name in args.programs):
