@@ -33,7 +33,8 @@ def build(folder: Path) -> Path:
     core = ("chunk", "clock", "coded", "columns", "comms", "crc", "drain", "text")
     sources = [tracer / "core" / f"{name}.c" for name in core]
     sources += [*tracer.glob("thin/*.c"), tracer / "device" / "rest.c", Path(__file__).with_suffix(".c")]
-    flags = ["-O1", "-D_GNU_SOURCE", "-Dclock_gettime=played_clock", f"-I{tracer}", f"-I{ROOT / 'gvarp' / 'trace'}"]
+    flags = ["-O1", "-D_GNU_SOURCE", "-Dclock_gettime=played_clock"]
+    flags += [f"-I{headers}" for headers in (tracer, ROOT / "gvarp", ROOT / "gvarp" / "trace")]
     flags += ["-ffunction-sections", "-Wl,--gc-sections"]  # functions that are not played need not link
     subprocess.run(["cc", *flags, *sources, "-o", folder / "play"], check=True)
     return folder / "play"
