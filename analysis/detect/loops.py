@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy.ndimage import label, uniform_filter1d
 
-from ...trace.columns import Columns
+from ...trace.columns import Columns, Ints
 from ..scores.passes import Passes, node_of
 from ..segments.tiling import FOREVER
 from .parameters import ALIKE, FEWEST_STEPS, MOST
@@ -19,6 +19,7 @@ from .parameters import ALIKE, FEWEST_STEPS, MOST
 _NEAR = 0.1  # counts that differ by less belong to one level of the nest
 _LEAST_PHASE = 0.05  # of the run; a shorter loop is part of the set-up
 _NEIGHBOURS = 9  # passes that one is compared with, to tell a burst
+_ENDS = 2  # passes that a place of a loop may gain or lose before and after it
 _ONE_CALL = 3  # places: the call, and the edges into and out of it
 _MUCH_CODE = 20  # places with one count are more than a branch for output has
 _ROUND = 5  # people write output after a multiple of this many steps
@@ -34,7 +35,13 @@ class Level:
 
     @cached_property
     def usual_ns(self) -> float:
-        return float(np.sort(self.passes.since_ns[1:])[len(self.passes.since_ns) // 2 - 1])
+        return self._quantile(self.passes.since_ns[1:], 0.5)
+
+    def _quantile(self, values: np.ndarray, share: float) -> float:
+        """Of a value for each kept pass but the first. In a thinned trace, some stand for far more passes than others."""
+        order = np.argsort(values, kind="stable")
+        made = np.cumsum(np.diff(self.passes.ordinal)[order])
+        return float(values[order[made.searchsorted(share * made[-1])]])
 
     @property
     def span_ns(self) -> float:
@@ -45,12 +52,17 @@ class Level:
         """The time that its usual passes take. Stalls and pauses between bursts do not count."""
         return min(self.usual_ns * (self.passes.count - 1), self.span_ns)
 
+    @property
+    def is_timed(self) -> bool:
+        """Whether most of its times were recorded. A thinned trace has those of one place in each of the main loops."""
+        return bool(2 * self.passes.guessed.mean() <= 1)
+
     @cached_property
     def is_even(self) -> bool:
         """Whether its passes come one by one, and not in short bursts as a halo's messages do."""
         since_ns = self.passes.since_ns[1:].astype(float)
         ratios = since_ns / np.maximum(uniform_filter1d(since_ns, _NEIGHBOURS), 1)
-        return bool(np.quantile(ratios, 1 - MOST) > 1 / ALIKE)
+        return self._quantile(ratios, 1 - MOST) > 1 / ALIKE
 
 
 @dataclass
@@ -71,9 +83,10 @@ def find_loops(places: list[Passes], start_ns: int, end_ns: int, run_ns: int) ->
     table = {"count": np.array([level.passes.count for level in levels])}
     table["is_call"] = np.array([node_of(level.passes.place) == level.passes.place for level in levels])
     by_count = {level.passes.count: level for level in sorted(heavy, key=_trust)}
+    timed = np.array([level.passes.count for level in heavy if level.is_timed], np.int64)
     rhythms: list[Level] = []  # branches that run after a round number of passes
     for count, level in sorted(by_count.items(), reverse=True):
-        if count * (2 - _NEAR) > nest[-1].passes.count or not level.is_even:
+        if count * (2 - _NEAR) > nest[-1].passes.count or not level.is_even or not _can_be_timed(count, timed):
             continue
         period, error = _period(level.passes, nest[-1].passes)
         is_round = abs(period - _ROUND * round(period / _ROUND)) <= error < _NEAR * period
@@ -86,6 +99,15 @@ def find_loops(places: list[Passes], start_ns: int, end_ns: int, run_ns: int) ->
     # A step may begin a while before its last call, and the loop's other places may run a while after that.
     before = find_loops(places, start_ns, first_ns - round(loop.step.usual_ns), run_ns)
     return [*before, loop, *find_loops(places, last_ns + round(loop.step.usual_ns), end_ns, run_ns)]
+
+
+def _can_be_timed(count: int, timed: Ints) -> bool:
+    """Whether one of the places with the `timed` counts runs as often, or a whole number of times as often.
+
+    Otherwise a thinned trace can only guess at the loop's times, and the errors would pass for slowdowns.
+    """
+    each = np.maximum(np.rint(timed / count), 1)
+    return bool((np.abs(timed - each * count) <= _ENDS).any())
 
 
 def _trust(level: Level) -> tuple[float, float]:
