@@ -19,7 +19,7 @@ from .parameters import ALIKE, FEWEST_STEPS, MOST
 _NEAR = 0.1  # counts that differ by less belong to one level of the nest
 _LEAST_PHASE = 0.05  # of the run; a shorter loop is part of the set-up
 _NEIGHBOURS = 9  # passes that one is compared with, to tell a burst
-_ENDS = 2  # passes that a place of a loop may gain or lose before and after it
+ENDS = 2  # passes that a place of a loop may gain or lose before and after it
 _ONE_CALL = 3  # places: the call, and the edges into and out of it
 _MUCH_CODE = 20  # places with one count are more than a branch for output has
 _ROUND = 5  # people write output after a multiple of this many steps
@@ -38,7 +38,7 @@ class Level:
         return self._quantile(self.passes.since_ns[1:], 0.5)
 
     def _quantile(self, values: np.ndarray, share: float) -> float:
-        """Of a value for each kept pass but the first. In a thinned trace, some stand for far more passes than others."""
+        """Of a value for each kept pass but the first. In a thinned trace, some stand for many passes."""
         order = np.argsort(values, kind="stable")
         made = np.cumsum(np.diff(self.passes.ordinal)[order])
         return float(values[order[made.searchsorted(share * made[-1])]])
@@ -107,7 +107,7 @@ def _can_be_timed(count: int, timed: Ints) -> bool:
     Otherwise a thinned trace can only guess at the loop's times, and the errors would pass for slowdowns.
     """
     each = np.maximum(np.rint(timed / count), 1)
-    return bool((np.abs(timed - each * count) <= _ENDS).any())
+    return bool((np.abs(timed - each * count) <= ENDS).any())
 
 
 def _trust(level: Level) -> tuple[float, float]:

@@ -13,7 +13,7 @@ from ..base.tables import Floats
 from ..read.job import Job
 from ..read.names import Names
 from ..scores.passes import MARKS, Passes, node_of
-from .loops import Loop, best_marker, find_loops, repeating
+from .loops import ENDS, Level, Loop, best_marker, find_loops, repeating
 from .parameters import ALIKE, EARLY, FEWEST_STEPS, LEAST_SLOWDOWN, MOST
 
 _LONGER = 1.5  # a step that is known only by its rhythm takes at least this many times the steps around it
@@ -144,7 +144,7 @@ def find_steps(
         elif text:
             loops, source = _named_loop(places, start_ns, end_ns, text, names), "named"
         else:
-            loops, source = find_loops(places, start_ns, end_ns, end_ns - start_ns), "loop"
+            loops, source = _found_loops(places, start_ns, end_ns, job), "loop"
         if loops:
             options.append(_steps_of(loops, source, rank, start_ns, lost, job))
             if source != "loop":
@@ -163,6 +163,22 @@ def find_steps(
             "Take a name from clusters.csv, or trace with --backtrace to record the callers."
         )
     return Steps(options[0].phases, "guessed", options[0].rank) if options else None
+
+
+def _found_loops(places: list[Passes], start_ns: int, end_ns: int, job: Job) -> list[Loop]:
+    """How often a poll is made, and which call lies next to it, depends on when messages arrive. Such a count measures
+    no progress, so it is the step only if the other places have no loop with recorded times."""
+    loops = find_loops(places, start_ns, end_ns, end_ns - start_ns)
+    certain = [each for each in places if not job.nodes.may_poll[[each.node, each.previous]].any()]
+    kept = {each.place for each in certain}
+
+    def is_certain(loop: Loop) -> bool:
+        counts = (level.passes.count for level in loop.places if level.passes.place in kept)
+        return loop.step.passes.place in kept or any(abs(count - loop.step.passes.count) <= ENDS for count in counts)
+
+    if all(map(is_certain, loops)):
+        return loops
+    return find_loops([each for each in certain if Level(each).is_timed], start_ns, end_ns, end_ns - start_ns) or loops
 
 
 def _named_loop(places: list[Passes], start_ns: int, end_ns: int, text: str, names: Names) -> list[Loop]:

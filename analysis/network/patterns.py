@@ -98,8 +98,7 @@ def _last_missed_ns(tile: Tile, rows: Ints, job: Job) -> Ints:
     """For a call that tests a request, the last moment at which its thread is known to have polled in vain; else 0."""
     calls = tile.block.calls
     is_poll = job.nodes.kind[calls["node"]] == Kind.POLL
-    polled_names = {node.name for node in job.nodes.all if node.kind == Kind.POLL}
-    is_test = np.array([node.name in polled_names for node in job.nodes.all])[calls["node"][rows]]
+    is_test = job.nodes.may_poll[calls["node"][rows]]
     missed_ns, threads = np.zeros(len(rows), np.int64), combine(calls["rank"], calls["thread"])
     for thread in np.unique(threads[rows[is_test]]):
         polls, tests = (

@@ -60,6 +60,8 @@ class Nodes:
         self.meets = np.array([bool(_MEETINGS.search(n.name)) and "eighbor" not in n.name for n in self.all])
         self.initializes = np.array([node.name in ("MPI_Init", "MPI_Init_thread") for node in self.all])
         self._masks: dict[tuple[Kind, ...], np.ndarray] = {}
+        polled = {node.name for node in self.all if node.kind == Kind.POLL}
+        self.may_poll = np.array([node.name in polled for node in self.all])  # also where it found what it asked for
         of_mpi = np.array([node.name.startswith("MPI_") for node in self.all])
         self.calls_device = self.are(Kind.WAIT, Kind.LAUNCH) & ~of_mpi
 

@@ -46,6 +46,11 @@ class Passes:
         return node_of(self.place)
 
     @property
+    def previous(self) -> int:
+        """NO_NODE for a place that is no edge."""
+        return max((self.place >> _NODE_BITS) - 1, NO_NODE)
+
+    @property
     def count(self) -> int:
         return int(self.ordinal[-1] - self.ordinal[0]) + 1
 
