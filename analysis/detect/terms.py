@@ -1,6 +1,7 @@
 """Divides the time of each rank and of the critical path into terms. Grids are ranks by slots, in ns."""
 
 from enum import Enum
+from functools import cached_property
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -65,6 +66,11 @@ class Terms:
     def own(self, term: Term) -> Grid:
         """Each rank's time in a term of the path. Its pauses count whether or not its GPU had work meanwhile."""
         return self.of_host[term] if term in PAUSES else self.of_rank[term]
+
+    @cached_property
+    def queued_in_setup(self) -> Grid:
+        """Time without a core inside set-up calls. It is no term, as the rank may only have been waiting there."""
+        return np.clip(self.queue + self.stolen - self.of_host[Term.QUEUE], 0, self.of_rank[Term.SETUP])
 
     def _sum(self, *terms: str) -> Grid:
         return sum((self.book[term] for term in terms if term in self.book), self._nothing)

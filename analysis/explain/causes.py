@@ -92,12 +92,14 @@ def _with_standstills(seen: Contrast, grown_ns: dict[Term, float]) -> dict[Term,
     brought_ns = grown_ns[Term.TRANSFER] * (off_ns @ seen.usual) / max(float(on_ns @ seen.usual), 1)
     if (brought_ns := min(brought_ns, off_ns @ (seen.slow - seen.usual))) > moved_ns:
         moved_ns = -brought_ns
-    return grown_ns | {Term.QUEUE: grown_ns[Term.QUEUE] + moved_ns, Term.TRANSFER: grown_ns[Term.TRANSFER] - moved_ns}
+    in_setup_ns = max(min(seen.by_rank(seen.run.terms.queued_in_setup).max(), grown_ns[Term.SETUP]), 0)
+    moved = {Term.QUEUE: moved_ns + in_setup_ns, Term.TRANSFER: -moved_ns, Term.SETUP: -in_setup_ns}
+    return {term: time_ns + moved.get(term, 0) for term, time_ns in grown_ns.items()}
 
 
 def _finding(seen: Contrast, term: Term, share: float) -> Finding:
     grid = seen.run.terms.own(term)
-    own = seen.on(culprits(seen, grid))
+    own = seen.on(culprits(seen, grid + seen.run.terms.queued_in_setup if term == Term.QUEUE else grid))
     if term in (Term.COMPUTING, Term.KERNELS):
         # The path holds more work, though no rank has more: the ranks now work one after another.
         in_all_ns = np.maximum(seen.by_rank(grid), 0).sum()

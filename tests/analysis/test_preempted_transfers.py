@@ -12,7 +12,7 @@ MS = 1_000_000
 STEPS, SLOW = 600, slice(200, 350)
 
 
-def findings_of(directory, transfer_ms, queue_ms):
+def findings_of(directory, transfer_ms, queue_ms, call=(Kind.COMM, "MPI_Allreduce")):
     """Each step, rank 0 works 2 ms and rank 1, on another host, 10 ms. Then they meet. Times are steps by ranks."""
     transfer_ns = (transfer_ms * MS * np.random.default_rng(0).uniform(1, 1.02, transfer_ms.shape)).astype(np.int64)
     for rank, work_ns in enumerate((2 * MS, 10 * MS)):
@@ -25,10 +25,11 @@ def findings_of(directory, transfer_ms, queue_ms):
         identity = {"host": f"h{rank}", "pid": 1 + rank, "clock": "c", "run": "r", "rank_source": "mpi"}
         with TraceWriter(directory, Properties(rank=rank, size=2, **identity)) as writer:
             world = writer.comm("world", 2, [(0, 2, 1)])
-            nodes = [writer.node(Kind.SETUP, "MPI_Init"), *[writer.node(Kind.COMM, "MPI_Allreduce")] * STEPS]
+            nodes = [writer.node(Kind.SETUP, "MPI_Init"), *[writer.node(*call)] * STEPS]
+            parts = {"call": 1 + np.arange(STEPS), "comm": world, "role": Role.COLLECTIVE, "peer": -1, "bytes": 1 << 18}
             writer.write_calls(
                 {"enter_ns": enter_ns, "exit_ns": exit_ns, "node": nodes},
-                {"call": 1 + np.arange(STEPS), "comm": world, "role": Role.COLLECTIVE, "peer": -1, "bytes": 1 << 18},
+                parts if call[0] == Kind.COMM else None,
                 samples | {"boundary": 2 + np.arange(2 * STEPS)},
             )
     return [f for f in gvarp.open_trace(directory).analyze().summary["findings"] if not f["own_work"]]
@@ -51,3 +52,19 @@ def test_preemption_must_cover_the_loss(tmp_path, slow_ms, preempted, queue_ms, 
     assert cause == "network" or len(findings) == 1
     assert finding["ranks"] == [0] if cause == "cpu_contention" else 1 in finding["ranks"]
     assert finding["end_s"] - finding["start_s"] == pytest.approx(0.15 * (10 + slow_ms[1]), abs=0.2)
+
+
+@pytest.mark.parametrize(("queue_ms", "cause"), [(0.2, "unknown"), (3.8, "cpu_contention")])
+def test_slow_setup_calls_are_explained_by_a_rank_without_a_core(tmp_path, queue_ms, cause):
+    """Global Arrays, as in NWChem, makes windows in every step."""
+    call_ms, queued_ms = np.full((STEPS, 2), 0.3), np.zeros((STEPS, 2))
+    call_ms[SLOW], queued_ms[SLOW, 1] = 4.4, queue_ms
+    (finding,) = findings_of(tmp_path, call_ms, queued_ms, (Kind.SETUP, "MPI_Win_allocate"))
+    assert finding["cause"] == cause and finding["job_lost_s"] == pytest.approx(0.15 * 4.1, rel=0.1)
+    assert cause == "unknown" or finding["ranks"] == [1]
+
+
+def test_losing_the_core_while_waiting_in_a_setup_call_costs_nothing(tmp_path):
+    call_ms, queued_ms = np.full((STEPS, 2), 0.3), np.zeros((STEPS, 2))
+    queued_ms[SLOW, 0] = 4
+    assert not findings_of(tmp_path, call_ms, queued_ms, (Kind.SETUP, "MPI_Win_allocate"))
