@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from real_runs.job import Failed, Job
+from real_runs.marks import logged_excess_s
 from real_runs.network import Hosts
 from real_runs.programs import PROGRAMS
 
@@ -49,7 +50,7 @@ def hang(job: Job) -> None:
 
 
 def record(work: Path, seconds: float) -> list[Planted]:
-    """Leaves the `trace`, the watcher's `events`, and the `result` of an analysis during the hang."""
+    """Leaves the `trace`, the job's `log`, the watcher's `events`, and the `result` of an analysis during the hang."""
     job, planted = Job(PROGRAMS["lammps-copper"], ENDLESS_STEPS, sorted(os.sched_getaffinity(0))[:2], work), []
     job.tracer_options += ["--thin-after", "1M"]  # LAMMPS would take an hour to reach 64 MB
     with ExitStack() as cleanup:
@@ -74,6 +75,7 @@ def record(work: Path, seconds: float) -> list[Planted]:
             fault()
             planted.append(Planted(cause, start_unix_s, time.time()))
         subprocess.run([*GVARP, "analyze", "-i", "trace", "-o", "result"], cwd=work, capture_output=True, check=True)
+    (work / "log").write_text(json.dumps({"step_ends_unix_s": job.step_ends_unix_s}))
     return planted or sys.exit(f"The job did not start: {job.output}")
 
 
@@ -103,8 +105,14 @@ def report(work: Path, planted: list[Planted]) -> None:
         print(f"\n{fault.cause}, from {fault.start_unix_s - zero_s:.1f} to {fault.end_unix_s - zero_s:.1f} s")
         print(f"  analysis: {said[0] if said else 'MISSED'}")
         print(f"  watch: {told[0]['unix_s'] - fault.start_unix_s:.1f} s after its start" if told else "  watch: MISSED")
-    others = [finding for finding in findings if not any(names(finding, fault) for fault in planted)]
-    print(f"\n{len(others)} other findings", *(finding["sentence"] for finding in others), sep="\n  ")
+    log = json.loads((work / "log").read_text())
+    alarms = [event["finding"] for event in events if event["event"] == "slowdown"]
+    for what, told in (("findings", findings), ("alarms of watch", alarms)):
+        others = [finding for finding in told if not any(names(finding, fault) for fault in planted)]
+        print(f"\n{len(others)} other {what}")
+        for finding in others:
+            excess_s = logged_excess_s(log, zero_s + finding["start_s"], zero_s + finding["end_s"])
+            print(f"  {finding['sentence']} The job's own log has {excess_s:.2f} s.")
 
 
 def main() -> None:

@@ -36,6 +36,30 @@ def test_steps_rank_window_cause_and_cost(tmp_path, player, name, after):
     assert not marks.pop("wrong") and all(marks.values())
 
 
+def thinned_by_the_tracer(name, directory):
+    stored = Path(__file__).with_name("runs") / name
+    summary = gvarp.open_trace(unpacked(stored, directory)).analyze().summary
+    return summary, mark(json.loads((stored / "truth.json").read_text()), summary)
+
+
+def test_passes_that_share_a_row_count_as_many_when_the_loops_are_compared(tmp_path):
+    _, marks = thinned_by_the_tracer("cp2k-busy", tmp_path)
+    assert marks["steps"] and marks["right"] and marks["named"] and not marks["wrong"]
+
+
+def test_a_loop_whose_times_are_guessed_is_not_the_step(tmp_path):
+    """Only rank 0's file is stored."""
+    _, marks = thinned_by_the_tracer("nwchem-none", tmp_path)
+    assert marks["steps"]
+
+
+def test_polls_are_not_the_steps_of_eight_ranks(tmp_path):
+    """SNAP makes all calls through a few functions. Without call stacks, the rarest place runs three times a step."""
+    summary, marks = thinned_by_the_tracer("snap-mild", tmp_path)
+    assert summary["steps"]["count"] in (81, 3 * 81) and len(summary["findings"]) == 1
+    assert marks["right"] and marks["named"]
+
+
 def with_changing_pace(calls):
     """The machine's speed changes by up to three times, every few hundred calls."""
     factors = np.random.default_rng(2).uniform(1, 3, len(calls) // 300 + 1).repeat(300)
