@@ -98,8 +98,9 @@ static void switch_resting_calls(bool on) {
 
 /* A callback is switched off only when none of its calls is being recorded, or that call's return would be missed.
  *
- * A resting CUPTI still costs each launch about 0.6 us. Only cuptiFinalize would end that, and it is not safe: it waits
- * for every running kernel, and it crashes any other thread that has lost its core in a callback. */
+ * Once a window has switched records on in an existing context, a resting CUPTI (12.9 to 13.5) still costs each launch
+ * about 0.6 us. Only cuptiFinalize would end that, and it is not safe: it waits for every running kernel, and it crashes
+ * any other thread that has lost its core in a callback. */
 static bool rest(bool resting) {
     if (state != TRACING) return true;
     if (!gv_cuda_calls_rest(resting) && resting) return false;
