@@ -16,6 +16,7 @@ from .steps import Phase
 from .terms import Term
 
 _FEWEST_BLOCKS = 128
+_MOST_DRIFT_NS = MINOR_NS / ALIKE**2  # a larger dispersion would hide minor findings
 _STATED = 0.2  # the share of the steps for which the sensitivity is stated
 _SLOWDOWNS = (0.15, 0.2, 0.3, 0.5, 0.75, 1, 2, 4)  # that it is tried with
 
@@ -110,7 +111,7 @@ def _blocks(phase: Phase, *columns: Floats) -> tuple[np.ndarray, ...]:
 
 def _pause_levels_ns(paused_ns: Floats, weight: Floats, least_ns: float) -> Floats:
     """A long run's pauses drift over minutes. That counts as noise only so far that it hides no minor finding."""
-    drift = min(max(dispersion(paused_ns, weight), least_ns / ALIKE), MINOR_NS / ALIKE**2)
+    drift = min(max(dispersion(paused_ns, weight), least_ns / ALIKE), _MOST_DRIFT_NS)
     return levels_of(paused_ns, weight, max(dispersion(paused_ns, weight, 0), drift))
 
 
@@ -130,8 +131,13 @@ def _levels_ns(time_ns: Floats, weight: Floats) -> Floats:
             break
         block *= 2
     # Where the steps have hardly any noise, changes far below the least slowdown must not cut the series to pieces.
-    noise = max(dispersion(times_ns, weights, LEAST_SLOWDOWN), (LEAST_SLOWDOWN / ALIKE) ** 2 * usual_ns)
-    level_ns = levels_of(times_ns, weights, noise)
+    noise = max(noise, (LEAST_SLOWDOWN / ALIKE) ** 2 * usual_ns)
+    drift = max(noise, dispersion(times_ns, weights, LEAST_SLOWDOWN))
+    level_ns = levels_of(times_ns, weights, drift)
+    # A pace that drifts over minutes must not hide a few seconds that are far slower than any drift.
+    if drift > (noise := max(noise, _MOST_DRIFT_NS)):
+        brief_ns = levels_of(times_ns, weights, noise)
+        level_ns = np.where(brief_ns > (1 + ALIKE * UNEXPLAINED) * level_ns, brief_ns, level_ns)
     return np.repeat(level_ns, block)[: len(time_ns)]
 
 

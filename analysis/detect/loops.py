@@ -19,7 +19,7 @@ from .parameters import ALIKE, FEWEST_STEPS, MOST
 _NEAR = 0.1  # counts that differ by less belong to one level of the nest
 _LEAST_PHASE = 0.05  # of the run; a shorter loop is part of the set-up
 _NEIGHBOURS = 9  # passes that one is compared with, to tell a burst
-ENDS = 2  # passes that a place of a loop may gain or lose before and after it
+_ENDS = 2  # passes that a place of a loop may gain or lose before and after it
 _ONE_CALL = 3  # places: the call, and the edges into and out of it
 _MUCH_CODE = 20  # places with one count are more than a branch for output has
 _ROUND = 5  # people write output after a multiple of this many steps
@@ -72,8 +72,41 @@ class Loop:
     inner: list[Level] = field(default_factory=list)  # the loops within it, innermost first
 
 
-def find_loops(places: list[Passes], start_ns: int, end_ns: int, run_ns: int) -> list[Loop]:
-    """The main loop of each phase between these times, in order."""
+def main_loops(places: list[Passes], start_ns: int, end_ns: int, may_poll: np.ndarray) -> list[Loop]:
+    """The main loop of each phase between these times, in order. `may_poll` is by node."""
+    loops = _without_polls(places, start_ns, end_ns, may_poll)
+    # Loops are told apart by counts that agree exactly, so they are chosen from the time in which those are exact.
+    first_ns, last_ns = np.clip(places[0].exact_ns if loops else (0, 0), start_ns, end_ns).tolist()
+    if (end_ns - start_ns) / 2 < last_ns - first_ns < end_ns - start_ns:
+        chosen = _without_polls(places, first_ns, last_ns, may_poll)
+        return list(map(_widened, chosen, loops)) if len(chosen) == len(loops) else loops
+    return loops
+
+
+def _widened(chosen: Loop, whole: Loop) -> Loop:
+    """The chosen loop, over the time of the whole one."""
+    levels = {level.passes.place: level for level in whole.places}
+    step, *inner = (levels.get(level.passes.place, level) for level in (chosen.step, *chosen.inner))
+    return Loop(best_marker(step, [step, *whole.places]), whole.places, inner)
+
+
+def _without_polls(places: list[Passes], start_ns: int, end_ns: int, may_poll: np.ndarray) -> list[Loop]:
+    """How often a poll is made, and which call lies next to it, depends on when messages arrive. Such a count measures
+    no progress, so it is the step only if the other places have no loop with recorded times."""
+    loops = _find_loops(places, start_ns, end_ns, end_ns - start_ns)
+    certain = [each for each in places if not may_poll[[each.node, each.previous]].any()]
+    kept = {each.place for each in certain}
+
+    def is_certain(loop: Loop) -> bool:
+        counts = (level.passes.count for level in loop.places if level.passes.place in kept)
+        return loop.step.passes.place in kept or any(abs(count - loop.step.passes.count) <= _ENDS for count in counts)
+
+    if all(map(is_certain, loops)):
+        return loops
+    return _find_loops([each for each in certain if Level(each).is_timed], start_ns, end_ns, end_ns - start_ns) or loops
+
+
+def _find_loops(places: list[Passes], start_ns: int, end_ns: int, run_ns: int) -> list[Loop]:
     levels = repeating(places, start_ns, end_ns)
     heavy = [level for level in levels if level.span_ns > _LEAST_PHASE * run_ns < level.covered_ns]
     if not heavy:
@@ -89,7 +122,7 @@ def find_loops(places: list[Passes], start_ns: int, end_ns: int, run_ns: int) ->
         if count * (2 - _NEAR) > nest[-1].passes.count or not level.is_even or not _can_be_timed(count, timed):
             continue
         period, error = _period(level.passes, nest[-1].passes)
-        is_round = abs(period - _ROUND * round(period / _ROUND)) <= error < _NEAR * period
+        is_round = np.isclose(period, _ROUND * round(period / _ROUND), atol=error) and error < _NEAR * period
         if is_round and _fills(nest[-1], level):
             rhythms.append(level)
         elif not any(_coincides(level, other, nest[-1]) for other in rhythms) and _encloses(level, nest[-1], table):
@@ -97,8 +130,8 @@ def find_loops(places: list[Passes], start_ns: int, end_ns: int, run_ns: int) ->
     loop = Loop(best_marker(nest[-1], levels), levels, nest[:-1])
     first_ns, last_ns = loop.step.passes.time_ns[[0, -1]].tolist()
     # A step may begin a while before its last call, and the loop's other places may run a while after that.
-    before = find_loops(places, start_ns, first_ns - round(loop.step.usual_ns), run_ns)
-    return [*before, loop, *find_loops(places, last_ns + round(loop.step.usual_ns), end_ns, run_ns)]
+    before = _find_loops(places, start_ns, first_ns - round(loop.step.usual_ns), run_ns)
+    return [*before, loop, *_find_loops(places, last_ns + round(loop.step.usual_ns), end_ns, run_ns)]
 
 
 def _can_be_timed(count: int, timed: Ints) -> bool:
@@ -107,7 +140,7 @@ def _can_be_timed(count: int, timed: Ints) -> bool:
     Otherwise a thinned trace can only guess at the loop's times, and the errors would pass for slowdowns.
     """
     each = np.maximum(np.rint(timed / count), 1)
-    return bool((np.abs(timed - each * count) <= ENDS).any())
+    return bool((np.abs(timed - each * count) <= _ENDS).any())
 
 
 def _trust(level: Level) -> tuple[float, float]:

@@ -13,7 +13,7 @@ from ..base.tables import Floats
 from ..read.job import Job
 from ..read.names import Names
 from ..scores.passes import MARKS, Passes, node_of
-from .loops import ENDS, Level, Loop, best_marker, find_loops, repeating
+from .loops import Loop, best_marker, main_loops, repeating
 from .parameters import ALIKE, EARLY, FEWEST_STEPS, LEAST_SLOWDOWN, MOST
 
 _LONGER = 1.5  # a step that is known only by its rhythm takes at least this many times the steps around it
@@ -52,11 +52,12 @@ class Phase:
 
         def weigh(rows: Ints, spread: float) -> None:
             if len(rows) > 1 and len(rows := rows[_regular(ends[rows], ends[-1], spread)]):
-                extra = np.quantile((ratio - weight)[rows], 0.5, method="lower")
+                more = (ratio - weight)[rows]
+                share, worth = np.quantile([more, more * self.count[rows]], 0.5, axis=1, method="lower")
                 before = scatter()
-                weight[rows] += (extra := extra * (extra > _LEAST_EXTRA))
+                weight[:] += (extra := (share > _LEAST_EXTRA) * worth * _held(rows, self.count) / self.count)
                 # Where quick steps make up for the long ones, as a master's do, weights would make up slowdowns.
-                weight[rows] -= extra * (scatter() > max(_LONGER * before, LEAST_SLOWDOWN / ALIKE))
+                weight[:] -= extra * (scatter() > max(_LONGER * before, LEAST_SLOWDOWN / ALIKE))
 
         # Steps that pass a place which the others skip are of one kind. Without a call, only their rhythm tells.
         rare = {each.passes.count: each.passes for each in self.loop.places if 2 * each.passes.count <= ends[-1] + 2}
@@ -79,6 +80,12 @@ class Phase:
         """The steps made at these times, with fractions; or how many ordinary steps those are worth."""
         made, start_ns = np.append(0, np.cumsum(self.weight if weighed else self.count)), self.edges_ns[0]
         return np.interp(time_ns - start_ns, self.edges_ns - start_ns, made)
+
+
+def _held(rows: Ints, count: Ints) -> Floats:
+    """By row, how many steps it holds of a regular kind that shows in `rows`. Thinning makes some rows far longer."""
+    period = np.median(np.diff(np.cumsum(count)[rows]))
+    return np.where(count > period, count / period, np.isin(np.arange(len(count)), rows))
 
 
 def _in_rhythm(steps: Ints) -> np.ndarray:
@@ -144,7 +151,7 @@ def find_steps(
         elif text:
             loops, source = _named_loop(places, start_ns, end_ns, text, names), "named"
         else:
-            loops, source = _found_loops(places, start_ns, end_ns, job), "loop"
+            loops, source = main_loops(places, start_ns, end_ns, job.nodes.may_poll), "loop"
         if loops:
             options.append(_steps_of(loops, source, rank, start_ns, lost, job))
             if source != "loop":
@@ -163,22 +170,6 @@ def find_steps(
             "Take a name from clusters.csv, or trace with --backtrace to record the callers."
         )
     return Steps(options[0].phases, "guessed", options[0].rank) if options else None
-
-
-def _found_loops(places: list[Passes], start_ns: int, end_ns: int, job: Job) -> list[Loop]:
-    """How often a poll is made, and which call lies next to it, depends on when messages arrive. Such a count measures
-    no progress, so it is the step only if the other places have no loop with recorded times."""
-    loops = find_loops(places, start_ns, end_ns, end_ns - start_ns)
-    certain = [each for each in places if not job.nodes.may_poll[[each.node, each.previous]].any()]
-    kept = {each.place for each in certain}
-
-    def is_certain(loop: Loop) -> bool:
-        counts = (level.passes.count for level in loop.places if level.passes.place in kept)
-        return loop.step.passes.place in kept or any(abs(count - loop.step.passes.count) <= ENDS for count in counts)
-
-    if all(map(is_certain, loops)):
-        return loops
-    return find_loops([each for each in certain if Level(each).is_timed], start_ns, end_ns, end_ns - start_ns) or loops
 
 
 def _named_loop(places: list[Passes], start_ns: int, end_ns: int, text: str, names: Names) -> list[Loop]:

@@ -7,7 +7,7 @@ import numpy as np
 from ..base.spans import NEVER, Spans, edges_of, joined, total_ns, without
 from ..base.tables import Floats
 from ..detect.episodes import Episode, measured_pauses, merged, slow_steps
-from ..detect.parameters import MINOR_NS, MOST, STEADY, UNEXPLAINED
+from ..detect.parameters import ALIKE, MINOR_NS, MOST, STEADY, UNEXPLAINED
 from ..detect.steps import Phase
 from ..detect.terms import MEASURED, Term
 from .balance import Balance
@@ -124,7 +124,7 @@ def _most_gain_ns(seen: Contrast, term: Term) -> float:
 def _file(finding: Finding, result: Findings) -> None:
     """Lists a finding, or labels it, or only counts it."""
     run, episode = finding.seen.run, finding.seen.episode
-    least_ns, is_noise = run.least_ns, False
+    least_ns, is_noise, stands_out = run.least_ns, False, True
     if episode.term:
         by_slot = run.path.terms_ns[episode.term] * finding.seen.slow
         is_regular, in_loop = (
@@ -135,6 +135,9 @@ def _file(finding: Finding, result: Findings) -> None:
             return
         if run.loop and in_loop and not is_regular:
             is_noise = finding.job_lost_ns < STEADY * total_ns(run.loop_time)
+            # A pause that the whole run has a little of is now and then just long enough to be measured.
+            rest, paused_ns = over(run, without(run.loop_time, episode.slow)), run.path.terms_ns[episode.term]
+            stands_out = by_slot.sum() * rest.time_ns >= ALIKE * (paused_ns @ rest.slow) * finding.seen.time_ns
     elif is_output(finding):
         result.expected.append(Expected("output", episode.slow, finding.job_lost_ns))
         return
@@ -145,5 +148,5 @@ def _file(finding: Finding, result: Findings) -> None:
         result.listed.append(finding)
         return
     result.unlisted_ns.append(finding.job_lost_ns)
-    if finding.job_lost_ns >= MINOR_NS and finding.cause.name != "unknown" and finding.job_lost_ns < least_ns:
+    if MINOR_NS <= finding.job_lost_ns < least_ns and finding.cause.name != "unknown" and stands_out:
         result.minor.append(finding)

@@ -2,8 +2,9 @@
 
 import copy
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
@@ -40,6 +41,7 @@ class Passes:
     call: Ints  # how many calls the thread had made by then, without polls
     since_ns: Ints  # from the pass before to this one, or where passes are left out, between any two; 0 for the first
     guessed: np.ndarray  # true where a thinned trace tells only of the passes around it
+    exact_ns: tuple[int, int]  # a thinned trace that is cut off at either end has exact counts only within this time
 
     @property
     def node(self) -> int:
@@ -56,7 +58,7 @@ class Passes:
 
     def between(self, start_ns: int, end_ns: int) -> "Passes":
         rows = slice(*np.searchsorted(self.time_ns, (start_ns, end_ns), "right"))
-        return Passes(self.place, *(getattr(self, name)[rows] for name in _KEPT))
+        return replace(self, **{name: getattr(self, name)[rows] for name in _KEPT})
 
     def made_by(self, time_ns: Ints) -> np.ndarray:
         """How many passes had been made at each of these times. It is exact where every pass was kept."""
@@ -129,7 +131,7 @@ class _Thread:
             table, changes(table["place"], (table["ordinal"] - 1) >> _shift(count)) | (table["ordinal"] == count)
         )
 
-    def passes(self) -> list[Passes]:
+    def passes(self, exact_ns: tuple[int, int]) -> list[Passes]:
         table = self._kept()
         firsts = np.flatnonzero(changes(table["place"]))
         # Calls that come in pairs would look evenly spaced if only the first of each were seen.
@@ -137,7 +139,7 @@ class _Thread:
         swapped = (shift > 0) & ((table["ordinal"] - 1) >> shift & 1 > 0)
         table["since_ns"] = np.where(swapped, table["earlier_since_ns"], table["since_ns"])
         columns = (np.split(table[name], firsts[1:]) for name in _KEPT)
-        return [Passes(*row) for row in zip(table["place"][firsts].tolist(), *columns, strict=True)]
+        return [Passes(*row) for row in zip(table["place"][firsts].tolist(), *columns, repeat(exact_ns))]
 
 
 def _shift(counts: Ints) -> Ints:
@@ -164,6 +166,8 @@ class StepClock:
             if not length(runs):  # a profile may hold a GPU's work and no call of its host
                 device = take(block.device, block.device["rank"] == rank, ("node", "start_ns", "duration_ns"))
                 self._note_ends(rank, DEVICE_THREAD, device)
+            if length(block.totals):
+                self._summed[rank].add_totals(take(block.totals, block.totals["rank"] == rank))
             if length(block.passes):
                 self._summed[rank].add(take(block.passes, block.passes["rank"] == rank))
                 self._note_summed(rank, self._summed[rank].settled())
@@ -204,5 +208,7 @@ class StepClock:
             if rest := summed.rest():
                 clock._threads = defaultdict(_Thread, {key: own.copy() for key, own in clock._threads.items()})
                 clock._note_summed(rank, rest)
-        own = {key: thread.passes() for key, thread in clock._threads.items()}
+        own = {
+            key: thread.passes(self._summed[key[0]].exact_ns(self._from_ns)) for key, thread in clock._threads.items()
+        }
         return {key: passes for share in team.collect(own) for key, passes in share.items()}

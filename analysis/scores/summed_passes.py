@@ -8,7 +8,9 @@ of one that was passed a whole number of times for each of theirs, or else of th
 import numpy as np
 
 from ...trace.columns import Columns, Ints
+from ...trace.format import Total
 from ..base.tables import Array, Floats, changes, concat, length, sums, take
+from ..segments.tiling import FOREVER
 
 LATEST_NS = 250_000_000_000  # a row reaches back less far than this
 _BEAT_NS = 50_000_000  # a beat's rows lie at least this far apart
@@ -43,14 +45,28 @@ class SummedPasses:
         self._rows, self._most_passes = _NO_ROWS, most_passes
         self._first_ns: int | None = None
         self._given_ns = 0
+        self._begun_ns = FOREVER  # the start of the earliest row
+        self._closed_ns: list[int] = []  # the times at which the tracer ended the rows of all edges
 
     def add(self, passes: Columns) -> None:
         rows = take(passes, passes["thread"] >= 0, _NAMES)
         if not rows["call"].any():  # time stands in for calls that were not counted
             rows |= {"call": rows["time_ns"], "calls": rows["time_ns"] - _first_ns(rows)}
         self._rows = concat([self._rows, rows])
+        self._begun_ns = int(_first_ns(rows).min(initial=self._begun_ns))
         if self._first_ns is None and length(self._rows):
             self._first_ns = int(self._rows["time_ns"].min())
+
+    def add_totals(self, totals: Columns) -> None:
+        self._closed_ns += np.unique(totals["time_ns"][totals["kind"] != Total.COLLECTIVES]).tolist()
+
+    def exact_ns(self, from_ns: int) -> tuple[int, int]:
+        """Rows that reach back before `from_ns` can only be divided by guessing. And where the trace is cut off, as a
+        running job's is, most edges lack their last row."""
+        first_ns = min((each for each in self._closed_ns if each > from_ns), default=FOREVER)
+        last_ns = max(self._closed_ns, default=self._begun_ns)
+        is_cut = (self._rows["time_ns"] > last_ns).any()
+        return first_ns if self._begun_ns < from_ns else 0, last_ns if is_cut else FOREVER
 
     def settled(self) -> Columns:
         """Like `rest`, for the time that no later row can tell of. Each pass is given once."""

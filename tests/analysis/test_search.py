@@ -5,7 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gvarp.analysis.detect.episodes import slow_steps
+from gvarp.analysis.detect.loops import Loop
 from gvarp.analysis.detect.search import dispersion, levels_of
+from gvarp.analysis.detect.steps import Phase
 from gvarp.simulate import ExtraWork, Slowdown
 from tests.analysis.test_finding_shapes import summary_of
 
@@ -29,6 +32,25 @@ def test_the_edges_of_a_deep_slowdown_are_no_noise():
     calm = dispersion(time, weight)
     time[957:1745] *= 20
     assert dispersion(time, weight) < 10 * calm
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_pace_that_drifts_for_half_an_hour_hides_no_deep_slowdown_of_ten_seconds(seed):
+    random, ones = np.random.default_rng(seed), np.ones(4096, int)
+    time_ns = 0.4e9 * np.repeat(random.lognormal(0, 0.15, 32), 128) * random.lognormal(0, 0.02, 4096)
+    time_ns[3700:3709] *= 2.8
+    edges_ns = np.append(0, time_ns.cumsum()).astype(int)
+    phase = Phase(Loop(None, []), edges_ns, ones, ones > 0, ones > 0)
+    assert tuple(edges_ns[[3700, 3709]]) in [episode.extent for episode in slow_steps(phase, 18e9, [0 * time_ns])]
+
+
+@pytest.mark.parametrize(("usual_ms", "minor"), [(0, 1), (3.5, 0)])
+def test_a_mild_pause_is_a_minor_finding_only_if_the_rest_of_the_run_has_far_less_of_it(tmp_path, usual_ms, minor):
+    queue_ms = np.full((6000, 2), float(usual_ms))
+    queue_ms[3000:3300] = 6.5
+    cpu_ms = np.repeat(np.random.default_rng(0).uniform(85, 115, (6000, 1)), 2, axis=1)
+    summary = summary_of(tmp_path, cpu_ms - queue_ms, queue_ms=queue_ms)
+    assert (len(summary["minor_findings"]), summary["findings"]) == (minor, [])
 
 
 @settings(max_examples=20)

@@ -78,6 +78,30 @@ def test_the_step_is_found_in_the_sums_of_a_run_whose_pace_changes(tmp_path, pla
     assert summary["thinned"] and summary["steps"]["count"] == pytest.approx(steps, rel=0.001)
 
 
+def rebuilding(steps):
+    """As in LAMMPS, a rebuild has several calls with much work before them."""
+    rebuilds = set(np.random.default_rng(1).integers(8, 10, steps).cumsum().tolist())
+    calls = dynamics(steps, range(0, steps + 1, 50), rebuilds)
+    return [each for call in calls for each in [("exchange", 5000)] * (call[0] == "sort") + [call]]
+
+
+@pytest.mark.parametrize("after", [0.3, 0.7])
+def test_regular_longer_steps_weigh_the_same_before_and_after_the_thinning_begins(tmp_path, player, after):
+    summary_of(tmp_path, rebuilding(4000))
+    thin_stored.thin(*tmp_path.glob("*.gvt"), player, after)
+    summary = gvarp.open_trace(tmp_path).analyze().summary
+    assert (summary["status"], summary["findings"]) == ("healthy", []) and summary["unexplained_s"] < 0.4
+
+
+def test_the_step_is_the_same_wherever_a_thinned_run_is_cut(tmp_path, player):
+    """As a watcher cuts it. Most edges then lack their last row."""
+    summary_of(tmp_path, rebuilding(14_000))
+    thin_stored.thin(*tmp_path.glob("*.gvt"), player, 0)
+    trace = gvarp.open_trace(tmp_path)
+    for to_s in range(47, 140, 9):
+        assert trace.analyze(from_s=max(to_s - 70, 0), to_s=to_s).summary["steps"]["median_s"] < 0.012
+
+
 @pytest.mark.parametrize("calls_before", range(100_000, 125_000, 6000))
 def test_a_window_holds_an_unusual_pause_wherever_it_falls(tmp_path, player, calls_before):
     """A window is 2,000 calls, or a tenth of the time between two round times."""
