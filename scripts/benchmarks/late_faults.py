@@ -112,7 +112,7 @@ def report(work: Path, planted: list[Planted]) -> None:
         print(f"\n{len(others)} other {what}")
         for finding in others:
             excess_s = logged_excess_s(log, zero_s + finding["start_s"], zero_s + finding["end_s"])
-            print(f"  {finding['sentence']} The job's own log has {excess_s:.2f} s.")
+            print(f"  {finding['sentence']} In all that time, the job's log has {excess_s:+.2f} s.")
 
 
 def main() -> None:
