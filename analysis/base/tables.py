@@ -192,6 +192,12 @@ def log_bin_centre(bins: Array, bits: int) -> Floats:
     return ((bins << (23 - bits)) + (1 << (22 - bits))).astype(np.int32).view(np.float32).astype(np.float64)
 
 
+def weighted_quantile(values: Array, weights: Array, share: float) -> float:
+    """The least value at which it and the smaller ones have this share of the weight."""
+    order = np.argsort(values, kind="stable")
+    return float(values[order[np.cumsum(weights[order]).searchsorted(share * weights.sum())]])
+
+
 def histogram_quantile(histogram: Columns, groups: int, quantile: float, bits: int) -> Floats:
     """Per group of a (group, bin, count) table sorted by both, the lower quantile; nan for absent groups."""
     totals = integer_sums(histogram["group"], histogram["count"], groups)

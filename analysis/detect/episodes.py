@@ -9,7 +9,7 @@ from scipy.ndimage import find_objects, label
 
 from ..base.bins import USUAL_BIN_NS, Axis
 from ..base.spans import NEVER, Spans, edges_of, joined, shares_of_bins, total_ns, union, without
-from ..base.tables import Floats, changes
+from ..base.tables import Floats, changes, weighted_quantile
 from .parameters import ALIKE, EARLY, FEWEST_STEPS, LEAST_SLOWDOWN, MINOR_NS, MOST, STEADY, UNEXPLAINED
 from .search import dispersion, levels_of, means
 from .steps import Phase
@@ -143,8 +143,7 @@ def _levels_ns(time_ns: Floats, weight: Floats) -> Floats:
 
 def _base_ns(weight: Floats, level_ns: Floats, is_phase: bool) -> float:
     """The level of the quickest quarter of the steps; or of the first tenth, if all later ones are far slower."""
-    order = np.argsort(level_ns, kind="stable")
-    base_ns = level_ns[order[np.searchsorted(np.cumsum(weight[order]), (1 - MOST) * weight.sum())]]
+    base_ns = weighted_quantile(level_ns, weight, 1 - MOST)
     early_ns = np.quantile(level_ns[: max(round(EARLY * len(weight)), FEWEST_STEPS)], MOST, method="higher")
     return float(early_ns if is_phase and early_ns < MOST * base_ns else base_ns)
 

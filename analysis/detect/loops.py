@@ -12,6 +12,7 @@ import numpy as np
 from scipy.ndimage import label, uniform_filter1d
 
 from ...trace.columns import Columns, Ints
+from ..base.tables import weighted_quantile
 from ..scores.passes import Passes, node_of
 from ..segments.tiling import FOREVER
 from .parameters import ALIKE, FEWEST_STEPS, MOST
@@ -39,9 +40,7 @@ class Level:
 
     def _quantile(self, values: np.ndarray, share: float) -> float:
         """Of a value for each kept pass but the first. In a thinned trace, some stand for many passes."""
-        order = np.argsort(values, kind="stable")
-        made = np.cumsum(np.diff(self.passes.ordinal)[order])
-        return float(values[order[made.searchsorted(share * made[-1])]])
+        return weighted_quantile(values, np.diff(self.passes.ordinal), share)
 
     @property
     def span_ns(self) -> float:
@@ -74,12 +73,14 @@ class Loop:
 
 def main_loops(places: list[Passes], start_ns: int, end_ns: int, may_poll: np.ndarray) -> list[Loop]:
     """The main loop of each phase between these times, in order. `may_poll` is by node."""
-    loops = _without_polls(places, start_ns, end_ns, may_poll)
+    if not (loops := _without_polls(places, start_ns, end_ns, may_poll)):
+        return []
     # Loops are told apart by counts that agree exactly, so they are chosen from the time in which those are exact.
-    first_ns, last_ns = np.clip(places[0].exact_ns if loops else (0, 0), start_ns, end_ns).tolist()
+    first_ns, last_ns = np.clip(places[0].exact_ns, start_ns, end_ns).tolist()
     if (end_ns - start_ns) / 2 < last_ns - first_ns < end_ns - start_ns:
         chosen = _without_polls(places, first_ns, last_ns, may_poll)
-        return list(map(_widened, chosen, loops)) if len(chosen) == len(loops) else loops
+        if len(chosen) == len(loops):
+            return list(map(_widened, chosen, loops))
     return loops
 
 
@@ -161,8 +162,7 @@ def _period(rare: Passes, frequent: Passes) -> tuple[float, float]:
     per_pass = frequent.made_between(rare) / np.diff(rare.ordinal)
     is_close = 2 * error <= _NEAR * per_pass.max()  # as where the times come from a thinned trace's rows
     per_pass = per_pass if is_close else per_pass[1:-1]
-    rising = np.sort(per_pass)
-    usual = rising[np.searchsorted(np.cumsum(rising), MOST * rising.sum())]  # a few may be skipped or mistimed
+    usual = weighted_quantile(per_pass, per_pass, MOST)  # a few may be skipped or mistimed
     whole = np.abs(per_pass - usual) <= 2 * error
     pieces = per_pass[~whole & (per_pass > 0)]
     are_stages = is_close and len(pieces) < _NEIGHBOURS and 2 * len(np.unique(pieces)) >= len(pieces)

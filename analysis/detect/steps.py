@@ -9,7 +9,7 @@ from scipy.ndimage import rank_filter
 from ...errors import UsageError
 from ...trace.columns import Ints
 from ..base.spans import Spans, overlap_ns, total_ns, union
-from ..base.tables import Floats
+from ..base.tables import Floats, weighted_quantile
 from ..read.job import Job
 from ..read.names import Names
 from ..scores.passes import MARKS, Passes, node_of
@@ -103,7 +103,7 @@ def _regular(steps: Ints, count: int, spread: float) -> np.ndarray:
     The distances may differ by the factor `spread`. For a while, such steps may come all the time, or not stand out.
     """
     gaps = np.diff(steps)
-    usual = np.sort(gaps)[np.searchsorted(np.cumsum(np.sort(gaps)), gaps.sum() / 2)]  # that holds half of the steps
+    usual = weighted_quantile(gaps, gaps, 0.5)  # that holds half of the steps
     if len(gaps) == 1:  # two prove a rhythm only if the first is as far from the start
         return np.full(2, abs(steps[0] - usual) <= 2 and usual >= 2 * FEWEST_STEPS and count - steps[-1] <= usual)
     even = (gaps < spread * usual) & (usual < spread * gaps)

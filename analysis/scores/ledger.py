@@ -63,7 +63,7 @@ class Ledger:
     def book_readings(self, probe: str, ranks: Array, start_ns: Ints, end_ns: Ints, time_ps: Ints) -> None:
         """A reading stands for the time just before it. Logarithms keep one interrupted loop from moving the mean."""
         if np.count_nonzero(time_ps):
-            grids = self._grid(self.sums, probe), self._grid(self.sums, f"{probe}_weight")
+            grids = self.grid(probe), self.grid(f"{probe}_weight")
             rows = {"rank": ranks, "start_ns": start_ns, "end_ns": end_ns, "amount": time_ps}
             call(lib.gv_book_readings, *grids, self.slots.native, rows, self.ranks.start, LONG_NS)
 
